@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.25)
+project(fenc VERSION 0.1.0 LANGUAGES C CXX)
+
+option(FENC_CUDA "Build the CUDA back end when nvcc is found" ON)
+option(FENC_TESTS "Build the tests and benchmarks" ON)
+option(FENC_WERROR "Treat compiler warnings as errors" OFF)
+
+include(cmake/toolchain.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+add_subdirectory(proto)
+add_subdirectory(kernels)
+add_subdirectory(server)
+add_subdirectory(client)
+
+if(FENC_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
