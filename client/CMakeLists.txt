@@ -1,0 +1,23 @@
+# The library. Its public headers are the ones directly in this folder.
+fenc_library(fenc_client
+  SOURCES client.cc datatype.cc infer.cc shape.cc tensor.cc
+          internal/address.cc internal/connection.cc internal/wire.cc
+  PUBLIC absl::span absl::status absl::statusor absl::strings absl::time
+  PRIVATE absl::str_format fenc_grpc)
+
+fenc_library(fenc_client_files
+  SOURCES files/file_format.cc files/npy.cc files/npy_dtype.cc files/npy_header.cc
+          files/npy_layout.cc files/staged_file.cc files/tensor_file.cc
+  PUBLIC fenc_client
+  PRIVATE absl::str_format)
+
+fenc_library(fenc_client_cli
+  SOURCES cli/command_line.cc cli/describe_command.cc cli/file_binding.cc cli/infer_command.cc
+          cli/models_command.cc cli/plan.cc cli/terminal.cc
+  PUBLIC fenc_client nlohmann_json::nlohmann_json
+  PRIVATE absl::str_format CLI11::CLI11 fenc_client_files)
+set_source_files_properties(cli/command_line.cc PROPERTIES
+  COMPILE_DEFINITIONS FENC_VERSION="${PROJECT_VERSION}")
+
+add_executable(fenc cli/main.cc)
+target_link_libraries(fenc PRIVATE fenc_client_cli)

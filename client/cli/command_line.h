@@ -1,0 +1,26 @@
+// The flags of the `fenc` command.
+
+#ifndef FENC_CLIENT_CLI_COMMAND_LINE_H_
+#define FENC_CLIENT_CLI_COMMAND_LINE_H_
+
+#include <functional>
+#include <ostream>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "client/client.h"
+
+namespace fenc::client {
+
+struct Command {
+  ClientOptions client;
+  // The subcommand, bound to its arguments; or what prints the help or the version.
+  std::function<absl::Status(const Client& client, std::ostream& out)> run;
+};
+
+// Any error is a mistake in usage.
+absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv);
+
+}  // namespace fenc::client
+
+#endif  // FENC_CLIENT_CLI_COMMAND_LINE_H_

@@ -1,0 +1,24 @@
+// `fenc describe`: shows a model's inputs, outputs and plan.
+
+#ifndef FENC_CLIENT_CLI_DESCRIBE_COMMAND_H_
+#define FENC_CLIENT_CLI_DESCRIBE_COMMAND_H_
+
+#include <ostream>
+#include <string>
+
+#include "absl/status/status.h"
+#include "client/client.h"
+
+namespace fenc::client {
+
+struct DescribeArguments {
+  ModelId model;
+  std::string format = "text";  // Or "json".
+};
+
+absl::Status RunDescribe(const Client& client, const DescribeArguments& arguments,
+                         std::ostream& out);
+
+}  // namespace fenc::client
+
+#endif  // FENC_CLIENT_CLI_DESCRIBE_COMMAND_H_

@@ -1,0 +1,29 @@
+// Matches [NAME=]FILE arguments to a model's inputs and outputs.
+
+#ifndef FENC_CLIENT_CLI_FILE_BINDING_H_
+#define FENC_CLIENT_CLI_FILE_BINDING_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/model.h"
+
+namespace fenc::client {
+
+struct FileBinding {
+  TensorSpec tensor;
+  std::string path;
+};
+
+// Every input must get exactly one file.
+absl::StatusOr<std::vector<FileBinding>> BindInputs(const ModelDescription& model,
+                                                    const std::vector<std::string>& arguments);
+
+// Outputs may be left out, but no two may share a file.
+absl::StatusOr<std::vector<FileBinding>> BindOutputs(const ModelDescription& model,
+                                                     const std::vector<std::string>& arguments);
+
+}  // namespace fenc::client
+
+#endif  // FENC_CLIENT_CLI_FILE_BINDING_H_

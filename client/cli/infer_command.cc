@@ -1,0 +1,63 @@
+#include "client/cli/infer_command.h"
+
+#include <utility>
+
+#include "client/cli/file_binding.h"
+#include "client/files/staged_file.h"
+#include "client/files/tensor_file.h"
+
+namespace fenc::client {
+namespace {
+
+// The outputs are checked first: that is cheap, and reading the inputs may not be.
+absl::StatusOr<InferRequest> PrepareRequest(const ModelId& model,
+                                            const std::vector<FileBinding>& inputs,
+                                            const std::vector<FileBinding>& outputs) {
+  InferRequest request{.model = model};
+  for (const FileBinding& output : outputs) {
+    const absl::Status writable = CheckTensorFileWritable(output.path, output.tensor);
+    if (!writable.ok()) return writable;
+    request.outputs.push_back({.name = output.tensor.name});
+  }
+  for (const FileBinding& input : inputs) {
+    absl::StatusOr<Tensor> tensor = ReadTensorFile(input.path, input.tensor);
+    if (!tensor.ok()) return tensor.status();
+    request.inputs.push_back(*std::move(tensor));
+  }
+  return request;
+}
+
+// No file is replaced until all are written, so a full disk cannot mix old results with new.
+absl::Status SaveOutputs(const InferResult& result, const std::vector<FileBinding>& outputs) {
+  std::vector<StagedFile> files;
+  for (const FileBinding& output : outputs) {
+    const absl::StatusOr<Tensor> tensor = result.Output(output.tensor.name);
+    if (!tensor.ok()) return tensor.status();
+    absl::StatusOr<StagedFile> file = StageTensorFile(output.path, *tensor);
+    if (!file.ok()) return file.status();
+    files.push_back(*std::move(file));
+  }
+  for (StagedFile& file : files) {
+    if (absl::Status status = file.Commit(); !status.ok()) return status;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status RunInfer(const Client& client, const InferArguments& arguments) {
+  const absl::StatusOr<ModelDescription> model = client.Describe(arguments.model);
+  if (!model.ok()) return model.status();
+  const auto inputs = BindInputs(*model, arguments.inputs);
+  if (!inputs.ok()) return inputs.status();
+  const auto outputs = BindOutputs(*model, arguments.outputs);
+  if (!outputs.ok()) return outputs.status();
+
+  const absl::StatusOr<InferRequest> request = PrepareRequest(arguments.model, *inputs, *outputs);
+  if (!request.ok()) return request.status();
+  const absl::StatusOr<InferResult> result = client.Infer(*request);
+  if (!result.ok()) return result.status();
+  return SaveOutputs(*result, *outputs);
+}
+
+}  // namespace fenc::client

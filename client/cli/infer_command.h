@@ -1,0 +1,24 @@
+// `fenc infer`: runs a model on tensors from files and saves its outputs.
+
+#ifndef FENC_CLIENT_CLI_INFER_COMMAND_H_
+#define FENC_CLIENT_CLI_INFER_COMMAND_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "client/client.h"
+
+namespace fenc::client {
+
+struct InferArguments {
+  ModelId model;
+  std::vector<std::string> inputs;   // Each is [NAME=]FILE.
+  std::vector<std::string> outputs;  // Likewise.
+};
+
+absl::Status RunInfer(const Client& client, const InferArguments& arguments);
+
+}  // namespace fenc::client
+
+#endif  // FENC_CLIENT_CLI_INFER_COMMAND_H_

@@ -1,0 +1,50 @@
+#include "client/files/file_format.h"
+
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "client/files/npy.h"
+#include "client/files/npy_dtype.h"
+
+namespace fenc::client {
+namespace {
+
+absl::Status CheckNpy(const TensorSpec& spec) { return NpyDtypeOf(spec.datatype).status(); }
+
+absl::StatusOr<Tensor> ReadNpyInput(std::istream& file, const TensorSpec& input) {
+  absl::StatusOr<Tensor> tensor = ReadNpy(file, input.name);
+  if (!tensor.ok() || tensor->datatype() == input.datatype) return tensor;
+
+  const absl::StatusOr<NpyDtype> wanted = NpyDtypeOf(input.datatype);
+  const std::string way_out =
+      wanted.ok() ? absl::StrFormat(R"(save it with array.astype("%s"))", wanted->name)
+                  : std::string(wanted.status().message());
+  return absl::InvalidArgumentError(absl::StrFormat(R"(holds %s, but input "%s" takes %s; %s)",
+                                                    DataTypeName(tensor->datatype()), input.name,
+                                                    DataTypeName(input.datatype), way_out));
+}
+
+constexpr FileFormat kFormats[] = {
+    {.extension = ".npy", .check = CheckNpy, .read = ReadNpyInput, .encode = EncodeNpy},
+};
+
+}  // namespace
+
+absl::StatusOr<FileFormat> FileFormatOf(absl::string_view path) {
+  std::vector<absl::string_view> extensions;
+  for (const FileFormat& format : kFormats) {
+    if (absl::EndsWithIgnoreCase(path, format.extension)) return format;
+    extensions.push_back(format.extension);
+  }
+  if (absl::EndsWithIgnoreCase(path, ".npz")) {
+    return absl::InvalidArgumentError(
+        ".npz archives are not supported; use one .npy file for each array");
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat("unknown file type; the name must end in ", absl::StrJoin(extensions, " or ")));
+}
+
+}  // namespace fenc::client

@@ -1,0 +1,51 @@
+#include "client/files/tensor_file.h"
+
+#include <cerrno>
+#include <filesystem>
+#include <fstream>
+#include <system_error>
+
+#include "absl/strings/str_cat.h"
+#include "client/files/file_format.h"
+
+namespace fenc::client {
+namespace {
+
+absl::Status InFile(const std::string& path, const absl::Status& error) {
+  return {error.code(), absl::StrCat(path, ": ", error.message())};
+}
+
+}  // namespace
+
+absl::StatusOr<Tensor> ReadTensorFile(const std::string& path, const TensorSpec& input) {
+  const absl::StatusOr<FileFormat> format = FileFormatOf(path);
+  if (!format.ok()) return InFile(path, format.status());
+
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(path, error) && !error) {
+    return InFile(path, absl::InvalidArgumentError("cannot read: not a regular file"));
+  }
+  std::ifstream file(path, std::ios::binary);
+  if (!file) return InFile(path, absl::ErrnoToStatus(errno, "cannot read"));
+
+  absl::StatusOr<Tensor> tensor = format->read(file, input);
+  if (!tensor.ok()) return InFile(path, tensor.status());
+  return tensor;
+}
+
+absl::Status CheckTensorFileWritable(const std::string& path, const TensorSpec& output) {
+  const absl::StatusOr<FileFormat> format = FileFormatOf(path);
+  if (!format.ok()) return InFile(path, format.status());
+  if (absl::Status status = format->check(output); !status.ok()) return InFile(path, status);
+  return StagedFile::Write(path, "").status();
+}
+
+absl::StatusOr<StagedFile> StageTensorFile(const std::string& path, const Tensor& tensor) {
+  const absl::StatusOr<FileFormat> format = FileFormatOf(path);
+  if (!format.ok()) return InFile(path, format.status());
+  const absl::StatusOr<std::string> contents = format->encode(tensor);
+  if (!contents.ok()) return InFile(path, contents.status());
+  return StagedFile::Write(path, *contents);
+}
+
+}  // namespace fenc::client

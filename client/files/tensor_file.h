@@ -1,0 +1,27 @@
+// Tensors in files, in the format that the extension names. Every error begins with the path.
+
+#ifndef FENC_CLIENT_FILES_TENSOR_FILE_H_
+#define FENC_CLIENT_FILES_TENSOR_FILE_H_
+
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "client/files/staged_file.h"
+#include "client/model.h"
+#include "client/tensor.h"
+
+namespace fenc::client {
+
+// Reads the file as a value for `input`. Another datatype is an error, never a cast.
+absl::StatusOr<Tensor> ReadTensorFile(const std::string& path, const TensorSpec& input);
+
+// Whether a value of `output` could be saved at `path`. Leaves nothing on disk.
+absl::Status CheckTensorFileWritable(const std::string& path, const TensorSpec& output);
+
+// Writes the file in full, to appear at `path` when the caller commits it.
+absl::StatusOr<StagedFile> StageTensorFile(const std::string& path, const Tensor& tensor);
+
+}  // namespace fenc::client
+
+#endif  // FENC_CLIENT_FILES_TENSOR_FILE_H_

@@ -1,0 +1,45 @@
+// One inference: what is sent and what comes back.
+
+#ifndef FENC_CLIENT_INFER_H_
+#define FENC_CLIENT_INFER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "client/model.h"
+#include "client/tensor.h"
+
+namespace fenc::client {
+
+// Protobuf's ceiling on one request or reply.
+inline constexpr size_t kMaxMessageBytes = std::numeric_limits<int32_t>::max();
+
+// A struct, because the protocol gives each output its own parameters.
+struct RequestedOutput {
+  std::string name;
+};
+
+struct InferRequest {
+  ModelId model;
+  std::vector<Tensor> inputs;
+  std::vector<RequestedOutput> outputs;  // Empty asks for all of them.
+  std::string id;                        // A label of the caller's, which the reply repeats.
+};
+
+struct InferResult {
+  // The output called `name`, or NOT_FOUND. The copy shares its data.
+  absl::StatusOr<Tensor> Output(absl::string_view name) const;
+
+  ModelId model;  // With the version that ran.
+  std::vector<Tensor> outputs;
+  std::string id;
+};
+
+}  // namespace fenc::client
+
+#endif  // FENC_CLIENT_INFER_H_

@@ -1,0 +1,25 @@
+// Converts between the library's structs and the protocol's messages.
+
+#ifndef FENC_CLIENT_INTERNAL_WIRE_H_
+#define FENC_CLIENT_INTERNAL_WIRE_H_
+
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/infer.h"
+#include "client/model.h"
+#include "proto/inference.pb.h"
+
+namespace fenc::client::internal {
+
+inference::ModelInferRequest ToWire(const InferRequest& request);
+
+std::vector<ModelStatus> FromWire(const inference::RepositoryIndexResponse& response);
+absl::StatusOr<ModelDescription> FromWire(const inference::ModelMetadataResponse& response);
+
+// Moves the outputs' data out of `response`.
+absl::StatusOr<InferResult> FromWire(inference::ModelInferResponse response);
+
+}  // namespace fenc::client::internal
+
+#endif  // FENC_CLIENT_INTERNAL_WIRE_H_

@@ -1,0 +1,49 @@
+// How a model is named, and what a server says about it.
+
+#ifndef FENC_CLIENT_MODEL_H_
+#define FENC_CLIENT_MODEL_H_
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "client/datatype.h"
+#include "client/shape.h"
+
+namespace fenc::client {
+
+struct ModelId {
+  std::string name;
+  std::string version;  // Empty lets the server choose.
+};
+
+// One row of the repository's index.
+struct ModelStatus {
+  std::string name;
+  std::string version;
+  std::string state;   // "READY", "LOADING", "UNAVAILABLE", or whatever else the server reports.
+  std::string reason;  // Why it is not ready.
+};
+
+// One input or output of a model.
+struct TensorSpec {
+  std::string name;
+  DataType datatype = DataType::kBytes;
+  Shape shape;  // -1 where each request chooses.
+};
+
+struct ModelDescription {
+  std::string name;
+  std::vector<std::string> versions;
+  std::string platform;
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> outputs;
+  std::map<std::string, std::string> properties;
+};
+
+// The property in which a fenc server gives the model's plan, as JSON.
+inline constexpr char kPlanProperty[] = "fenc.plan";
+
+}  // namespace fenc::client
+
+#endif  // FENC_CLIENT_MODEL_H_
