@@ -15,7 +15,7 @@ absl::StatusOr<InferRequest> PrepareRequest(const ModelId& model,
                                             const std::vector<FileBinding>& outputs) {
   InferRequest request{.model = model};
   for (const FileBinding& output : outputs) {
-    const absl::Status writable = CheckTensorFileWritable(output.path, output.tensor);
+    absl::Status writable = CheckTensorFileWritable(output.path, output.tensor);
     if (!writable.ok()) return writable;
     request.outputs.push_back({.name = output.tensor.name});
   }
