@@ -15,3 +15,8 @@ function(fenc_test name)
   target_link_libraries(${name} PRIVATE ${arg_USES} GTest::gmock GTest::gtest_main)
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
 endfunction()
+
+# For code that runs at start-up or once a load, where compile time matters more than run time.
+function(fenc_compile_quickly name)
+  target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-Og>)
+endfunction()

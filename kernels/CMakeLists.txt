@@ -1,0 +1,8 @@
+add_compile_options($<$<CONFIG:Release>:-O3>)
+
+add_subdirectory(core)
+add_subdirectory(table)
+add_subdirectory(cpu)
+if(FENC_HAS_CUDA)
+  add_subdirectory(cuda)
+endif()

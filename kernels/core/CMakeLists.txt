@@ -1,0 +1,3 @@
+fenc_library(fenc_core
+  SOURCES dtype.cc host_buffer.cc map_step.cc
+  PUBLIC absl::status absl::statusor absl::strings)

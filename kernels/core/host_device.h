@@ -1,0 +1,8 @@
+// Marks the scalar code that is compiled for both the CPU and the GPU.
+#pragma once
+
+#ifdef __CUDACC__
+#define FENC_HOST_DEVICE __host__ __device__ __forceinline__
+#else
+#define FENC_HOST_DEVICE __attribute__((always_inline)) inline
+#endif

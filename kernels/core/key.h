@@ -1,0 +1,100 @@
+// How lookup keys and values of every type become plain 64-bit words.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#include "kernels/core/dtype.h"
+#include "kernels/core/host_device.h"
+
+namespace fenc {
+
+// Keys that must match each other give the same word: all NaNs are one key, and so are both zeros.
+// Words are sign-extended, so a small key is small whatever its type.
+FENC_HOST_DEVICE int64_t CanonicalKey(int16_t key) { return key; }
+FENC_HOST_DEVICE int64_t CanonicalKey(int32_t key) { return key; }
+FENC_HOST_DEVICE int64_t CanonicalKey(int64_t key) { return key; }
+
+// Works on bits, so that a thread which flushes denormals to zero still tells them apart.
+template <typename Bits, typename Float>
+FENC_HOST_DEVICE int64_t CanonicalFloatKey(Float key, Bits magnitude_mask, Bits infinity) {
+  Bits bits;
+  memcpy(&bits, &key, sizeof(bits));
+  const Bits magnitude = bits & magnitude_mask;
+  if (magnitude > infinity) return magnitude_mask;
+  return magnitude == 0 ? 0 : bits;
+}
+FENC_HOST_DEVICE int64_t CanonicalKey(float key) {
+  return CanonicalFloatKey<int32_t>(key, INT32_MAX, 0x7f800000);
+}
+FENC_HOST_DEVICE int64_t CanonicalKey(double key) {
+  return CanonicalFloatKey<int64_t>(key, INT64_MAX, 0x7ff0000000000000);
+}
+
+constexpr bool IsLookupType(DType type) {
+  return type == DType::kInt16 || type == DType::kInt32 || type == DType::kInt64 ||
+         type == DType::kFloat32 || type == DType::kFloat64;
+}
+
+// Calls visit(T{}) with the C++ type of a key.
+template <typename Visit>
+FENC_HOST_DEVICE void WithKeyType(DType type, Visit&& visit) {
+  switch (type) {
+    case DType::kInt16:
+      return visit(int16_t{});
+    case DType::kInt32:
+      return visit(int32_t{});
+    case DType::kFloat32:
+      return visit(float{});
+    case DType::kFloat64:
+      return visit(double{});
+    default:
+      return visit(int64_t{});
+  }
+}
+
+// Values are opaque bits: calls visit(T{}) with the signed integer as wide as `type`.
+template <typename Visit>
+FENC_HOST_DEVICE void WithValueBits(DType type, Visit&& visit) {
+  switch (type) {
+    case DType::kInt16:
+      return visit(int16_t{});
+    case DType::kInt32:
+    case DType::kFloat32:
+      return visit(int32_t{});
+    default:
+      return visit(int64_t{});
+  }
+}
+
+// A table stores codes, not keys. A code is a seeded one-to-one mix of a canonical key whose top
+// half is evenly spread even when the keys are clustered. Only 32-bit multiplies are used, as both
+// AVX2 and the GPU lack wider ones.
+struct KeyCoder {
+  uint32_t low_seed = 0;
+  uint32_t high_seed = 0;
+
+  // The low half of the code is zero exactly when the key fits in an int32.
+  FENC_HOST_DEVICE uint64_t Code(int64_t key) const {
+    const uint64_t biased = static_cast<uint64_t>(key) + 0x80000000U;
+    const auto high = static_cast<uint32_t>(biased >> 32);
+    return uint64_t{Spread(static_cast<uint32_t>(biased), high)} << 32 | high;
+  }
+
+  FENC_HOST_DEVICE uint32_t Spread(uint32_t low, uint32_t high) const {
+    uint32_t x = (high ^ high_seed) * 0x9e3779b1U;
+    x = (x ^ x >> 15) * 0x85ebca77U;
+    x ^= low ^ low_seed;
+    x = (x ^ x >> 16) * 0x21f0aaadU;
+    return (x ^ x >> 15) * 0x735a2d97U;
+  }
+};
+
+FENC_HOST_DEVICE uint32_t TopOf(uint64_t code) { return static_cast<uint32_t>(code >> 32); }
+
+// Maps an evenly spread word onto [0, size), keeping order.
+FENC_HOST_DEVICE uint32_t ScaleTo(uint32_t spread, uint32_t size) {
+  return static_cast<uint32_t>(uint64_t{spread} * size >> 32);
+}
+
+}  // namespace fenc

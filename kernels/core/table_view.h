@@ -1,0 +1,151 @@
+// A lookup index as kernels see it: two flat arrays and the arithmetic that addresses them.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/core/host_device.h"
+#include "kernels/core/key.h"
+
+namespace fenc {
+
+enum class IndexKind : uint8_t { kSorted, kHash };
+
+constexpr const char* NameOf(IndexKind kind) {
+  return kind == IndexKind::kSorted ? "sorted" : "hash";
+}
+
+// A key's code beside its value, so that a hit costs one memory access.
+struct alignas(16) WideEntry {
+  static FENC_HOST_DEVICE WideEntry Of(uint64_t code, int64_t value) { return {code, value}; }
+  FENC_HOST_DEVICE uint64_t code() const { return stored_code; }
+
+  uint64_t stored_code;
+  int64_t value;
+};
+
+// Half the size, for tables whose keys and values all fit in an int32.
+struct alignas(8) NarrowEntry {
+  static FENC_HOST_DEVICE NarrowEntry Of(uint64_t code, int64_t value) {
+    return {TopOf(code), static_cast<int32_t>(value)};
+  }
+  FENC_HOST_DEVICE uint64_t code() const { return uint64_t{top} << 32; }
+
+  uint32_t top;
+  int32_t value;
+};
+
+// Calls visit(WideEntry{}) or visit(NarrowEntry{}).
+template <typename Visit>
+FENC_HOST_DEVICE auto WithEntryType(bool narrow, Visit&& visit) {
+  return narrow ? visit(NarrowEntry{}) : visit(WideEntry{});
+}
+
+// The entries [begin, end) that may hold a code, and the likeliest of them.
+struct SearchRange {
+  uint32_t begin;
+  uint32_t end;
+  uint32_t pivot;
+
+  FENC_HOST_DEVICE bool empty() const { return begin >= end; }
+
+  // One step of a binary search, given the entry at `pivot`. A hit sets `value` and empties the
+  // range.
+  template <typename Entry>
+  FENC_HOST_DEVICE bool Halve(uint64_t code, const Entry& entry, int64_t& value) {
+    const bool hit = entry.code() == code;
+    if (hit) value = entry.value;
+    if (entry.code() <= code) begin = pivot + 1;
+    if (entry.code() >= code) end = pivot;
+    pivot = (begin + end) / 2;
+    return hit;
+  }
+};
+
+// The sorted index keeps its entries in code order. A directory cuts the code space into equal
+// groups of eight cells, a key or less to a cell, and so replaces all but the last steps of the
+// search.
+struct alignas(8) DirectoryGroup {
+  static constexpr uint32_t kCells = 8;
+  // A cell's end is stored as at most this; the next group then bounds the search.
+  static constexpr uint32_t kSaturated = 15;
+
+  uint32_t first_entry;
+  uint32_t cell_ends;  // Four bits a cell, counted from first_entry.
+};
+
+struct SortedLayout {
+  uint32_t groups = 0;  // One more follows, to mark the end.
+
+  FENC_HOST_DEVICE uint32_t GroupOf(uint64_t code) const { return ScaleTo(TopOf(code), groups); }
+  FENC_HOST_DEVICE uint32_t CellOf(uint64_t code) const { return TopOf(code) * groups >> 29; }
+
+  // `group` is the one at GroupOf(code); next_first() reads the following group's first_entry.
+  template <typename NextFirst>
+  FENC_HOST_DEVICE SearchRange RangeOf(uint64_t code, DirectoryGroup group,
+                                       NextFirst&& next_first) const {
+    const uint32_t shift = CellOf(code) * 4;
+    const uint32_t cell_end = group.cell_ends >> shift & 15;
+    const uint32_t begin = group.first_entry + (group.cell_ends << 4 >> shift & 15);
+    const uint32_t end =
+        cell_end == DirectoryGroup::kSaturated ? next_first() : group.first_entry + cell_end;
+    // Codes are evenly spread, so a code's place within its cell predicts its rank there.
+    return {begin, end, begin + ScaleTo(TopOf(code) * groups << 3, end - begin)};
+  }
+};
+
+// The hash index is a perfect hash. A code picks a bucket of a few keys; the bucket's one-byte
+// pilot was chosen to send those keys to slots of their own. Every lookup is therefore two reads.
+// Spare slots repeat a real entry, so no key has to be reserved to mean "empty".
+struct HashLayout {
+  uint32_t partitions = 0;
+  uint32_t buckets_per_partition = 0;
+  uint32_t slots_per_partition = 0;
+
+  FENC_HOST_DEVICE uint32_t PartitionOf(uint64_t code) const {
+    return ScaleTo(TopOf(code), partitions);
+  }
+
+  // Buckets are uneven on purpose: large ones are placed while there is room, and the many small
+  // ones fill the gaps.
+  FENC_HOST_DEVICE uint32_t BucketInPartition(uint64_t code) const {
+    const uint32_t place = TopOf(code) * partitions;
+    const uint32_t coarse = place >> 16;
+    return ScaleTo(coarse * coarse / 16 * 15 + place / 16, buckets_per_partition);
+  }
+
+  FENC_HOST_DEVICE uint32_t SlotInPartition(uint64_t code, uint32_t pilot) const {
+    const uint32_t salt = pilot * 0x9e3779b1U;
+    const uint32_t mixed =
+        (TopOf(code) ^ salt) * 0xc2b2ae3dU + (static_cast<uint32_t>(code) ^ salt) * 0x27d4eb2fU;
+    return ScaleTo(mixed, slots_per_partition);
+  }
+
+  // Pilots are stored bucket by bucket, not partition by partition. That puts those of the large
+  // buckets, which are read most, at the front.
+  FENC_HOST_DEVICE uint32_t PilotAt(uint32_t partition, uint32_t bucket) const {
+    return bucket * partitions + partition;
+  }
+
+  FENC_HOST_DEVICE uint32_t PilotOf(uint64_t code) const {
+    return PilotAt(PartitionOf(code), BucketInPartition(code));
+  }
+
+  FENC_HOST_DEVICE uint32_t SlotOf(uint64_t code, uint32_t pilot) const {
+    return PartitionOf(code) * slots_per_partition + SlotInPartition(code, pilot);
+  }
+};
+
+// Points into the memory of the device that will read it.
+struct TableView {
+  IndexKind kind = IndexKind::kSorted;
+  bool narrow = false;
+  KeyCoder coder;
+  SortedLayout sorted;
+  HashLayout hash;
+  int64_t entry_bytes = 0;
+  int64_t guide_bytes = 0;
+  const void* entries = nullptr;
+  const void* guide = nullptr;  // DirectoryGroups, or pilots; a whole number of 64-bit words.
+};
+
+}  // namespace fenc

@@ -1,0 +1,23 @@
+// Runs steps on the calling thread. Nothing here allocates.
+//
+// Highway compiles each kernel once for every instruction set and picks the best at run time. The
+// arithmetic is the scalar code of kernels/core, in loops shaped for the compiler to vectorise, so
+// that no formula is written twice.
+#pragma once
+
+#include <variant>
+
+#include "kernels/core/step.h"
+
+namespace fenc::cpu {
+
+void Run(const LookupStep& step, const StepArgs& args);
+void Run(const MapStep& step, const StepArgs& args);
+void Run(const WindowStep& step, const StepArgs& args);
+void Run(const ReduceStep& step, const StepArgs& args);
+
+inline void Run(const Step& step, const StepArgs& args) {
+  std::visit([&](const auto& kind) { Run(kind, args); }, step);
+}
+
+}  // namespace fenc::cpu

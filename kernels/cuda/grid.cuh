@@ -1,0 +1,37 @@
+// Grid sizes and loops for kernels that give each thread independent elements.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "kernels/core/checked.h"
+#include "kernels/cuda/kernels.h"
+
+namespace fenc::cuda {
+
+inline constexpr int kBlockThreads = 256;
+
+// A block for each tile, up to a few times what the chip runs at once; then blocks loop.
+inline int BlocksFor(int64_t tiles, int threads, const Chip& chip) {
+  constexpr int kWaves = 4;
+  const int resident = chip.multiprocessors * (chip.threads_per_multiprocessor / threads);
+  return static_cast<int>(std::min<int64_t>(tiles, resident * kWaves));
+}
+
+// Calls visit(uint32_t{}) if that type can count `elements` with room for a grid to step past the
+// end, else visit(int64_t{}). 64-bit division is many times slower.
+template <typename Visit>
+void WithIndexType(int64_t elements, Visit&& visit) {
+  elements <= INT32_MAX ? visit(uint32_t{}) : visit(int64_t{});
+}
+
+template <typename Index, typename Visit>
+__device__ __forceinline__ void ForEachElement(Index elements, Visit&& visit) {
+  const Index step = static_cast<Index>(gridDim.x) * blockDim.x;
+  for (Index i = static_cast<Index>(blockIdx.x) * blockDim.x + threadIdx.x; i < elements;
+       i += step) {
+    visit(i);
+  }
+}
+
+}  // namespace fenc::cuda

@@ -1,0 +1,39 @@
+// Launches steps on a CUDA stream. Nothing here allocates or synchronises.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstdint>
+#include <variant>
+
+#include "kernels/core/step.h"
+
+namespace fenc::cuda {
+
+// The facts about a GPU that size a launch.
+struct Chip {
+  int multiprocessors = 0;
+  int threads_per_multiprocessor = 0;
+  int shared_bytes_per_block = 0;  // The most that a kernel may opt in to.
+  int64_t l2_bytes = 0;
+};
+
+struct Queue {
+  Chip chip;
+  cudaStream_t stream = nullptr;
+};
+
+// Once for each device, before any launch on it. Fails if this build has no code for the device.
+cudaError_t PrepareLookup(const Chip& chip);
+
+void Launch(const LookupStep& step, const StepArgs& args, const Queue& queue);
+void Launch(const MapStep& step, const StepArgs& args, const Queue& queue);
+void Launch(const WindowStep& step, const StepArgs& args, const Queue& queue);
+void Launch(const ReduceStep& step, const StepArgs& args, const Queue& queue);
+
+inline cudaError_t Launch(const Step& step, const StepArgs& args, const Queue& queue) {
+  std::visit([&](const auto& kind) { Launch(kind, args, queue); }, step);
+  return cudaGetLastError();
+}
+
+}  // namespace fenc::cuda

@@ -1,0 +1,28 @@
+#include "kernels/table/index.h"
+
+#include <optional>
+
+#include "kernels/core/status_macros.h"
+#include "kernels/table/hash_index.h"
+#include "kernels/table/sorted_index.h"
+
+namespace fenc {
+
+absl::StatusOr<Index> BuildIndex(const Table& table, IndexKind kind) {
+  std::optional<Index> index;
+  if (kind == IndexKind::kHash) {
+    FENC_ASSIGN_OR_RETURN(index, BuildHashIndex(table));
+  }
+  if (!index) {
+    FENC_ASSIGN_OR_RETURN(index, BuildSortedIndex(table));
+  }
+  index->view.narrow = table.narrow;
+  index->view.coder = table.coder;
+  index->view.entry_bytes = index->entries.size();
+  index->view.guide_bytes = index->guide.size();
+  index->view.entries = index->entries.data();
+  index->view.guide = index->guide.data();
+  return *std::move(index);
+}
+
+}  // namespace fenc

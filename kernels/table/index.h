@@ -1,0 +1,26 @@
+// A lookup index as flat bytes, ready to be read on the host or copied to a GPU.
+#pragma once
+
+#include <cstdint>
+
+#include <absl/status/statusor.h>
+
+#include "kernels/core/host_buffer.h"
+#include "kernels/core/table_view.h"
+#include "kernels/table/table.h"
+
+namespace fenc {
+
+struct Index {
+  int64_t bytes() const { return entries.size() + guide.size(); }
+
+  TableView view;  // Points into the buffers below.
+  HostBuffer entries;
+  HostBuffer guide;
+};
+
+// A table that cannot be hashed gets the sorted index, and `view.kind` says so. That is the empty
+// table, or one whose keys were chosen with knowledge of its coder.
+absl::StatusOr<Index> BuildIndex(const Table& table, IndexKind kind);
+
+}  // namespace fenc

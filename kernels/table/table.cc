@@ -1,0 +1,173 @@
+#include "kernels/table/table.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <numeric>
+#include <random>
+#include <utility>
+#include <vector>
+
+#include "kernels/core/status_macros.h"
+#include "kernels/core/table_view.h"
+#include "kernels/table/parallel_for.h"
+
+// Codes are evenly spread, so two counting passes all but sort them: one into slabs that fit in the
+// cache, one within each slab. Both are stable, which is what decides between duplicates.
+
+namespace fenc {
+namespace {
+
+constexpr int64_t kKeysPerSlab = 1 << 14;
+constexpr int64_t kMostSlabs = 1 << 11;
+
+// Calls visit(key, value) with the canonical words of entries [begin, end).
+template <typename Visit>
+void ForEachPair(const TableSource& source, int64_t begin, int64_t end, Visit&& visit) {
+  WithKeyType(source.key_type, [&]<typename Key>(Key) {
+    WithValueBits(source.value_type, [&]<typename Bits>(Bits) {
+      for (int64_t i = begin; i < end; ++i) {
+        Bits value;
+        std::memcpy(&value, static_cast<const Bits*>(source.values) + i, sizeof(value));
+        visit(CanonicalKey(static_cast<const Key*>(source.keys)[i]), int64_t{value});
+      }
+    });
+  });
+}
+
+// How many entries each thread has for each slab.
+struct Census {
+  uint32_t slabs;
+  std::vector<std::vector<int64_t>> counts;
+  bool narrow;
+};
+
+Census TakeCensus(const TableSource& source, KeyCoder coder) {
+  const int threads = BuildThreads(source.size);
+  const auto slabs = static_cast<uint32_t>(std::min(source.size / kKeysPerSlab + 1, kMostSlabs));
+  std::vector counts(threads, std::vector<int64_t>(slabs));
+  std::vector<char> wide(threads);
+  ParallelFor(threads, source.size, [&](int thread, int64_t begin, int64_t end) {
+    bool any_wide = false;
+    int64_t* count = counts[thread].data();
+    ForEachPair(source, begin, end, [&](int64_t key, int64_t value) {
+      any_wide |= key != static_cast<int32_t>(key) || value != static_cast<int32_t>(value);
+      ++count[ScaleTo(TopOf(coder.Code(key)), slabs)];
+    });
+    wide[thread] = static_cast<char>(any_wide);
+  });
+  return {slabs, std::move(counts), std::ranges::count(wide, 1) == 0};
+}
+
+// Returns where each slab starts, and then the end.
+template <typename Entry>
+std::vector<int64_t> FillSlabs(const TableSource& source, KeyCoder coder, Census census,
+                               Entry* entries) {
+  std::vector<int64_t> starts = {0};
+  for (uint32_t slab = 0; slab < census.slabs; ++slab) {
+    int64_t next = starts.back();
+    for (std::vector<int64_t>& count : census.counts) next += std::exchange(count[slab], next);
+    starts.push_back(next);
+  }
+  const auto threads = static_cast<int>(census.counts.size());
+  ParallelFor(threads, source.size, [&](int thread, int64_t begin, int64_t end) {
+    int64_t* cursor = census.counts[thread].data();
+    ForEachPair(source, begin, end, [&, coder, slabs = census.slabs](int64_t key, int64_t value) {
+      const uint64_t code = coder.Code(key);
+      entries[cursor[ScaleTo(TopOf(code), slabs)]++] = Entry::Of(code, value);
+    });
+  });
+  return starts;
+}
+
+template <typename Entry>
+class SlabSorter {
+ public:
+  SlabSorter(uint32_t slabs, bool last_wins) : slabs_(slabs), last_wins_(last_wins) {}
+
+  // Leaves the slab's distinct entries, in order, at its start, and returns how many there are.
+  int64_t Sort(std::span<Entry> slab) {
+    const auto bins = static_cast<uint32_t>(std::min<size_t>(slab.size() * 2, kMostBins));
+    const auto bin_of = [&](const Entry& entry) {
+      return ScaleTo(TopOf(entry.code()) * slabs_, bins);
+    };
+    cursors_.assign(bins, 0);
+    uint32_t fullest = 0;
+    for (const Entry& entry : slab) fullest = std::max(fullest, ++cursors_[bin_of(entry)]);
+    std::exclusive_scan(cursors_.begin(), cursors_.end(), cursors_.begin(), 0U);
+    binned_.resize(slab.size());
+    for (const Entry& entry : slab) binned_[cursors_[bin_of(entry)]++] = entry;
+    if (fullest > kMostToInsert) std::ranges::stable_sort(binned_, {}, &Entry::code);
+    return InsertDistinct(slab.data());
+  }
+
+ private:
+  static constexpr size_t kMostBins = 1 << 21;
+  static constexpr uint32_t kMostToInsert = 32;
+
+  int64_t InsertDistinct(Entry* sorted) const {
+    int64_t size = 0;
+    for (const Entry& entry : binned_) {
+      int64_t place = size;
+      while (place > 0 && sorted[place - 1].code() > entry.code()) --place;
+      if (place > 0 && sorted[place - 1].code() == entry.code()) {
+        if (last_wins_) sorted[place - 1] = entry;
+        continue;
+      }
+      Entry moving = entry;
+      for (; place < size; ++place) std::swap(moving, sorted[place]);
+      sorted[size++] = moving;
+    }
+    return size;
+  }
+
+  uint32_t slabs_;
+  bool last_wins_;
+  std::vector<uint32_t> cursors_;
+  std::vector<Entry> binned_;
+};
+
+template <typename Entry>
+absl::StatusOr<Table> Build(const TableSource& source, KeyCoder coder, const Census& census) {
+  FENC_ASSIGN_OR_RETURN(HostBuffer buffer, HostBuffer::Allocate(source.size * sizeof(Entry)));
+  auto* entries = buffer.data<Entry>();
+  const std::vector<int64_t> starts = FillSlabs(source, coder, census, entries);
+
+  std::vector<int64_t> kept(census.slabs);
+  ParallelFor(BuildThreads(source.size), census.slabs, [&](int, int64_t begin, int64_t end) {
+    SlabSorter<Entry> sorter(census.slabs, source.last_duplicate_wins);
+    for (int64_t slab = begin; slab < end; ++slab) {
+      kept[slab] = sorter.Sort({entries + starts[slab], entries + starts[slab + 1]});
+    }
+  });
+
+  const int64_t size = std::reduce(kept.begin(), kept.end());
+  if (size < source.size) {
+    FENC_ASSIGN_OR_RETURN(HostBuffer packed, HostBuffer::Allocate(size * sizeof(Entry)));
+    auto* next = packed.data<Entry>();
+    for (uint32_t slab = 0; slab < census.slabs; ++slab) {
+      next = std::copy_n(entries + starts[slab], kept[slab], next);
+    }
+    buffer = packed;
+  }
+  return Table{coder, census.narrow, size, source.size - size, buffer};
+}
+
+}  // namespace
+
+KeyCoder RandomKeyCoder() {
+  std::random_device random;
+  return {random(), random()};
+}
+
+absl::StatusOr<Table> BuildTable(const TableSource& source, KeyCoder coder) {
+  if (source.size > kMaxTableKeys) {
+    return Invalid("the table has ", source.size, " keys; the limit is ", kMaxTableKeys);
+  }
+  const Census census = TakeCensus(source, coder);
+  return WithEntryType(census.narrow,
+                       [&]<typename Entry>(Entry) { return Build<Entry>(source, coder, census); });
+}
+
+}  // namespace fenc
