@@ -1,0 +1,8 @@
+foreach(folder graph onnx ops plan runtime batching models rpc metrics)
+  add_subdirectory(${folder})
+endforeach()
+
+add_executable(fenc-server check.cc main.cc open_backends.cc options.cc serve.cc)
+target_link_libraries(fenc-server PRIVATE fenc_metrics fenc_rpc CLI11::CLI11 spdlog::spdlog)
+target_compile_definitions(fenc-server PRIVATE FENC_VERSION="${PROJECT_VERSION}")
+fenc_compile_quickly(fenc-server)

@@ -1,0 +1,42 @@
+#include <deque>
+#include <iostream>
+#include <vector>
+
+#include <spdlog/spdlog.h>
+
+#include "kernels/core/status_macros.h"
+#include "server/commands.h"
+#include "server/graph/quote.h"
+#include "server/models/load.h"
+#include "server/plan/describe.h"
+
+namespace fenc {
+
+absl::Status Check(const Options& options) {
+  FENC_ASSIGN_OR_RETURN(const Scan scan, ScanRepository(options.repository));
+  for (const std::string& note : scan.notes) spdlog::warn("{}", note);
+  if (scan.models.empty()) return Invalid("no models in ", Quote(options.repository.string()));
+
+  PlanOptions defaults{.device = options.device.value_or(Device::kCpu), .index = options.index};
+  if (!options.device) {
+    FENC_ASSIGN_OR_RETURN(const Backends backends, OpenBackends(options));
+    if (backends.cuda != nullptr) defaults.device = Device::kCuda;
+  }
+
+  std::deque<Plan> plans;
+  std::vector<PlanSummary> summaries;
+  absl::Status first_failure;
+  for (const ModelSource& source : scan.models) {
+    ModelFiles files;
+    absl::StatusOr<PlannedModel> planned = PlanModel(source, defaults, files);
+    const Plan* plan = planned.ok() ? &plans.emplace_back(std::move(planned->plan)) : nullptr;
+    summaries.push_back(
+        {source.name, source.version, plan, std::string(planned.status().message())});
+    first_failure.Update(Annotate(planned.status(), "model ", Quote(source.name)));
+  }
+  std::cout << (options.json ? DescribeAsJson(summaries) + "\n" : DescribeAsText(summaries))
+            << std::flush;
+  return first_failure;
+}
+
+}  // namespace fenc

@@ -1,0 +1,20 @@
+// The two things that fenc-server does.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include "server/options.h"
+#include "server/runtime/backend.h"
+
+namespace fenc {
+
+// The back ends that --device asks for. It logs the choice.
+absl::StatusOr<Backends> OpenBackends(const Options& options);
+
+// Prints every model's plan. Fails if any model does.
+absl::Status Check(const Options& options);
+
+// Serves until SIGTERM or SIGINT.
+absl::Status Serve(const Options& options);
+
+}  // namespace fenc

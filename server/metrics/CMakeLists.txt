@@ -1,0 +1,4 @@
+fenc_library(fenc_metrics
+  SOURCES metrics.cc metrics_server.cc model_metrics.cc
+  PUBLIC fenc_rpc prometheus-cpp::core
+  PRIVATE prometheus-cpp::pull)

@@ -1,0 +1,39 @@
+// All of the server's metrics.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include <prometheus/collectable.h>
+
+#include "server/metrics/model_metrics.h"
+#include "server/models/observer.h"
+
+namespace fenc {
+
+class Metrics final : public ServerObserver, public prometheus::Collectable {
+ public:
+  Metrics();
+
+  std::shared_ptr<ModelObserver> ModelLoaded(const std::string& name, const std::string& version,
+                                             const Plan& plan) override;
+  void LoadFailed() override { failed_loads_->Increment(); }
+  void RequestUnrouted(absl::StatusCode code) override { unrouted_.Count(code); }
+
+  std::vector<prometheus::MetricFamily> Collect() const override;
+
+ private:
+  prometheus::Registry registry_;
+  // Under empty labels: a name that a client made up must never become a series.
+  RequestCounter unrouted_;
+  prometheus::Counter* loads_;
+  prometheus::Counter* failed_loads_;
+
+  mutable std::mutex mutex_;
+  std::map<prometheus::Labels, std::weak_ptr<const ModelMetrics>> models_;
+};
+
+}  // namespace fenc

@@ -1,0 +1,31 @@
+// Serves metrics over HTTP, at /metrics.
+#pragma once
+
+#include <memory>
+
+#include <absl/status/statusor.h>
+
+#include "server/metrics/metrics.h"
+#include "server/rpc/listen_address.h"
+
+namespace prometheus {
+class Exposer;
+}
+
+namespace fenc {
+
+class MetricsServer {
+ public:
+  static absl::StatusOr<std::unique_ptr<MetricsServer>> Start(
+      const ListenAddress& address, const std::shared_ptr<Metrics>& metrics);
+  ~MetricsServer();
+
+  int port() const;
+
+ private:
+  MetricsServer();
+
+  std::unique_ptr<prometheus::Exposer> exposer_;
+};
+
+}  // namespace fenc

@@ -1,0 +1,75 @@
+#include "server/metrics/model_metrics.h"
+
+namespace fenc {
+namespace {
+
+template <typename Metric>
+prometheus::Family<Metric>& AddFamily(prometheus::Registry& registry, const char* name,
+                                      const char* help, const prometheus::Labels& labels) {
+  return prometheus::detail::Builder<Metric>().Name(name).Help(help).Labels(labels).Register(
+      registry);
+}
+
+prometheus::Histogram::BucketBoundaries LatencyBuckets() {
+  return {10e-6, 25e-6, 50e-6,  100e-6, 250e-6, 500e-6, 1e-3, 2.5e-3, 5e-3, 10e-3,
+          25e-3, 50e-3, 100e-3, 250e-3, 500e-3, 1,      2.5,  5,      10};
+}
+
+}  // namespace
+
+RequestCounter::RequestCounter(prometheus::Registry& registry, const prometheus::Labels& labels)
+    : family_(AddFamily<prometheus::Counter>(registry, "fenc_requests_total",
+                                             "Inference requests answered, by gRPC status code.",
+                                             labels)),
+      successes_(CounterFor(absl::StatusCode::kOk)) {}
+
+void RequestCounter::Count(absl::StatusCode code) {
+  (code == absl::StatusCode::kOk ? successes_ : CounterFor(code)).Increment();
+}
+
+prometheus::Counter& RequestCounter::CounterFor(absl::StatusCode code) {
+  return family_.Add({{"code", absl::StatusCodeToString(code)}});
+}
+
+ModelMetrics::ModelMetrics(const prometheus::Labels& labels, const Plan& plan)
+    : requests_(registry_, labels),
+      pending_(AddFamily<prometheus::Gauge>(registry_, "fenc_pending_requests",
+                                            "Requests accepted and not yet answered.", labels)
+                   .Add({})),
+      duration_(AddFamily<prometheus::Histogram>(
+                    registry_, "fenc_request_duration_seconds",
+                    "Time from a request's arrival, parsed, until its reply is ready.", labels)
+                    .Add({}, LatencyBuckets())) {
+  auto& stages = AddFamily<prometheus::Histogram>(registry_, "fenc_stage_duration_seconds",
+                                                  "Time in each stage of a request.", labels);
+  for (size_t i = 0; i < stages_.size(); ++i) {
+    stages_[i] = &stages.Add({{"stage", kStageNames[i]}}, LatencyBuckets());
+  }
+
+  auto& keys = AddFamily<prometheus::Counter>(registry_, "fenc_lookup_keys_total",
+                                              "Keys looked up in a table.", labels);
+  auto& misses = AddFamily<prometheus::Counter>(registry_, "fenc_lookup_misses_total",
+                                                "Keys looked up that the table lacks.", labels);
+  auto& bytes = AddFamily<prometheus::Gauge>(registry_, "fenc_table_bytes",
+                                             "Memory that a table's index holds.", labels);
+  for (const PlanTable& table : plan.tables) {
+    tables_.push_back({&keys.Add({{"table", table.name}}), &misses.Add({{"table", table.name}})});
+    bytes.Add({{"table", table.name}, {"device", NameOf(table.device)}})
+        .Set(static_cast<double>(table.bytes));
+  }
+}
+
+void ModelMetrics::RequestFinished(const RequestReport& report) {
+  requests_.Count(report.code);
+  duration_.Observe(report.total.count());
+  for (size_t i = 0; i < stages_.size(); ++i) {
+    if (report.stages[i]) stages_[i]->Observe(report.stages[i]->count());
+  }
+  for (size_t i = 0; i < report.keys.size(); ++i) {
+    tables_[i].keys->Increment(static_cast<double>(report.keys[i]));
+    tables_[i].misses->Increment(static_cast<double>(report.unknown_keys[i]));
+  }
+  pending_.Decrement();
+}
+
+}  // namespace fenc

@@ -1,0 +1,55 @@
+// The series of one loaded version of a model.
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include <prometheus/counter.h>
+#include <prometheus/gauge.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+
+#include "server/models/observer.h"
+
+namespace fenc {
+
+// fenc_requests_total, for one model and version.
+class RequestCounter {
+ public:
+  RequestCounter(prometheus::Registry& registry, const prometheus::Labels& labels);
+
+  void Count(absl::StatusCode code);
+
+ private:
+  prometheus::Counter& CounterFor(absl::StatusCode code);
+
+  prometheus::Family<prometheus::Counter>& family_;
+  prometheus::Counter& successes_;
+};
+
+// It has a registry of its own, so that its series go when it does.
+class ModelMetrics final : public ModelObserver {
+ public:
+  ModelMetrics(const prometheus::Labels& labels, const Plan& plan);
+
+  void RequestArrived() override { pending_.Increment(); }
+  void RequestFinished(const RequestReport& report) override;
+
+  std::vector<prometheus::MetricFamily> Collect() const { return registry_.Collect(); }
+
+ private:
+  struct TableCounters {
+    prometheus::Counter* keys;
+    prometheus::Counter* misses;
+  };
+
+  prometheus::Registry registry_;
+  RequestCounter requests_;
+  prometheus::Gauge& pending_;
+  prometheus::Histogram& duration_;
+  std::array<prometheus::Histogram*, kStageNames.size()> stages_{};
+  std::vector<TableCounters> tables_;
+};
+
+}  // namespace fenc

@@ -1,0 +1,27 @@
+// One loaded version of a model. A request holds it for as long as it runs.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "server/models/observer.h"
+#include "server/runtime/program.h"
+
+namespace fenc {
+
+struct Model {
+  const Plan& plan() const { return program->plan(); }
+
+  std::string name;
+  std::string version;
+  std::unique_ptr<Program> program;
+  std::shared_ptr<ModelObserver> observer;
+  std::string plan_json;
+  // By name: the position in the plan.
+  absl::flat_hash_map<std::string, int> inputs;
+  absl::flat_hash_map<std::string, int> outputs;
+};
+
+}  // namespace fenc

@@ -1,0 +1,55 @@
+// What the server tells whoever keeps its metrics.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include <absl/status/status.h>
+
+#include "server/plan/plan.h"
+
+namespace fenc {
+
+// The parts of a request's time in the server, in order.
+enum class Stage { kDecode, kQueue, kAllocate, kCompute };
+inline constexpr std::array kStageNames = {"decode", "queue", "allocate", "compute"};
+
+struct RequestReport {
+  using Seconds = std::chrono::duration<double>;
+
+  absl::StatusCode code = absl::StatusCode::kOk;
+  Seconds total{};
+  std::array<std::optional<Seconds>, kStageNames.size()> stages;  // Those that it finished.
+  // By table; both are empty if its steps did not run.
+  std::span<const int64_t> keys;
+  std::span<const int64_t> unknown_keys;
+};
+
+// Lives as long as one loaded version of a model. Any thread may call it.
+class ModelObserver {
+ public:
+  virtual ~ModelObserver() = default;
+
+  virtual void RequestArrived() = 0;
+  // Called before the reply is sent.
+  virtual void RequestFinished(const RequestReport& report) = 0;
+};
+
+class ServerObserver {
+ public:
+  virtual ~ServerObserver() = default;
+
+  virtual std::shared_ptr<ModelObserver> ModelLoaded(const std::string& name,
+                                                     const std::string& version,
+                                                     const Plan& plan) = 0;
+  virtual void LoadFailed() = 0;
+  // A request named no model that is being served.
+  virtual void RequestUnrouted(absl::StatusCode code) = 0;
+};
+
+}  // namespace fenc

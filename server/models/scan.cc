@@ -1,0 +1,119 @@
+#include "server/models/scan.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <system_error>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+
+#include "kernels/core/status_macros.h"
+#include "server/graph/quote.h"
+
+namespace fenc {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kModelFile = "model.onnx";
+
+// Hidden names are skipped: editors' files, and a ConfigMap's "..data" folders.
+absl::StatusOr<std::vector<fs::path>> List(const fs::path& folder) {
+  std::vector<fs::path> paths;
+  std::error_code error;
+  for (fs::directory_iterator it(folder, error), end; !error && it != end; it.increment(error)) {
+    if (!it->path().filename().string().starts_with('.')) paths.push_back(it->path());
+  }
+  if (error) return Invalid("cannot list it: ", error.message());
+  std::ranges::sort(paths);
+  return paths;
+}
+
+bool IsFolder(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
+}
+
+bool IsOnnxFile(const fs::path& path) {
+  return absl::EqualsIgnoreCase(path.extension().string(), ".onnx") && !IsFolder(path);
+}
+
+bool IsVersion(const std::string& name) {
+  return name.size() < 19 && name[0] != '0' && std::ranges::all_of(name, absl::ascii_isdigit);
+}
+
+ModelSource FromFile(const fs::path& file) {
+  return {.name = file.stem(), .file = file, .folder = file.parent_path() / file.stem()};
+}
+
+// Nothing, for a folder with no sign of a model in it.
+std::optional<ModelSource> FromFolder(const fs::path& folder, std::vector<std::string>& notes) {
+  ModelSource source{.name = folder.filename(), .folder = folder};
+  const auto note = [&](const fs::path& path, const auto&... why) {
+    notes.push_back(absl::StrCat(
+        "ignoring ", Quote(path.lexically_relative(folder.parent_path()).string()), ": ", why...));
+  };
+  const absl::StatusOr<std::vector<fs::path>> paths = List(folder);
+  if (!paths.ok()) {
+    note(folder, paths.status().message());
+    return std::nullopt;
+  }
+  int64_t newest = 0;
+  std::vector<fs::path> loose_files;
+  for (const fs::path& path : *paths) {
+    const std::string name = path.filename();
+    if (IsFolder(path) && IsVersion(name)) {
+      newest = std::max<int64_t>(newest, std::stoll(name));
+    } else if (IsFolder(path)) {
+      note(path, "a version is a positive number with no leading zero");
+    } else if (IsOnnxFile(path)) {
+      loose_files.push_back(path);
+    } else if (name == "config.pbtxt") {
+      note(path, "fenc takes everything from the model and fenc.yaml");
+    } else if (name != "fenc.yaml" && absl::StartsWithIgnoreCase(name, "fenc.y")) {
+      note(path, "settings are read from fenc.yaml");
+    }
+  }
+  if (newest > 0) {
+    source.version = absl::StrCat(newest);
+    source.file = folder / source.version / kModelFile;
+    for (const fs::path& path : loose_files) note(path, "the model has version folders");
+  } else if (std::ranges::count(loose_files, folder / kModelFile) > 0) {
+    source.file = folder / kModelFile;
+  } else if (!loose_files.empty()) {
+    source.problem =
+        Invalid("found ", Quote(loose_files[0].filename().string()), "; move it to 1/model.onnx");
+  } else {
+    return std::nullopt;
+  }
+  return source;
+}
+
+}  // namespace
+
+absl::StatusOr<Scan> ScanRepository(const fs::path& root) {
+  std::error_code ignored;
+  if (IsOnnxFile(root) && fs::exists(root, ignored)) return Scan{{FromFile(root)}};
+  const absl::StatusOr<std::vector<fs::path>> paths = List(root);
+  if (!paths.ok()) return Annotate(paths.status(), "model repository ", Quote(root.string()));
+
+  Scan scan;
+  std::map<std::string, ModelSource> models;
+  for (const fs::path& path : *paths) {
+    std::optional<ModelSource> source;
+    if (IsOnnxFile(path)) source = FromFile(path);
+    if (IsFolder(path)) source = FromFolder(path, scan.notes);
+    if (!source) continue;
+    if (!IsUtf8(source->name)) {
+      scan.notes.push_back(absl::StrCat("ignoring ", Quote(source->name), ": it is not UTF-8"));
+    } else if (const auto [found, added] = models.emplace(source->name, *source); !added) {
+      found->second.problem = Invalid("the repository holds it twice, also as ",
+                                      Quote(path.filename().string()), "; keep one");
+    }
+  }
+  for (auto& [name, source] : models) scan.models.push_back(std::move(source));
+  return scan;
+}
+
+}  // namespace fenc

@@ -1,0 +1,31 @@
+// Finds the models in a repository, without opening them.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+namespace fenc {
+
+// The newest version of a model.
+struct ModelSource {
+  bool operator==(const ModelSource&) const = default;
+
+  std::string name;
+  std::string version = "1";
+  std::filesystem::path file;
+  std::filesystem::path folder;  // Where its settings would be. It need not exist.
+  absl::Status problem;          // Why the files do not make one model.
+};
+
+struct Scan {
+  std::vector<ModelSource> models;  // By name.
+  std::vector<std::string> notes;   // About what was passed over.
+};
+
+// `root` holds NAME/VERSION/model.onnx, NAME/model.onnx or NAME.onnx; or it is one .onnx file.
+absl::StatusOr<Scan> ScanRepository(const std::filesystem::path& root);
+
+}  // namespace fenc

@@ -1,0 +1,18 @@
+// Reads an ONNX file, with its external data, into a Graph.
+//
+// libonnx supplies only the schema. Its checker and shape inference are not used, as they refuse
+// files from any exporter newer than the library.
+#pragma once
+
+#include <filesystem>
+
+#include <absl/status/statusor.h>
+
+#include "server/graph/graph.h"
+#include "server/onnx/model_files.h"
+
+namespace fenc {
+
+absl::StatusOr<Graph> ImportOnnx(const std::filesystem::path& file, ModelFiles& files);
+
+}  // namespace fenc

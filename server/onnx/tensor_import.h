@@ -1,0 +1,27 @@
+// Turns ONNX's several ways of storing a tensor into one. Large data is moved, not copied.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include <absl/status/statusor.h>
+#include <onnx/onnx_pb.h>
+
+#include "server/graph/tensor.h"
+#include "server/onnx/model_files.h"
+
+namespace fenc {
+
+absl::StatusOr<DType> ImportDType(int32_t onnx_type);
+
+// External data is looked for in `folder`.
+absl::StatusOr<Tensor> TakeTensor(onnx::TensorProto& proto, const std::filesystem::path& folder,
+                                  ModelFiles& files);
+
+template <typename T>
+HostBuffer TakeField(google::protobuf::RepeatedField<T>& field) {
+  const auto owner = std::make_shared<google::protobuf::RepeatedField<T>>(std::move(field));
+  return HostBuffer::Adopt(owner, owner->mutable_data(), int64_t{owner->size()} * sizeof(T));
+}
+
+}  // namespace fenc

@@ -1,0 +1,27 @@
+#include <spdlog/spdlog.h>
+
+#include "kernels/core/status_macros.h"
+#include "server/commands.h"
+
+namespace fenc {
+
+absl::StatusOr<Backends> OpenBackends(const Options& options) {
+  Backends backends{.cpu = MakeCpuBackend()};
+  if (options.device == Device::kCpu) {
+    spdlog::info("device: cpu");
+    return backends;
+  }
+  const absl::StatusOr<std::shared_ptr<Backend>> cuda = MakeCudaBackend(options.cuda);
+  if (cuda.ok()) {
+    backends.cuda = *cuda;
+    spdlog::info("device: {}", backends.cuda->description());
+  } else if (options.device == Device::kCuda) {
+    return Annotate(cuda.status(), "--device cuda: no usable GPU");
+  } else {
+    spdlog::info("device: cpu, as there is no usable GPU: {}",
+                 std::string(cuda.status().message()));
+  }
+  return backends;
+}
+
+}  // namespace fenc

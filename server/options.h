@@ -1,0 +1,38 @@
+// The server's command line.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <optional>
+#include <variant>
+
+#include "server/rpc/rpc_server.h"
+#include "server/runtime/backend.h"
+
+namespace fenc {
+
+struct Options {
+  using Seconds = std::chrono::duration<double>;
+
+  std::filesystem::path repository;
+  std::optional<Device> device;  // Nothing means auto.
+  CudaOptions cuda;
+  std::optional<IndexKind> index;
+  std::optional<int> workers;
+
+  RpcOptions rpc;
+  ListenAddress metrics;
+
+  bool exit_on_error = true;
+  bool allow_shared_memory = false;
+  Seconds poll_period{5};
+  Seconds drain_delay{0};
+
+  bool check = false;
+  bool json = false;
+};
+
+// The options; or an exit code, after printing the help, the version or what is wrong.
+std::variant<Options, int> ParseOptions(int argc, const char* const* argv);
+
+}  // namespace fenc

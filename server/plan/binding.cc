@@ -1,0 +1,160 @@
+#include "server/plan/binding.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "kernels/core/checked.h"
+#include "kernels/core/status_macros.h"
+
+namespace fenc {
+namespace {
+
+using Space = Location::Space;
+
+// Enough for any vector access, and for the GPU to read whole sectors.
+constexpr int64_t kAlignment = 256;
+
+class Binder {
+ public:
+  Binder(const Plan& plan, const Signature& signature)
+      : plan_(plan), signature_(signature), values_(plan.values.size()) {
+    binding_.keys_looked_up.resize(plan.tables.size());
+  }
+
+  absl::StatusOr<Binding> Run() {
+    FENC_RETURN_IF_ERROR(BindSources());
+    for (const PlanNode& node : plan_.nodes) {
+      if (const absl::Status status = Infer(node); !status.ok()) {
+        return Annotate(status, Label(node));
+      }
+    }
+    for (size_t i = 0; i < signature_.outputs.size(); ++i) {
+      const ValueId id = plan_.outputs[signature_.outputs[i]].value;
+      binding_.outputs.push_back(values_[id].type);
+      binding_.output_bytes.push_back(values_[id].bytes);
+      OwnerOf(id).reply = OutputLocation(i);
+    }
+    for (const PlanNode& node : plan_.nodes) Schedule(node);
+    for (size_t i = 0; i < signature_.outputs.size(); ++i) Deliver(i);
+    return std::move(binding_);
+  }
+
+ private:
+  struct BoundValue {
+    TensorType type;
+    int64_t bytes = 0;
+    ValueId owner = 0;  // Itself, unless it is a view.
+    PerDevice<std::optional<Location>> copies;
+    std::optional<Location> reply;  // The caller's buffer, if the value is wanted.
+  };
+
+  BoundValue& OwnerOf(ValueId id) { return values_[values_[id].owner]; }
+
+  Location OutputLocation(size_t output) const {
+    return {Space::kOutput, signature_.memory, static_cast<int64_t>(output)};
+  }
+
+  Types TypesOf(const std::vector<ValueId>& ids) const {
+    Types types;
+    types.reserve(ids.size());
+    for (const ValueId id : ids) types.push_back(values_[id].type);
+    return types;
+  }
+
+  absl::Status Define(ValueId id, TensorType type) {
+    FENC_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(type));
+    values_[id] = {std::move(type), bytes, id};
+    return absl::OkStatus();
+  }
+
+  absl::Status BindSources() {
+    for (ValueId id = 0; id < std::ssize(plan_.values); ++id) {
+      if (!plan_.values[id].constant) continue;
+      FENC_RETURN_IF_ERROR(Define(id, plan_.values[id].type));
+      values_[id].copies.cpu = {Space::kConstant, Device::kCpu, id};
+    }
+    for (int64_t i = 0; i < std::ssize(plan_.inputs); ++i) {
+      const Port& input = plan_.inputs[i];
+      FENC_RETURN_IF_ERROR(Define(input.value, {plan_.TypeOf(input).dtype, signature_.inputs[i]}));
+      values_[input.value].copies[signature_.memory] = {Space::kInput, signature_.memory, i};
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Infer(const PlanNode& node) {
+    const Types inputs = TypesOf(node.inputs);
+    FENC_ASSIGN_OR_RETURN(Types outputs, node.operation->Infer(inputs));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      FENC_RETURN_IF_ERROR(Define(node.outputs[i], std::move(outputs[i])));
+    }
+    if (node.operation->IsView(inputs)) {
+      values_[node.outputs[0]].owner = values_[node.inputs[0]].owner;
+    }
+    return absl::OkStatus();
+  }
+
+  void Schedule(const PlanNode& node) {
+    const ValueId first = node.outputs[0];
+    if (values_[first].owner != first || values_[first].bytes == 0) return;
+    Use(node.device);
+    Launch launch{&node, node.operation->Lower(TypesOf(node.inputs), TypesOf(node.outputs))};
+    for (const ValueId id : node.inputs) launch.inputs.push_back(Fetch(OwnerOf(id), node.device));
+    for (const ValueId id : node.outputs) launch.outputs.push_back(House(values_[id], node.device));
+    for (const int table : node.tables) {
+      binding_.keys_looked_up[table] = Product(values_[node.inputs[0]].type.shape);
+    }
+    binding_.actions.emplace_back(std::move(launch));
+  }
+
+  void Deliver(size_t output) {
+    const BoundValue& value = OwnerOf(plan_.outputs[signature_.outputs[output]].value);
+    const Location target = OutputLocation(output);
+    if (value.copies[target.device] != target) AddCopy(value, target);
+  }
+
+  Location Fetch(BoundValue& value, Device device) {
+    if (value.copies[device]) return *value.copies[device];
+    const BoundValue before = value;
+    AddCopy(before, House(value, device));
+    return *value.copies[device];
+  }
+
+  // A wanted value is written straight into the caller's buffer where it can be.
+  Location House(BoundValue& value, Device device) {
+    if (value.reply && value.reply->device == device) {
+      value.copies[device] = value.reply;
+    } else {
+      Use(device);
+      value.copies[device] = {Space::kScratch, device, binding_.scratch_bytes[device]};
+      binding_.scratch_bytes[device] += RoundUp(value.bytes, kAlignment);
+    }
+    return *value.copies[device];
+  }
+
+  void AddCopy(const BoundValue& value, const Location& target) {
+    if (value.bytes == 0) return;
+    const Device other = target.device == Device::kCpu ? Device::kCuda : Device::kCpu;
+    const Location source = *value.copies[value.copies[target.device] ? target.device : other];
+    Use(source.device == Device::kCuda ? source.device : target.device);
+    binding_.actions.emplace_back(Copy{source, target, value.bytes});
+  }
+
+  void Use(Device device) {
+    const auto statuses = static_cast<int64_t>(plan_.tables.size() * sizeof(StepStatus));
+    int64_t& bytes = binding_.scratch_bytes[device];
+    bytes = std::max(bytes, RoundUp(statuses + 1, kAlignment));
+  }
+
+  const Plan& plan_;
+  const Signature& signature_;
+  std::vector<BoundValue> values_;
+  Binding binding_;
+};
+
+}  // namespace
+
+absl::StatusOr<Binding> Bind(const Plan& plan, const Signature& signature) {
+  return Binder(plan, signature).Run();
+}
+
+}  // namespace fenc

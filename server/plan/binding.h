@@ -1,0 +1,66 @@
+// A plan made concrete for one request's shapes: steps with sizes, copies, and buffer offsets.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "kernels/core/step.h"
+#include "server/plan/plan.h"
+
+namespace fenc {
+
+// Everything about a request that a binding depends on.
+struct Signature {
+  bool operator==(const Signature&) const = default;
+
+  template <typename Hash>
+  friend Hash AbslHashValue(Hash hash, const Signature& signature) {
+    return Hash::combine(std::move(hash), signature.inputs, signature.outputs, signature.memory);
+  }
+
+  std::vector<Shape> inputs;     // In the plan's order, and matching its types.
+  std::vector<int> outputs;      // Positions in plan.outputs of those wanted.
+  Device memory = Device::kCpu;  // Where the caller's buffers are.
+};
+
+struct Location {
+  enum class Space : uint8_t { kInput, kOutput, kConstant, kScratch };
+
+  bool operator==(const Location&) const = default;
+
+  Space space = Space::kScratch;
+  Device device = Device::kCpu;
+  int64_t at = 0;  // Which input, wanted output or constant value; or a byte offset in scratch.
+};
+
+struct Copy {
+  Location from;
+  Location to;
+  int64_t bytes = 0;
+};
+
+struct Launch {
+  const PlanNode* node = nullptr;
+  Step step;
+  std::vector<Location> inputs;
+  std::vector<Location> outputs;
+};
+
+// It points into its plan.
+struct Binding {
+  std::vector<std::variant<Copy, Launch>> actions;
+  Types outputs;  // Those wanted.
+  std::vector<int64_t> output_bytes;
+  // Each device's scratch starts with a StepStatus for every table of the plan. It is 0 for a
+  // device that has no part in the request.
+  PerDevice<int64_t> scratch_bytes;
+  std::vector<int64_t> keys_looked_up;  // By table.
+};
+
+absl::StatusOr<Binding> Bind(const Plan& plan, const Signature& signature);
+
+}  // namespace fenc

@@ -1,0 +1,108 @@
+#include "server/plan/describe.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <nlohmann/json.hpp>
+
+#include "server/graph/quote.h"
+
+namespace fenc {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::vector<const PlanNode*> StepsOf(const Plan& plan) {
+  std::vector<const PlanNode*> steps;
+  for (const PlanNode& node : plan.nodes) {
+    if (!node.operation->IsView(plan.TypesOf(node.inputs))) steps.push_back(&node);
+  }
+  return steps;
+}
+
+// What the model holds for as long as it is loaded.
+PerDevice<int64_t> MemoryOf(const Plan& plan) {
+  PerDevice<int64_t> bytes;
+  for (const PlanTable& table : plan.tables) bytes[table.device] += table.bytes;
+  for (const Value& value : plan.values) bytes.cpu += value.constant ? value.constant->size() : 0;
+  return bytes;
+}
+
+void AddPlan(const Plan& plan, Json& model) {
+  model["warnings"] = plan.warnings;
+  for (const PlanNode* node : StepsOf(plan)) {
+    Json step = {{"kind", node->operation->kind()}, {"device", NameOf(node->device)}};
+    if (node->channels_last) step["layout"] = "NHWC";
+    step["nodes"] = node->names;
+    model["steps"].push_back(std::move(step));
+  }
+  model["tables"] = Json::array();
+  for (const PlanTable& table : plan.tables) {
+    model["tables"].push_back({{"name", table.name},
+                               {"keys", table.keys},
+                               {"key_type", NameOf(table.key_type)},
+                               {"value_type", NameOf(table.value_type)},
+                               {"index", NameOf(table.index)},
+                               {"device", NameOf(table.device)},
+                               {"bytes", table.bytes}});
+  }
+  const PerDevice<int64_t> memory = MemoryOf(plan);
+  model["memory"] = {{"host_bytes", memory.cpu}, {"cuda_bytes", memory.cuda}};
+}
+
+void AddPlan(const Plan& plan, std::string& text) {
+  const auto add_line = [&](const char* label, const auto&... parts) {
+    absl::StrAppend(&text, absl::StrFormat("  %-8s", label), parts..., "\n");
+  };
+  for (const Port& port : plan.inputs) {
+    add_line("input", Quote(port.name), " ", ToString(plan.TypeOf(port)));
+  }
+  for (const Port& port : plan.outputs) {
+    add_line("output", Quote(port.name), " ", ToString(plan.TypeOf(port)));
+  }
+  for (const PlanNode* node : StepsOf(plan)) {
+    add_line("step", node->operation->kind(), " on ", NameOf(node->device),
+             node->channels_last ? ", NHWC: " : ": ", QuoteList(node->names));
+  }
+  for (const PlanTable& table : plan.tables) {
+    add_line("table", Quote(table.name), " ", table.keys, " keys, ", NameOf(table.key_type), " to ",
+             NameOf(table.value_type), ", ", NameOf(table.index), " on ", NameOf(table.device),
+             ", ", table.bytes, " bytes");
+  }
+  const PerDevice<int64_t> memory = MemoryOf(plan);
+  add_line("memory", memory.cpu, " bytes on the host, ", memory.cuda, " on the GPU");
+  for (const std::string& warning : plan.warnings) add_line("warning", warning);
+}
+
+}  // namespace
+
+std::string DescribeAsJson(std::span<const PlanSummary> models) {
+  Json list = Json::array();
+  for (const PlanSummary& summary : models) {
+    Json model = {{"name", summary.name},
+                  {"version", summary.version},
+                  {"warnings", Json::array()},
+                  {"steps", Json::array()}};
+    if (summary.plan != nullptr) {
+      AddPlan(*summary.plan, model);
+    } else {
+      model["error"] = summary.error;
+    }
+    list.push_back(std::move(model));
+  }
+  return Json{{"models", list}}.dump(2, ' ', false, Json::error_handler_t::replace);
+}
+
+std::string DescribeAsText(std::span<const PlanSummary> models) {
+  std::string text;
+  for (const PlanSummary& summary : models) {
+    absl::StrAppend(&text, "model ", Quote(summary.name), " version ", summary.version, "\n");
+    if (summary.plan != nullptr) {
+      AddPlan(*summary.plan, text);
+    } else {
+      absl::StrAppend(&text, "  error   ", summary.error, "\n");
+    }
+  }
+  return text;
+}
+
+}  // namespace fenc

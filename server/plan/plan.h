@@ -1,0 +1,81 @@
+// What a model will run, on which device and in which layout. It is made once, at load.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "kernels/table/index.h"
+#include "server/ops/operation.h"
+#include "server/ops/registry.h"
+
+namespace fenc {
+
+enum class Device : uint8_t { kCpu, kCuda };
+inline constexpr Device kDevices[] = {Device::kCpu, Device::kCuda};
+
+constexpr const char* NameOf(Device device) { return device == Device::kCpu ? "cpu" : "cuda"; }
+
+template <typename T>
+struct PerDevice {
+  T& operator[](Device device) { return device == Device::kCpu ? cpu : cuda; }
+  const T& operator[](Device device) const { return device == Device::kCpu ? cpu : cuda; }
+
+  T cpu{};
+  T cuda{};
+};
+
+using ValueId = int;
+
+struct Value {
+  TensorType type;
+  std::optional<HostBuffer> constant;
+};
+
+// A model's input or output.
+struct Port {
+  std::string name;
+  ValueId value = 0;
+};
+
+struct PlanNode {
+  std::vector<std::string> names;  // The model's nodes that this one does the work of.
+  const OperatorInfo* info = nullptr;
+  OperationPtr operation;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  std::vector<int> tables;
+  Device device = Device::kCpu;
+  bool channels_last = false;
+};
+
+struct PlanTable {
+  std::string name;  // Its node's.
+  DType key_type = DType::kInt64;
+  DType value_type = DType::kInt64;
+  int64_t keys = 0;
+  Device device = Device::kCpu;
+  IndexKind index = IndexKind::kSorted;
+  int64_t bytes = 0;
+};
+
+struct Plan {
+  ValueId AddValue(TensorType type);
+  Types TypesOf(const std::vector<ValueId>& ids) const;
+  const TensorType& TypeOf(const Port& port) const { return values[port.value].type; }
+
+  std::vector<Value> values;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<PlanNode> nodes;  // In running order.
+  std::vector<PlanTable> tables;
+  std::vector<std::string> warnings;
+};
+
+// Such as: node "pool" (MaxPool).
+std::string Label(const PlanNode& node);
+
+}  // namespace fenc

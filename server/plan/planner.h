@@ -1,0 +1,27 @@
+// Turns a graph into a plan and the indexes that the plan needs. It needs no GPU.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "server/graph/graph.h"
+#include "server/plan/plan.h"
+
+namespace fenc {
+
+struct PlanOptions {
+  Device device = Device::kCpu;
+  std::optional<IndexKind> index;  // By default: sorted on the GPU, hash on the CPU.
+  TableOptions tables;
+};
+
+struct PlannedModel {
+  Plan plan;
+  std::vector<Index> indexes;  // One for each of plan.tables, still in host memory.
+};
+
+absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options);
+
+}  // namespace fenc

@@ -1,0 +1,81 @@
+#include "server/rpc/rpc_server.h"
+
+#include <chrono>
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/impl/service_type.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+
+#include "proto/health.pb.h"
+#include "server/rpc/service.h"
+
+namespace fenc {
+namespace {
+
+// So that a request with exactly the limit in tensors has room for its names and shapes.
+constexpr int kEnvelopeBytes = 1 << 20;
+constexpr auto kShutdownGrace = std::chrono::seconds(20);
+
+void Configure(const RpcOptions& options, grpc::ServerBuilder& builder) {
+  builder.SetMaxReceiveMessageSize(options.max_request_bytes + kEnvelopeBytes);
+  // By default a second server would silently share the port.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  // By default a client that pings more than once in five minutes is cut off.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 9000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+}
+
+}  // namespace
+
+RpcServer::RpcServer(const Repository& repository) : repository_(repository) {}
+
+absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const RpcOptions& options,
+                                                            Repository& repository,
+                                                            Scheduler& scheduler,
+                                                            ServerObserver& observer) {
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  // Links the schema in: gRPC's own health service has none for reflection to show.
+  grpc::health::v1::HealthCheckRequest::descriptor();
+
+  std::unique_ptr<RpcServer> self(new RpcServer(repository));
+  self->service_ =
+      MakeInferenceService({repository, scheduler, observer, options.allow_model_control,
+                            [server = self.get()] { return server->Ready(); },
+                            [server = self.get()] { server->UpdateReadiness(); }});
+  grpc::ServerBuilder builder;
+  Configure(options, builder);
+  builder.AddListeningPort(options.address.ToString(), grpc::InsecureServerCredentials(),
+                           &self->port_);
+  builder.RegisterService(self->service_.get());
+  {
+    const std::lock_guard lock(self->mutex_);
+    self->server_ = builder.BuildAndStart();
+  }
+  if (self->server_ == nullptr) return options.address.ExplainFailure("--grpc-port");
+  self->UpdateReadiness();
+  self->server_->GetHealthCheckService()->SetServingStatus("liveness", true);
+  return self;
+}
+
+RpcServer::~RpcServer() {
+  if (server_ != nullptr) server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
+  server_.reset();
+}
+
+void RpcServer::UpdateReadiness() {
+  const std::lock_guard lock(mutex_);
+  for (const char* name : {"", "readiness"}) {
+    server_->GetHealthCheckService()->SetServingStatus(name, Ready());
+  }
+}
+
+void RpcServer::Drain() {
+  draining_ = true;
+  UpdateReadiness();
+}
+
+}  // namespace fenc

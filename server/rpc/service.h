@@ -1,0 +1,28 @@
+// The Open Inference Protocol's calls.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "server/batching/scheduler.h"
+#include "server/models/observer.h"
+#include "server/models/repository.h"
+
+namespace grpc {
+class Service;
+}
+
+namespace fenc {
+
+struct ServiceParts {
+  Repository& repository;
+  Scheduler& scheduler;
+  ServerObserver& observer;
+  bool allow_model_control = false;
+  std::function<bool()> is_ready;
+  std::function<void()> models_changed;
+};
+
+std::unique_ptr<grpc::Service> MakeInferenceService(ServiceParts parts);
+
+}  // namespace fenc

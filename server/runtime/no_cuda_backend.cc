@@ -1,0 +1,9 @@
+#include "server/runtime/backend.h"
+
+namespace fenc {
+
+absl::StatusOr<std::shared_ptr<Backend>> MakeCudaBackend(const CudaOptions& /*options*/) {
+  return absl::FailedPreconditionError("this build has no CUDA support; build with nvcc on PATH");
+}
+
+}  // namespace fenc

@@ -1,0 +1,41 @@
+// A plan that is ready to run: its tables are on their devices, one copy each.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/status/statusor.h>
+
+#include "server/plan/binding.h"
+#include "server/plan/planner.h"
+#include "server/runtime/backend.h"
+
+namespace fenc {
+
+// Safe for any number of threads.
+class Program {
+ public:
+  // A table that goes to the GPU keeps no host copy.
+  static absl::StatusOr<std::unique_ptr<Program>> Create(PlannedModel planned,
+                                                         const Backends& backends);
+
+  const Plan& plan() const { return plan_; }
+  const TableView& table(int index) const { return tables_[index]; }
+
+  // Recent bindings are cached. A binding must not outlive its program.
+  absl::StatusOr<std::shared_ptr<const Binding>> Bind(const Signature& signature) const;
+
+ private:
+  explicit Program(Plan plan) : plan_(std::move(plan)) {}
+
+  const Plan plan_;
+  std::vector<TableView> tables_;
+  std::vector<DeviceMemory> memory_;
+
+  mutable std::mutex mutex_;
+  mutable absl::flat_hash_map<Signature, std::shared_ptr<const Binding>> bindings_;
+};
+
+}  // namespace fenc

@@ -1,0 +1,31 @@
+// Lends ranges of one block of memory that was allocated at start-up.
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <map>
+#include <mutex>
+
+namespace fenc {
+
+// Borrowers are served in order, so a large one is not starved by a flow of small ones.
+class RangePool {
+ public:
+  explicit RangePool(int64_t size) : size_(size), free_{{0, size}} {}
+
+  int64_t size() const { return size_; }
+
+  // Waits for room and returns the offset. `bytes` is from 1 to size().
+  int64_t Take(int64_t bytes);
+  void GiveBack(int64_t offset, int64_t bytes);
+
+ private:
+  const int64_t size_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<int64_t, int64_t> free_;  // Offset to size; neighbours are always merged.
+  uint64_t next_ticket_ = 0;
+  uint64_t serving_ = 0;
+};
+
+}  // namespace fenc
