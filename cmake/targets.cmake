@@ -18,5 +18,7 @@ endfunction()
 
 # For code that runs at start-up or once a load, where compile time matters more than run time.
 function(fenc_compile_quickly name)
-  target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-Og>)
+  # At this level GCC cannot see that inlined containers initialise themselves.
+  target_compile_options(${name} PRIVATE
+    $<$<CONFIG:Release>:-Og> $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endfunction()

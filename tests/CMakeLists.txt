@@ -1,1 +1,7 @@
+# Test code is long and runs briefly, so it is compiled for a quick build.
+add_compile_options($<$<CONFIG:Release>:-O0>)
+
+add_subdirectory(support)
+add_subdirectory(kernels)
+add_subdirectory(server)
 add_subdirectory(client)

@@ -1,0 +1,30 @@
+// Builds small graphs for tests, without going through ONNX files.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "server/graph/graph.h"
+#include "server/plan/planner.h"
+
+namespace fenc {
+
+Tensor Ints(const std::vector<int64_t>& values);
+
+class GraphBuilder {
+ public:
+  std::string Input(const TensorType& type);
+  std::string Constant(const Tensor& tensor);
+  // The node and its one output are both given the returned name.
+  std::string Add(const std::string& op_type, const std::vector<std::string>& inputs,
+                  const std::map<std::string, Attribute>& attributes = {});
+
+  absl::StatusOr<PlannedModel> Plan(const std::vector<std::string>& outputs,
+                                    const PlanOptions& options = {}) const;
+
+ private:
+  Graph graph_;
+};
+
+}  // namespace fenc
