@@ -1,0 +1,86 @@
+"""Checks that each C++ file includes only what its folder may use.
+
+Paths are relative to the repository's root, which is the working directory.
+"""
+
+import argparse
+import posixpath
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+# A folder may use those listed, and whatever they may use.
+USES = {
+    "proto": [],
+    "kernels/core": [],
+    "kernels/table": ["kernels/core"],
+    "kernels/cpu": ["kernels/table"],
+    "kernels/cuda": ["kernels/table"],
+    "server/graph": ["kernels/core"],
+    "server/onnx": ["server/graph"],
+    "server/ops": ["server/graph", "kernels/table"],
+    "server/plan": ["server/ops", "kernels/cpu"],
+    "server/runtime": ["server/plan", "kernels/cuda"],
+    "server/batching": ["server/runtime"],
+    "server/models": ["server/onnx", "server/batching"],
+    "server/rpc": ["server/models", "proto"],
+    "server/metrics": ["server/rpc"],
+    "server": ["server/metrics"],
+    "client": ["proto"],
+}
+UNRESTRICTED = ("bench/", "tests/")
+PROJECT = ("client/", "kernels/", "proto/", "server/", *UNRESTRICTED)
+
+# The project's own CUDA headers count too, as they include the toolkit's.
+CUDA_FILES = ("kernels/cuda/", "server/runtime/cuda_")
+CUDA_TOOLKIT = re.compile(r"cuda|cub/|thrust/|nv|cooperative_groups|(driver|vector)_types\.h")
+INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
+
+
+def layer_of(path: str) -> str | None:
+    folder = "/".join(path.split("/")[:-1][:2])
+    if folder.startswith("client/"):
+        return "client"
+    return folder if folder in USES else None
+
+
+def usable_from(layer: str) -> set[str]:
+    return {layer}.union(*map(usable_from, USES[layer]))
+
+
+def objection(path: str, layer: str, header: str) -> str | None:
+    beside = posixpath.normpath(posixpath.join(posixpath.dirname(path), header))
+    if Path(beside).is_file():
+        header = beside
+    is_cuda = header.startswith(CUDA_FILES) or CUDA_TOOLKIT.match(header)
+    if is_cuda and not path.startswith(CUDA_FILES):
+        return f"only kernels/cuda/ and server/runtime/cuda_* may include {header}"
+    if header.startswith(PROJECT) and layer_of(header) not in usable_from(layer):
+        return f"{layer}/ may not include {header}"
+    return None
+
+
+def violations(path: str) -> Iterator[str]:
+    if path.startswith(UNRESTRICTED):
+        return
+    layer = layer_of(path)
+    if layer is None:
+        yield f"{path}: its folder is not in the table in scripts/check_layers.py"
+        return
+    for number, line in enumerate(Path(path).read_text(encoding="utf-8").splitlines(), start=1):
+        if (include := INCLUDE.match(line)) and (problem := objection(path, layer, include[1])):
+            yield f"{path}:{number}: {problem}"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="+")
+    found = [violation for path in parser.parse_args().files for violation in violations(path)]
+    for violation in found:
+        print(violation)
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
