@@ -1,0 +1,5 @@
+"""Tests that drive the built programs, as their users do."""
+
+import pytest
+
+pytest.register_assert_rewrite(f"{__name__}.harness")

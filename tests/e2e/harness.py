@@ -1,0 +1,126 @@
+"""A server with its clients, and the assertions that the tests share."""
+
+import json
+import os
+import shutil
+import time
+from contextlib import contextmanager
+
+import grpc
+import numpy as np
+import pytest
+from google.protobuf.unknown_fields import UnknownFieldSet
+from tritonclient.grpc import InferenceServerClient, service_pb2, service_pb2_grpc
+from tritonclient.utils import InferenceServerException
+
+from examples.inference import infer
+from examples.local_server import ROOT, local_server
+from examples.scrape import Scrape
+
+
+class Server:
+    """`client` is tritonclient; `stub` sends what tritonclient would refuse to."""
+
+    def __init__(self, repository, local, client, channel):
+        self.repository = repository
+        self.local = local
+        self.client = client
+        self.channel = channel
+        self.stub = service_pb2_grpc.GRPCInferenceServiceStub(channel)
+
+    def index(self):
+        models = self.client.get_model_repository_index().models
+        return [(model.name, model.version, model.state) for model in models]
+
+    def reasons(self):
+        return " ".join(model.reason for model in self.client.get_model_repository_index().models)
+
+    def metrics(self):
+        return Scrape(self.local.metrics_url)
+
+    def look_up(self, model, *keys):
+        return infer(self.client, model, {"X": np.array(keys, np.int64)})["Y"].tolist()
+
+    def assert_serving(self):
+        assert self.look_up("small", 3, 7, 1) == [30, -1, 10]
+
+
+@contextmanager
+def connected_server(repository, **options):
+    with (
+        local_server(repository, **options) as local,
+        InferenceServerClient(local.address) as client,
+        grpc.insecure_channel(local.address) as channel,
+    ):
+        yield Server(repository, local, client, channel)
+
+
+class Served:
+    """A loaded model. Calling it maps the input X to the output Y."""
+
+    def __init__(self, server, name):
+        self.server = server
+        self.name = name
+
+    def __call__(self, x):
+        return self.run({"X": x})["Y"]
+
+    def run(self, inputs):
+        return infer(self.server.client, self.name, inputs)
+
+    def plan(self):
+        metadata = self.server.client.get_model_metadata(self.name)
+        return json.loads(properties_of(metadata)["fenc.plan"])["models"][0]
+
+    def metric(self, name, **labels):
+        return self.server.metrics().total(name, model=self.name, **labels)
+
+
+def properties_of(metadata):
+    """Triton's schema lacks ModelMetadataResponse.properties, so it arrives as unknown field 6."""
+    entries = [field.data for field in UnknownFieldSet(metadata) if field.field_number == 6]
+    # A map's entry has the wire form of any message with the string fields 1 and 2.
+    pairs = map(service_pb2.ModelMetadataRequest.FromString, entries)
+    return {pair.name: pair.version for pair in pairs}
+
+
+@contextmanager
+def refused(code, *words):
+    """The block must fail with this gRPC status, and all the words in its message."""
+    with pytest.raises((InferenceServerException, grpc.RpcError)) as raised:
+        yield
+    error = raised.value
+    raw = isinstance(error, grpc.RpcError)
+    status, message = (error.code(), error.details()) if raw else (error.status(), error.message())
+    assert str(status) == f"StatusCode.{code}", message
+    assert_mentions(message, *words)
+
+
+def assert_mentions(text, *words):
+    for word in words:
+        assert word in text
+
+
+def assert_same_bits(actual, expected):
+    """Unlike ==, this tells -0.0 from 0.0."""
+    np.testing.assert_array_equal(actual, expected, strict=True)
+    assert actual.tobytes() == expected.tobytes()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+
+
+def missing(what):
+    """CI has everything, so there a skip would hide a broken set-up."""
+    reason = f"{what} is missing; scripts/setup --tests installs it"
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def find_tool(name):
+    return shutil.which(name, path=ROOT / ".tools/bin") or shutil.which(name) or missing(name)

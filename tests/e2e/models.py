@@ -1,0 +1,59 @@
+"""Models for the tests, and their places in a repository."""
+
+import numpy as np
+from onnx import ModelProto, helper, numpy_helper
+
+from examples.onnx_models import label_encoder, make_model, tensor
+
+
+def encoder_model(key_type, value_type, shape=("N",), ml_opset=4, **attributes):
+    """One LabelEncoder, "encoder", with exactly these attributes. An array becomes a tensor."""
+    attributes = {
+        name: numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
+        for name, value in attributes.items()
+    }
+    node = helper.make_node(
+        "LabelEncoder", ["X"], ["Y"], "encoder", domain="ai.onnx.ml", **attributes
+    )
+    inputs, outputs = [tensor("X", key_type, shape)], [tensor("Y", value_type, shape)]
+    return make_model([node], inputs, outputs, ml_opset)
+
+
+def table_model(keys, values, shape=("N",), **attributes):
+    keys, values = np.asarray(keys), np.asarray(values)
+    return encoder_model(
+        keys.dtype, values.dtype, shape, keys_tensor=keys, values_tensor=values, **attributes
+    )
+
+
+def small_table(factor=10):
+    return table_model([1, 2, 3], [factor, 2 * factor, 3 * factor])
+
+
+def two_tables():
+    """Maps the inputs user and price to the outputs user_code and price_code."""
+    nodes = [
+        label_encoder("user", "user_code", np.int64([1, 2]), np.int64([10, 20]), -1),
+        label_encoder("price", "price_code", np.float32([0.5, 1.5]), np.int32([5, 15]), -2),
+    ]
+    inputs = [tensor("user", np.int64, ["N"]), tensor("price", np.float32, ["N", 2])]
+    outputs = [tensor("user_code", np.int64, ["N"]), tensor("price_code", np.int32, ["N", 2])]
+    return make_model(nodes, inputs, outputs)
+
+
+def write_file(path, model):
+    """`model` is a ModelProto or bytes. A polling server never sees half of it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    hidden = path.with_name(".incoming")
+    hidden.write_bytes(model.SerializeToString() if isinstance(model, ModelProto) else model)
+    hidden.replace(path)
+
+
+def write_model(repository, name, model, version=1, **settings):
+    """Writes NAME/VERSION/model.onnx, with the settings in fenc.yaml. Returns the file's folder."""
+    folder = repository / name / str(version)
+    write_file(folder / "model.onnx", model)
+    if settings:
+        text = "".join(f"{setting}: {value}\n" for setting, value in settings.items())
+        write_file(repository / name / "fenc.yaml", text.encode())
+    return folder

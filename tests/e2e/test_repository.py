@@ -1,0 +1,150 @@
+"""How models are found, replaced, loaded and unloaded."""
+
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from tritonclient.grpc.service_pb2 import RepositoryIndexRequest
+
+from examples.local_server import run_server
+
+from .harness import assert_mentions, refused, wait_until
+from .models import small_table, write_file, write_model
+
+
+@pytest.fixture
+def polling(start_server, tmp_path):
+    write_model(tmp_path, "small", small_table())
+    return start_server(tmp_path, poll_seconds=0.02)
+
+
+def test_layouts(start_server, tmp_path):
+    write_file(tmp_path / "flat.onnx", small_table(1))
+    for version in (2, 10, "011", "new"):
+        write_model(tmp_path, "versioned", small_table(2 if version == 10 else 3), version)
+    (tmp_path / "versioned/config.pbtxt").write_text("max_batch_size: 8")
+    (tmp_path / "README.md").write_text("Not a model.")
+    write_model(tmp_path, "..data", b"hidden")
+
+    server = start_server(tmp_path)
+
+    assert server.index() == [("flat", "1", "READY"), ("versioned", "10", "READY")]
+    assert (server.look_up("flat", 1), server.look_up("versioned", 1)) == ([1], [2])
+    assert_mentions(server.local.log(), "config.pbtxt", "versioned/011", "versioned/new")
+
+
+def test_one_file_as_the_repository(start_server, tmp_path):
+    write_file(tmp_path / "small.onnx", small_table())
+    write_file(tmp_path / "neighbour.onnx", small_table())
+    server = start_server(tmp_path / "small.onnx")
+    assert server.index() == [("small", "1", "READY")]
+    server.assert_serving()
+
+
+def test_a_repository_that_does_not_exist(tmp_path):
+    result = run_server(tmp_path / "absent", device="cpu")
+    assert result.returncode == 1
+    assert_mentions(result.stderr, "model repository", "No such file")
+
+
+def test_a_broken_model_ends_the_server(tmp_path):
+    write_model(tmp_path, "small", small_table())
+    write_model(tmp_path, "broken", b"not a model")
+    result = run_server(tmp_path, device="cpu")
+    assert result.returncode == 1
+    assert_mentions(result.stderr, '"broken"', "corrupt", "--exit-on-error=false")
+
+
+def test_a_broken_model_can_be_listed_instead(start_server, tmp_path):
+    write_model(tmp_path, "small", small_table())
+    write_model(tmp_path, "broken", b"not a model")
+
+    server = start_server(tmp_path, exit_on_error=False)
+
+    assert server.index() == [("broken", "1", "UNAVAILABLE"), ("small", "1", "READY")]
+    assert "corrupt" in server.reasons()
+    ready = server.stub.RepositoryIndex(RepositoryIndexRequest(ready=True)).models
+    assert [model.name for model in ready] == ["small"]
+    assert not server.client.is_model_ready("broken")
+    with refused("UNAVAILABLE", '"broken"', "corrupt"):
+        server.look_up("broken", 1)
+    server.assert_serving()
+
+
+def test_polling_finds_a_new_version(polling):
+    write_model(polling.repository, "small", small_table(100), version=2)
+    wait_until(lambda: polling.index() == [("small", "2", "READY")])
+    assert polling.look_up("small", 1) == [100]
+
+
+@pytest.mark.parametrize("version", [1, 2], ids=["in_place", "new_version"])
+def test_a_broken_update_keeps_the_old_model_until_it_is_mended(polling, version):
+    write_model(polling.repository, "small", b"not a model", version)
+    wait_until(lambda: "corrupt" in polling.reasons())
+    assert ("small", "1", "READY") in polling.index()
+    polling.assert_serving()
+
+    write_model(polling.repository, "small", small_table(100), version)
+    wait_until(lambda: polling.look_up("small", 1) == [100])
+    assert polling.index() == [("small", str(version), "READY")]
+
+
+def test_readiness_follows_models_that_come_and_go(start_server, tmp_path):
+    server = start_server(tmp_path, poll_seconds=0.02)
+    assert server.client.is_server_live()
+    assert not server.client.is_server_ready()
+
+    write_model(tmp_path, "small", small_table())
+    wait_until(server.client.is_server_ready)
+    server.assert_serving()
+
+    shutil.rmtree(tmp_path / "small")
+    wait_until(lambda: server.index() == [])
+    assert not server.client.is_server_ready()
+
+
+def test_model_control_is_off_by_default(cpu_server):
+    for call in (cpu_server.client.load_model, cpu_server.client.unload_model):
+        with refused("PERMISSION_DENIED", "--allow-model-control"):
+            call("small")
+    cpu_server.assert_serving()
+
+
+def test_unload_and_load(server, serve):
+    name = serve(small_table()).name
+    server.client.unload_model(name)
+    assert (name, "1", "UNAVAILABLE") in server.index()
+    with refused("UNAVAILABLE", "unloaded"):
+        server.look_up(name, 1)
+    server.client.load_model(name)
+    assert server.look_up(name, 1) == [10]
+
+
+def test_only_the_repositorys_models_can_be_loaded(server):
+    with refused("NOT_FOUND", '"../models/small"'):
+        server.client.load_model("../models/small")
+    with refused("INVALID_ARGUMENT", "repository"):
+        server.client.load_model("small", config="{}", files={"file:1/model.onnx": b"other"})
+    server.assert_serving()
+
+
+def test_swapping_a_table_drops_no_call(server, serve):
+    name = serve(small_table(1)).name
+    done = threading.Event()
+    replies = set()
+
+    def call_until_done():
+        while not done.is_set():
+            replies.add(tuple(server.look_up(name, 1, 2, 3)))
+
+    with ThreadPoolExecutor(2) as threads:
+        callers = [threads.submit(call_until_done) for _ in range(2)]
+        try:
+            for factor in range(2, 12):
+                serve(small_table(factor), name=name)
+                wait_until(lambda factor=factor: (factor, 2 * factor, 3 * factor) in replies)
+        finally:
+            done.set()
+    assert [caller.exception() for caller in callers] == [None, None]
+    assert replies <= {(factor, 2 * factor, 3 * factor) for factor in range(1, 12)}
