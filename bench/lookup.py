@@ -5,7 +5,9 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -29,42 +31,51 @@ class LookupResult:
     bytes_per_key: dict[str, float]
 
 
-def _run_fenc(folder: Path, device: str) -> dict[str, dict[str, float]]:
-    """The median run of each "distribution/method"."""
+def _run_fenc(folder: Path, device: str) -> dict[str, dict[str, dict[str, float]]]:
+    """The median run, by distribution and then by method."""
     command = [str(BENCH), str(folder), device, "--benchmark_format=json"]
     report = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-    return {
-        "/".join(run["name"].split("/")[:2]): run
-        for run in report["benchmarks"]
-        if run["aggregate_name"] == "median"
-    }
+    medians: dict[str, dict[str, dict[str, float]]] = {name: {} for name in DISTRIBUTIONS}
+    for run in report["benchmarks"]:
+        distribution, method, *_ = run["name"].split("/")
+        if run["aggregate_name"] == "median":
+            medians[distribution][method] = run
+    return medians
 
 
-def measure_lookup(devices: list[str], key_set: str, size: int) -> Iterator[LookupResult]:
+def _prepare(device: str, key_set: str, size: int, folder: Path) -> None:
     random = np.random.default_rng([size, len(key_set)])
     table = make_table(key_set, size, random)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        save_model(table, "external", folder / "model.onnx")
-        for device in devices:
-            if device == "cpu" and size > MOST_CPU_KEYS:
-                continue
-            queries = {d: make_queries(table, d, QUERIES[device], random) for d in DISTRIBUTIONS}
-            for distribution, (keys, expected) in queries.items():
-                keys.tofile(folder / f"{distribution}.queries")
-                expected.tofile(folder / f"{distribution}.expected")
+    folder.mkdir()
+    save_model(table, "external", folder / "model.onnx")
+    if device == "cpu":
+        save_model(table, "tensors", folder / "peer.onnx")
+    for distribution in DISTRIBUTIONS:
+        queries, expected = make_queries(table, distribution, QUERIES[device], random)
+        queries.tofile(folder / f"{distribution}.queries")
+        expected.tofile(folder / f"{distribution}.expected")
 
-            runs = _run_fenc(folder, device)
-            speeds = {name: run["items_per_second"] for name, run in runs.items()}
-            if device == "cpu":
-                peer = ort.keys_per_second(save_model(table, "tensors", folder / "p.onnx"), queries)
-                speeds |= {f"{distribution}/ort": speed for distribution, speed in peer.items()}
-            sizes = {
-                index: runs[f"uniform/{index}"]["bytes"] / size for index in ("sorted", "hash")
-            }
-            for distribution in DISTRIBUTIONS:
-                prefix = f"{distribution}/"
-                mine = {
-                    k.removeprefix(prefix): v for k, v in speeds.items() if k.startswith(prefix)
-                }
-                yield LookupResult(device, key_set, size, distribution, mine, sizes)
+
+def _measure(device: str, key_set: str, size: int, folder: Path) -> Iterator[LookupResult]:
+    runs = _run_fenc(folder, device)
+    sizes = {index: runs["uniform"][index]["bytes"] / size for index in ("sorted", "hash")}
+    peer = ort.open_session(folder / "peer.onnx", threads=1) if device == "cpu" else None
+    for distribution, methods in runs.items():
+        speeds = {method: run["items_per_second"] for method, run in methods.items()}
+        if peer is not None:
+            key_type = np.float32 if key_set == "float" else np.int64
+            queries = np.fromfile(folder / f"{distribution}.queries", key_type)
+            expected = np.fromfile(folder / f"{distribution}.expected", np.int64)
+            speeds["ort"] = ort.keys_per_second(peer, queries, expected)
+        yield LookupResult(device, key_set, size, distribution, speeds, sizes)
+
+
+def measure_lookups(device: str, key_set: str, sizes: list[int]) -> Iterator[LookupResult]:
+    sizes = [size for size in sizes if device == "cuda" or size <= MOST_CPU_KEYS]
+    with tempfile.TemporaryDirectory() as name:
+        folders = [Path(name, str(size)) for size in sizes]
+        # Making the data takes far longer than the measuring, and is all over before it.
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(pool.map(partial(_prepare, device, key_set), sizes, folders))
+        for size, folder in zip(sizes, folders, strict=True):
+            yield from _measure(device, key_set, size, folder)

@@ -12,7 +12,7 @@ from pathlib import Path
 import onnxruntime
 
 from bench.loading import measure_loading
-from bench.lookup import measure_lookup
+from bench.lookup import measure_lookups
 from bench.report import render
 from bench.tables import KEY_SETS
 
@@ -31,10 +31,10 @@ def main() -> None:
     arguments = parse_arguments()
     arguments.output.mkdir(parents=True, exist_ok=True)
     lookups = []
-    for key_set in arguments.key_sets:
-        for size in arguments.sizes:
-            print(f"{size:,} {key_set} keys", file=sys.stderr)
-            lookups += list(measure_lookup(arguments.devices, key_set, size))
+    for device in arguments.devices:
+        for key_set in arguments.key_sets:
+            print(f"{key_set} keys on {device}", file=sys.stderr)
+            lookups += list(measure_lookups(device, key_set, arguments.sizes))
     loads = []
     if arguments.load_keys:
         loads = list(measure_loading(arguments.devices, arguments.load_keys))

@@ -40,7 +40,8 @@ def _distinct_keys(key_set: str, size: int, random: np.random.Generator) -> Arra
         # Runs of consecutive IDs, far apart.
         run = min(size // 10, 1000)
         starts = np.cumsum(random.integers(run, 2**40, size // run + 1))
-        return np.ravel(starts[:, None] + np.arange(run))[:size]
+        ids: Array = starts[:, None] + np.arange(run)
+        return ids.ravel()[:size]
     # Positive floats, evenly spread over the exponents.
     spacing = 0x7E000000 // size
     bits = np.arange(size, dtype=np.int32) * spacing + random.integers(0, spacing, size, np.int32)

@@ -27,6 +27,7 @@ class HostBuffer {
     return static_cast<T*>(memory_.get());
   }
   int64_t size() const { return size_; }
+  HostBuffer First(int64_t size) const { return {memory_, size}; }
   std::shared_ptr<std::byte> Share() const { return {memory_, data()}; }
 
  private:

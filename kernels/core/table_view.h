@@ -96,34 +96,41 @@ struct SortedLayout {
 // The hash index is a perfect hash. A code picks a bucket of a few keys; the bucket's one-byte
 // pilot was chosen to send those keys to slots of their own. Every lookup is therefore two reads.
 // Spare slots repeat a real entry, so no key has to be reserved to mean "empty".
+//
+// Partitions are small, which keeps the search for pilots in the cache and every product here
+// within 32 bits.
 struct HashLayout {
-  uint32_t partitions = 0;
+  static constexpr int kSlotBits = 14;  // A partition has fewer slots than two to this power.
+
+  uint32_t partition_bits = 0;
   uint32_t buckets_per_partition = 0;
   uint32_t slots_per_partition = 0;
 
+  FENC_HOST_DEVICE uint32_t partitions() const { return 1U << partition_bits; }
+
   FENC_HOST_DEVICE uint32_t PartitionOf(uint64_t code) const {
-    return ScaleTo(TopOf(code), partitions);
+    return TopOf(code) >> 1 >> (31 - partition_bits);
   }
 
-  // Buckets are uneven on purpose: large ones are placed while there is room, and the many small
-  // ones fill the gaps.
+  // Buckets are uneven on purpose, by a cubic curve: large ones are placed while there is room, and
+  // the many small ones fill the gaps.
   FENC_HOST_DEVICE uint32_t BucketInPartition(uint64_t code) const {
-    const uint32_t place = TopOf(code) * partitions;
-    const uint32_t coarse = place >> 16;
-    return ScaleTo(coarse * coarse / 16 * 15 + place / 16, buckets_per_partition);
+    const uint32_t place = TopOf(code) << partition_bits >> 16;
+    const uint32_t cube = (place * place >> 16) * place >> 16;
+    return (cube * 3 + place) * buckets_per_partition >> 18;
   }
 
   FENC_HOST_DEVICE uint32_t SlotInPartition(uint64_t code, uint32_t pilot) const {
     const uint32_t salt = pilot * 0x9e3779b1U;
     const uint32_t mixed =
         (TopOf(code) ^ salt) * 0xc2b2ae3dU + (static_cast<uint32_t>(code) ^ salt) * 0x27d4eb2fU;
-    return ScaleTo(mixed, slots_per_partition);
+    return (mixed >> kSlotBits) * slots_per_partition >> (32 - kSlotBits);
   }
 
   // Pilots are stored bucket by bucket, not partition by partition. That puts those of the large
   // buckets, which are read most, at the front.
   FENC_HOST_DEVICE uint32_t PilotAt(uint32_t partition, uint32_t bucket) const {
-    return bucket * partitions + partition;
+    return bucket << partition_bits | partition;
   }
 
   FENC_HOST_DEVICE uint32_t PilotOf(uint64_t code) const {

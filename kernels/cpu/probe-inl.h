@@ -23,14 +23,18 @@ namespace fenc::cpu::HWY_NAMESPACE {
 // Past this size a table is not in a core's own caches, and prefetching pays.
 inline constexpr int64_t kPrefetchAboveBytes = 512 << 10;
 
-struct ProbeBlock {
+// The halves are apart so that vectors of them need no shuffling.
+struct CodeBlock {
   static constexpr int kSize = 256;
 
-  HWY_INLINE void Set(int i, uint64_t code) { codes[i] = code; }
-  HWY_INLINE uint64_t Code(int i) const { return codes[i]; }
+  HWY_INLINE void Set(int i, uint64_t code) {
+    tops[i] = TopOf(code);
+    bottoms[i] = static_cast<uint32_t>(code);
+  }
+  HWY_INLINE uint64_t Code(int i) const { return uint64_t{tops[i]} << 32 | bottoms[i]; }
 
-  alignas(64) uint64_t codes[kSize];
-  alignas(64) int64_t values[kSize];
+  alignas(64) uint32_t tops[kSize];
+  alignas(64) uint32_t bottoms[kSize];
 };
 
 template <typename T>
@@ -39,11 +43,12 @@ HWY_INLINE void PrefetchAll(const T* array, const uint32_t* places, int size) {
 }
 
 template <typename Entry>
-int ProbeHash(const TableView& table, int size, int64_t fallback, ProbeBlock& block) {
+int ProbeHash(const TableView& table, const CodeBlock& block, int size, int64_t fallback,
+              int64_t* HWY_RESTRICT values) {
   const HashLayout layout = table.hash;
   const auto* pilots = static_cast<const uint8_t*>(table.guide);
   const auto* slots = static_cast<const Entry*>(table.entries);
-  alignas(64) uint32_t places[ProbeBlock::kSize];
+  alignas(64) uint32_t places[CodeBlock::kSize];
 
   for (int i = 0; i < size; ++i) places[i] = layout.PilotOf(block.Code(i));
 #pragma GCC unroll 4
@@ -51,37 +56,38 @@ int ProbeHash(const TableView& table, int size, int64_t fallback, ProbeBlock& bl
   for (int i = 0; i < size; ++i) places[i] = layout.SlotOf(block.Code(i), places[i]);
   if (table.entry_bytes > kPrefetchAboveBytes) PrefetchAll(slots, places, size);
 
-  alignas(64) Entry found[ProbeBlock::kSize];
+  alignas(64) Entry found[CodeBlock::kSize];
 #pragma GCC unroll 4
   for (int i = 0; i < size; ++i) found[i] = slots[places[i]];
   int64_t unknown = 0;
   for (int i = 0; i < size; ++i) {
     const int64_t hit = -int64_t{found[i].code() == block.Code(i)};
-    block.values[i] = (found[i].value & hit) | (fallback & ~hit);
+    values[i] = (found[i].value & hit) | (fallback & ~hit);
     unknown += hit + 1;
   }
   return static_cast<int>(unknown);
 }
 
 template <typename Entry>
-int ProbeSorted(const TableView& table, int size, int64_t fallback, ProbeBlock& block) {
+int ProbeSorted(const TableView& table, const CodeBlock& block, int size, int64_t fallback,
+                int64_t* HWY_RESTRICT values) {
   const SortedLayout layout = table.sorted;
   const auto* directory = static_cast<const DirectoryGroup*>(table.guide);
   const auto* entries = static_cast<const Entry*>(table.entries);
-  alignas(64) uint32_t groups[ProbeBlock::kSize];
+  alignas(64) uint32_t groups[CodeBlock::kSize];
 
   for (int i = 0; i < size; ++i) groups[i] = layout.GroupOf(block.Code(i));
   if (table.guide_bytes > kPrefetchAboveBytes) PrefetchAll(directory, groups, size);
 
   // The searches advance in rounds over a shrinking list, so that no branch depends on a key.
-  SearchRange ranges[ProbeBlock::kSize];
-  int searching[ProbeBlock::kSize];
+  SearchRange ranges[CodeBlock::kSize];
+  int searching[CodeBlock::kSize];
   int remaining = 0;
   for (int i = 0; i < size; ++i) {
     const DirectoryGroup* group = directory + groups[i];
     ranges[i] = layout.RangeOf(block.Code(i), *group, [&] { return group[1].first_entry; });
     __builtin_prefetch(entries + ranges[i].pivot);
-    block.values[i] = fallback;
+    values[i] = fallback;
     searching[remaining] = i;
     remaining += int{!ranges[i].empty()};
   }
@@ -90,7 +96,7 @@ int ProbeSorted(const TableView& table, int size, int64_t fallback, ProbeBlock& 
     const int round = std::exchange(remaining, 0);
     for (int turn = 0; turn < round; ++turn) {
       const int i = searching[turn];
-      unknown -= int{ranges[i].Halve(block.Code(i), entries[ranges[i].pivot], block.values[i])};
+      unknown -= int{ranges[i].Halve(block.Code(i), entries[ranges[i].pivot], values[i])};
       searching[remaining] = i;
       remaining += int{!ranges[i].empty()};
     }
@@ -98,22 +104,24 @@ int ProbeSorted(const TableView& table, int size, int64_t fallback, ProbeBlock& 
   return unknown;
 }
 
-// Fills block.values, with `fallback` for unknown keys, and returns how many those were.
-inline int Probe(const TableView& table, int size, int64_t fallback, ProbeBlock& block) {
+// Fills `values`, with `fallback` for unknown keys, and returns how many those were.
+inline int Probe(const TableView& table, const CodeBlock& block, int size, int64_t fallback,
+                 int64_t* HWY_RESTRICT values) {
   return WithEntryType(table.narrow, [&]<typename Entry>(Entry) {
-    return table.kind == IndexKind::kHash ? ProbeHash<Entry>(table, size, fallback, block)
-                                          : ProbeSorted<Entry>(table, size, fallback, block);
+    return table.kind == IndexKind::kHash
+               ? ProbeHash<Entry>(table, block, size, fallback, values)
+               : ProbeSorted<Entry>(table, block, size, fallback, values);
   });
 }
 
 // For the error path, which is not worth a flag a key on the fast one. Any value is legal, so an
 // unknown key is one whose result changes with the fallback.
-inline int FirstUnknown(const TableView& table, int size, ProbeBlock block) {
-  ProbeBlock other = block;
-  Probe(table, size, 0, block);
-  Probe(table, size, 1, other);
-  return static_cast<int>(std::mismatch(block.values, block.values + size, other.values).first -
-                          block.values);
+inline int FirstUnknown(const TableView& table, const CodeBlock& block, int size) {
+  int64_t zeros[CodeBlock::kSize];
+  int64_t ones[CodeBlock::kSize];
+  Probe(table, block, size, 0, zeros);
+  Probe(table, block, size, 1, ones);
+  return static_cast<int>(std::mismatch(zeros, zeros + size, ones).first - zeros);
 }
 
 }  // namespace fenc::cpu::HWY_NAMESPACE

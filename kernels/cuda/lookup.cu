@@ -106,8 +106,9 @@ __global__ void __launch_bounds__(Shape<kKind, kCaching>::kThreads)
   AddUnknown(unknown, job.status);
 }
 
-// Shared memory is carved out of L1, and the rest of L1 has to hold the entries in flight.
-int MostStagedBytes(const Chip& chip) { return chip.shared_bytes_per_block * 9 / 16 / 1024 * 1024; }
+// Shared memory is carved out of L1, and the rest of L1 has to hold the entries in flight. Stopping
+// one size short of the largest carve-out measured best.
+int MostStagedBytes(const Chip& chip) { return chip.shared_bytes_per_block - (37 << 10); }
 
 Caching ChooseCaching(const LookupStep& step, const TableView& table, const Chip& chip) {
   if (table.entry_bytes > chip.l2_bytes) return Caching::kStreamedEntries;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <span>
 #include <utility>
 #include <vector>
@@ -14,12 +15,13 @@
 namespace fenc {
 namespace {
 
-constexpr int64_t kKeysPerPartition = 1 << 15;
+constexpr int64_t kMostKeysPerPartition = 1 << 13;
 // More keys a bucket make the pilots smaller, and so faster to read, but slower to find.
 constexpr int64_t kKeysPerBucket = 4;
 
 // How full the fullest partition is, at each try. The first nearly always succeeds.
-constexpr double kLoads[] = {0.86, 0.75, 0.6};
+constexpr double kLoads[] = {0.9, 0.8, 0.7};
+static_assert(kMostKeysPerPartition * 1.15 / 0.7 + 1 < 1 << HashLayout::kSlotBits);
 
 template <typename Entry>
 using Partitions = std::vector<std::span<const Entry>>;
@@ -28,7 +30,7 @@ template <typename Entry>
 Partitions<Entry> Partition(std::span<const Entry> entries, HashLayout layout) {
   Partitions<Entry> partitions;
   auto begin = entries.begin();
-  for (uint32_t partition = 0; partition < layout.partitions; ++partition) {
+  for (uint32_t partition = 0; partition < layout.partitions(); ++partition) {
     const auto end = std::partition_point(begin, entries.end(), [&](const Entry& entry) {
       return layout.PartitionOf(entry.code()) <= partition;
     });
@@ -41,7 +43,7 @@ template <typename Entry>
 bool Place(const Table& table, const Partitions<Entry>& partitions, const Index& index) {
   const HashLayout layout = index.view.hash;
   std::atomic<bool> placed = true;
-  ParallelFor(BuildThreads(table.size), layout.partitions, [&](int, int64_t begin, int64_t end) {
+  ParallelFor(BuildThreads(table.size), layout.partitions(), [&](int, int64_t begin, int64_t end) {
     PilotSearch search(layout);
     std::vector<uint64_t> codes;
     std::vector<uint8_t> pilots(layout.buckets_per_partition);
@@ -67,20 +69,20 @@ bool Place(const Table& table, const Partitions<Entry>& partitions, const Index&
 template <typename Entry>
 absl::StatusOr<std::optional<Index>> Build(const Table& table) {
   HashLayout layout;
-  layout.partitions = CeilDiv(table.size, kKeysPerPartition);
-  const int64_t mean = CeilDiv(table.size, layout.partitions);
+  layout.partition_bits = std::bit_width<uint64_t>((table.size - 1) / kMostKeysPerPartition);
+  const int64_t mean = CeilDiv(table.size, layout.partitions());
   layout.buckets_per_partition = mean / kKeysPerBucket + 8;
 
   const Partitions<Entry> partitions = Partition(table.Entries<Entry>(), layout);
   const auto fullest =
       static_cast<double>(std::ranges::max(partitions, {}, &std::span<const Entry>::size).size());
-  // Chance alone stays within 3% of the mean.
-  if (fullest > 1.1 * static_cast<double>(mean)) return std::nullopt;
+  // Chance alone stays within a tenth of the mean.
+  if (fullest > 1.15 * static_cast<double>(mean)) return std::nullopt;
 
   for (const double load : kLoads) {
     layout.slots_per_partition = static_cast<uint32_t>(fullest / load) + 1;
-    const int64_t slots = int64_t{layout.partitions} * layout.slots_per_partition;
-    const int64_t buckets = int64_t{layout.partitions} * layout.buckets_per_partition;
+    const int64_t slots = int64_t{layout.partitions()} * layout.slots_per_partition;
+    const int64_t buckets = int64_t{layout.partitions()} * layout.buckets_per_partition;
     Index index{{.kind = IndexKind::kHash, .hash = layout}};
     FENC_ASSIGN_OR_RETURN(index.entries, HostBuffer::Allocate(slots * sizeof(Entry)));
     FENC_ASSIGN_OR_RETURN(index.guide, HostBuffer::Allocate(RoundUp(buckets, sizeof(uint64_t))));

@@ -10,19 +10,18 @@
 
 #include "kernels/core/status_macros.h"
 #include "server/graph/quote.h"
+#include "server/onnx/parse_model.h"
 #include "server/onnx/tensor_import.h"
 
 namespace fenc {
 namespace {
 
-absl::Status Parse(const std::filesystem::path& file, ModelFiles& files, onnx::ModelProto& model) {
+absl::Status Parse(const std::filesystem::path& file, ModelFiles& files, ParsedModel& model) {
   // Protobuf's own limit. Larger models keep their tables as external data.
   FENC_ASSIGN_OR_RETURN(const HostBuffer bytes, files.ReadWhole(file, INT32_MAX));
   const std::string name = Quote(file.filename().string());
   if (bytes.size() == 0) return Invalid(name, " is empty");
-  if (model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) && model.has_graph()) {
-    return absl::OkStatus();
-  }
+  if (absl::Status status = ParseModel(bytes, model); !absl::IsDataLoss(status)) return status;
   if (std::string_view(bytes.data<char>(), bytes.size()).starts_with("version https://git-lfs")) {
     return Invalid(name, " is a Git LFS pointer, not the model; run \"git lfs pull\"");
   }
@@ -52,15 +51,15 @@ absl::Status CheckName(const char* what, const std::string& name) {
 
 class Importer {
  public:
-  Importer(std::filesystem::path folder, ModelFiles& files)
-      : folder_(std::move(folder)), files_(files) {}
+  Importer(ParsedModel& model, std::filesystem::path folder, ModelFiles& files)
+      : model_(model), folder_(std::move(folder)), files_(files) {}
 
-  absl::StatusOr<Graph> Take(onnx::ModelProto& model) {
-    for (const auto& opset : model.opset_import()) {
+  absl::StatusOr<Graph> Take() {
+    for (const auto& opset : model_.proto.opset_import()) {
       int64_t& version = opsets_[DomainName(opset.domain())];
       version = std::max<int64_t>(version, opset.version());
     }
-    onnx::GraphProto& proto = *model.mutable_graph();
+    onnx::GraphProto& proto = *model_.proto.mutable_graph();
     if (proto.sparse_initializer_size() > 0) {
       return Unsupported("sparse initializers are not supported");
     }
@@ -130,7 +129,7 @@ class Importer {
       case onnx::AttributeProto::STRING:
         return proto.s();
       case onnx::AttributeProto::INTS:
-        return Tensor{{DType::kInt64, {proto.ints_size()}}, TakeField(*proto.mutable_ints())};
+        return model_.lists.at(&proto);
       case onnx::AttributeProto::FLOATS:
         return Tensor{{DType::kFloat32, {proto.floats_size()}}, TakeField(*proto.mutable_floats())};
       case onnx::AttributeProto::TENSOR: {
@@ -144,6 +143,7 @@ class Importer {
     }
   }
 
+  ParsedModel& model_;
   std::filesystem::path folder_;
   ModelFiles& files_;
   std::map<std::string, int64_t> opsets_;
@@ -154,9 +154,9 @@ class Importer {
 }  // namespace
 
 absl::StatusOr<Graph> ImportOnnx(const std::filesystem::path& file, ModelFiles& files) {
-  onnx::ModelProto model;
+  ParsedModel model;
   FENC_RETURN_IF_ERROR(Parse(file, files, model));
-  return Importer(file.has_parent_path() ? file.parent_path() : ".", files).Take(model);
+  return Importer(model, file.has_parent_path() ? file.parent_path() : ".", files).Take();
 }
 
 }  // namespace fenc

@@ -25,6 +25,11 @@ class Inference final : public QueuedRequest {
 
   absl::Status Check() {
     FENC_ASSIGN_OR_RETURN(decoded_, Decode(*call_.request, *model_));
+    if (decoded_.bytes > call_.max_request_bytes) {
+      return absl::ResourceExhaustedError(absl::StrCat("the inputs have ", decoded_.bytes,
+                                                       " bytes; --max-request-bytes is ",
+                                                       call_.max_request_bytes));
+    }
     FENC_ASSIGN_OR_RETURN(binding_, model_->program->Bind(decoded_.signature));
     const int64_t reply = std::reduce(binding_->output_bytes.begin(), binding_->output_bytes.end());
     if (reply > kMostReplyBytes) {

@@ -16,6 +16,7 @@ namespace fenc {
 struct InferCall {
   const inference::ModelInferRequest* request = nullptr;
   inference::ModelInferResponse* response = nullptr;
+  int64_t max_request_bytes = 0;
   // An error once the client has gone or its deadline has passed.
   std::function<absl::Status()> check_wanted;
   // Called exactly once, on any thread.

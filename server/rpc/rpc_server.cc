@@ -42,10 +42,10 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const RpcOptions& op
   grpc::health::v1::HealthCheckRequest::descriptor();
 
   std::unique_ptr<RpcServer> self(new RpcServer(repository));
-  self->service_ =
-      MakeInferenceService({repository, scheduler, observer, options.allow_model_control,
-                            [server = self.get()] { return server->Ready(); },
-                            [server = self.get()] { server->UpdateReadiness(); }});
+  self->service_ = MakeInferenceService({repository, scheduler, observer, options.max_request_bytes,
+                                         options.allow_model_control,
+                                         [server = self.get()] { return server->Ready(); },
+                                         [server = self.get()] { server->UpdateReadiness(); }});
   grpc::ServerBuilder builder;
   Configure(options, builder);
   builder.AddListeningPort(options.address.ToString(), grpc::InsecureServerCredentials(),

@@ -93,9 +93,10 @@ class InferenceService final : public ServiceBase {
       return Reply(context, model.status());
     }
     Reactor* reactor = context->DefaultReactor();
-    StartInfer({request, response, [context] { return CheckWanted(*context); },
-                [reactor](const absl::Status& status) { reactor->Finish(ToGrpc(status)); }},
-               *std::move(model), parts_.scheduler);
+    StartInfer(
+        {request, response, parts_.max_request_bytes, [context] { return CheckWanted(*context); },
+         [reactor](const absl::Status& status) { reactor->Finish(ToGrpc(status)); }},
+        *std::move(model), parts_.scheduler);
     return reactor;
   }
 

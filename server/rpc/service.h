@@ -18,6 +18,7 @@ struct ServiceParts {
   Repository& repository;
   Scheduler& scheduler;
   ServerObserver& observer;
+  int64_t max_request_bytes = 0;
   bool allow_model_control = false;
   std::function<bool()> is_ready;
   std::function<void()> models_changed;

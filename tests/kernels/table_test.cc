@@ -82,7 +82,7 @@ TEST(Table, NoPatternOfKeysMakesAnIndexDegenerate) {
       EXPECT_LE(sorted.bytes(), 18 * size);
       const Index hash = BuildIndex(table, IndexKind::kHash).value();
       EXPECT_EQ(hash.view.kind, IndexKind::kHash);
-      EXPECT_LE(hash.bytes(), 22 * size);
+      EXPECT_LE(hash.bytes(), 24 * size);
     }
   }
 }
