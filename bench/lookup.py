@@ -2,8 +2,10 @@
 
 import json
 import os
+import statistics
 import subprocess
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -18,6 +20,8 @@ from examples.local_server import SERVER
 
 BENCH = Path(os.environ.get("FENC_LOOKUP_BENCH", SERVER.parent / "fenc-lookup-bench"))
 QUERIES = {"cuda": 2**25, "cpu": 2**20}
+# A shared CPU changes speed from second to second, so there the two sides take turns.
+ROUNDS = {"cuda": 1, "cpu": 3}
 MOST_CPU_KEYS = 10_000_000
 
 
@@ -57,17 +61,22 @@ def _prepare(device: str, key_set: str, size: int, folder: Path) -> None:
 
 
 def _measure(device: str, key_set: str, size: int, folder: Path) -> Iterator[LookupResult]:
-    runs = _run_fenc(folder, device)
-    sizes = {index: runs["uniform"][index]["bytes"] / size for index in ("sorted", "hash")}
     peer = ort.open_session(folder / "peer.onnx", threads=1) if device == "cpu" else None
-    for distribution, methods in runs.items():
-        speeds = {method: run["items_per_second"] for method, run in methods.items()}
-        if peer is not None:
-            key_type = np.float32 if key_set == "float" else np.int64
-            queries = np.fromfile(folder / f"{distribution}.queries", key_type)
-            expected = np.fromfile(folder / f"{distribution}.expected", np.int64)
-            speeds["ort"] = ort.keys_per_second(peer, queries, expected)
-        yield LookupResult(device, key_set, size, distribution, speeds, sizes)
+    speeds: dict[str, dict[str, list[float]]] = {name: defaultdict(list) for name in DISTRIBUTIONS}
+    for _ in range(ROUNDS[device]):
+        runs = _run_fenc(folder, device)
+        for distribution, methods in runs.items():
+            for method, run in methods.items():
+                speeds[distribution][method].append(run["items_per_second"])
+            if peer is not None:
+                key_type = np.float32 if key_set == "float" else np.int64
+                queries = np.fromfile(folder / f"{distribution}.queries", key_type)
+                expected = np.fromfile(folder / f"{distribution}.expected", np.int64)
+                speeds[distribution]["ort"].append(ort.keys_per_second(peer, queries, expected))
+    sizes = {index: runs["uniform"][index]["bytes"] / size for index in ("sorted", "hash")}
+    for distribution, rounds in speeds.items():
+        medians = {method: statistics.median(values) for method, values in rounds.items()}
+        yield LookupResult(device, key_set, size, distribution, medians, sizes)
 
 
 def measure_lookups(device: str, key_set: str, sizes: list[int]) -> Iterator[LookupResult]:

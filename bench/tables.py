@@ -45,7 +45,8 @@ def _distinct_keys(key_set: str, size: int, random: np.random.Generator) -> Arra
     # Positive floats, evenly spread over the exponents.
     spacing = 0x7E000000 // size
     bits = np.arange(size, dtype=np.int32) * spacing + random.integers(0, spacing, size, np.int32)
-    return (bits + 0x00800000).view(np.float32)
+    floats: Array = (bits + 0x00800000).view(np.float32)
+    return floats
 
 
 def make_table(key_set: str, size: int, random: np.random.Generator) -> Table:

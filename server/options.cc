@@ -58,7 +58,8 @@ void AddModelFlags(CLI::App& app, Options& options) {
   app.add_option_function<std::string>(
          "--format", [&](const std::string& text) { options.json = text == "json"; },
          "How --check prints (default text)")
-      ->check(CLI::IsMember({"text", "json"}));
+      ->check(CLI::IsMember({"text", "json"}))
+      ->needs("--check");
 }
 
 void AddServingFlags(CLI::App& app, Options& options) {
@@ -102,6 +103,7 @@ std::variant<Options, int> ParseOptions(int argc, const char* const* argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kUsageError;
   }
+  std::erase_if(options.rpc.address.host, [](char c) { return c == '[' || c == ']'; });
   options.metrics.host = options.rpc.address.host;
   return options;
 }

@@ -17,8 +17,7 @@ namespace {
 
 // Enough for one request's copies to overlap another's kernels.
 constexpr int kGpuWorkers = 4;
-// Sent by the loader to the main thread.
-constexpr int kStartFailed = SIGUSR1;
+constexpr Options::Seconds kTidyPeriod{1};
 
 int AvailableCores() {
   cpu_set_t allowed{};
@@ -30,7 +29,7 @@ int AvailableCores() {
 sigset_t BlockSignals() {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int signal : {SIGTERM, SIGINT, kStartFailed}) sigaddset(&signals, signal);
+  for (const int signal : {SIGTERM, SIGINT}) sigaddset(&signals, signal);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   return signals;
 }
@@ -41,8 +40,11 @@ void Poll(const std::stop_token& stop, Options::Seconds period, Repository& repo
   std::unique_lock lock(mutex);
   std::condition_variable_any sleeper;
   absl::Status last_scan;
-  while (!sleeper.wait_for(lock, stop, period, [&] { return stop.stop_requested(); })) {
-    const absl::Status scan = repository.Scan();
+  // With polling off, retired models still have to be freed.
+  const bool polling = period.count() > 0;
+  while (!sleeper.wait_for(lock, stop, polling ? period : kTidyPeriod,
+                           [&] { return stop.stop_requested(); })) {
+    const absl::Status scan = polling ? repository.Scan() : absl::OkStatus();
     if (!scan.ok() && scan != last_scan) {
       spdlog::error("{}; the loaded models go on serving", std::string(scan.message()));
     }
@@ -56,7 +58,7 @@ absl::Status LoadAndPoll(const std::stop_token& stop, const Options& options,
                          Repository& repository, RpcServer& rpc) {
   absl::Status status = repository.LoadPending(stop);
   if (!status.ok() && options.exit_on_error) {
-    kill(getpid(), kStartFailed);
+    kill(getpid(), SIGINT);  // Wakes the main thread.
     return Annotate(status, "stopping (--exit-on-error=false would serve the other models)");
   }
   rpc.UpdateReadiness();
@@ -65,7 +67,7 @@ absl::Status LoadAndPoll(const std::stop_token& stop, const Options& options,
   } else if (!stop.stop_requested()) {
     spdlog::warn("not ready: there is no model to serve");
   }
-  if (options.poll_period.count() > 0) Poll(stop, options.poll_period, repository, rpc);
+  Poll(stop, options.poll_period, repository, rpc);
   return absl::OkStatus();
 }
 
@@ -73,7 +75,7 @@ absl::Status LoadAndPoll(const std::stop_token& stop, const Options& options,
 
 // Things stop in the reverse of the order in which they start here.
 absl::Status Serve(const Options& options) {
-  const sigset_t signals = BlockSignals();
+  sigset_t signals = BlockSignals();
   if (options.allow_shared_memory) {
     spdlog::warn(
         "--allow-shared-memory has no effect: this version has no shared-memory transport");
@@ -102,6 +104,9 @@ absl::Status Serve(const Options& options) {
   int signal = 0;
   sigwait(&signals, &signal);
   rpc->Drain();
+  // From here a Ctrl-C ends the process at once, even in the middle of a long load.
+  sigdelset(&signals, SIGTERM);
+  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
   loader.request_stop();
   if (signal == SIGTERM && options.drain_delay.count() > 0) {
     spdlog::info("not ready; serving for another {} s", options.drain_delay.count());

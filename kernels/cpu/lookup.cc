@@ -16,7 +16,7 @@ namespace fenc::cpu::HWY_NAMESPACE {
 // Work comes in bursts, which the hardware's prefetcher does not run ahead of.
 template <typename T>
 HWY_INLINE void PrefetchNextBlock(const T* block, int64_t remaining) {
-  const int64_t end = std::min<int64_t>(2 * CodeBlock::kSize, remaining);
+  const int64_t end = std::min<int64_t>(int64_t{2} * CodeBlock::kSize, remaining);
   for (int64_t i = CodeBlock::kSize; i < end; i += 64 / sizeof(T)) __builtin_prefetch(block + i);
 }
 

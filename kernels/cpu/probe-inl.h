@@ -25,7 +25,7 @@ inline constexpr int64_t kPrefetchAboveBytes = 512 << 10;
 
 // The halves are apart so that vectors of them need no shuffling.
 struct CodeBlock {
-  static constexpr int kSize = 256;
+  static constexpr int kSize = 64;
 
   HWY_INLINE void Set(int i, uint64_t code) {
     tops[i] = TopOf(code);

@@ -107,6 +107,10 @@ absl::Status Repository::Load(const std::string& name) {
   const auto found = entries_.find(name);
   if (found == entries_.end()) return NoSuchModel(name);
   absl::Status status = LoadLocked(found->second);
+  // With polling off, nothing else would load what this scan found.
+  for (auto& [other, entry] : entries_) {
+    if (entry.state == Entry::State::kPending) LoadLocked(entry).IgnoreError();
+  }
   FreeRetired();
   return status;
 }

@@ -39,7 +39,7 @@ class Repository {
   // serving, and is tried again once its files change.
   absl::Status LoadPending(const std::stop_token& stop = {});
 
-  // Loads a model now, even if it is unchanged or was unloaded.
+  // Scans, and loads this model even if it is unchanged or was unloaded.
   absl::Status Load(const std::string& name);
   // The model stays unloaded until Load.
   absl::Status Unload(const std::string& name);

@@ -18,12 +18,13 @@ namespace fs = std::filesystem;
 
 constexpr const char* kModelFile = "model.onnx";
 
-// Hidden names are skipped: editors' files, and a ConfigMap's "..data" folders.
+// Skips editors' hidden files, a ConfigMap's "..data" folders and a volume's "lost+found".
 absl::StatusOr<std::vector<fs::path>> List(const fs::path& folder) {
   std::vector<fs::path> paths;
   std::error_code error;
   for (fs::directory_iterator it(folder, error), end; !error && it != end; it.increment(error)) {
-    if (!it->path().filename().string().starts_with('.')) paths.push_back(it->path());
+    const std::string name = it->path().filename();
+    if (!name.starts_with('.') && name != "lost+found") paths.push_back(it->path());
   }
   if (error) return Invalid("cannot list it: ", error.message());
   std::ranges::sort(paths);
@@ -43,21 +44,39 @@ bool IsVersion(const std::string& name) {
   return name.size() < 19 && name[0] != '0' && std::ranges::all_of(name, absl::ascii_isdigit);
 }
 
+bool LooksLikeSettings(const fs::path& path) {
+  return absl::StartsWithIgnoreCase(path.filename().string(), "fenc.y");
+}
+
+// Settings that went unread would change answers silently, so a stray file is an error.
+absl::Status CheckNoSettingsIn(const fs::path& folder, const std::string& model) {
+  for (const fs::path& path : List(folder).value_or(std::vector<fs::path>{})) {
+    if (!LooksLikeSettings(path)) continue;
+    return Invalid(Quote(path.filename().string()), " is beside the model's file; it belongs at ",
+                   Quote(model + "/fenc.yaml"));
+  }
+  return absl::OkStatus();
+}
+
 ModelSource FromFile(const fs::path& file) {
-  return {.name = file.stem(), .file = file, .folder = file.parent_path() / file.stem()};
+  const fs::path parent = file.has_parent_path() ? file.parent_path() : ".";
+  return {.name = file.stem(),
+          .file = file,
+          .folder = parent / file.stem(),
+          .problem = CheckNoSettingsIn(parent, file.stem())};
 }
 
 // Nothing, for a folder with no sign of a model in it.
 std::optional<ModelSource> FromFolder(const fs::path& folder, std::vector<std::string>& notes) {
   ModelSource source{.name = folder.filename(), .folder = folder};
-  const auto note = [&](const fs::path& path, const auto&... why) {
-    notes.push_back(absl::StrCat(
-        "ignoring ", Quote(path.lexically_relative(folder.parent_path()).string()), ": ", why...));
+  const auto note = [&](const fs::path& path, const char* why) {
+    notes.push_back(absl::StrCat("ignoring ", Quote((source.name / path.filename()).string()), ": ", why));
   };
   const absl::StatusOr<std::vector<fs::path>> paths = List(folder);
   if (!paths.ok()) {
-    note(folder, paths.status().message());
-    return std::nullopt;
+    // It is not gone, so a version that is serving must stay.
+    source.problem = paths.status();
+    return source;
   }
   int64_t newest = 0;
   std::vector<fs::path> loose_files;
@@ -71,13 +90,14 @@ std::optional<ModelSource> FromFolder(const fs::path& folder, std::vector<std::s
       loose_files.push_back(path);
     } else if (name == "config.pbtxt") {
       note(path, "fenc takes everything from the model and fenc.yaml");
-    } else if (name != "fenc.yaml" && absl::StartsWithIgnoreCase(name, "fenc.y")) {
+    } else if (name != "fenc.yaml" && LooksLikeSettings(path)) {
       note(path, "settings are read from fenc.yaml");
     }
   }
   if (newest > 0) {
     source.version = absl::StrCat(newest);
     source.file = folder / source.version / kModelFile;
+    source.problem = CheckNoSettingsIn(folder / source.version, source.name);
     for (const fs::path& path : loose_files) note(path, "the model has version folders");
   } else if (std::ranges::count(loose_files, folder / kModelFile) > 0) {
     source.file = folder / kModelFile;
@@ -90,6 +110,12 @@ std::optional<ModelSource> FromFolder(const fs::path& folder, std::vector<std::s
   return source;
 }
 
+// Whether the path is a version's folder, which makes its parent a model and no repository.
+bool IsVersionFolder(const fs::path& path) {
+  std::error_code ignored;
+  return IsVersion(path.filename()) && fs::exists(path / kModelFile, ignored);
+}
+
 }  // namespace
 
 absl::StatusOr<Scan> ScanRepository(const fs::path& root) {
@@ -100,7 +126,8 @@ absl::StatusOr<Scan> ScanRepository(const fs::path& root) {
 
   Scan scan;
   std::map<std::string, ModelSource> models;
-  for (const fs::path& path : *paths) {
+  const bool is_one_model = std::ranges::any_of(*paths, IsVersionFolder);
+  for (const fs::path& path : is_one_model ? std::vector{fs::canonical(root, ignored)} : *paths) {
     std::optional<ModelSource> source;
     if (IsOnnxFile(path)) source = FromFile(path);
     if (IsFolder(path)) source = FromFolder(path, scan.notes);

@@ -25,7 +25,8 @@ struct Scan {
   std::vector<std::string> notes;   // About what was passed over.
 };
 
-// `root` holds NAME/VERSION/model.onnx, NAME/model.onnx or NAME.onnx; or it is one .onnx file.
+// `root` holds NAME/VERSION/model.onnx, NAME/model.onnx or NAME.onnx; or it is one model's folder
+// or one .onnx file.
 absl::StatusOr<Scan> ScanRepository(const std::filesystem::path& root);
 
 }  // namespace fenc

@@ -123,7 +123,7 @@ class Importer {
   Attribute TakeAttribute(onnx::AttributeProto& proto) {
     switch (proto.type()) {
       case onnx::AttributeProto::INT:
-        return int64_t{proto.i()};
+        return proto.i();
       case onnx::AttributeProto::FLOAT:
         return proto.f();
       case onnx::AttributeProto::STRING:

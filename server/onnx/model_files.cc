@@ -75,7 +75,8 @@ absl::StatusOr<HostBuffer> ModelFiles::ReadInside(const fs::path& folder,
 }
 
 bool ModelFiles::Exists(const fs::path& file) {
-  return stamps_.try_emplace(file, StampOf(file)).first->second.has_value();
+  std::error_code ignored;
+  return stamps_.try_emplace(file, StampOf(file)).first->second || fs::is_symlink(file, ignored);
 }
 
 bool ModelFiles::Changed() const {

@@ -25,7 +25,7 @@ class ModelFiles {
                                         const std::string& location, int64_t offset,
                                         int64_t length);
 
-  // Also remembers a missing file, so that its arrival is a change.
+  // A dangling link exists. A missing file is remembered too, so that its arrival is a change.
   bool Exists(const std::filesystem::path& file);
 
   // Whether any file asked for so far differs from when it was first asked for.

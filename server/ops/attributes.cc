@@ -58,7 +58,7 @@ bool Attributes::Flag(const std::string& name) {
 
 int Attributes::Choice(const std::string& name, std::initializer_list<const char*> choices) {
   const std::string value = String(name).value_or(*choices.begin());
-  const auto* found = std::find(choices.begin(), choices.end(), value);
+  const auto* found = std::ranges::find(choices, value);
   if (found != choices.end()) return static_cast<int>(found - choices.begin());
   Fail(name, Unsupported(Quote(value), " is not one of ", absl::StrJoin(choices, ", ")));
   return 0;

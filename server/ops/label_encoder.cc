@@ -54,6 +54,10 @@ absl::StatusOr<Tensor> ReadList(Attributes& attributes, const std::string& role)
     return Invalid(list_name, " is ", ToString(list->type),
                    "; expected a list of INT16, INT32, INT64, FP32 or FP64");
   }
+  if (!list_name.ends_with("_tensor") &&
+      !list_name.ends_with(list->type.dtype == DType::kInt64 ? "_int64s" : "_floats")) {
+    return Invalid(list_name, " holds ", NameOf(list->type.dtype), ", which its name contradicts");
+  }
   return *std::move(list);
 }
 
@@ -79,11 +83,9 @@ absl::StatusOr<int64_t> ReadDefault(Attributes& attributes, DType value_type) {
     return DefaultFromTensor(*tensor, value_type);
   }
 
-  // Some exporters write out the standard's own default for every type; that says nothing.
-  const bool any_chosen =
-      integer.value_or(-1) != -1 || real.value_or(0) != 0 || text.value_or("_Unused") != "_Unused";
+  // Some exporters write a default of every type, so the others count only if they are alone.
   const bool floating = value_type == DType::kFloat32 || value_type == DType::kFloat64;
-  if (any_chosen && !(floating ? real.has_value() : integer.has_value())) {
+  if ((integer || real || text) && !(floating ? real.has_value() : integer.has_value())) {
     return Invalid("its default is not of its values' type, ", NameOf(value_type), "; use ",
                    floating ? "default_float" : "default_int64", " or default_tensor");
   }

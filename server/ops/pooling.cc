@@ -1,5 +1,7 @@
 // MaxPool, AveragePool and their global forms.
 
+#include <algorithm>
+
 #include "kernels/core/status_macros.h"
 #include "server/ops/image_operation.h"
 #include "server/ops/registry.h"
@@ -19,6 +21,12 @@ absl::Status CheckType(Reducer reducer, DType type) {
   return Invalid("its input is ", NameOf(type), "; expected INT8, UINT8, FP16, FP32 or FP64");
 }
 
+// Or a request with no data at all could ask for a huge reply.
+absl::Status CheckHasPixels(const ImageShape& image) {
+  if (std::ranges::count(image.spatial, 0) == 0) return absl::OkStatus();
+  return Invalid("its images have no pixels");
+}
+
 class Pool final : public ImageOperation<Pool> {
  public:
   Pool(WindowAttributes window, const WindowStep& step) : window_(std::move(window)), step_(step) {}
@@ -31,6 +39,7 @@ class Pool final : public ImageOperation<Pool> {
       return Invalid("kernel_shape needs rank ", window_.axes() + 2, ", got ", ToString(inputs[0]));
     }
     ImageShape image = Split(inputs[0].shape);
+    FENC_RETURN_IF_ERROR(CheckHasPixels(image));
     for (int axis = 0; axis < window_.axes(); ++axis) {
       if (image.spatial[axis] == kFreeDim) continue;
       FENC_ASSIGN_OR_RETURN(const WindowAxis resolved, window_.Resolve(axis, image.spatial[axis]));
@@ -70,6 +79,7 @@ class GlobalPool final : public ImageOperation<GlobalPool> {
     FENC_RETURN_IF_ERROR(CheckType(reducer_, inputs[0].dtype));
     if (inputs[0].rank() < 3) return Invalid("expected rank 3 or more, got ", ToString(inputs[0]));
     ImageShape image = Split(inputs[0].shape);
+    FENC_RETURN_IF_ERROR(CheckHasPixels(image));
     image.spatial.assign(image.spatial.size(), 1);
     return Types{{inputs[0].dtype, Join(image)}};
   }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "server/plan/passes.h"
@@ -10,10 +11,10 @@ void Prune(ParsedGraph& parsed) {
   std::vector<bool> needed(plan.values.size());
   for (const Port& output : plan.outputs) needed[output.value] = true;
   std::vector<PlanNode> nodes = std::exchange(plan.nodes, {});
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    if (std::ranges::none_of(node->outputs, [&](ValueId id) { return needed[id]; })) continue;
-    for (const ValueId id : node->inputs) needed[id] = true;
-    plan.nodes.push_back(std::move(*node));
+  for (PlanNode& node : std::views::reverse(nodes)) {
+    if (std::ranges::none_of(node.outputs, [&](ValueId id) { return needed[id]; })) continue;
+    for (const ValueId id : node.inputs) needed[id] = true;
+    plan.nodes.push_back(std::move(node));
   }
   std::ranges::reverse(plan.nodes);
 

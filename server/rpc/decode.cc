@@ -160,7 +160,7 @@ absl::Status DecodeInputs(const inference::ModelInferRequest& request, const Mod
       return Annotate(status, "input ", Quote(input.name()));
     }
   }
-  if (const auto missing = std::find(seen.begin(), seen.end(), false); missing != seen.end()) {
+  if (const auto missing = std::ranges::find(seen, false); missing != seen.end()) {
     return Invalid("input ", Quote(ports[missing - seen.begin()].name), " is missing");
   }
   return absl::OkStatus();

@@ -1,6 +1,7 @@
 #include "server/rpc/infer_call.h"
 
 #include <chrono>
+#include <new>
 #include <numeric>
 #include <vector>
 
@@ -49,7 +50,12 @@ class Inference final : public QueuedRequest {
     if (decoded_.queue_timeout && waited > *decoded_.queue_timeout) {
       return absl::DeadlineExceededError("the request waited longer than its timeout parameter");
     }
-    LayOutResponse();
+    try {
+      LayOutResponse();
+    } catch (const std::bad_alloc&) {
+      outputs_.clear();
+      return absl::ResourceExhaustedError("there is no memory for the reply; send smaller batches");
+    }
     EndStage(Stage::kAllocate);
     return Job{model_->program.get(), binding_.get(), decoded_.inputs, outputs_};
   }

@@ -147,6 +147,15 @@ def test_shuffles_of_any_block_and_type(run, dtype, block, channels):
     assert_same_bits(run("SpaceToDepth", wide, blocksize=block), packed)
 
 
+@pytest.mark.parametrize(
+    ("op_type", "attributes"),
+    [("GlobalAveragePool", {}), ("MaxPool", {"kernel_shape": [1, 1], "pads": [1, 1, 1, 1]})],
+)
+def test_images_with_no_pixels_cannot_ask_for_a_huge_reply(run, op_type, attributes):
+    with refused("INVALID_ARGUMENT", "no pixels"):
+        run(op_type, np.zeros((10**7, 1, 0, 0), np.float32), **attributes)
+
+
 def test_an_empty_batch(run):
     y = run("MaxPool", np.zeros((0, 3, 6, 8), np.uint8), kernel_shape=[2, 2], strides=[2, 2])
     assert y.shape == (0, 3, 3, 4)

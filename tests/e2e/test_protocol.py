@@ -136,8 +136,8 @@ def test_a_request_may_have_256_mib_and_no_more(serve):
 def test_the_request_limit_is_a_flag(start_server, small_repository):
     server = start_server(small_repository, max_request_bytes=8000)
     assert server.look_up("small", *[1] * 1000) == [10] * 1000
-    with refused("RESOURCE_EXHAUSTED"):
-        infer(server.client, "small", {"X": np.ones(2**18, np.int64)})
+    with refused("RESOURCE_EXHAUSTED", "8008", "--max-request-bytes"):
+        server.look_up("small", *[1] * 1001)
     server.assert_serving()
 
 

@@ -42,6 +42,39 @@ def test_one_file_as_the_repository(start_server, tmp_path):
     server.assert_serving()
 
 
+def test_one_models_folder_as_the_repository(start_server, tmp_path):
+    write_model(tmp_path, "small", small_table(), 4, unknown_keys="error")
+    server = start_server(f"{tmp_path}/small/")
+    assert server.index() == [("small", "4", "READY")]
+    with refused("INVALID_ARGUMENT", "unknown"):
+        server.look_up("small", 7)
+
+
+@pytest.mark.parametrize("model", ["small.onnx", "small/1/model.onnx"])
+def test_settings_where_they_would_not_be_read(tmp_path, model):
+    write_file(tmp_path / model, small_table())
+    (tmp_path / model).with_name("fenc.yaml").write_text("unknown_keys: error")
+    result = run_server(tmp_path, check=True, device="cpu")
+    assert result.returncode == 1
+    assert_mentions(result.stderr, 'belongs at "small/fenc.yaml"')
+
+
+def test_settings_behind_a_dangling_link(tmp_path):
+    write_model(tmp_path, "small", small_table())
+    (tmp_path / "small/fenc.yaml").symlink_to("absent")
+    result = run_server(tmp_path, check=True, device="cpu")
+    assert result.returncode == 1
+    assert_mentions(result.stderr, "fenc.yaml", "No such file")
+
+
+def test_a_load_call_leaves_no_other_model_loading(start_server, tmp_path):
+    write_model(tmp_path, "small", small_table())
+    server = start_server(tmp_path, poll_seconds=0, allow_model_control=True)
+    write_model(tmp_path, "new", small_table())
+    server.client.load_model("small")
+    assert server.index() == [("new", "1", "READY"), ("small", "1", "READY")]
+
+
 def test_a_repository_that_does_not_exist(tmp_path):
     result = run_server(tmp_path / "absent", device="cpu")
     assert result.returncode == 1

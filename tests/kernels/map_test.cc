@@ -36,9 +36,9 @@ TEST_P(MapTest, RandomPermutationsOfEveryRankAndWidth) {
     const int rank = round % (kMaxRank + 1);
     std::vector<MapAxis> axes(rank);
     int64_t stride = 1;
-    for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-      *axis = {Uniform(1, rank <= 3 ? 24 : 4), stride};
-      stride *= axis->size;
+    for (int axis = rank - 1; axis >= 0; --axis) {
+      axes[axis] = {Uniform(1, rank <= 3 ? 24 : 4), stride};
+      stride *= axes[axis].size;
     }
     // Half the time the innermost axis stays put, which allows wide accesses.
     std::shuffle(axes.begin(), axes.end() - (rank > 0 ? Uniform(0, 1) : 0), random);

@@ -31,7 +31,7 @@ struct Pooled {
   void Add(double value, int64_t position) {
     sum += value;
     ++count;
-    if (index >= 0 && (std::isnan(max) || !(std::isnan(value) || value > max))) return;
+    if (index >= 0 && (std::isnan(max) || value <= max)) return;
     max = value;
     index = position;
   }
@@ -101,8 +101,8 @@ class PoolingTest : public TargetTest {
       result = RunStep(step, {BufferOf(typed)}, sizes);
       for (size_t i = 0; i < expected.size(); ++i) {
         // Sums of small whole numbers are exact, so only the one division rounds.
-        const double got = static_cast<ComputeType<T>>(result.outputs[0].data<T>()[i]);
-        const double wanted = static_cast<ComputeType<T>>(convert(expected[i]));
+        const auto got = static_cast<ComputeType<T>>(result.outputs[0].data<T>()[i]);
+        const auto wanted = static_cast<ComputeType<T>>(convert(expected[i]));
         ASSERT_TRUE(got == wanted || (std::isnan(got) && std::isnan(wanted)))
             << "element " << i << " is " << got << ", not " << wanted;
       }
