@@ -1,8 +1,12 @@
-add_executable(fenc-lookup-bench lookup_bench.cc)
-target_link_libraries(fenc-lookup-bench PRIVATE fenc_models benchmark::benchmark)
-
 if(FENC_HAS_CUDA)
-  target_sources(fenc-lookup-bench PRIVATE gpu_baselines.cu)
+  set(baselines gpu_baselines.cu)
 else()
-  target_sources(fenc-lookup-bench PRIVATE no_gpu_baselines.cc)
+  set(baselines no_gpu_baselines.cc)
 endif()
+fenc_library(fenc_bench_rig SOURCES rig.cc ${baselines} PUBLIC fenc_models benchmark::benchmark)
+
+foreach(name lookup model)
+  add_executable(fenc-${name}-bench ${name}_bench.cc)
+  target_link_libraries(fenc-${name}-bench PRIVATE fenc_bench_rig)
+  fenc_compile_quickly(fenc-${name}-bench)
+endforeach()

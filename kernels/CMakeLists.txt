@@ -1,5 +1,7 @@
 add_compile_options($<$<CONFIG:Release>:-O3>)
 
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno>)
+
 add_subdirectory(core)
 add_subdirectory(table)
 add_subdirectory(cpu)

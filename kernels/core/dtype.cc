@@ -24,6 +24,7 @@ constexpr auto kFacts = std::to_array<Facts>({
     {"FP16", 2},
     {"FP32", 4},
     {"FP64", 8},
+    {"BYTES", 8},
 });
 
 }  // namespace

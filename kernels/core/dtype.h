@@ -20,7 +20,12 @@ enum class DType : uint8_t {
   kFloat16,
   kFloat32,
   kFloat64,
+  kString,  // See text.h.
 };
+
+constexpr bool IsFloat(DType type) {
+  return type == DType::kFloat16 || type == DType::kFloat32 || type == DType::kFloat64;
+}
 
 // Bytes in one element.
 int SizeOf(DType type);

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include <absl/status/statusor.h>
 
@@ -20,6 +21,12 @@ class HostBuffer {
   // Refers to bytes that `owner` keeps alive.
   static HostBuffer Adopt(const std::shared_ptr<void>& owner, void* data, int64_t size) {
     return {std::shared_ptr<void>(owner, data), size};
+  }
+
+  template <typename T>
+  static HostBuffer Of(std::vector<T> elements) {
+    const auto owner = std::make_shared<std::vector<T>>(std::move(elements));
+    return Adopt(owner, owner->data(), std::ssize(*owner) * sizeof(T));
   }
 
   template <typename T = std::byte>

@@ -33,10 +33,10 @@ FENC_HOST_DEVICE int64_t CanonicalKey(double key) {
 
 constexpr bool IsLookupType(DType type) {
   return type == DType::kInt16 || type == DType::kInt32 || type == DType::kInt64 ||
-         type == DType::kFloat32 || type == DType::kFloat64;
+         type == DType::kFloat32 || type == DType::kFloat64 || type == DType::kString;
 }
 
-// Calls visit(T{}) with the C++ type of a key.
+// Calls visit(T{}) with the C++ type of a numeric key.
 template <typename Visit>
 FENC_HOST_DEVICE void WithKeyType(DType type, Visit&& visit) {
   switch (type) {

@@ -23,6 +23,7 @@ struct MapStep {
   int element_size = 1;
   int rank = 1;
   std::array<MapAxis, kMaxRank> axes;  // Outermost first.
+  int64_t offset = 0;                  // Of the first element, in the input.
 };
 
 // Calls visit(T{}) with an unsigned integer of `size` bytes.

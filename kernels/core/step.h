@@ -1,11 +1,14 @@
 // The kinds of work that back ends run, and what a run is given.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <variant>
 
+#include "kernels/core/columns_step.h"
 #include "kernels/core/dtype.h"
+#include "kernels/core/general_steps.h"
 #include "kernels/core/map_step.h"
 #include "kernels/core/reducer.h"
 #include "kernels/core/table_view.h"
@@ -13,13 +16,14 @@
 
 namespace fenc {
 
-// Looks every element of the input up in the step's one table.
+// Looks every element of the input up in one table.
 struct LookupStep {
   int64_t count = 0;
   DType key_type = DType::kInt64;
   DType value_type = DType::kInt64;
   int64_t default_value = 0;  // Sign-extended bits.
   bool unknown_fails = false;
+  int table = 0;
 };
 
 // Reduces [outer, length, inner] to [outer, inner].
@@ -31,24 +35,24 @@ struct ReduceStep {
   int64_t inner = 0;
 };
 
-using Step = std::variant<LookupStep, MapStep, WindowStep, ReduceStep>;
-
-// What a step reports about one of its tables. All zero bytes mean nothing to report.
-struct StepStatus {
-  bool failed() const { return failure != 0; }
-  int64_t first_failing_element() const { return static_cast<int64_t>(~failure); }
-
-  uint64_t unknown_keys = 0;
-  uint64_t failure = 0;  // The element's position inverted, so that the maximum is the first.
-};
+using Step = std::variant<LookupStep, ColumnsStep, MapStep, PointwiseStep, GatherStep, WindowStep,
+                          ReduceStep, AggregateStep>;
 
 // The spans are in host memory; what they point to is on the device that runs the step, aligned to
 // its elements. A step is never run to produce an empty output.
 struct StepArgs {
+  StepBuffers buffers() const {
+    StepBuffers result{.output = outputs[0], .status = status};
+    std::ranges::copy(inputs, result.inputs.begin());
+    return result;
+  }
+
   std::span<const void* const> inputs;
   std::span<void* const> outputs;
-  std::span<const TableView> tables;
-  StepStatus* status = nullptr;  // One for each table.
+  std::span<const TableView> tables;           // All of the model's.
+  const TableView* resident_tables = nullptr;  // The same, on the device.
+  StepStatus* table_statuses = nullptr;        // One for each table.
+  StepStatus* status = nullptr;                // For failures that concern no table.
 };
 
 }  // namespace fenc

@@ -147,6 +147,7 @@ struct TableView {
   IndexKind kind = IndexKind::kSorted;
   bool narrow = false;
   KeyCoder coder;
+  uint64_t text_seed = 0;  // For string keys; see text_table.h.
   SortedLayout sorted;
   HashLayout hash;
   int64_t entry_bytes = 0;

@@ -12,7 +12,11 @@
 namespace fenc::cpu {
 
 void Run(const LookupStep& step, const StepArgs& args);
+void Run(const ColumnsStep& step, const StepArgs& args);
 void Run(const MapStep& step, const StepArgs& args);
+void Run(const PointwiseStep& step, const StepArgs& args);
+void Run(const GatherStep& step, const StepArgs& args);
+void Run(const AggregateStep& step, const StepArgs& args);
 void Run(const WindowStep& step, const StepArgs& args);
 void Run(const ReduceStep& step, const StepArgs& args);
 

@@ -8,7 +8,7 @@
 #include <hwy/foreach_target.h>  // Must precede highway.h.
 #include <hwy/highway.h>
 
-#include "kernels/cpu/probe-inl.h"
+#include "kernels/cpu/lookup_words-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace fenc::cpu::HWY_NAMESPACE {
@@ -20,42 +20,44 @@ HWY_INLINE void PrefetchNextBlock(const T* block, int64_t remaining) {
   for (int64_t i = CodeBlock::kSize; i < end; i += 64 / sizeof(T)) __builtin_prefetch(block + i);
 }
 
-template <typename Key>
-void CodeKeys(const Key* HWY_RESTRICT keys, int size, KeyCoder coder, CodeBlock& block) {
-  for (int i = 0; i < size; ++i) block.Set(i, coder.Code(CanonicalKey(keys[i])));
-}
-
-template <typename Bits>
-int ProbeInto(const TableView& table, const CodeBlock& block, int size, int64_t fallback,
-              Bits* values) {
-  if constexpr (sizeof(Bits) == sizeof(int64_t)) {
-    return Probe(table, block, size, fallback, values);
-  } else {
-    int64_t words[CodeBlock::kSize];
-    const int unknown = Probe(table, block, size, fallback, words);
-    for (int i = 0; i < size; ++i) values[i] = static_cast<Bits>(words[i]);
-    return unknown;
-  }
+// Returns the keys of one block as words, in `buffer` unless they are words already.
+const Word* ReadKeys(const LookupStep& step, const void* input, int64_t start, int size,
+                     Word* buffer) {
+  const Word* words = buffer;
+  WithKeyType(step.key_type, [&]<typename Key>(Key) {
+    const Key* keys = static_cast<const Key*>(input) + start;
+    PrefetchNextBlock(keys, step.count - start);
+    if constexpr (std::is_same_v<Key, Word>) {
+      words = keys;
+    } else {
+      for (int i = 0; i < size; ++i) buffer[i] = ToWord(keys[i]);
+    }
+  });
+  return words;
 }
 
 void Lookup(const LookupStep& step, const StepArgs& args) {
-  const TableView& table = args.tables[0];
-  CodeBlock block;
+  const TableView& table = args.tables[step.table];
+  StepStatus& status = args.table_statuses[step.table];
+  Word key_buffer[CodeBlock::kSize];
+  Word value_buffer[CodeBlock::kSize];
   for (int64_t start = 0; start < step.count; start += CodeBlock::kSize) {
     const auto size = static_cast<int>(std::min<int64_t>(CodeBlock::kSize, step.count - start));
-    WithKeyType(step.key_type, [&]<typename Key>(Key) {
-      const Key* keys = static_cast<const Key*>(args.inputs[0]) + start;
-      PrefetchNextBlock(keys, step.count - start);
-      CodeKeys(keys, size, table.coder, block);
-    });
+    const Word* keys = ReadKeys(step, args.inputs[0], start, size, key_buffer);
     int unknown = 0;
     WithValueBits(step.value_type, [&]<typename Bits>(Bits) {
       Bits* values = static_cast<Bits*>(args.outputs[0]) + start;
-      unknown = ProbeInto(table, block, size, step.default_value, values);
+      if constexpr (std::is_same_v<Bits, Word>) {
+        unknown = LookUpWords(table, step.key_type, keys, size, step.default_value, values);
+      } else {
+        unknown = LookUpWords(table, step.key_type, keys, size, step.default_value, value_buffer);
+        for (int i = 0; i < size; ++i) values[i] = static_cast<Bits>(value_buffer[i]);
+      }
     });
-    args.status->unknown_keys += unknown;
-    if (unknown > 0 && step.unknown_fails && !args.status->failed()) {
-      args.status->failure = ~static_cast<uint64_t>(start + FirstUnknown(table, block, size));
+    status.unknown_keys += unknown;
+    if (unknown > 0 && step.unknown_fails && !status.failed()) {
+      const int first = FirstUnknown(table, step.key_type, keys, size);
+      status.Fail(start + first, keys[first]);
     }
   }
 }

@@ -51,7 +51,8 @@ void Copy(const MapStep& step, const T* input, T* output) {
 
 void Run(const MapStep& step, const StepArgs& args) {
   WithBitsOfSize(step.element_size, [&]<typename T>(T) {
-    Copy(step, static_cast<const T*>(args.inputs[0]), static_cast<T*>(args.outputs[0]));
+    Copy(step, static_cast<const T*>(args.inputs[0]) + step.offset,
+         static_cast<T*>(args.outputs[0]));
   });
 }
 

@@ -114,16 +114,6 @@ inline int Probe(const TableView& table, const CodeBlock& block, int size, int64
   });
 }
 
-// For the error path, which is not worth a flag a key on the fast one. Any value is legal, so an
-// unknown key is one whose result changes with the fallback.
-inline int FirstUnknown(const TableView& table, const CodeBlock& block, int size) {
-  int64_t zeros[CodeBlock::kSize];
-  int64_t ones[CodeBlock::kSize];
-  Probe(table, block, size, 0, zeros);
-  Probe(table, block, size, 1, ones);
-  return static_cast<int>(std::mismatch(zeros, zeros + size, ones).first - zeros);
-}
-
 }  // namespace fenc::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -1,3 +1,3 @@
 fenc_library(fenc_cuda
-  SOURCES lookup.cu map.cu reduce.cu window.cu
+  SOURCES columns.cu general.cu lookup.cu map.cu reduce.cu window.cu
   PUBLIC fenc_core CUDA::cudart_static)

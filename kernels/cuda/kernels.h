@@ -27,7 +27,11 @@ struct Queue {
 cudaError_t PrepareLookup(const Chip& chip);
 
 void Launch(const LookupStep& step, const StepArgs& args, const Queue& queue);
+void Launch(const ColumnsStep& step, const StepArgs& args, const Queue& queue);
 void Launch(const MapStep& step, const StepArgs& args, const Queue& queue);
+void Launch(const PointwiseStep& step, const StepArgs& args, const Queue& queue);
+void Launch(const GatherStep& step, const StepArgs& args, const Queue& queue);
+void Launch(const AggregateStep& step, const StepArgs& args, const Queue& queue);
 void Launch(const WindowStep& step, const StepArgs& args, const Queue& queue);
 void Launch(const ReduceStep& step, const StepArgs& args, const Queue& queue);
 

@@ -85,11 +85,11 @@ __global__ void __launch_bounds__(Shape<kKind, kCaching>::kThreads)
   const TableReader<Entry, kCaching> reader{job.table, staged, job.staged_bytes};
 
   uint32_t unknown = 0;
-  uint64_t failure = 0;
+  int64_t failure = -1;
   const auto tally = [&](int64_t first, uint32_t misses) {
     unknown += __popc(misses);
-    if (job.step.unknown_fails && failure == 0 && misses != 0) {
-      failure = ~static_cast<uint64_t>(first + (__ffs(misses) - 1) * S::kThreads);
+    if (job.step.unknown_fails && failure < 0 && misses != 0) {
+      failure = first + (__ffs(misses) - 1) * S::kThreads;
     }
   };
   int64_t first = int64_t{blockIdx.x} * S::kTile + threadIdx.x;
@@ -102,7 +102,7 @@ __global__ void __launch_bounds__(Shape<kKind, kCaching>::kThreads)
     tally(first, LookUpTile<kKind, S>(job, reader, first, (1U << keys) - 1));
   }
 
-  if (failure != 0) atomicMax(reinterpret_cast<unsigned long long*>(&job.status->failure), failure);
+  if (failure >= 0) job.status->Fail(failure, LoadWord(job.step.key_type, job.keys, failure));
   AddUnknown(unknown, job.status);
 }
 
@@ -166,7 +166,12 @@ cudaError_t PrepareLookup(const Chip& chip) {
 }
 
 void Launch(const LookupStep& step, const StepArgs& args, const Queue& queue) {
-  const Job job{step, args.tables[0], args.inputs[0], args.outputs[0], args.status, 0};
+  const Job job{step,
+                args.tables[step.table],
+                args.inputs[0],
+                args.outputs[0],
+                args.table_statuses + step.table,
+                0};
   job.table.narrow ? LaunchAs<NarrowEntry>(job, queue) : LaunchAs<WideEntry>(job, queue);
 }
 

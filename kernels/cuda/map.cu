@@ -26,9 +26,11 @@ MapStep Widen(MapStep step, uintptr_t addresses) {
   MapAxis& inner = step.axes[step.rank - 1];
   const auto is_even = [](const MapAxis& axis) { return axis.stride % 2 == 0; };
   while (step.element_size < 16 && addresses % (step.element_size * 2) == 0 && inner.stride == 1 &&
-         inner.size % 2 == 0 && std::all_of(step.axes.data(), &inner, is_even)) {
+         inner.size % 2 == 0 && step.offset % 2 == 0 &&
+         std::all_of(step.axes.data(), &inner, is_even)) {
     step.element_size *= 2;
     inner.size /= 2;
+    step.offset /= 2;
     for (int axis = 0; axis < step.rank - 1; ++axis) step.axes[axis].stride /= 2;
   }
   return step;
@@ -39,9 +41,9 @@ void LaunchAs(const MapStep& step, const StepArgs& args, const Queue& queue) {
   const int64_t elements = step.Elements();
   const int blocks = BlocksFor(CeilDiv(elements, kBlockThreads), kBlockThreads, queue.chip);
   WithIndexType(elements, [&](auto index) {
-    Copy<<<blocks, kBlockThreads, 0, queue.stream>>>(step, decltype(index)(elements),
-                                                     static_cast<const T*>(args.inputs[0]),
-                                                     static_cast<T*>(args.outputs[0]));
+    Copy<<<blocks, kBlockThreads, 0, queue.stream>>>(
+        step, decltype(index)(elements), static_cast<const T*>(args.inputs[0]) + step.offset,
+        static_cast<T*>(args.outputs[0]));
   });
 }
 

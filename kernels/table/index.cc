@@ -18,6 +18,8 @@ absl::StatusOr<Index> BuildIndex(const Table& table, IndexKind kind) {
   }
   index->view.narrow = table.narrow;
   index->view.coder = table.coder;
+  index->view.text_seed = table.text_seed;
+  index->texts = table.texts;
   index->view.entry_bytes = index->entries.size();
   index->view.guide_bytes = index->guide.size();
   index->view.entries = index->entries.data();

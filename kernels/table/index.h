@@ -12,11 +12,12 @@
 namespace fenc {
 
 struct Index {
-  int64_t bytes() const { return entries.size() + guide.size(); }
+  int64_t bytes() const { return entries.size() + guide.size() + texts.size(); }
 
   TableView view;  // Points into the buffers below.
   HostBuffer entries;
   HostBuffer guide;
+  HostBuffer texts;  // What the entries of a table with string keys point to.
 };
 
 // A table that cannot be hashed gets the sorted index, and `view.kind` says so. That is the empty

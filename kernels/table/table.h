@@ -36,11 +36,15 @@ struct Table {
   int64_t size = 0;
   int64_t duplicates = 0;  // Entries of the source that were dropped.
   HostBuffer entries;
+  // For string keys; see text_table.h.
+  uint64_t text_seed = 0;
+  HostBuffer texts;
 };
 
 // With seeds that nobody can know in advance, no list of keys can be made to collide.
 KeyCoder RandomKeyCoder();
 
+// For numeric keys.
 absl::StatusOr<Table> BuildTable(const TableSource& source, KeyCoder coder = RandomKeyCoder());
 
 }  // namespace fenc

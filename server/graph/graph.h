@@ -14,7 +14,7 @@
 
 namespace fenc {
 
-// Lists of numbers are rank-1 tensors. An attribute that cannot be read holds the reason, which
+// Lists are rank-1 tensors. An attribute that cannot be read holds the reason, which
 // matters only if the node's operator is one that fenc has.
 using Attribute = std::variant<int64_t, float, std::string, Tensor, absl::Status>;
 

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include <absl/container/inlined_vector.h>
 #include <absl/status/statusor.h>
@@ -43,7 +45,18 @@ bool Matches(const TensorType& declared, const TensorType& actual);
 // Such as "INT64 [-1, 26]".
 std::string ToString(const TensorType& type);
 
+// From ONNX's TensorProto.DataType.
+absl::StatusOr<DType> DTypeOfOnnxCode(int64_t code);
+
+// The data of a tensor of strings also owns the bytes that its elements point to.
 struct Tensor {
+  static Tensor List(std::vector<int64_t> integers);
+  static Tensor Scalar(DType dtype, int64_t word);
+  static Tensor Texts(std::span<const std::string_view> strings, const Shape& shape);
+
+  // Each element as a word; see word.h.
+  std::vector<int64_t> Words() const;
+
   int64_t size() const { return Product(type.shape); }
   template <typename T>
   std::span<const T> values() const {

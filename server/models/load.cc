@@ -39,8 +39,9 @@ absl::StatusOr<std::shared_ptr<const Model>> LoadModel(const ModelSource& source
                                                        ServerObserver& observer,
                                                        ModelFiles& files) {
   FENC_ASSIGN_OR_RETURN(PlannedModel planned, PlanModel(source, defaults, files));
-  const auto lacks_backend = [&](const PlanNode& node) { return backends[node.device] == nullptr; };
-  if (std::ranges::any_of(planned.plan.nodes, lacks_backend)) {
+  const auto lacks_backend = [&](const auto& part) { return backends[part.device] == nullptr; };
+  if (std::ranges::any_of(planned.plan.nodes, lacks_backend) ||
+      std::ranges::any_of(planned.plan.tables, lacks_backend)) {
     return absl::FailedPreconditionError(
         "fenc.yaml says \"device: cuda\", but this server is not using a GPU");
   }

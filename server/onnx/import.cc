@@ -34,7 +34,7 @@ absl::StatusOr<TensorType> ImportType(const onnx::ValueInfoProto& value) {
   if (!value.type().has_tensor_type()) return Unsupported("only tensors are supported");
   const onnx::TypeProto::Tensor& proto = value.type().tensor_type();
   TensorType type{.any_rank = !proto.has_shape()};
-  FENC_ASSIGN_OR_RETURN(type.dtype, ImportDType(proto.elem_type()));
+  FENC_ASSIGN_OR_RETURN(type.dtype, DTypeOfOnnxCode(proto.elem_type()));
   for (const auto& dim : proto.shape().dim()) {
     const bool fixed = dim.has_dim_value() && dim.dim_value() >= 0;
     type.shape.push_back(fixed ? dim.dim_value() : kFreeDim);
@@ -129,6 +129,7 @@ class Importer {
       case onnx::AttributeProto::STRING:
         return proto.s();
       case onnx::AttributeProto::INTS:
+      case onnx::AttributeProto::STRINGS:
         return model_.lists.at(&proto);
       case onnx::AttributeProto::FLOATS:
         return Tensor{{DType::kFloat32, {proto.floats_size()}}, TakeField(*proto.mutable_floats())};

@@ -7,6 +7,7 @@
 #include <google/protobuf/wire_format_lite.h>
 
 #include "kernels/core/status_macros.h"
+#include "kernels/core/text.h"
 
 namespace fenc {
 namespace {
@@ -85,14 +86,31 @@ class ListTaker {
       }
       return true;
     };
+    HostBuffer texts;
+    int64_t text_count = 0;
+    char* next_text = nullptr;
+    const auto read_text = [&](Bytes text) {
+      // A string takes two bytes or more in the file. Here it takes a pointer, and two bytes more.
+      if (text_count == 0) {
+        if (!Allocate(std::ssize(bytes) * 6, texts)) return false;
+        next_text = texts.data<char>() + bytes.size() * 4;
+      }
+      texts.data<Text>()[text_count++] = next_text;
+      next_text = WriteText({reinterpret_cast<const char*>(text.data()), text.size()}, next_text);
+      return true;
+    };
     const bool ok =
         Merge(bytes, attribute, [&](uint32_t tag, Reader& reader) -> std::optional<bool> {
           if (tag == TagOf(kInts, Wire::WIRETYPE_VARINT)) return read_int(reader);
           if (tag == TagOf(kInts)) return VisitField(bytes, reader, read_packed);
+          if (tag == TagOf(onnx::AttributeProto::kStringsFieldNumber))
+            return VisitField(bytes, reader, read_text);
           return std::nullopt;
         });
     if (attribute.type() == onnx::AttributeProto::INTS) {
       model_.lists[&attribute] = {{DType::kInt64, {count}}, words.First(count * 8)};
+    } else if (attribute.type() == onnx::AttributeProto::STRINGS) {
+      model_.lists[&attribute] = {{DType::kString, {text_count}}, texts.First(text_count * 8)};
     }
     return ok;
   }

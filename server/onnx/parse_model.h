@@ -15,7 +15,7 @@ namespace fenc {
 
 struct ParsedModel {
   onnx::ModelProto proto;
-  // The `ints` of the main graph's attributes. The attributes themselves are left without them.
+  // The `ints` or `strings` of the main graph's attributes, which are left without them.
   std::map<const onnx::AttributeProto*, Tensor> lists;
 };
 

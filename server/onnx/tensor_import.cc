@@ -67,30 +67,21 @@ absl::StatusOr<HostBuffer> TakeInline(TensorProto& proto, DType dtype) {
 
 }  // namespace
 
-absl::StatusOr<DType> ImportDType(int32_t onnx_type) {
-  static constexpr std::pair<int32_t, DType> kTypes[] = {
-      {TensorProto::BOOL, DType::kBool},     {TensorProto::INT8, DType::kInt8},
-      {TensorProto::INT16, DType::kInt16},   {TensorProto::INT32, DType::kInt32},
-      {TensorProto::INT64, DType::kInt64},   {TensorProto::UINT8, DType::kUint8},
-      {TensorProto::UINT16, DType::kUint16}, {TensorProto::UINT32, DType::kUint32},
-      {TensorProto::UINT64, DType::kUint64}, {TensorProto::FLOAT16, DType::kFloat16},
-      {TensorProto::FLOAT, DType::kFloat32}, {TensorProto::DOUBLE, DType::kFloat64},
-  };
-  for (const auto& [code, dtype] : kTypes) {
-    if (code == onnx_type) return dtype;
-  }
-  const std::string name = TensorProto::DataType_IsValid(onnx_type)
-                               ? std::string(TensorProto::DataType_Name(onnx_type))
-                               : absl::StrCat("number ", onnx_type);
-  return Unsupported("the element type ", name, " is not supported");
-}
-
 absl::StatusOr<Tensor> TakeTensor(TensorProto& proto, const std::filesystem::path& folder,
                                   ModelFiles& files) {
   Tensor tensor;
-  FENC_ASSIGN_OR_RETURN(tensor.type.dtype, ImportDType(proto.data_type()));
+  FENC_ASSIGN_OR_RETURN(tensor.type.dtype, DTypeOfOnnxCode(proto.data_type()));
   tensor.type.shape.assign(proto.dims().begin(), proto.dims().end());
   FENC_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(tensor.type));
+  if (tensor.type.dtype == DType::kString) {
+    if (proto.string_data_size() != tensor.size()) {
+      return Invalid(ToString(tensor.type), " needs ", tensor.size(), " strings, but has ",
+                     proto.string_data_size());
+    }
+    const std::vector<std::string_view> strings(proto.string_data().begin(),
+                                                proto.string_data().end());
+    return Tensor::Texts(strings, tensor.type.shape);
+  }
   FENC_ASSIGN_OR_RETURN(tensor.data, proto.data_location() == TensorProto::EXTERNAL
                                          ? ReadExternal(proto, bytes, folder, files)
                                          : TakeInline(proto, tensor.type.dtype));

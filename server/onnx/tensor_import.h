@@ -12,8 +12,6 @@
 
 namespace fenc {
 
-absl::StatusOr<DType> ImportDType(int32_t onnx_type);
-
 // External data is looked for in `folder`.
 absl::StatusOr<Tensor> TakeTensor(onnx::TensorProto& proto, const std::filesystem::path& folder,
                                   ModelFiles& files);

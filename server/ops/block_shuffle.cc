@@ -5,7 +5,6 @@
 #include "kernels/core/checked.h"
 #include "kernels/core/status_macros.h"
 #include "server/ops/image_operation.h"
-#include "server/ops/movement.h"
 #include "server/ops/registry.h"
 
 namespace fenc {
@@ -19,9 +18,7 @@ class BlockShuffle final : public ImageOperation<BlockShuffle> {
   BlockShuffle(Direction direction, int64_t block, bool block_first)
       : direction_(direction), block_(block), block_first_(block_first) {}
 
-  const char* kind() const override { return "map"; }
-
-  absl::StatusOr<Types> Infer(const Types& inputs) const override {
+  absl::StatusOr<Types> Infer(const Operands& inputs) const override {
     if (inputs[0].rank() != 4) return Invalid("expected rank 4, got ", ToString(inputs[0]));
     const bool to_space = direction_ == Direction::kDepthToSpace;
     ImageShape image = Split(inputs[0].shape);
@@ -31,16 +28,16 @@ class BlockShuffle final : public ImageOperation<BlockShuffle> {
     return Types{{inputs[0].dtype, Join(image)}};
   }
 
-  bool IsView(const Types& /*inputs*/) const override { return block_ == 1; }
+  bool IsView(const Operands& /*inputs*/) const override { return block_ == 1; }
 
-  Step Lower(const Types& inputs, const Types& outputs) const override {
+  Lowering Lower(const Operands& inputs, const Types& outputs) const override {
     const ImageShape input = Split(inputs[0].shape);
     const ImageShape output = Split(outputs[0].shape);
     const ImageShape strides = Split(DenseStrides(inputs[0].shape));
     const std::array<MapAxis, 6> axes = direction_ == Direction::kDepthToSpace
                                             ? DepthToSpaceAxes(input, output.channels, strides)
                                             : SpaceToDepthAxes(output, input.channels, strides);
-    return MapStep::Of(SizeOf(inputs[0].dtype), axes);
+    return {{MapStep::Of(SizeOf(inputs[0].dtype), axes)}};
   }
 
  private:

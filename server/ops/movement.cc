@@ -1,4 +1,4 @@
-// Identity and Transpose.
+// Transpose, Concat, Gather and ArrayFeatureExtractor.
 
 #include "server/ops/movement.h"
 
@@ -6,69 +6,172 @@
 #include <numeric>
 
 #include "kernels/core/status_macros.h"
-#include "server/ops/registry.h"
+#include "server/ops/primitives.h"
 
 namespace fenc {
 namespace {
 
-class Identity final : public Operation {
+class Concat final : public Operation {
  public:
-  const char* kind() const override { return "map"; }
-  absl::StatusOr<Types> Infer(const Types& inputs) const override { return inputs; }
-  bool IsView(const Types& /*inputs*/) const override { return true; }
-  Step Lower(const Types& inputs, const Types& /*outputs*/) const override {
-    return MapStep::Of(SizeOf(inputs[0].dtype), {{MapAxis{Product(inputs[0].shape), 1}}});
+  explicit Concat(int64_t axis) : axis_(axis) {}
+
+  absl::StatusOr<Types> Infer(const Operands& inputs) const override {
+    FENC_ASSIGN_OR_RETURN(const int axis, ResolveAxis(axis_, inputs[0].rank()));
+    TensorType output{inputs[0].dtype, inputs[0].shape};
+    output.shape[axis] = 0;
+    for (const Operand& input : inputs) {
+      bool fits = input.present && input.dtype == output.dtype && input.rank() == output.rank();
+      for (int i = 0; fits && i < output.rank(); ++i) {
+        int64_t& size = output.shape[i];
+        const bool free = size == kFreeDim || input.shape[i] == kFreeDim;
+        if (i == axis) size = free ? kFreeDim : size + input.shape[i];
+        if (i != axis && free) size = std::max(size, input.shape[i]);
+        fits = i == axis || free || size == input.shape[i];
+      }
+      if (!fits) {
+        return Invalid(ToString(input), " cannot be joined to ", ToString(inputs[0]),
+                       " along axis ", axis);
+      }
+    }
+    return Types{output};
   }
+
+  bool IsView(const Operands& inputs) const override { return inputs.size() == 1; }
+  bool MovesWithinRows(const Operands& inputs) const override {
+    return *ResolveAxis(axis_, inputs[0].rank()) != 0;
+  }
+
+  Lowering Lower(const Operands& inputs, const Types& outputs) const override {
+    const int axis = *ResolveAxis(axis_, inputs[0].rank());
+    const auto row_of = [&](const TensorType& type) {
+      return Product(std::span(type.shape).subspan(axis));
+    };
+    const int64_t rows = Product(std::span(outputs[0].shape).first(axis));
+    const DType bits = BitsOf(outputs[0].dtype);
+    Lowering steps;
+    int64_t offset = 0;
+    for (int i = 0; i < std::ssize(inputs); offset += row_of(inputs[i++])) {
+      const int64_t row = row_of(inputs[i]);
+      if (row == 0) continue;
+      const StridedView from = StridedView::Of(bits, {{MapAxis{rows * row, 1}}});
+      const StridedView to =
+          StridedView::Of(bits, {{MapAxis{rows, row_of(outputs[0])}, MapAxis{row, 1}}}, offset);
+      steps.push_back({PointwiseStep{rows * row, {Op::kCopy, bits, bits}, 1, {from}, to}, i});
+    }
+    return steps;
+  }
+
+ private:
+  int64_t axis_;
 };
 
-absl::StatusOr<OperationPtr> ParseIdentity(ParseContext& /*context*/) {
-  return std::make_shared<Identity>();
+class Gather final : public Operation {
+ public:
+  explicit Gather(int64_t axis) : axis_(axis) {}
+
+  const char* kind() const override { return "gather"; }
+
+  absl::StatusOr<Types> Infer(const Operands& inputs) const override {
+    FENC_ASSIGN_OR_RETURN(const int axis, ResolveAxis(axis_, inputs[0].rank()));
+    if (inputs[1].dtype != DType::kInt32 && inputs[1].dtype != DType::kInt64) {
+      return Invalid("its indices are ", NameOf(inputs[1].dtype), "; expected INT32 or INT64");
+    }
+    Shape shape = inputs[0].shape;
+    shape.insert(shape.erase(shape.begin() + axis), inputs[1].shape.begin(), inputs[1].shape.end());
+    return Types{{inputs[0].dtype, shape}};
+  }
+
+  bool MovesWithinRows(const Operands& inputs) const override {
+    return inputs[1].data && *ResolveAxis(axis_, inputs[0].rank()) != 0;
+  }
+
+  Lowering Lower(const Operands& inputs, const Types& outputs) const override {
+    static constexpr char kEmptyText[kTextHeaderBytes] = {};
+    const int axis = *ResolveAxis(axis_, inputs[0].rank());
+    return {{GatherStep{
+        .elements = Product(outputs[0].shape),
+        .bits = BitsOf(inputs[0].dtype),
+        .index_type = inputs[1].dtype,
+        .size = inputs[0].shape[axis],
+        .picks = Product(inputs[1].shape),
+        .inner = Product(std::span(inputs[0].shape).subspan(axis + 1)),
+        .filler = inputs[0].dtype == DType::kString ? reinterpret_cast<Word>(kEmptyText) : 0}}};
+  }
+
+ private:
+  int64_t axis_;
+};
+
+absl::StatusOr<OperationPtr> ParseConcat(ParseContext& context) {
+  const std::optional<int64_t> axis = context.attributes.Int("axis");
+  if (!axis) return Invalid("it has no axis");
+  return std::make_shared<Concat>(*axis);
+}
+
+absl::StatusOr<OperationPtr> ParseGather(ParseContext& context) {
+  return std::make_shared<Gather>(context.attributes.Int("axis").value_or(0));
+}
+
+// The indices count as a list whatever their shape, and a list of features gives one row.
+absl::StatusOr<Values> ExpandArrayFeatureExtractor(ParseContext& context) {
+  const Operand features = context.OperandOf(context.input());
+  if (features.any_rank)
+    return Invalid("its input's rank is unknown; give the model's input a shape");
+  const ValueId picked =
+      context.Emit(std::make_shared<Gather>(-1),
+                   {context.input(), EmitReshape(context, context.input(1), {-1})});
+  return Values{features.rank() == 1 ? EmitUnsqueeze(context, picked, 0) : picked};
 }
 
 absl::StatusOr<OperationPtr> ParseTranspose(ParseContext& context) {
-  const int rank = context.inputs[0].rank();
+  const Operand input = context.OperandOf(context.input());
+  const std::optional<Permutation> given = context.attributes.Ints("perm");
+  if (input.any_rank && !given)
+    return Invalid("its input's rank is unknown; give the model's input a shape");
+  const size_t rank = given ? given->size() : input.rank();
   if (rank > kMaxRank) return Unsupported("rank ", rank, " is past the limit of ", kMaxRank);
   Permutation reversed(rank);
   std::iota(reversed.rbegin(), reversed.rend(), 0);
-  const Permutation permutation = context.attributes.Ints("perm").value_or(reversed);
-  if (!std::ranges::is_permutation(permutation, reversed)) {
-    return Invalid("perm must name each of the input's ", rank, " axes once");
+  if (given && !std::ranges::is_permutation(*given, reversed)) {
+    return Invalid("perm must name each of the input's axes once");
   }
-  return std::make_shared<Transpose>(permutation);
+  return std::make_shared<Transpose>(given.value_or(reversed));
 }
 
 }  // namespace
 
-Shape DenseStrides(const Shape& shape) {
-  Shape strides(shape.size());
-  std::exclusive_scan(shape.rbegin(), shape.rend(), strides.rbegin(), int64_t{1},
-                      std::multiplies());
-  return strides;
-}
-
-absl::StatusOr<Types> Transpose::Infer(const Types& inputs) const {
+absl::StatusOr<Types> Transpose::Infer(const Operands& inputs) const {
+  if (inputs[0].shape.size() != permutation_.size()) {
+    return Invalid("perm must name each axis of ", ToString(inputs[0]), " once");
+  }
   TensorType output{inputs[0].dtype};
   for (const int64_t axis : permutation_) output.shape.push_back(inputs[0].shape[axis]);
   return Types{output};
 }
 
-bool Transpose::IsView(const Types& inputs) const {
+bool Transpose::IsView(const Operands& inputs) const {
+  if (inputs[0].any_rank) return false;
   Permutation moved = permutation_;
   std::erase_if(moved, [&](int64_t axis) { return inputs[0].shape[axis] == 1; });
   return std::ranges::is_sorted(moved);
 }
 
-Step Transpose::Lower(const Types& inputs, const Types& /*outputs*/) const {
+Lowering Transpose::Lower(const Operands& inputs, const Types& /*outputs*/) const {
   const Shape strides = DenseStrides(inputs[0].shape);
   std::vector<MapAxis> axes;
   axes.reserve(permutation_.size());
   for (const int64_t axis : permutation_) axes.push_back({inputs[0].shape[axis], strides[axis]});
-  return MapStep::Of(SizeOf(inputs[0].dtype), axes);
+  return {{MapStep::Of(SizeOf(inputs[0].dtype), axes)}};
 }
 
 std::span<const OperatorInfo> MovementOperators() {
   static constexpr OperatorInfo kOperators[] = {
-      {.op_type = "Identity", .parse = ParseIdentity, .layout = Layout::kElementwise},
+      {.domain = "ai.onnx.ml",
+       .op_type = "ArrayFeatureExtractor",
+       .expand = ExpandArrayFeatureExtractor,
+       .inputs = 2},
+      {.op_type = "Concat", .parse = ParseConcat, .optional_inputs = OperatorInfo::kAny},
+      {.op_type = "Gather", .parse = ParseGather, .inputs = 2},
       {.op_type = "Transpose", .parse = ParseTranspose},
   };
   return kOperators;

@@ -33,7 +33,7 @@ class Pool final : public ImageOperation<Pool> {
 
   const char* kind() const override { return "window"; }
 
-  absl::StatusOr<Types> Infer(const Types& inputs) const override {
+  absl::StatusOr<Types> Infer(const Operands& inputs) const override {
     FENC_RETURN_IF_ERROR(CheckType(step_.reducer, inputs[0].dtype));
     if (inputs[0].rank() != window_.axes() + 2) {
       return Invalid("kernel_shape needs rank ", window_.axes() + 2, ", got ", ToString(inputs[0]));
@@ -51,7 +51,7 @@ class Pool final : public ImageOperation<Pool> {
     return outputs;
   }
 
-  Step Lower(const Types& inputs, const Types& /*outputs*/) const override {
+  Lowering Lower(const Operands& inputs, const Types& /*outputs*/) const override {
     const ImageShape image = Split(inputs[0].shape);
     WindowStep step = step_;
     step.type = inputs[0].dtype;
@@ -61,7 +61,7 @@ class Pool final : public ImageOperation<Pool> {
     for (int axis = 0; axis < window_.axes(); ++axis) {
       step.axes[first + axis] = *window_.Resolve(axis, image.spatial[axis]);
     }
-    return step;
+    return {{step}};
   }
 
  private:
@@ -75,7 +75,7 @@ class GlobalPool final : public ImageOperation<GlobalPool> {
 
   const char* kind() const override { return "reduce"; }
 
-  absl::StatusOr<Types> Infer(const Types& inputs) const override {
+  absl::StatusOr<Types> Infer(const Operands& inputs) const override {
     FENC_RETURN_IF_ERROR(CheckType(reducer_, inputs[0].dtype));
     if (inputs[0].rank() < 3) return Invalid("expected rank 3 or more, got ", ToString(inputs[0]));
     ImageShape image = Split(inputs[0].shape);
@@ -84,13 +84,13 @@ class GlobalPool final : public ImageOperation<GlobalPool> {
     return Types{{inputs[0].dtype, Join(image)}};
   }
 
-  Step Lower(const Types& inputs, const Types& /*outputs*/) const override {
+  Lowering Lower(const Operands& inputs, const Types& /*outputs*/) const override {
     const ImageShape image = Split(inputs[0].shape);
-    return ReduceStep{.type = inputs[0].dtype,
-                      .reducer = reducer_,
-                      .outer = channels_last() ? image.images : image.images * image.channels,
-                      .length = Product(image.spatial),
-                      .inner = channels_last() ? image.channels : 1};
+    return {{ReduceStep{.type = inputs[0].dtype,
+                        .reducer = reducer_,
+                        .outer = channels_last() ? image.images : image.images * image.channels,
+                        .length = Product(image.spatial),
+                        .inner = channels_last() ? image.channels : 1}}};
   }
 
  private:
@@ -102,8 +102,8 @@ absl::StatusOr<OperationPtr> ParseMaxPool(ParseContext& context) {
   using enum WindowStep::Indices;
   const auto order = context.attributes.Flag("storage_order") ? kColumnMajor : kRowMajor;
   return std::make_shared<Pool>(
-      std::move(window),
-      WindowStep{.reducer = Reducer::kMax, .indices = context.outputs > 1 ? order : kNone});
+      std::move(window), WindowStep{.reducer = Reducer::kMax,
+                                    .indices = context.node.outputs.size() > 1 ? order : kNone});
 }
 
 absl::StatusOr<OperationPtr> ParseAveragePool(ParseContext& context) {

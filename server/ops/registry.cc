@@ -4,8 +4,10 @@ namespace fenc {
 
 std::vector<const OperatorInfo*> AllOperators() {
   std::vector<const OperatorInfo*> all;
-  for (const auto family : {BlockShuffleOperators(), LabelEncoderOperators(), MovementOperators(),
-                            PoolingOperators()}) {
+  for (const auto family :
+       {ArithmeticOperators(), BlockShuffleOperators(), EncoderOperators(), GeneratorOperators(),
+        MovementOperators(), PoolingOperators(), ReductionOperators(), ScalerOperators(),
+        SlicingOperators(), ViewOperators()}) {
     for (const OperatorInfo& info : family) all.push_back(&info);
   }
   return all;

@@ -1,66 +1,84 @@
 // The one list of operators, and what each family of them is given to parse a node.
 #pragma once
 
+#include <climits>
 #include <span>
 #include <string>
 #include <vector>
 
 #include <absl/status/statusor.h>
 
-#include "kernels/table/table.h"
 #include "server/graph/graph.h"
 #include "server/ops/attributes.h"
 #include "server/ops/operation.h"
 
 namespace fenc {
 
-struct TableOptions {
-  enum class Duplicates { kFirst, kLast, kError };
+using ValueId = int;
+using Values = std::vector<ValueId>;
+inline constexpr ValueId kNoValue = -1;
 
-  Duplicates duplicates = Duplicates::kFirst;
-  bool unknown_fails = false;
-};
+// One node of the model, and the plan that it is being added to. After an error Emit gives kNoValue
+// and keeps the error, so that a chain of calls needs no checks.
+class ParseContext {
+ public:
+  explicit ParseContext(const Node& parsed) : node(parsed), attributes(parsed) {}
+  virtual ~ParseContext() = default;
 
-struct NodeTable {
-  DType key_type;
-  DType value_type;
-  Table table;
-};
+  virtual ValueId Emit(OperationPtr operation, const Values& operands) = 0;
+  // `fallback` is one element of the values' type. Equal tables are stored once.
+  virtual ValueId EmitLookup(ValueId input, const Tensor& keys, const Tensor& values,
+                             const Tensor& fallback, bool unknown_fails = false) = 0;
+  virtual ValueId Constant(const Tensor& tensor) = 0;
+  virtual Operand OperandOf(ValueId value) const = 0;
 
-struct ParseContext {
+  // kNoValue for an optional input that was left out.
+  ValueId input(size_t i = 0) const { return i < inputs.size() ? inputs[i] : kNoValue; }
+  DType dtype() const { return OperandOf(input()).dtype; }
+
+  // Older opsets give as an attribute what newer ones give as an input.
+  ValueId InputOrInts(size_t i, const std::string& attribute) {
+    const std::optional<std::vector<int64_t>> list = attributes.Ints(attribute);
+    return list ? Constant(Tensor::List(*list)) : input(i);
+  }
+
   const Node& node;
-  Attributes& attributes;
-  const Types& inputs;
-  const TableOptions& table_options;
-  int outputs;  // Not counting omitted ones at the end.
-
-  // What parsing leaves for the plan.
-  std::vector<NodeTable> tables;
-  std::vector<std::string> warnings;
+  Attributes attributes;
+  Values inputs;
 };
 
 // How an operator relates to the order of its input's axes.
 enum class Layout {
   kFixed,
-  kElementwise,  // Any order, and any rank, will do.
+  kElementwise,  // Any order will do.
   kImage,        // Defined on NCHW, with a form for NHWC.
 };
 
 struct OperatorInfo {
+  static constexpr int kAny = INT_MAX;
+
   const char* domain = "ai.onnx";
   const char* op_type = nullptr;
+  // One of these two: the node is one operation on its own inputs, or is spelled with others.
   absl::StatusOr<OperationPtr> (*parse)(ParseContext&) = nullptr;
+  absl::StatusOr<Values> (*expand)(ParseContext&) = nullptr;
   Layout layout = Layout::kFixed;
-  bool runs_on_gpu = true;
   int inputs = 1;
+  int optional_inputs = 0;
   int most_outputs = 1;
 };
 
 // Each family's file lists its own operators.
+std::span<const OperatorInfo> ArithmeticOperators();
 std::span<const OperatorInfo> BlockShuffleOperators();
-std::span<const OperatorInfo> LabelEncoderOperators();
+std::span<const OperatorInfo> EncoderOperators();
+std::span<const OperatorInfo> GeneratorOperators();
 std::span<const OperatorInfo> MovementOperators();
 std::span<const OperatorInfo> PoolingOperators();
+std::span<const OperatorInfo> ReductionOperators();
+std::span<const OperatorInfo> ScalerOperators();
+std::span<const OperatorInfo> SlicingOperators();
+std::span<const OperatorInfo> ViewOperators();
 
 std::vector<const OperatorInfo*> AllOperators();
 

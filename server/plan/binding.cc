@@ -5,6 +5,7 @@
 
 #include "kernels/core/checked.h"
 #include "kernels/core/status_macros.h"
+#include "server/plan/evaluate.h"
 
 namespace fenc {
 namespace {
@@ -14,11 +15,15 @@ using Space = Location::Space;
 // Enough for any vector access, and for the GPU to read whole sectors.
 constexpr int64_t kAlignment = 256;
 
+bool Gathers(const PlanNode& node) { return std::string_view(node.operation->kind()) == "gather"; }
+
 class Binder {
  public:
   Binder(const Plan& plan, const Signature& signature)
       : plan_(plan), signature_(signature), values_(plan.values.size()) {
     binding_.keys_looked_up.resize(plan.tables.size());
+    next_status_ = binding_.statuses = static_cast<int>(plan.tables.size());
+    for (const PlanNode& node : plan.nodes) binding_.statuses += Gathers(node) ? 1 : 0;
   }
 
   absl::StatusOr<Binding> Run() {
@@ -43,7 +48,8 @@ class Binder {
   struct BoundValue {
     TensorType type;
     int64_t bytes = 0;
-    ValueId owner = 0;  // Itself, unless it is a view.
+    ValueId owner = 0;               // Itself, unless it is a view.
+    std::optional<HostBuffer> data;  // If it is known already.
     PerDevice<std::optional<Location>> copies;
     std::optional<Location> reply;  // The caller's buffer, if the value is wanted.
   };
@@ -52,6 +58,16 @@ class Binder {
 
   Location OutputLocation(size_t output) const {
     return {Space::kOutput, signature_.memory, static_cast<int64_t>(output)};
+  }
+
+  Operands OperandsOf(const Values& ids) const {
+    Operands operands;
+    operands.reserve(ids.size());
+    for (const ValueId id : ids) {
+      operands.push_back(id == kNoValue ? Operand{{}, false}
+                                        : Operand{values_[id].type, true, values_[id].data});
+    }
+    return operands;
   }
 
   Types TypesOf(const std::vector<ValueId>& ids) const {
@@ -71,23 +87,37 @@ class Binder {
     for (ValueId id = 0; id < std::ssize(plan_.values); ++id) {
       if (!plan_.values[id].constant) continue;
       FENC_RETURN_IF_ERROR(Define(id, plan_.values[id].type));
+      values_[id].data = plan_.values[id].constant;
       values_[id].copies.cpu = {Space::kConstant, Device::kCpu, id};
+      if (plan_.values[id].read_on_gpu)
+        values_[id].copies.cuda = {Space::kConstant, Device::kCuda, id};
     }
+    auto parameter = signature_.parameters.begin();
     for (int64_t i = 0; i < std::ssize(plan_.inputs); ++i) {
       const Port& input = plan_.inputs[i];
       FENC_RETURN_IF_ERROR(Define(input.value, {plan_.TypeOf(input).dtype, signature_.inputs[i]}));
       values_[input.value].copies[signature_.memory] = {Space::kInput, signature_.memory, i};
+      if (!plan_.values[input.value].is_parameter) continue;
+      values_[input.value].data = HostBuffer::Of(std::vector(parameter->begin(), parameter->end()));
+      ++parameter;
     }
     return absl::OkStatus();
   }
 
   absl::Status Infer(const PlanNode& node) {
-    const Types inputs = TypesOf(node.inputs);
-    FENC_ASSIGN_OR_RETURN(Types outputs, node.operation->Infer(inputs));
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      FENC_RETURN_IF_ERROR(Define(node.outputs[i], std::move(outputs[i])));
-    }
-    if (node.operation->IsView(inputs)) {
+    const Operands inputs = OperandsOf(node.inputs);
+    FENC_ASSIGN_OR_RETURN(const Types outputs, node.operation->Infer(inputs));
+    for (size_t i = 0; i < outputs.size(); ++i)
+      FENC_RETURN_IF_ERROR(Define(node.outputs[i], outputs[i]));
+    if (node.runs_at_binding) {
+      FENC_ASSIGN_OR_RETURN(const auto data, Evaluate(*node.operation, inputs, outputs));
+      for (size_t i = 0; i < data.size(); ++i) {
+        values_[node.outputs[i]].data = data[i];
+        values_[node.outputs[i]].copies.cpu = {Space::kEvaluated, Device::kCpu,
+                                               std::ssize(binding_.evaluated)};
+        binding_.evaluated.push_back(data[i]);
+      }
+    } else if (node.operation->IsView(inputs)) {
       values_[node.outputs[0]].owner = values_[node.inputs[0]].owner;
     }
     return absl::OkStatus();
@@ -95,15 +125,26 @@ class Binder {
 
   void Schedule(const PlanNode& node) {
     const ValueId first = node.outputs[0];
-    if (values_[first].owner != first || values_[first].bytes == 0) return;
+    if (node.runs_at_binding || values_[first].owner != first) return;
+    std::vector<Location> outputs;
+    outputs.reserve(node.outputs.size());
+    for (const ValueId id : node.outputs) outputs.push_back(House(values_[id], node.device));
+    if (values_[first].bytes == 0) return;
     Use(node.device);
-    Launch launch{&node, node.operation->Lower(TypesOf(node.inputs), TypesOf(node.outputs))};
-    for (const ValueId id : node.inputs) launch.inputs.push_back(Fetch(OwnerOf(id), node.device));
-    for (const ValueId id : node.outputs) launch.outputs.push_back(House(values_[id], node.device));
-    for (const int table : node.tables) {
-      binding_.keys_looked_up[table] = Product(values_[node.inputs[0]].type.shape);
+    const Operands inputs = OperandsOf(node.inputs);
+    for (const LoweredStep& lowered : node.operation->Lower(inputs, TypesOf(node.outputs))) {
+      Launch launch{&node, lowered.step, {}, outputs, Gathers(node) ? next_status_++ : 0};
+      for (const int i : InputsOf(*node.operation, inputs, lowered)) {
+        launch.inputs.push_back(Fetch(OwnerOf(node.inputs[i]), node.device));
+      }
+      auto* lookup = std::get_if<LookupStep>(&launch.step);
+      if (lookup != nullptr) lookup->table = node.tables[0];
+      for (const int table : node.tables) {
+        binding_.keys_looked_up[table] +=
+            lookup != nullptr ? lookup->count : values_[first].type.shape[0];
+      }
+      binding_.actions.emplace_back(std::move(launch));
     }
-    binding_.actions.emplace_back(std::move(launch));
   }
 
   void Deliver(size_t output) {
@@ -140,7 +181,7 @@ class Binder {
   }
 
   void Use(Device device) {
-    const auto statuses = static_cast<int64_t>(plan_.tables.size() * sizeof(StepStatus));
+    const auto statuses = static_cast<int64_t>(binding_.statuses * sizeof(StepStatus));
     int64_t& bytes = binding_.scratch_bytes[device];
     bytes = std::max(bytes, RoundUp(statuses + 1, kAlignment));
   }
@@ -149,6 +190,7 @@ class Binder {
   const Signature& signature_;
   std::vector<BoundValue> values_;
   Binding binding_;
+  int next_status_ = 0;
 };
 
 }  // namespace

@@ -19,22 +19,24 @@ struct Signature {
 
   template <typename Hash>
   friend Hash AbslHashValue(Hash hash, const Signature& signature) {
-    return Hash::combine(std::move(hash), signature.inputs, signature.outputs, signature.memory);
+    return Hash::combine(std::move(hash), signature.inputs, signature.outputs, signature.memory,
+                         signature.parameters);
   }
 
-  std::vector<Shape> inputs;     // In the plan's order, and matching its types.
-  std::vector<int> outputs;      // Positions in plan.outputs of those wanted.
-  Device memory = Device::kCpu;  // Where the caller's buffers are.
+  std::vector<Shape> inputs;            // In the plan's order, and matching its types.
+  std::vector<int> outputs;             // Positions in plan.outputs of those wanted.
+  Device memory = Device::kCpu;         // Where the caller's buffers are.
+  std::vector<std::string> parameters;  // The bytes of each input that is a parameter, in order.
 };
 
 struct Location {
-  enum class Space : uint8_t { kInput, kOutput, kConstant, kScratch };
+  enum class Space : uint8_t { kInput, kOutput, kConstant, kEvaluated, kScratch };
 
   bool operator==(const Location&) const = default;
 
   Space space = Space::kScratch;
   Device device = Device::kCpu;
-  int64_t at = 0;  // Which input, wanted output or constant value; or a byte offset in scratch.
+  int64_t at = 0;  // Which input, wanted output, constant or evaluated value; or a scratch offset.
 };
 
 struct Copy {
@@ -48,6 +50,7 @@ struct Launch {
   Step step;
   std::vector<Location> inputs;
   std::vector<Location> outputs;
+  int status = 0;  // For a step that can fail without a table: its StepStatus.
 };
 
 // It points into its plan.
@@ -55,7 +58,9 @@ struct Binding {
   std::vector<std::variant<Copy, Launch>> actions;
   Types outputs;  // Those wanted.
   std::vector<int64_t> output_bytes;
-  // Each device's scratch starts with a StepStatus for every table of the plan. It is 0 for a
+  std::vector<HostBuffer> evaluated;  // The results of shape arithmetic.
+  int statuses = 0;  // One for every table of the plan, and then one for each gather.
+  // Each device's scratch starts with the statuses. It is 0 for a
   // device that has no part in the request.
   PerDevice<int64_t> scratch_bytes;
   std::vector<int64_t> keys_looked_up;  // By table.

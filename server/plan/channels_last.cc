@@ -54,7 +54,8 @@ class LayoutPass {
 
  private:
   void Add(PlanNode node) {
-    if (PermutationOf(node) != nullptr) transposes_[node.outputs[0]] = plan_.nodes.size();
+    if (PermutationOf(node) != nullptr && !plan_.values[node.inputs[0]].type.any_rank)
+      transposes_[node.outputs[0]] = plan_.nodes.size();
     plan_.nodes.push_back(std::move(node));
   }
 
@@ -75,7 +76,7 @@ class LayoutPass {
       node.channels_last = true;
     }
     node.inputs = transpose.inputs;
-    FENC_ASSIGN_OR_RETURN(const Types types, node.operation->Infer(plan_.TypesOf(node.inputs)));
+    FENC_ASSIGN_OR_RETURN(const Types types, node.operation->Infer(plan_.OperandsOf(node.inputs)));
     const std::vector<ValueId> old_outputs = node.outputs;
     for (size_t i = 0; i < types.size(); ++i) node.outputs[i] = plan_.AddValue(types[i]);
     Add(node);

@@ -14,7 +14,7 @@ using Json = nlohmann::ordered_json;
 std::vector<const PlanNode*> StepsOf(const Plan& plan) {
   std::vector<const PlanNode*> steps;
   for (const PlanNode& node : plan.nodes) {
-    if (!node.operation->IsView(plan.TypesOf(node.inputs))) steps.push_back(&node);
+    if (plan.IsStep(node)) steps.push_back(&node);
   }
   return steps;
 }
@@ -23,7 +23,11 @@ std::vector<const PlanNode*> StepsOf(const Plan& plan) {
 PerDevice<int64_t> MemoryOf(const Plan& plan) {
   PerDevice<int64_t> bytes;
   for (const PlanTable& table : plan.tables) bytes[table.device] += table.bytes;
-  for (const Value& value : plan.values) bytes.cpu += value.constant ? value.constant->size() : 0;
+  for (const Value& value : plan.values) {
+    if (!value.constant) continue;
+    bytes.cpu += value.constant->size();
+    if (value.read_on_gpu) bytes.cuda += value.constant->size();
+  }
   return bytes;
 }
 

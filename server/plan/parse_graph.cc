@@ -6,6 +6,7 @@
 
 #include "kernels/core/status_macros.h"
 #include "server/graph/quote.h"
+#include "server/plan/node_parser.h"
 #include "server/plan/passes.h"
 
 namespace fenc {
@@ -25,36 +26,26 @@ bool Contradicts(const TensorType& declared, const TensorType& inferred) {
 
 class GraphParser {
  public:
-  explicit GraphParser(const TableOptions& options) : options_(options) {}
+  explicit GraphParser(const TableOptions& options)
+      : options_(options), store_(options.duplicates == TableOptions::Duplicates::kLast) {}
 
   absl::StatusOr<ParsedGraph> Parse(Graph& graph) {
     for (const GraphInput& input : graph.inputs) {
-      FENC_ASSIGN_OR_RETURN(const ValueId id, Define(input.name, input.type));
-      plan_.inputs.push_back({input.name, id});
+      plan_.inputs.push_back({input.name, plan_.AddValue(input.type)});
+      FENC_RETURN_IF_ERROR(Define(input.name, plan_.inputs.back().value));
     }
-    for (const auto& [name, tensor] : graph.constants) FENC_RETURN_IF_ERROR(Define(name, tensor));
-    for (Node& listed : graph.nodes) {
-      Node node = std::move(listed);
-      FENC_RETURN_IF_ERROR(AddNode(node));
-    }
+    for (const auto& [name, tensor] : graph.constants)
+      FENC_RETURN_IF_ERROR(Define(name, plan_.AddConstant(tensor)));
+    for (Node& node : graph.nodes) FENC_RETURN_IF_ERROR(AddNode(node));
     if (graph.outputs.empty()) return Invalid("the model has no outputs");
     for (const GraphOutput& output : graph.outputs) FENC_RETURN_IF_ERROR(AddOutput(output));
-    return ParsedGraph{std::move(plan_), std::move(tables_)};
+    return std::move(parsed_);
   }
 
  private:
-  absl::StatusOr<ValueId> Define(const std::string& name, const TensorType& type) {
-    const ValueId id = plan_.AddValue(type);
-    if (!name.empty() && !ids_.emplace(name, id).second) {
-      return Invalid("the value ", Quote(name), " is defined twice");
-    }
-    return id;
-  }
-
-  absl::Status Define(const std::string& name, const Tensor& constant) {
-    FENC_ASSIGN_OR_RETURN(const ValueId id, Define(name, constant.type));
-    plan_.values[id].constant = constant.data;
-    return absl::OkStatus();
+  absl::Status Define(const std::string& name, ValueId id) {
+    if (name.empty() || ids_.emplace(name, id).second) return absl::OkStatus();
+    return Invalid("the value ", Quote(name), " is defined twice");
   }
 
   absl::Status AddNode(Node& node) {
@@ -64,66 +55,27 @@ class GraphParser {
                          " (domain ", Quote(node.domain), ", opset ", node.opset,
                          ") is not supported");
     }
+    // Before opset 7, broadcasting had other rules.
+    if (node.domain == "ai.onnx" && node.opset < 7 && info->inputs == 2) {
+      return Unsupported("node ", Quote(node.name), ": ", info->op_type, " needs opset 7 or later");
+    }
     DropOmitted(node.inputs);
-    DropOmitted(node.outputs);
-    PlanNode planned{.names = {node.name}, .info = info};
-    absl::Status status = ConnectInputs(node, planned);
-    if (status.ok()) status = ParseOperation(node, planned);
-    if (status.ok()) status = DefineOutputs(node, planned);
-    if (!status.ok()) return Annotate(status, Label(planned));
-    plan_.nodes.push_back(std::move(planned));
-    return absl::OkStatus();
+    if (info->most_outputs != OperatorInfo::kAny) DropOmitted(node.outputs);
+    return Annotate(ParseNode(node, *info), Label({.names = {node.name}, .info = info}));
   }
 
-  absl::Status ConnectInputs(const Node& node, PlanNode& planned) {
-    const OperatorInfo& info = *planned.info;
-    if (std::ssize(node.inputs) != info.inputs) {
-      return Invalid("it has ", node.inputs.size(), " inputs; expected ", info.inputs);
-    }
-    if (node.outputs.empty() || std::ssize(node.outputs) > info.most_outputs) {
-      return Invalid("it has ", node.outputs.size(), " outputs; expected ",
-                     info.most_outputs > 1 ? "1 to " : "", info.most_outputs);
-    }
+  absl::Status ParseNode(const Node& node, const OperatorInfo& info) {
+    Values inputs;
     for (const std::string& name : node.inputs) {
       const auto found = ids_.find(name);
-      if (found == ids_.end()) return Invalid("nothing before it defines ", Quote(name));
-      if (plan_.values[found->second].type.any_rank && info.layout != Layout::kElementwise) {
-        return Invalid("the rank of ", Quote(name), " is unknown; give the model's input a shape");
-      }
-      planned.inputs.push_back(found->second);
+      if (found == ids_.end() && !name.empty())
+        return Invalid("nothing before it defines ", Quote(name));
+      inputs.push_back(name.empty() ? kNoValue : found->second);
     }
-    return absl::OkStatus();
-  }
-
-  absl::Status ParseOperation(const Node& node, PlanNode& planned) {
-    Attributes attributes(node);
-    const Types inputs = plan_.TypesOf(planned.inputs);
-    ParseContext context{node, attributes, inputs, options_, static_cast<int>(node.outputs.size())};
-    absl::StatusOr<OperationPtr> operation = planned.info->parse(context);
-    // A malformed attribute read as absent, so it is the cause of whatever else went wrong.
-    FENC_RETURN_IF_ERROR(attributes.status());
-    FENC_ASSIGN_OR_RETURN(planned.operation, std::move(operation));
-    FENC_RETURN_IF_ERROR(attributes.CheckAllRead());
-
-    for (NodeTable& table : context.tables) {
-      planned.tables.push_back(static_cast<int>(tables_.size()));
-      plan_.tables.push_back({node.name, table.key_type, table.value_type, table.table.size});
-      tables_.push_back(std::move(table.table));
-    }
-    for (const std::string& warning : context.warnings) {
-      plan_.warnings.push_back(absl::StrCat(Label(planned), ": ", warning));
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status DefineOutputs(const Node& node, PlanNode& planned) {
-    FENC_ASSIGN_OR_RETURN(const Types types,
-                          planned.operation->Infer(plan_.TypesOf(planned.inputs)));
-    for (size_t i = 0; i < types.size(); ++i) {
-      FENC_RETURN_IF_ERROR(CheckSize(types[i]));
-      FENC_ASSIGN_OR_RETURN(const ValueId id, Define(node.outputs[i], types[i]));
-      planned.outputs.push_back(id);
-    }
+    FENC_ASSIGN_OR_RETURN(const Values outputs,
+                          NodeParser(node, info, options_, store_, parsed_).Parse(inputs));
+    for (size_t i = 0; i < outputs.size(); ++i)
+      FENC_RETURN_IF_ERROR(Define(node.outputs[i], outputs[i]));
     return absl::OkStatus();
   }
 
@@ -144,8 +96,9 @@ class GraphParser {
   }
 
   const TableOptions& options_;
-  Plan plan_;
-  std::vector<Table> tables_;
+  TableStore store_;
+  ParsedGraph parsed_;
+  Plan& plan_ = parsed_.plan;
   absl::flat_hash_map<std::string, ValueId> ids_;
   std::set<std::string> output_names_;
 };

@@ -15,12 +15,9 @@ struct ParsedGraph {
   std::vector<Table> tables;  // One for each of plan.tables.
 };
 
-// Gives every node its meaning and every value its type. It takes the graph so that each table's
-// source can be freed as soon as the table is built.
+// Gives every node its meaning and every value its type, and folds constants. It takes the graph so
+// that the tables' sources are freed before their indexes are built.
 absl::StatusOr<ParsedGraph> ParseGraph(Graph graph, const TableOptions& options);
-
-// Runs the nodes whose inputs are all constant.
-absl::Status FoldConstants(Plan& plan);
 
 // Runs image operators on channels-last data where the model transposes into them, and merges
 // Transposes that meet.
@@ -28,6 +25,12 @@ absl::Status UseChannelsLast(Plan& plan);
 
 // Drops the nodes, constants and tables that no output needs.
 void Prune(ParsedGraph& parsed);
+
+// Finds the values that decide shapes, and the nodes that must run to make a binding.
+absl::Status MarkParameters(Plan& plan);
+
+// Turns row-wise chains of picking, arithmetic, lookups and joining into single steps.
+void FuseColumns(Plan& plan);
 
 // Puts each node, with its tables, on `target` if it can run there.
 void Place(Plan& plan, Device target);

@@ -1,11 +1,53 @@
+// Strings exist only on the host. Whatever feeds a step on the host runs there too, so data crosses
+// to the GPU at most once, and back once.
+
+#include <algorithm>
+#include <ranges>
+
 #include "server/plan/passes.h"
 
 namespace fenc {
+namespace {
+
+bool TouchesStrings(const Plan& plan, const PlanNode& node) {
+  const auto is_text = [&](ValueId id) { return plan.OperandOf(id).dtype == DType::kString; };
+  return node.uses_strings || std::ranges::any_of(node.inputs, is_text) ||
+         std::ranges::any_of(node.outputs, is_text);
+}
+
+}  // namespace
 
 void Place(Plan& plan, Device target) {
-  for (PlanNode& node : plan.nodes) {
-    node.device = node.info->runs_on_gpu ? target : Device::kCpu;
-    for (const int table : node.tables) plan.tables[table].device = node.device;
+  for (PlanTable& table : plan.tables) table.device = target;
+  std::vector<bool> read_on_host(plan.values.size());
+  // Fused steps may share a table, which then takes all of its readers to the host.
+  for (bool moved_a_table = true; std::exchange(moved_a_table, false);) {
+    for (PlanNode& node : std::views::reverse(plan.nodes)) {
+      if (node.runs_at_binding) continue;
+      const bool on_host =
+          TouchesStrings(plan, node) ||
+          std::ranges::any_of(node.outputs, [&](ValueId id) { return read_on_host[id]; }) ||
+          std::ranges::any_of(node.tables,
+                              [&](int table) { return plan.tables[table].device == Device::kCpu; });
+      node.device = on_host ? Device::kCpu : target;
+      if (!on_host) continue;
+      for (const ValueId id : node.inputs) {
+        if (id != kNoValue) read_on_host[id] = true;
+      }
+      for (const int table : node.tables) {
+        moved_a_table |= std::exchange(plan.tables[table].device, Device::kCpu) != Device::kCpu;
+      }
+    }
+  }
+  for (PlanTable& table : plan.tables) {
+    if (table.key_type == DType::kString || table.value_type == DType::kString)
+      table.device = Device::kCpu;
+  }
+  for (const PlanNode& node : plan.nodes) {
+    if (node.device != Device::kCuda) continue;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (!node.operation->IsParameter(i)) plan.values[node.inputs[i]].read_on_gpu = true;
+    }
   }
 }
 

@@ -11,14 +11,30 @@ ValueId Plan::AddValue(TensorType type) {
   return static_cast<ValueId>(values.size() - 1);
 }
 
-Types Plan::TypesOf(const std::vector<ValueId>& ids) const {
-  Types types;
-  types.reserve(ids.size());
-  for (const ValueId id : ids) types.push_back(values[id].type);
-  return types;
+ValueId Plan::AddConstant(const Tensor& tensor) {
+  if (tensor.type.dtype == DType::kString) texts.push_back(tensor.data);
+  const ValueId id = AddValue(tensor.type);
+  values[id].constant = tensor.data;
+  return id;
+}
+
+Operand Plan::OperandOf(ValueId id) const {
+  return id == kNoValue ? Operand{{}, false} : Operand{values[id].type, true, values[id].constant};
+}
+
+Operands Plan::OperandsOf(const Values& ids) const {
+  Operands operands;
+  operands.reserve(ids.size());
+  for (const ValueId id : ids) operands.push_back(OperandOf(id));
+  return operands;
+}
+
+bool Plan::IsStep(const PlanNode& node) const {
+  return !node.runs_at_binding && !node.operation->IsView(OperandsOf(node.inputs));
 }
 
 std::string Label(const PlanNode& node) {
+  if (node.info == nullptr) return absl::StrCat("nodes ", QuoteList(node.names));
   return absl::StrCat("node ", QuoteList(node.names), " (", node.info->op_type, ")");
 }
 

@@ -28,11 +28,18 @@ struct PerDevice {
   T cuda{};
 };
 
-using ValueId = int;
+struct TableOptions {
+  enum class Duplicates { kFirst, kLast, kError };
+
+  Duplicates duplicates = Duplicates::kFirst;
+  bool unknown_fails = false;
+};
 
 struct Value {
   TensorType type;
   std::optional<HostBuffer> constant;
+  bool is_parameter = false;  // Some shape depends on its elements.
+  bool read_on_gpu = false;
 };
 
 // A model's input or output.
@@ -42,29 +49,35 @@ struct Port {
 };
 
 struct PlanNode {
-  std::vector<std::string> names;  // The model's nodes that this one does the work of.
-  const OperatorInfo* info = nullptr;
+  std::vector<std::string> names;      // The model's nodes that this one does the work of.
+  const OperatorInfo* info = nullptr;  // Null for a fused node.
   OperationPtr operation;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
-  std::vector<int> tables;
+  std::vector<int> tables;  // One for each lookup that it makes, per element or per row.
   Device device = Device::kCpu;
   bool channels_last = false;
+  bool uses_strings = false;     // Inside a fused node.
+  bool runs_at_binding = false;  // It is shape arithmetic, and no step.
 };
 
 struct PlanTable {
   std::string name;  // Its node's.
+  std::string label;
   DType key_type = DType::kInt64;
   DType value_type = DType::kInt64;
   int64_t keys = 0;
   Device device = Device::kCpu;
   IndexKind index = IndexKind::kSorted;
-  int64_t bytes = 0;
+  int64_t bytes = 0;  // 0 if an equal table holds the memory.
 };
 
 struct Plan {
   ValueId AddValue(TensorType type);
-  Types TypesOf(const std::vector<ValueId>& ids) const;
+  ValueId AddConstant(const Tensor& tensor);
+  Operand OperandOf(ValueId id) const;
+  Operands OperandsOf(const Values& ids) const;
+  bool IsStep(const PlanNode& node) const;
   const TensorType& TypeOf(const Port& port) const { return values[port.value].type; }
 
   std::vector<Value> values;
@@ -73,6 +86,7 @@ struct Plan {
   std::vector<PlanNode> nodes;  // In running order.
   std::vector<PlanTable> tables;
   std::vector<std::string> warnings;
+  std::vector<HostBuffer> texts;  // Keeps alive what string constants and table values point to.
 };
 
 // Such as: node "pool" (MaxPool).

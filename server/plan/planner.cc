@@ -1,5 +1,7 @@
 #include "server/plan/planner.h"
 
+#include <map>
+
 #include "kernels/core/status_macros.h"
 #include "server/plan/passes.h"
 
@@ -8,20 +10,31 @@ namespace fenc {
 absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options) {
   FENC_ASSIGN_OR_RETURN(ParsedGraph parsed, ParseGraph(std::move(graph), options.tables));
   Plan& plan = parsed.plan;
-  FENC_RETURN_IF_ERROR(FoldConstants(plan));
+
   FENC_RETURN_IF_ERROR(UseChannelsLast(plan));
   Prune(parsed);
+  FENC_RETURN_IF_ERROR(MarkParameters(plan));
+  if (options.fuse) FuseColumns(plan);
   Place(plan, options.device);
 
-  std::vector<Index> indexes;
+  // Equal tables share their entries, and so share an index on each device.
+  std::map<std::pair<const void*, Device>, size_t> first_users;
+  std::vector<size_t> owners;
+  for (size_t i = 0; i < plan.tables.size(); ++i) {
+    owners.push_back(
+        first_users.try_emplace({parsed.tables[i].entries.data(), plan.tables[i].device}, i)
+            .first->second);
+  }
+  std::vector<Index> indexes(plan.tables.size());
   for (size_t i = 0; i < plan.tables.size(); ++i) {
     PlanTable& facts = plan.tables[i];
     const IndexKind usual = facts.device == Device::kCuda ? IndexKind::kSorted : IndexKind::kHash;
     const Table table = std::move(parsed.tables[i]);  // Freed before the next index is built.
-    FENC_ASSIGN_OR_RETURN(Index index, BuildIndex(table, options.index.value_or(usual)));
-    facts.index = index.view.kind;
-    facts.bytes = index.bytes();
-    indexes.push_back(std::move(index));
+    FENC_ASSIGN_OR_RETURN(indexes[i], owners[i] == i
+                                          ? BuildIndex(table, options.index.value_or(usual))
+                                          : indexes[owners[i]]);
+    facts.index = indexes[i].view.kind;
+    facts.bytes = owners[i] == i ? indexes[i].bytes() : 0;
   }
   return PlannedModel{std::move(plan), std::move(indexes)};
 }

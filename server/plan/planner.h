@@ -15,6 +15,7 @@ struct PlanOptions {
   Device device = Device::kCpu;
   std::optional<IndexKind> index;  // By default: sorted on the GPU, hash on the CPU.
   TableOptions tables;
+  bool fuse = true;  // Off only to check that fusion changes nothing.
 };
 
 struct PlannedModel {

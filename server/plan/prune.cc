@@ -13,7 +13,9 @@ void Prune(ParsedGraph& parsed) {
   std::vector<PlanNode> nodes = std::exchange(plan.nodes, {});
   for (PlanNode& node : std::views::reverse(nodes)) {
     if (std::ranges::none_of(node.outputs, [&](ValueId id) { return needed[id]; })) continue;
-    for (const ValueId id : node.inputs) needed[id] = true;
+    for (const ValueId id : node.inputs) {
+      if (id != kNoValue) needed[id] = true;
+    }
     plan.nodes.push_back(std::move(node));
   }
   std::ranges::reverse(plan.nodes);

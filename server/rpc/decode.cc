@@ -61,6 +61,26 @@ absl::StatusOr<const void*> ReadField(const google::protobuf::RepeatedField<Word
   }
 }
 
+absl::StatusOr<const void*> ReadRawTexts(const std::string& raw, const TensorType& type,
+                                         DecodedRequest& decoded) {
+  const int64_t count = Product(type.shape);
+  const auto mismatch = [&] {
+    return Invalid(raw.size(), " bytes are not the ", count, " length-prefixed strings of ",
+                   ToString(type));
+  };
+  if (count > std::ssize(raw) / kTextHeaderBytes) return mismatch();
+  FENC_ASSIGN_OR_RETURN(const HostBuffer elements,
+                        HostBuffer::Allocate(count * SizeOf(type.dtype)));
+  int64_t at = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    if (at + kTextHeaderBytes > std::ssize(raw)) return mismatch();
+    elements.data<Text>()[i] = raw.data() + at;
+    at += kTextHeaderBytes + std::ssize(ViewOf(raw.data() + at));
+  }
+  if (at != std::ssize(raw)) return mismatch();
+  return decoded.narrowed.emplace_back(elements).data();
+}
+
 absl::StatusOr<const void*> ReadTyped(const inference::InferTensorContents& from,
                                       const TensorType& type, DecodedRequest& decoded) {
   switch (type.dtype) {
@@ -86,6 +106,16 @@ absl::StatusOr<const void*> ReadTyped(const inference::InferTensorContents& from
       return ReadField<float>(from.fp32_contents(), "fp32_contents", type, decoded);
     case DType::kFloat64:
       return ReadField<double>(from.fp64_contents(), "fp64_contents", type, decoded);
+    case DType::kString: {
+      if (from.bytes_contents_size() != Product(type.shape)) {
+        return Invalid(ToString(type), " needs ", Product(type.shape),
+                       " values in bytes_contents, got ", from.bytes_contents_size());
+      }
+      const std::vector<std::string_view> strings(from.bytes_contents().begin(),
+                                                  from.bytes_contents().end());
+      for (const std::string_view string : strings) decoded.bytes += std::ssize(string);
+      return decoded.narrowed.emplace_back(Tensor::Texts(strings, type.shape).data).data();
+    }
     case DType::kFloat16:
       break;
   }
@@ -122,12 +152,14 @@ absl::Status DecodeInput(const Input& input, const std::string* raw, int positio
   } else if (typed > 0) {
     return Invalid(
         "it has typed contents in a request with raw_input_contents; use one or the other");
+  } else if (type.dtype == DType::kString) {
+    FENC_ASSIGN_OR_RETURN(decoded.inputs[position], ReadRawTexts(*raw, type, decoded));
   } else if (std::ssize(*raw) != bytes) {
     return Invalid(ToString(type), " needs ", bytes, " bytes, got ", raw->size());
   } else {
     decoded.inputs[position] = raw->data();
   }
-  decoded.bytes += bytes;
+  decoded.bytes += raw != nullptr ? std::ssize(*raw) : bytes;
   decoded.signature.inputs[position] = std::move(type.shape);
   return absl::OkStatus();
 }
@@ -166,6 +198,24 @@ absl::Status DecodeInputs(const inference::ModelInferRequest& request, const Mod
   return absl::OkStatus();
 }
 
+// Some inputs, such as a Reshape's sizes, decide shapes. Their bytes are part of the signature.
+absl::Status CopyParameters(const Plan& plan, DecodedRequest& decoded) {
+  constexpr int64_t kMostBytes = 4096;
+  for (size_t i = 0; i < plan.inputs.size(); ++i) {
+    const Value& value = plan.values[plan.inputs[i].value];
+    if (!value.is_parameter) continue;
+    const int64_t bytes = Product(decoded.signature.inputs[i]) * SizeOf(value.type.dtype);
+    if (bytes > kMostBytes) {
+      return Invalid("input ", Quote(plan.inputs[i].name),
+                     " decides a shape, so it may have at most ", kMostBytes, " bytes; got ",
+                     bytes);
+    }
+    const auto* data = static_cast<const char*>(decoded.inputs[i]);
+    decoded.signature.parameters.emplace_back(data, data + bytes);
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<std::vector<int>> DecodeOutputs(const inference::ModelInferRequest& request,
                                                const Model& model) {
   std::vector<int> wanted;
@@ -194,6 +244,7 @@ absl::StatusOr<DecodedRequest> Decode(const inference::ModelInferRequest& reques
                                       const Model& model) {
   DecodedRequest decoded;
   FENC_RETURN_IF_ERROR(DecodeInputs(request, model, decoded));
+  FENC_RETURN_IF_ERROR(CopyParameters(model.plan(), decoded));
   FENC_ASSIGN_OR_RETURN(decoded.signature.outputs, DecodeOutputs(request, model));
   if (const auto found = request.parameters().find("timeout");
       found != request.parameters().end()) {

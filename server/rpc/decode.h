@@ -16,7 +16,7 @@ namespace fenc {
 struct DecodedRequest {
   Signature signature;
   std::vector<const void*> inputs;   // In the plan's order; most point into the request itself.
-  std::vector<HostBuffer> narrowed;  // Typed contents that came in wider words.
+  std::vector<HostBuffer> narrowed;  // Strings, and typed contents that came in wider words.
   int64_t bytes = 0;
   std::optional<std::chrono::microseconds> queue_timeout;
 };

@@ -17,6 +17,13 @@ using Clock = std::chrono::steady_clock;
 // Protobuf cannot send 2 GiB; the margin is for the reply's names and shapes.
 constexpr int64_t kMostReplyBytes = INT32_MAX - (16 << 20);
 
+absl::Status CheckReplySize(int64_t bytes) {
+  if (bytes <= kMostReplyBytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat("the reply would have ", bytes,
+                                                   " bytes; the limit is ", kMostReplyBytes,
+                                                   "; send smaller batches"));
+}
+
 class Inference final : public QueuedRequest {
  public:
   Inference(InferCall call, std::shared_ptr<const Model> model)
@@ -32,12 +39,8 @@ class Inference final : public QueuedRequest {
                                                        call_.max_request_bytes));
     }
     FENC_ASSIGN_OR_RETURN(binding_, model_->program->Bind(decoded_.signature));
-    const int64_t reply = std::reduce(binding_->output_bytes.begin(), binding_->output_bytes.end());
-    if (reply > kMostReplyBytes) {
-      return absl::ResourceExhaustedError(absl::StrCat("the reply would have ", reply,
-                                                       " bytes; the limit is ", kMostReplyBytes,
-                                                       "; send smaller batches"));
-    }
+    FENC_RETURN_IF_ERROR(
+        CheckReplySize(std::reduce(binding_->output_bytes.begin(), binding_->output_bytes.end())));
     EndStage(Stage::kDecode);
     return absl::OkStatus();
   }
@@ -61,6 +64,7 @@ class Inference final : public QueuedRequest {
   }
 
   void Complete(Outcome outcome) override {
+    if (outcome.status.ok()) outcome.status = WriteTexts();
     if (!outputs_.empty()) EndStage(Stage::kCompute);
     if (!outcome.unknown_keys.empty()) {
       report_.keys = binding_->keys_looked_up;
@@ -95,6 +99,27 @@ class Inference final : public QueuedRequest {
       contents.resize(binding_->output_bytes[i]);
       outputs_.push_back(contents.data());
     }
+  }
+
+  // A step leaves pointers in an output of strings; the reply needs what they point to.
+  absl::Status WriteTexts() {
+    int64_t total = 0;
+    for (int i = 0; i < std::ssize(binding_->outputs); ++i) {
+      std::string& contents = *call_.response->mutable_raw_output_contents(i);
+      const bool is_text = binding_->outputs[i].dtype == DType::kString;
+      const std::span texts(reinterpret_cast<const Text*>(contents.data()),
+                            is_text ? contents.size() / sizeof(Text) : 0);
+      int64_t bytes = is_text ? 0 : std::ssize(contents);
+      for (const Text text : texts) bytes += kTextHeaderBytes + std::ssize(ViewOf(text));
+      total += bytes;
+      FENC_RETURN_IF_ERROR(CheckReplySize(total));
+      if (!is_text) continue;
+      std::string written(bytes, '\0');
+      char* next = written.data();
+      for (const Text text : texts) next = WriteText(ViewOf(text), next);
+      contents = std::move(written);
+    }
+    return absl::OkStatus();
   }
 
   const Clock::time_point arrival_ = Clock::now();

@@ -22,7 +22,7 @@ void Fill(const Plan& plan, const Port& port,
 
 template <typename ConfigTensor>
 void Fill(const Plan& plan, const Port& port, ConfigTensor& tensor) {
-  inference::DataType type = inference::TYPE_INVALID;
+  inference::DataType type = inference::TYPE_STRING;  // The one that is spelled differently.
   inference::DataType_Parse(absl::StrCat("TYPE_", NameOf(plan.TypeOf(port).dtype)), &type);
   tensor.set_name(port.name);
   tensor.set_data_type(type);

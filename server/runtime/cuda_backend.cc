@@ -40,6 +40,7 @@ class CudaBackend final : public Backend {
 
   absl::StatusOr<DeviceMemory> Upload(const HostBuffer& data) override {
     FENC_ASSIGN_OR_RETURN(DeviceMemory memory, Allocate(device_, data.size()));
+    if (data.size() == 0) return memory;
     FENC_RETURN_IF_ERROR(FromCuda(cudaMemcpyAsync(memory.get(), data.data(), data.size(),
                                                   cudaMemcpyHostToDevice, cudaStreamPerThread)));
     FENC_RETURN_IF_ERROR(FromCuda(cudaStreamSynchronize(cudaStreamPerThread)));

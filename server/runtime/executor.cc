@@ -1,23 +1,24 @@
 #include "server/runtime/executor.h"
 
 #include <charconv>
-#include <cstring>
 #include <utility>
 
 #include <absl/container/inlined_vector.h>
 
 #include "kernels/core/status_macros.h"
+#include "server/graph/quote.h"
+#include "server/plan/evaluate.h"
 
 namespace fenc {
 namespace {
 
 // With every digit needed to tell it from its neighbours.
-std::string FormatKey(DType type, const void* bytes) {
+std::string FormatKey(DType type, Word word) {
+  if (type == DType::kString) return Quote(ViewOf(TextOfWord(word)));
   char text[32];
   char* end = text;
-  WithKeyType(type, [&](auto key) {
-    std::memcpy(&key, bytes, sizeof(key));
-    end = std::to_chars(text, text + sizeof(text), key).ptr;
+  WithKeyType(type, [&]<typename Key>(Key) {
+    end = std::to_chars(text, text + sizeof(text), FromWord<Key>(word)).ptr;
   });
   return {text, end};
 }
@@ -47,11 +48,11 @@ absl::Status Executor::Start(const Job& job) {
   }
   scratch_ = std::move(scratch);
 
-  const size_t tables = job.program->plan().tables.size();
-  const auto status_bytes = static_cast<int64_t>(tables * sizeof(StepStatus));
-  const auto reports = [&](Device device) { return tables > 0 && scratch_[device] != nullptr; };
+  const size_t statuses = job.binding->statuses;
+  const auto status_bytes = static_cast<int64_t>(statuses * sizeof(StepStatus));
+  const auto reports = [&](Device device) { return statuses > 0 && scratch_[device] != nullptr; };
   for (const Device device : kDevices) {
-    statuses_[device].assign(tables, {});
+    statuses_[device].assign(statuses, {});
     if (reports(device)) stream(device).Zero(scratch_[device].get(), status_bytes);
   }
   for (const auto& action : job.binding->actions) {
@@ -72,17 +73,11 @@ Outcome Executor::Finish(const Job& job) {
   Outcome outcome{std::exchange(error_, absl::OkStatus())};
   if (outcome.status.ok()) {
     outcome.unknown_keys.resize(job.program->plan().tables.size());
-    for (const auto& action : job.binding->actions) {
-      const auto* launch = std::get_if<Launch>(&action);
-      if (launch == nullptr) continue;
-      for (const int table : launch->node->tables) {
-        const StepStatus& status = statuses_[launch->node->device][table];
-        outcome.unknown_keys[table] = static_cast<int64_t>(status.unknown_keys);
-        if (status.failed() && outcome.status.ok()) {
-          outcome.status = ExplainFailure(job, *launch, status);
-        }
-      }
+    for (size_t table = 0; table < outcome.unknown_keys.size(); ++table) {
+      outcome.unknown_keys[table] = static_cast<int64_t>(statuses_.cpu[table].unknown_keys +
+                                                         statuses_.cuda[table].unknown_keys);
     }
+    outcome.status = FirstFailure(job);
   }
   scratch_ = {};
   return outcome;
@@ -95,7 +90,9 @@ void* Executor::AddressOf(const Job& job, const Location& location) const {
     case Location::Space::kOutput:
       return job.outputs[location.at];
     case Location::Space::kConstant:
-      return job.program->plan().values[location.at].constant->data();
+      return job.program->constant(static_cast<ValueId>(location.at), location.device);
+    case Location::Space::kEvaluated:
+      return job.binding->evaluated[location.at].data();
     case Location::Space::kScratch:
       break;
   }
@@ -125,29 +122,47 @@ void Executor::Perform(const Job& job, const Copy& copy) {
 
 void Executor::Perform(const Job& job, const Launch& launch) {
   const PlanNode& node = *launch.node;
-  absl::InlinedVector<const void*, 4> inputs;
+  absl::InlinedVector<const void*, 64> inputs;
   absl::InlinedVector<void*, 4> outputs;
-  absl::InlinedVector<TableView, 1> tables;
+
   for (const Location& input : launch.inputs) inputs.push_back(AddressOf(job, input));
   for (const Location& output : launch.outputs) outputs.push_back(AddressOf(job, output));
-  for (const int table : node.tables) tables.push_back(job.program->table(table));
-  // A node's tables have consecutive numbers.
-  auto* status = reinterpret_cast<StepStatus*>(scratch_[node.device].get()) +
-                 (node.tables.empty() ? 0 : node.tables.front());
-  StreamFor(node.device).Run(launch.step, {inputs, outputs, tables, status});
+  auto* statuses = reinterpret_cast<StepStatus*>(scratch_[node.device].get());
+  StreamFor(node.device)
+      .Run(launch.step,
+           {inputs, outputs, job.program->tables(), job.program->resident_tables(node.device),
+            statuses, statuses + launch.status});
 }
 
-absl::Status Executor::ExplainFailure(const Job& job, const Launch& launch,
-                                      const StepStatus& status) {
-  const DType key_type = std::get<LookupStep>(launch.step).key_type;
-  const int64_t position = status.first_failing_element();
-  const auto* keys = static_cast<const std::byte*>(AddressOf(job, launch.inputs[0]));
-  int64_t key = 0;
-  stream(launch.node->device)
-      .CopyToHost(&key, keys + position * SizeOf(key_type), SizeOf(key_type));
-  FENC_RETURN_IF_ERROR(stream(launch.node->device).Wait());
-  return Invalid(Label(*launch.node), ": the key ", FormatKey(key_type, &key), " at position ",
-                 position, " is unknown, and fenc.yaml says \"unknown_keys: error\"");
+absl::Status Executor::FirstFailure(const Job& job) {
+  for (const auto& action : job.binding->actions) {
+    const auto* launch = std::get_if<Launch>(&action);
+    if (launch == nullptr) continue;
+    const std::vector<StepStatus>& statuses = statuses_[launch->node->device];
+    for (const int table : launch->node->tables) {
+      if (statuses[table].failed()) return Explain(job, *launch, table);
+    }
+    if (std::holds_alternative<GatherStep>(launch->step) && statuses[launch->status].failed()) {
+      return Explain(job, *launch, launch->status);
+    }
+  }
+  return absl::OkStatus();
+}
+
+// The step runs again, because only then does a GPU know which element is the culprit.
+absl::Status Executor::Explain(const Job& job, const Launch& launch, int slot) {
+  const Device device = launch.node->device;
+  StepStatus status;
+  Perform(job, launch);
+  stream(device).CopyToHost(&status, scratch_[device].get() + slot * sizeof(status),
+                            sizeof(status));
+  FENC_RETURN_IF_ERROR(stream(device).Wait());
+  if (launch.node->tables.empty())
+    return Annotate(IndexOutOfRange(launch.step, status), Label(*launch.node));
+  const PlanTable& table = job.program->plan().tables[slot];
+  return Invalid(table.label, ": the key ", FormatKey(table.key_type, status.culprit),
+                 " at position ", status.first_failing_element(),
+                 " is unknown, which \"unknown_keys: error\" in fenc.yaml, or zeros=0, forbids");
 }
 
 }  // namespace fenc

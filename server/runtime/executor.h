@@ -48,7 +48,8 @@ class Executor {
   void Perform(const Job& job, const Copy& copy);
   void Perform(const Job& job, const Launch& launch);
   Stream& StreamFor(Device device);
-  absl::Status ExplainFailure(const Job& job, const Launch& launch, const StepStatus& status);
+  absl::Status FirstFailure(const Job& job);
+  absl::Status Explain(const Job& job, const Launch& launch, int slot);
 
   const Backends backends_;
   PerDevice<std::unique_ptr<Stream>> streams_;

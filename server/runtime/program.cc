@@ -1,5 +1,8 @@
 #include "server/runtime/program.h"
 
+#include <algorithm>
+#include <map>
+
 #include "kernels/core/status_macros.h"
 
 namespace fenc {
@@ -13,17 +16,44 @@ constexpr size_t kMostBindings = 256;
 absl::StatusOr<std::unique_ptr<Program>> Program::Create(PlannedModel planned,
                                                          const Backends& backends) {
   std::unique_ptr<Program> program(new Program(std::move(planned.plan)));
-  for (size_t i = 0; i < planned.indexes.size(); ++i) {
-    Backend& backend = *backends[program->plan_.tables[i].device];
-    const Index index = std::move(planned.indexes[i]);
-    FENC_ASSIGN_OR_RETURN(const DeviceMemory entries, backend.Upload(index.entries));
-    FENC_ASSIGN_OR_RETURN(const DeviceMemory guide, backend.Upload(index.guide));
-    TableView& view = program->tables_.emplace_back(index.view);
-    view.entries = entries.get();
-    view.guide = guide.get();
-    program->memory_.insert(program->memory_.end(), {entries, guide});
+  FENC_RETURN_IF_ERROR(program->UploadTables(planned.indexes, backends));
+  if (std::ranges::count(program->plan_.nodes, Device::kCuda, &PlanNode::device) > 0) {
+    FENC_RETURN_IF_ERROR(program->UploadConstants(*backends.cuda));
   }
   return program;
+}
+
+absl::StatusOr<std::byte*> Program::Keep(const HostBuffer& data, Backend& backend) {
+  FENC_ASSIGN_OR_RETURN(const DeviceMemory memory, backend.Upload(data));
+  return memory_.emplace_back(memory).get();
+}
+
+absl::Status Program::UploadTables(const std::vector<Index>& indexes, const Backends& backends) {
+  std::map<const void*, TableView> uploaded;  // By guide, which equal tables share.
+  for (size_t i = 0; i < indexes.size(); ++i) {
+    const Index& index = indexes[i];
+    const auto [found, is_new] = uploaded.try_emplace(index.guide.data(), index.view);
+    if (is_new) {
+      Backend& backend = *backends[plan_.tables[i].device];
+      FENC_ASSIGN_OR_RETURN(found->second.entries, Keep(index.entries, backend));
+      FENC_ASSIGN_OR_RETURN(found->second.guide, Keep(index.guide, backend));
+      memory_.push_back(index.texts.Share());
+    }
+    tables_.push_back(found->second);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Program::UploadConstants(Backend& gpu) {
+  FENC_ASSIGN_OR_RETURN(const std::byte* views, Keep(HostBuffer::Of(tables_), gpu));
+  gpu_tables_ = reinterpret_cast<const TableView*>(views);
+  gpu_constants_.resize(plan_.values.size());
+  for (size_t id = 0; id < plan_.values.size(); ++id) {
+    const Value& value = plan_.values[id];
+    if (!value.constant || !value.read_on_gpu) continue;
+    FENC_ASSIGN_OR_RETURN(gpu_constants_[id], Keep(*value.constant, gpu));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::shared_ptr<const Binding>> Program::Bind(const Signature& signature) const {

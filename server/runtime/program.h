@@ -22,7 +22,14 @@ class Program {
                                                          const Backends& backends);
 
   const Plan& plan() const { return plan_; }
-  const TableView& table(int index) const { return tables_[index]; }
+  std::span<const TableView> tables() const { return tables_; }
+  // The same views, in a device's memory.
+  const TableView* resident_tables(Device device) const {
+    return device == Device::kCpu ? tables_.data() : gpu_tables_;
+  }
+  void* constant(ValueId id, Device device) const {
+    return device == Device::kCpu ? plan_.values[id].constant->data() : gpu_constants_[id];
+  }
 
   // Recent bindings are cached. A binding must not outlive its program.
   absl::StatusOr<std::shared_ptr<const Binding>> Bind(const Signature& signature) const;
@@ -30,8 +37,14 @@ class Program {
  private:
   explicit Program(Plan plan) : plan_(std::move(plan)) {}
 
+  absl::StatusOr<std::byte*> Keep(const HostBuffer& data, Backend& backend);
+  absl::Status UploadTables(const std::vector<Index>& indexes, const Backends& backends);
+  absl::Status UploadConstants(Backend& gpu);
+
   const Plan plan_;
   std::vector<TableView> tables_;
+  const TableView* gpu_tables_ = nullptr;
+  std::vector<void*> gpu_constants_;  // By value.
   std::vector<DeviceMemory> memory_;
 
   mutable std::mutex mutex_;

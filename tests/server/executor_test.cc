@@ -36,7 +36,9 @@ class ExecutorTest : public TargetTest {
   }
 
   PlannedModel PlanFor(const std::vector<std::string>& outputs, bool strict = false) {
-    return graph.Plan(outputs, {.device = Device::kCuda, .tables = {.unknown_fails = strict}})
+    return graph
+        .Plan(outputs,
+              {.device = Device::kCuda, .tables = {.unknown_fails = strict}, .fuse = false})
         .value();
   }
 

@@ -16,7 +16,7 @@ std::vector<std::string> StepsOf(const absl::StatusOr<PlannedModel>& planned) {
   const Plan& plan = planned.value().plan;
   std::vector<std::string> steps;
   for (const PlanNode& node : plan.nodes) {
-    if (node.operation->IsView(plan.TypesOf(node.inputs))) continue;
+    if (!plan.IsStep(node)) continue;
     steps.push_back(std::string(node.operation->kind()) + (node.channels_last ? " NHWC" : ""));
   }
   return steps;

@@ -42,6 +42,7 @@ void ExpectSameAsProtobuf(std::string bytes) {
         EXPECT_TRUE(std::ranges::equal(list.values<int64_t>(), wanted.ints()));
       }
       wanted.clear_ints();
+      wanted.clear_strings();
     }
   }
   EXPECT_EQ(parsed.proto.SerializeAsString(), expected.SerializeAsString());

@@ -72,7 +72,7 @@ StepResult TargetTest::RunStep(const Step& step, const std::vector<HostBuffer>& 
   static auto& streams = *new PerDevice<std::unique_ptr<Stream>>();
   std::unique_ptr<Stream>& stream = streams[GetParam().device];
   if (stream == nullptr) stream = backend.NewStream().value();
-  stream->Run(step, {sources, targets, tables, status});
+  stream->Run(step, {sources, targets, tables, nullptr, status, status});
   for (size_t i = 0; i < targets.size(); ++i) {
     stream->CopyToHost(result.outputs[i].data(), targets[i], output_bytes[i]);
   }

@@ -30,8 +30,7 @@ std::vector<Target> EachDevice();
 
 template <typename T>
 HostBuffer BufferOf(const std::vector<T>& values) {
-  const auto owner = std::make_shared<std::vector<T>>(values);
-  return HostBuffer::Adopt(owner, owner->data(), std::ssize(values) * sizeof(T));
+  return HostBuffer::Of(values);
 }
 
 template <typename T>

@@ -1,0 +1,48 @@
+// One device, with an executor on it and a clock that suits it.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "server/runtime/executor.h"
+
+namespace fenc::bench {
+
+inline constexpr int kRepetitions = 15;
+
+// Errors throw, as a benchmark has nothing better to do with them.
+HostBuffer ReadFile(const std::filesystem::path& file);
+
+class Rig {
+ public:
+  explicit Rig(Device device);
+
+  Device device() const { return device_; }
+  Stream& stream() { return executor_->stream(device_); }
+
+  // Plans the folder's model.onnx as the server would.
+  std::unique_ptr<Program> Load(const std::filesystem::path& folder,
+                                std::optional<IndexKind> index = {});
+  DeviceMemory Upload(const HostBuffer& data) { return backends_[device_]->Upload(data).value(); }
+  HostBuffer Download(const DeviceMemory& memory, int64_t bytes);
+
+  // The seconds that `enqueue` and what it enqueues take.
+  double Time(const std::function<void()>& enqueue);
+  // The seconds that one request takes, with its data already on the device.
+  double TimeRequest(const Program& program, const Signature& signature,
+                     std::span<const void* const> inputs, std::span<void* const> outputs);
+
+ private:
+  const Device device_;
+  Backends backends_{MakeCpuBackend()};
+  std::unique_ptr<Executor> executor_;
+};
+
+// The main function of a benchmark that takes FOLDER cpu|cuda. What `prepare` returns lives until
+// the benchmarks that it registered have run.
+int Main(int argc, char** argv,
+         const std::function<std::shared_ptr<void>(const std::filesystem::path&, Rig&)>& prepare);
+
+}  // namespace fenc::bench

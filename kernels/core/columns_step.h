@@ -1,0 +1,51 @@
+// A whole feature pipeline as one step: short programs that each make some columns of the output.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "kernels/core/function.h"
+
+namespace fenc {
+
+inline constexpr int kColumnRegisters = 12;
+inline constexpr int kMostColumnInputs = 256;
+
+struct ColumnInstruction {
+  enum class Kind : uint8_t { kLoad, kApply, kLookUp };
+  static constexpr int8_t kConstant = -1;
+
+  // Whether a result must be wrapped to its type before the next instruction reads it.
+  FENC_HOST_DEVICE bool needs_narrowing() const {
+    return kind == Kind::kApply && function.result >= DType::kInt8 &&
+           function.result <= DType::kUint32 && function.result != DType::kInt64;
+  }
+
+  Kind kind = Kind::kApply;
+  Function function;  // A load has only a result; a lookup's operand is its key.
+  bool unknown_fails = false;
+  uint8_t target = 0;
+  std::array<int8_t, 3> sources = {kConstant, kConstant, kConstant};  // Registers.
+  int32_t output_column = -1;                                         // If the result is one.
+
+  // For a load, which input; for a lookup, which table. In both, the element's position in its
+  // tensor is row * width + column.
+  int32_t which = 0;
+  int32_t width = 0;
+  int32_t column = 0;
+
+  std::array<Word, 3> constants{};  // For a lookup, the last is its default.
+};
+
+// Input 0 is the ColumnInstructions. Input 1 is where each program starts among them, and then the
+// end, as int32. The rest are the tensors that loads number from 0.
+struct ColumnsStep {
+  static constexpr int kFirstTensor = 2;
+
+  int64_t rows = 0;
+  int32_t programs = 0;
+  int32_t width = 0;
+  DType type = DType::kFloat32;
+};
+
+}  // namespace fenc

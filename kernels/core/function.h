@@ -1,0 +1,227 @@
+// The pointwise functions, on words. No input traps, and both devices give the same result.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#include "kernels/core/text.h"
+#include "kernels/core/word.h"
+
+namespace fenc {
+
+enum class Op : uint8_t {
+  kCopy,
+  kCast,
+  kWhere,
+  kNot,
+  kAnd,
+  kOr,
+  kAdd,
+  kSub,
+  kMul,
+  kDiv,
+  kMin,
+  kMax,
+  kAbs,
+  kNeg,
+  kLess,
+  kGreater,
+  kEqual,
+  kBeats,  // Greater, or the first NaN: whether a takes b's place as a maximum.
+  kRamp,   // a + c * b, for an integer c.
+  kIsNan,
+  kSqrt,
+  kLog,
+  kExp,
+  kFloor,
+  kCeil,
+  kRound,
+};
+
+struct Function {
+  Op op = Op::kCopy;
+  DType operand = DType::kFloat32;  // For Where, that of its two choices.
+  DType result = DType::kFloat32;
+};
+
+namespace internal {
+
+// Integers wrap, which C++ promises only of unsigned ones.
+template <typename T>
+using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+
+template <typename T>
+FENC_HOST_DEVICE bool IsNan(T x) {
+  return x != x;  // NOLINT(misc-redundant-expression)
+}
+
+template <typename T>
+FENC_HOST_DEVICE T Divide(T x, T y) {
+  if constexpr (std::is_integral_v<T>) {
+    if (y == 0) return 0;
+    if (std::is_signed_v<T> && y == static_cast<T>(-1)) return 0 - static_cast<uint64_t>(x);
+  }
+  return x / y;
+}
+
+template <typename T>
+FENC_HOST_DEVICE T Magnitude(T x) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return std::fabs(x);
+  } else {
+    return x > 0 ? x : static_cast<T>(0 - static_cast<uint64_t>(x));
+  }
+}
+
+// A float saturates, and NaN gives 0.
+template <typename To>
+FENC_HOST_DEVICE Word Truncate(double x) {
+  using Limits = std::numeric_limits<To>;
+  if (x >= static_cast<double>(Limits::max())) return ToWord(Limits::max());
+  if (x <= static_cast<double>(Limits::min())) return ToWord(Limits::min());
+  return IsNan(x) ? 0 : ToWord(static_cast<To>(x));
+}
+
+#define FENC_VISIT(result)                                                               \
+  visit([=]([[maybe_unused]] Word a, [[maybe_unused]] Word b, [[maybe_unused]] Word c) { \
+    [[maybe_unused]] const T x = FromWord<T>(a);                                         \
+    [[maybe_unused]] const T y = FromWord<T>(b);                                         \
+    return ToWord(result);                                                               \
+  })
+
+template <typename T, typename Visit>
+FENC_HOST_DEVICE void WithCast(DType to, Visit& visit) {
+  if (to == DType::kBool) return FENC_VISIT(x != 0);
+  if (to == DType::kFloat64) return FENC_VISIT(static_cast<double>(x));
+  if (to == DType::kFloat32 || to == DType::kFloat16) return FENC_VISIT(static_cast<float>(x));
+  if constexpr (std::is_integral_v<T>) {
+    return FENC_VISIT(x);
+  } else {
+    if (to == DType::kInt64) return FENC_VISIT(Truncate<int64_t>(x));
+    if (to == DType::kUint64) return FENC_VISIT(Truncate<uint64_t>(x));
+    Word least = 0;
+    Word most = 0;
+    WithStoredType(to, [&](auto t) {
+      if constexpr (std::is_integral_v<decltype(t)>) {
+        least = ToWord(std::numeric_limits<decltype(t)>::min());
+        most = ToWord(std::numeric_limits<decltype(t)>::max());
+      }
+    });
+    return FENC_VISIT(std::min(std::max(Truncate<int64_t>(x), least), most));
+  }
+}
+
+// Log and Exp go through double: the two devices' float versions differ in the last bit.
+template <typename T, typename Visit>
+FENC_HOST_DEVICE void WithFloatFunction(Op op, Visit& visit) {
+  switch (op) {
+    case Op::kIsNan:
+      return FENC_VISIT(IsNan(x));
+    case Op::kSqrt:
+      return FENC_VISIT(std::sqrt(x));
+    case Op::kLog:
+      return FENC_VISIT(static_cast<T>(std::log(static_cast<double>(x))));
+    case Op::kExp:
+      return FENC_VISIT(static_cast<T>(std::exp(static_cast<double>(x))));
+    case Op::kFloor:
+      return FENC_VISIT(std::floor(x));
+    case Op::kCeil:
+      return FENC_VISIT(std::ceil(x));
+    default:
+      return FENC_VISIT(std::rint(x));
+  }
+}
+
+template <typename T, typename Visit>
+FENC_HOST_DEVICE void WithArithmetic(Function function, Visit& visit) {
+  using W = Wrapping<T>;
+  switch (function.op) {
+    case Op::kCast:
+      return WithCast<T>(function.result, visit);
+    case Op::kAdd:
+      return FENC_VISIT(static_cast<W>(x) + static_cast<W>(y));
+    case Op::kSub:
+      return FENC_VISIT(static_cast<W>(x) - static_cast<W>(y));
+    case Op::kMul:
+      return FENC_VISIT(static_cast<W>(x) * static_cast<W>(y));
+    case Op::kDiv:
+      return FENC_VISIT(Divide(x, y));
+    case Op::kMin:
+      return FENC_VISIT(y < x || IsNan(y) ? y : x);
+    case Op::kMax:
+      return FENC_VISIT(y > x || IsNan(y) ? y : x);
+    case Op::kAbs:
+      return FENC_VISIT(Magnitude(x));
+    case Op::kNeg:
+      return FENC_VISIT(static_cast<W>(x) * static_cast<W>(-1));
+    case Op::kLess:
+      return FENC_VISIT(x < y);
+    case Op::kGreater:
+      return FENC_VISIT(x > y);
+    case Op::kEqual:
+      return FENC_VISIT(x == y);
+    case Op::kBeats:
+      return FENC_VISIT(!(x <= y) && !IsNan(y));
+    case Op::kRamp:
+      return FENC_VISIT(static_cast<W>(x) + static_cast<W>(c) * static_cast<W>(y));
+    default:
+      if constexpr (std::is_floating_point_v<T>) WithFloatFunction<T>(function.op, visit);
+  }
+}
+
+template <typename Visit>
+FENC_HOST_DEVICE void WithAnyFunction(Function function, Visit& visit) {
+  using T = Word;
+  switch (function.op) {
+    case Op::kCopy:
+      return FENC_VISIT(a);
+    case Op::kWhere:
+      return FENC_VISIT(a != 0 ? b : c);
+    case Op::kNot:
+      return FENC_VISIT(a == 0);
+    case Op::kAnd:
+      return FENC_VISIT(a != 0 && b != 0);
+    case Op::kOr:
+      return FENC_VISIT(a != 0 || b != 0);
+    default:
+      break;
+  }
+  switch (function.operand) {
+    case DType::kFloat16:
+    case DType::kFloat32:
+      return WithArithmetic<float>(function, visit);
+    case DType::kFloat64:
+      return WithArithmetic<double>(function, visit);
+    case DType::kUint64:
+      return WithArithmetic<uint64_t>(function, visit);
+#ifndef __CUDACC__
+    case DType::kString:
+      return FENC_VISIT(ViewOf(TextOfWord(a)) == ViewOf(TextOfWord(b)));
+#endif
+    default:
+      return WithArithmetic<int64_t>(function, visit);
+  }
+}
+
+#undef FENC_VISIT
+
+}  // namespace internal
+
+// Calls visit(f), where f(a, b, c) is the function on words. The choice is made once, outside the
+// caller's loop. Arithmetic is 64-bit or FP32, so a result of a narrower type is right only once it
+// has been stored as that type.
+template <typename Visit>
+FENC_HOST_DEVICE void WithFunction(Function function, Visit&& visit) {
+  internal::WithAnyFunction(function, visit);
+}
+
+FENC_HOST_DEVICE Word Apply(Function function, Word a, Word b = 0, Word c = 0) {
+  Word result = 0;
+  WithFunction(function, [&](auto f) { result = f(a, b, c); });
+  return result;
+}
+
+}  // namespace fenc

@@ -1,0 +1,128 @@
+// Steps that are right for every rank and type. Each says how to compute one output element, and
+// both devices run that as it is.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "kernels/core/function.h"
+#include "kernels/core/map_step.h"
+#include "kernels/core/step_status.h"
+
+namespace fenc {
+
+struct StepBuffers {
+  std::array<const void*, 3> inputs{};
+  void* output = nullptr;
+  StepStatus* status = nullptr;
+};
+
+// Where a walk over some axes finds its elements in one buffer.
+struct StridedView {
+  static StridedView Of(DType type, std::span<const MapAxis> axes, int64_t offset = 0) {
+    return {type, offset, MapStep::Of(1, axes)};
+  }
+
+  FENC_HOST_DEVICE int64_t PlaceOf(int64_t element) const {
+    int64_t place = offset;
+    for (int axis = walk.rank - 1; axis > 0; --axis) {
+      place += element % walk.axes[axis].size * walk.axes[axis].stride;
+      element /= walk.axes[axis].size;
+    }
+    return place + element * walk.axes[0].stride;
+  }
+
+  DType type = DType::kFloat32;
+  int64_t offset = 0;
+  MapStep walk;
+};
+
+// A strided read of each input, one function, and a strided write. An operand past the inputs is
+// the element's position.
+struct PointwiseStep {
+  FENC_HOST_DEVICE void Compute(int64_t element, const StepBuffers& buffers) const {
+    const auto read = [&](int i) {
+      return i < input_count
+                 ? LoadWord(inputs[i].type, buffers.inputs[i], inputs[i].PlaceOf(element))
+                 : element;
+    };
+    StoreWord(output.type, buffers.output, output.PlaceOf(element),
+              Apply(function, read(0), read(1), read(2)));
+  }
+
+  int64_t elements = 0;
+  Function function;
+  int input_count = 0;
+  std::array<StridedView, 3> inputs;
+  StridedView output;
+};
+
+// Picks from the middle axis of [outer, size, inner]. A negative index counts from the end, and one
+// out of range fails the step.
+struct GatherStep {
+  FENC_HOST_DEVICE void Compute(int64_t element, const StepBuffers& buffers) const {
+    const int64_t pick = element / inner % picks;
+    const Word given = LoadWord(index_type, buffers.inputs[1], pick);
+    const int64_t index = given < 0 ? given + size : given;
+    if (index < 0 || index >= size) {
+      // A step that follows must still find something valid, a string included.
+      StoreWord(bits, buffers.output, element, filler);
+      return buffers.status->Fail(pick, given);
+    }
+    const int64_t place = (element / inner / picks * size + index) * inner + element % inner;
+    StoreWord(bits, buffers.output, element, LoadWord(bits, buffers.inputs[0], place));
+  }
+
+  int64_t elements = 0;
+  DType bits = DType::kUint32;
+  DType index_type = DType::kInt64;
+  int64_t size = 0;
+  int64_t picks = 0;
+  int64_t inner = 0;
+  Word filler = 0;
+};
+
+// Reduces any set of axes, in order. Floats are reduced as FP64.
+struct AggregateStep {
+  enum class Kind : uint8_t { kSum, kMean, kMax, kMin, kFirstMax, kLastMax };
+
+  FENC_HOST_DEVICE void Compute(int64_t element, const StepBuffers& buffers) const {
+    const DType type = kept.type;
+    const bool floating = IsFloat(type);
+    const DType wide = floating ? DType::kFloat64 : type;
+    const bool finds_place = kind == Kind::kFirstMax || kind == Kind::kLastMax;
+    const Op join = kind == Kind::kMax ? Op::kMax : kind == Kind::kMin ? Op::kMin : Op::kAdd;
+    const int64_t first = kept.PlaceOf(element);
+    Word total = start;
+    int64_t best = 0;
+    for (int64_t step = 0; step < length; ++step) {
+      const int64_t i = kind == Kind::kLastMax ? length - 1 - step : step;
+      Word word = LoadWord(type, buffers.inputs[0], first + reduced.PlaceOf(i));
+      if (floating && type != DType::kFloat64) word = ToWord(double{FromWord<float>(word)});
+      const Word joined = Apply({finds_place ? Op::kBeats : join, wide, wide}, word, total);
+      if (!finds_place) {
+        total = joined;
+      } else if (step == 0 || joined != 0) {
+        total = word;
+        best = i;
+      }
+    }
+    if (kind == Kind::kMean) {
+      total = Apply({Op::kDiv, wide, wide}, total,
+                    floating ? ToWord(static_cast<double>(length)) : length);
+    }
+    if (floating && type != DType::kFloat64)
+      total = ToWord(static_cast<float>(FromWord<double>(total)));
+    StoreWord(finds_place ? DType::kInt64 : type, buffers.output, element,
+              finds_place ? best : total);
+  }
+
+  int64_t elements = 0;
+  Kind kind = Kind::kSum;
+  int64_t length = 0;
+  Word start = 0;  // The result for a length of 0; as FP64 for any float.
+  StridedView kept;
+  StridedView reduced;
+};
+
+}  // namespace fenc

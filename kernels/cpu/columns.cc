@@ -1,0 +1,138 @@
+#include <algorithm>
+
+#include "kernels/cpu/kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/columns.cc"
+#include <hwy/foreach_target.h>  // Must precede highway.h.
+#include <hwy/highway.h>
+
+#include "kernels/cpu/lookup_words-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace fenc::cpu::HWY_NAMESPACE {
+
+// Runs each instruction over a block of rows, which spreads the cost of interpreting it.
+class ColumnMachine {
+ public:
+  static constexpr int kRows = CodeBlock::kSize;
+
+  ColumnMachine(const ColumnsStep& step, const StepArgs& args) : step_(step), args_(args) {
+    for (int i = 0; i <= kColumnRegisters; ++i) registers_[i] = storage_[i];
+  }
+
+  void RunBlock(int64_t first_row, std::span<const ColumnInstruction> instructions) {
+    first_row_ = first_row;
+    size_ = static_cast<int>(std::min<int64_t>(kRows, step_.rows - first_row));
+    for (const ColumnInstruction& instruction : instructions) {
+      // A result goes to the spare register and then swaps in, so it never overlaps its sources.
+      Word*& result = registers_[kColumnRegisters];
+      switch (instruction.kind) {
+        case ColumnInstruction::Kind::kLoad:
+          Load(instruction, result);
+          break;
+        case ColumnInstruction::Kind::kApply:
+          ApplyFunction(instruction, result);
+          break;
+        case ColumnInstruction::Kind::kLookUp:
+          LookUp(instruction, result);
+          break;
+      }
+      if (instruction.output_column >= 0) Store(instruction.output_column, result);
+      std::swap(result, registers_[instruction.target]);
+    }
+  }
+
+ private:
+  void Load(const ColumnInstruction& instruction, Word* HWY_RESTRICT result) const {
+    const int64_t width = instruction.width;
+    WithStoredType(instruction.function.result, [&, size = size_]<typename T>(T) {
+      const T* source =
+          static_cast<const T*>(args_.inputs[ColumnsStep::kFirstTensor + instruction.which]) +
+          first_row_ * width + instruction.column;
+      if (width == 1) {
+        // With many inputs there are more streams than the hardware's prefetcher follows.
+        for (int i = 0; i < size; i += 64 / sizeof(T)) __builtin_prefetch(source + kRows + i);
+        for (int i = 0; i < size; ++i) result[i] = ToWord(source[i]);
+      } else {
+        for (int i = 0; i < size; ++i) result[i] = ToWord(source[i * width]);
+      }
+    });
+  }
+
+  const Word* Operand(const ColumnInstruction& instruction, int i) {
+    if (instruction.sources[i] >= 0) return registers_[instruction.sources[i]];
+    std::fill_n(constants_[i], size_, instruction.constants[i]);
+    return constants_[i];
+  }
+
+  void ApplyFunction(const ColumnInstruction& instruction, Word* HWY_RESTRICT result) {
+    const Word* a = Operand(instruction, 0);
+    const Word* b = Operand(instruction, 1);
+    const Word* c = instruction.function.op == Op::kWhere ? Operand(instruction, 2) : b;
+    WithFunction(instruction.function,
+                 [=, size = size_](auto f) { Map(f, a, b, c, size, result); });
+    if (!instruction.needs_narrowing()) return;
+    for (int i = 0; i < size_; ++i) {
+      result[i] = Narrow(instruction.function.result, result[i]);
+    }
+  }
+
+  template <typename F>
+  static void Map(F f, const Word* a, const Word* b, const Word* c, int size,
+                  Word* HWY_RESTRICT result) {
+    for (int i = 0; i < size; ++i) result[i] = f(a[i], b[i], c[i]);
+  }
+
+  void LookUp(const ColumnInstruction& instruction, Word* HWY_RESTRICT result) {
+    const TableView& table = args_.tables[instruction.which];
+    const DType key_type = instruction.function.operand;
+    const Word* keys = Operand(instruction, 0);
+    const int unknown = LookUpWords(table, key_type, keys, size_, instruction.constants[2], result);
+    StepStatus& status = args_.table_statuses[instruction.which];
+    status.unknown_keys += unknown;
+    if (unknown > 0 && instruction.unknown_fails) {
+      const int row = FirstUnknown(table, key_type, keys, size_);
+      status.Fail((first_row_ + row) * instruction.width + instruction.column, keys[row]);
+    }
+  }
+
+  void Store(int64_t column, const Word* words) const {
+    WithStoredType(step_.type, [&, size = size_, width = int64_t{step_.width}]<typename T>(T) {
+      T* target = static_cast<T*>(args_.outputs[0]) + first_row_ * width + column;
+      for (int i = 0; i < size; ++i) target[i * width] = FromWord<T>(words[i]);
+    });
+  }
+
+  const ColumnsStep& step_;
+  const StepArgs& args_;
+  int64_t first_row_ = 0;
+  int size_ = 0;
+  Word* registers_[kColumnRegisters + 1];
+  alignas(64) Word storage_[kColumnRegisters + 1][kRows];
+  alignas(64) Word constants_[3][kRows];
+};
+
+void Columns(const ColumnsStep& step, const StepArgs& args) {
+  const std::span instructions(static_cast<const ColumnInstruction*>(args.inputs[0]),
+                               static_cast<const int32_t*>(args.inputs[1])[step.programs]);
+  ColumnMachine machine(step, args);
+  for (int64_t row = 0; row < step.rows; row += ColumnMachine::kRows) {
+    machine.RunBlock(row, instructions);
+  }
+}
+
+}  // namespace fenc::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace fenc::cpu {
+
+HWY_EXPORT(Columns);
+
+void Run(const ColumnsStep& step, const StepArgs& args) {
+  HWY_DYNAMIC_DISPATCH(Columns)(step, args);
+}
+
+}  // namespace fenc::cpu
+#endif

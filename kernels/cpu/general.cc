@@ -1,0 +1,50 @@
+#include <algorithm>
+#include <numeric>
+
+#include "kernels/cpu/kernels.h"
+
+namespace fenc::cpu {
+namespace {
+
+template <typename GeneralStep>
+void ComputeEach(const GeneralStep& step, const StepArgs& args) {
+  const StepBuffers buffers = args.buffers();
+  for (int64_t element = 0; element < step.elements; ++element) step.Compute(element, buffers);
+}
+
+}  // namespace
+
+void Run(const GatherStep& step, const StepArgs& args) { ComputeEach(step, args); }
+void Run(const AggregateStep& step, const StepArgs& args) { ComputeEach(step, args); }
+
+// In blocks, so that the type and the function are chosen once for many elements.
+void Run(const PointwiseStep& step, const StepArgs& args) {
+  constexpr int64_t kBlock = 256;
+  Word words[3][kBlock];
+  for (int64_t first = 0; first < step.elements; first += kBlock) {
+    const int64_t size = std::min(kBlock, step.elements - first);
+    for (int input = 0; input < 3; ++input) {
+      if (input >= step.input_count) {
+        std::iota(words[input], words[input] + size, first);
+        continue;
+      }
+      WithStoredType(step.inputs[input].type, [&]<typename T>(T) {
+        const auto* source = static_cast<const T*>(args.inputs[input]);
+        for (int64_t i = 0; i < size; ++i) {
+          words[input][i] = ToWord(source[step.inputs[input].PlaceOf(first + i)]);
+        }
+      });
+    }
+    WithFunction(step.function, [&](auto f) {
+      for (int64_t i = 0; i < size; ++i) words[0][i] = f(words[0][i], words[1][i], words[2][i]);
+    });
+    WithStoredType(step.output.type, [&]<typename T>(T) {
+      auto* target = static_cast<T*>(args.outputs[0]);
+      for (int64_t i = 0; i < size; ++i) {
+        target[step.output.PlaceOf(first + i)] = FromWord<T>(words[0][i]);
+      }
+    });
+  }
+}
+
+}  // namespace fenc::cpu

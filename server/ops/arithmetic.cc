@@ -1,0 +1,179 @@
+// Cast, arithmetic, comparisons, logic and Where.
+
+#include <algorithm>
+
+#include "kernels/core/status_macros.h"
+#include "server/ops/primitives.h"
+
+namespace fenc {
+namespace {
+
+bool Accepts(Op op, DType type) {
+  if (op == Op::kWhere || op == Op::kEqual) return true;
+  if (op == Op::kCast) return type != DType::kString;
+  if (op == Op::kNot || op == Op::kAnd || op == Op::kOr) return type == DType::kBool;
+  if (op >= Op::kIsNan) return IsFloat(type);
+  return type != DType::kBool && type != DType::kString;
+}
+
+absl::StatusOr<Shape> Broadcast(const Operands& inputs) {
+  Shape shape;
+  for (const Operand& input : inputs) {
+    if (input.shape.size() > shape.size())
+      shape.insert(shape.begin(), input.shape.size() - shape.size(), 1);
+    for (int back = 1; back <= input.rank(); ++back) {
+      int64_t& size = shape[shape.size() - back];
+      const int64_t mine = input.shape[input.rank() - back];
+      if (mine == 1 || mine == size || (mine == kFreeDim && size != 1)) continue;
+      if (size != 1 && size != kFreeDim) {
+        return Invalid(ToString(input), " cannot be broadcast with ",
+                       ToString({input.dtype, shape}));
+      }
+      size = mine;
+    }
+  }
+  if (shape.size() > kMaxRank) return Unsupported("rank ", shape.size(), " is past ", kMaxRank);
+  return shape;
+}
+
+template <Op kOp>
+absl::StatusOr<OperationPtr> ParsePointwise(ParseContext& /*context*/) {
+  return std::make_shared<Pointwise>(kOp);
+}
+
+template <Op kOp>
+absl::StatusOr<Values> ExpandVariadic(ParseContext& context) {
+  ValueId result = context.input();
+  for (size_t i = 1; i < context.inputs.size(); ++i)
+    result = Emit(context, kOp, {result, context.inputs[i]});
+  return Values{result};
+}
+
+absl::StatusOr<Values> ExpandCast(ParseContext& context) {
+  // These two concern only 8-bit floats.
+  context.attributes.Flag("saturate");
+  context.attributes.String("round_mode");
+  FENC_ASSIGN_OR_RETURN(const DType to, DTypeOfOnnxCode(context.attributes.Int("to").value_or(0)));
+  return Values{EmitCast(context, context.input(), to)};
+}
+
+absl::StatusOr<Values> ExpandClip(ParseContext& context) {
+  ValueId result = context.input();
+  size_t position = 1;
+  for (const auto& [name, op] : {std::pair{"min", Op::kMax}, {"max", Op::kMin}}) {
+    const std::optional<float> attribute = context.attributes.Float(name);
+    const ValueId bound =
+        attribute ? EmitScalar(context, *attribute, context.dtype()) : context.input(position);
+    if (bound != kNoValue) result = Emit(context, op, {result, bound});
+    ++position;
+  }
+  return Values{result};
+}
+
+absl::StatusOr<Values> ExpandRelu(ParseContext& context) {
+  return Values{
+      Emit(context, Op::kMax, {context.input(), EmitScalar(context, 0, context.dtype())})};
+}
+
+template <Op kOp>
+constexpr OperatorInfo Plain(const char* op_type, int inputs) {
+  return {.op_type = op_type,
+          .parse = ParsePointwise<kOp>,
+          .layout = Layout::kElementwise,
+          .inputs = inputs};
+}
+
+}  // namespace
+
+absl::StatusOr<Function> Pointwise::FunctionFor(const Operands& inputs) const {
+  const DType type = inputs.back().dtype;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const DType wanted = op_ == Op::kWhere && i == 0 ? DType::kBool : type;
+    if (!inputs[i].present || inputs[i].dtype != wanted) {
+      return Invalid("expected an operand of ", NameOf(wanted), ", got ",
+                     inputs[i].present ? NameOf(inputs[i].dtype) : "none");
+    }
+  }
+  if (!Accepts(op_, type) || to_ == DType::kString) {
+    return Unsupported("it does not work on ", NameOf(to_ == DType::kString ? to_ : type));
+  }
+  const bool tests =
+      op_ == Op::kLess || op_ == Op::kGreater || op_ == Op::kEqual || op_ == Op::kIsNan;
+  return Function{op_, type, op_ == Op::kCast || tests ? to_ : type};
+}
+
+absl::StatusOr<Types> Pointwise::Infer(const Operands& inputs) const {
+  FENC_ASSIGN_OR_RETURN(const Function function, FunctionFor(inputs));
+  FENC_ASSIGN_OR_RETURN(const Shape shape, Broadcast(inputs));
+  return Types{{function.result, shape}};
+}
+
+absl::StatusOr<Types> Pointwise::InferLoosely(const Operands& inputs) const {
+  FENC_ASSIGN_OR_RETURN(const Function function, FunctionFor(inputs));
+  return Types{{.dtype = function.result, .any_rank = true}};
+}
+
+Lowering Pointwise::Lower(const Operands& inputs, const Types& outputs) const {
+  const auto view = [&](const TensorType& type) {
+    return StridedView::Of(op_ == Op::kWhere ? BitsOf(type.dtype) : type.dtype,
+                           BroadcastAxes(type.shape, outputs[0].shape));
+  };
+  PointwiseStep step{Product(outputs[0].shape), *FunctionFor(inputs),
+                     static_cast<int>(inputs.size())};
+  std::ranges::transform(inputs, step.inputs.begin(), view);
+  step.output = view(outputs[0]);
+  return {{step}};
+}
+
+std::vector<MapAxis> BroadcastAxes(const Shape& input, const Shape& output) {
+  const Shape strides = DenseStrides(input);
+  const size_t missing = output.size() - input.size();
+  std::vector<MapAxis> axes(output.size());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    axes[i] = {output[i], i < missing || input[i - missing] == 1 ? 0 : strides[i - missing]};
+  }
+  return axes;
+}
+
+ValueId EmitCast(ParseContext& context, ValueId input, DType to) {
+  if (context.OperandOf(input).dtype == to) return input;
+  return context.Emit(std::make_shared<Pointwise>(Op::kCast, to), {input});
+}
+
+ValueId EmitScalar(ParseContext& context, double value, DType type) {
+  return EmitCast(context, context.Constant(Tensor::Scalar(DType::kFloat64, ToWord(value))), type);
+}
+
+std::span<const OperatorInfo> ArithmeticOperators() {
+  constexpr int kAny = OperatorInfo::kAny;
+  static constexpr OperatorInfo kOperators[] = {
+      Plain<Op::kAbs>("Abs", 1),
+      Plain<Op::kAdd>("Add", 2),
+      Plain<Op::kAnd>("And", 2),
+      Plain<Op::kCeil>("Ceil", 1),
+      Plain<Op::kDiv>("Div", 2),
+      Plain<Op::kEqual>("Equal", 2),
+      Plain<Op::kExp>("Exp", 1),
+      Plain<Op::kFloor>("Floor", 1),
+      Plain<Op::kGreater>("Greater", 2),
+      Plain<Op::kIsNan>("IsNaN", 1),
+      Plain<Op::kLess>("Less", 2),
+      Plain<Op::kLog>("Log", 1),
+      Plain<Op::kMul>("Mul", 2),
+      Plain<Op::kNeg>("Neg", 1),
+      Plain<Op::kNot>("Not", 1),
+      Plain<Op::kOr>("Or", 2),
+      Plain<Op::kRound>("Round", 1),
+      Plain<Op::kSqrt>("Sqrt", 1),
+      Plain<Op::kSub>("Sub", 2),
+      Plain<Op::kWhere>("Where", 3),
+      {.op_type = "Cast", .expand = ExpandCast, .layout = Layout::kElementwise},
+      {.op_type = "Clip", .expand = ExpandClip, .optional_inputs = 2},
+      {.op_type = "Max", .expand = ExpandVariadic<Op::kMax>, .optional_inputs = kAny},
+      {.op_type = "Min", .expand = ExpandVariadic<Op::kMin>, .optional_inputs = kAny},
+      {.op_type = "Relu", .expand = ExpandRelu},
+  };
+  return kOperators;
+}
+
+}  // namespace fenc

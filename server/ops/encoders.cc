@@ -1,0 +1,144 @@
+// The operators that look keys up: LabelEncoder, CategoryMapper and OneHotEncoder.
+
+#include <numeric>
+#include <optional>
+
+#include "kernels/core/status_macros.h"
+#include "server/ops/primitives.h"
+
+namespace fenc {
+namespace {
+
+Tensor Positions(int64_t size) {
+  std::vector<int64_t> positions(size);
+  std::iota(positions.begin(), positions.end(), 0);
+  return Tensor::List(std::move(positions));
+}
+
+// `role` is "keys", "values" or "cats".
+absl::StatusOr<Tensor> ReadList(Attributes& attributes, const std::string& role) {
+  std::optional<Tensor> list;
+  std::string list_name;
+  for (const char* suffix : {"_int64s", "_floats", "_strings", "_tensor"}) {
+    std::optional<Tensor> found = attributes.AnyTensor(role + suffix);
+    if (!found) continue;
+    if (list) return Invalid("it has both ", list_name, " and ", role, suffix, "; keep one");
+    list = std::move(found);
+    list_name = role + suffix;
+  }
+  if (!list) return Invalid("it has no ", role, "_* attribute");
+  const DType type = list->type.dtype;
+  if (!IsLookupType(type) || list->type.rank() != 1) {
+    return Invalid(list_name, " is ", ToString(list->type),
+                   "; expected a list of INT16, INT32, INT64, FP32, FP64 or strings");
+  }
+  const char* suffix = type == DType::kString ? "_strings" : IsFloat(type) ? "_floats" : "_int64s";
+  if (!list_name.ends_with("_tensor") && !list_name.ends_with(suffix)) {
+    return Invalid(list_name, " holds ", NameOf(type), ", which its name contradicts");
+  }
+  return *std::move(list);
+}
+
+// With `strict`, a default of another type is refused unless the right one is there too.
+absl::StatusOr<Tensor> ReadDefault(Attributes& attributes, DType type, bool strict) {
+  const std::optional<int64_t> integer = attributes.Int("default_int64");
+  const std::optional<float> real = attributes.Float("default_float");
+  const std::optional<std::string> text = attributes.String("default_string");
+  if (const std::optional<Tensor> tensor = attributes.AnyTensor("default_tensor")) {
+    if (tensor->type.dtype == type && tensor->size() == 1) return *tensor;
+    return Invalid("default_tensor is ", ToString(tensor->type), "; expected one ", NameOf(type),
+                   " element, like the values");
+  }
+  const auto [name, given] = type == DType::kString ? std::pair{"default_string", text.has_value()}
+                             : IsFloat(type)        ? std::pair{"default_float", real.has_value()}
+                                             : std::pair{"default_int64", integer.has_value()};
+  if (strict && !given && (integer || real || text)) {
+    return Invalid("its default is not of its values' type, ", NameOf(type), "; use ", name,
+                   " or default_tensor");
+  }
+  if (type == DType::kString) return Tensor::Texts({{text.value_or("_Unused")}}, {});
+  if (type == DType::kFloat32) return Tensor::Scalar(type, ToWord(real.value_or(-0.0F)));
+  if (type == DType::kFloat64) return Tensor::Scalar(type, ToWord(double{real.value_or(-0.0F)}));
+  const int64_t value = integer.value_or(-1);
+  if (Narrow(type, value) != value)
+    return Invalid("default_int64 ", value, " does not fit in ", NameOf(type));
+  return Tensor::Scalar(type, value);
+}
+
+// The input's type decides which way round the two lists are used.
+absl::StatusOr<Values> MapEitherWay(ParseContext& context, const std::optional<Tensor>& texts,
+                                    const std::optional<Tensor>& numbers) {
+  if (!texts || !numbers || texts->type.dtype != DType::kString ||
+      numbers->type.dtype != DType::kInt64) {
+    return Invalid("it lacks its list of strings or its list of integers");
+  }
+  const bool from_text = context.dtype() == DType::kString;
+  const Tensor& values = from_text ? *numbers : *texts;
+  FENC_ASSIGN_OR_RETURN(const Tensor fallback,
+                        ReadDefault(context.attributes, values.type.dtype, false));
+  return Values{
+      context.EmitLookup(context.input(), from_text ? *texts : *numbers, values, fallback)};
+}
+
+absl::StatusOr<Values> ExpandCategoryMapper(ParseContext& context) {
+  return MapEitherWay(context, context.attributes.AnyTensor("cats_strings"),
+                      context.attributes.AnyTensor("cats_int64s"));
+}
+
+absl::StatusOr<Values> ExpandLabelEncoder(ParseContext& context) {
+  if (context.node.opset < 2) {
+    const std::optional<Tensor> classes = context.attributes.AnyTensor("classes_strings");
+    if (!classes) return Invalid("version 1 needs classes_strings");
+    return MapEitherWay(context, classes, Positions(classes->size()));
+  }
+  FENC_ASSIGN_OR_RETURN(const Tensor keys, ReadList(context.attributes, "keys"));
+  FENC_ASSIGN_OR_RETURN(const Tensor values, ReadList(context.attributes, "values"));
+  FENC_ASSIGN_OR_RETURN(const Tensor fallback,
+                        ReadDefault(context.attributes, values.type.dtype, true));
+  return Values{context.EmitLookup(context.input(), keys, values, fallback)};
+}
+
+absl::StatusOr<Values> ExpandOneHotEncoder(ParseContext& context) {
+  FENC_ASSIGN_OR_RETURN(const Tensor categories, ReadList(context.attributes, "cats"));
+  ValueId keys = context.input();
+  if (context.dtype() != DType::kString) keys = EmitCast(context, keys, DType::kInt64);
+  if (IsFloat(context.dtype())) {
+    // NaN casts to 0, but is not the category 0.
+    const ValueId stray = context.Constant(Tensor::Scalar(DType::kInt64, INT64_MIN));
+    keys = Emit(context, Op::kWhere, {Emit(context, Op::kIsNan, {context.input()}), stray, keys});
+  }
+  const Tensor positions = Positions(categories.size());
+  const ValueId found =
+      context.EmitLookup(keys, categories, positions, Tensor::Scalar(DType::kInt64, -1),
+                         context.attributes.Int("zeros") == 0);
+  const ValueId hot =
+      Emit(context, Op::kEqual, {EmitUnsqueeze(context, found, -1), context.Constant(positions)});
+  return Values{EmitCast(context, hot, DType::kFloat32)};
+}
+
+}  // namespace
+
+absl::StatusOr<Types> Lookup::Infer(const Operands& inputs) const {
+  if (inputs[0].dtype != step_.key_type) {
+    return Invalid("its input is ", NameOf(inputs[0].dtype), ", but its keys are ",
+                   NameOf(step_.key_type));
+  }
+  return Types{{step_.value_type, inputs[0].shape, inputs[0].any_rank}};
+}
+
+Lowering Lookup::Lower(const Operands& inputs, const Types& /*outputs*/) const {
+  LookupStep step = step_;
+  step.count = Product(inputs[0].shape);
+  return {{step}};
+}
+
+std::span<const OperatorInfo> EncoderOperators() {
+  static constexpr OperatorInfo kOperators[] = {
+      {"ai.onnx.ml", "CategoryMapper", nullptr, ExpandCategoryMapper, Layout::kElementwise},
+      {"ai.onnx.ml", "LabelEncoder", nullptr, ExpandLabelEncoder, Layout::kElementwise},
+      {"ai.onnx.ml", "OneHotEncoder", nullptr, ExpandOneHotEncoder},
+  };
+  return kOperators;
+}
+
+}  // namespace fenc

@@ -1,0 +1,94 @@
+// ReduceSum, ReduceMean, ReduceMax, ReduceMin and ArgMax.
+
+#include <limits>
+
+#include "kernels/core/status_macros.h"
+#include "server/ops/primitives.h"
+
+namespace fenc {
+namespace {
+
+using Kind = AggregateStep::Kind;
+
+Word StartOf(Kind how, DType type) {
+  if (how != Kind::kMax && how != Kind::kMin) return 0;
+  const double infinity = std::numeric_limits<double>::infinity() * (how == Kind::kMax ? -1 : 1);
+  if (type == DType::kBool) return how == Kind::kMax ? 0 : 1;
+  // The cast saturates.
+  return Apply({Op::kCast, DType::kFloat64, IsFloat(type) ? DType::kFloat64 : type},
+               ToWord(infinity));
+}
+
+template <Kind kHow>
+absl::StatusOr<Values> ExpandReduce(ParseContext& context) {
+  const bool keep_axes = context.attributes.Int("keepdims") != 0;
+  const bool empty_means_none = context.attributes.Flag("noop_with_empty_axes");
+  return Values{context.Emit(std::make_shared<Reduction>(kHow, keep_axes, empty_means_none),
+                             {context.input(), context.InputOrInts(1, "axes")})};
+}
+
+absl::StatusOr<Values> ExpandArgMax(ParseContext& context) {
+  const Kind how = context.attributes.Flag("select_last_index") ? Kind::kLastMax : Kind::kFirstMax;
+  const ValueId axis = context.Constant(Tensor::List({context.attributes.Int("axis").value_or(0)}));
+  return Values{
+      context.Emit(std::make_shared<Reduction>(how, context.attributes.Int("keepdims") != 0),
+                   {context.input(), axis})};
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<bool>> Reduction::ReducedAxes(const Operands& inputs) const {
+  if (!inputs[1].present || Product(inputs[1].shape) == 0) {
+    return std::vector<bool>(inputs[0].rank(), !empty_means_none_);
+  }
+  return ResolveAxes(inputs[1].Integers(), inputs[0].rank());
+}
+
+absl::StatusOr<Types> Reduction::InferLoosely(const Operands& inputs) const {
+  const DType type = inputs[0].dtype;
+  if (type == DType::kString || (type == DType::kBool && how_ <= Kind::kMean)) {
+    return Unsupported("it does not work on ", NameOf(type));
+  }
+  return Types{{.dtype = finds_place() ? DType::kInt64 : type, .any_rank = true}};
+}
+
+absl::StatusOr<Types> Reduction::Infer(const Operands& inputs) const {
+  FENC_ASSIGN_OR_RETURN(const Types loose, InferLoosely(inputs));
+  if (inputs[0].rank() > kMaxRank)
+    return Unsupported("rank ", inputs[0].rank(), " is past ", kMaxRank);
+  FENC_ASSIGN_OR_RETURN(const std::vector<bool> reduced, ReducedAxes(inputs));
+  TensorType output{loose[0].dtype};
+  for (int axis = 0; axis < inputs[0].rank(); ++axis) {
+    const int64_t size = inputs[0].shape[axis];
+    if (reduced[axis] && size == 0 && finds_place()) return Invalid("axis ", axis, " is empty");
+    if (!reduced[axis] || keep_axes_) output.shape.push_back(reduced[axis] ? 1 : size);
+  }
+  return Types{output};
+}
+
+Lowering Reduction::Lower(const Operands& inputs, const Types& outputs) const {
+  const std::vector<bool> is_reduced = *ReducedAxes(inputs);
+  const Shape strides = DenseStrides(inputs[0].shape);
+  std::vector<MapAxis> kept;
+  std::vector<MapAxis> reduced;
+  for (int axis = 0; axis < inputs[0].rank(); ++axis) {
+    (is_reduced[axis] ? reduced : kept).push_back({inputs[0].shape[axis], strides[axis]});
+  }
+  const DType type = inputs[0].dtype;
+  const StridedView along = StridedView::Of(type, reduced);
+  return {{AggregateStep{Product(outputs[0].shape), how_, along.walk.Elements(),
+                         StartOf(how_, type), StridedView::Of(type, kept), along}}};
+}
+
+std::span<const OperatorInfo> ReductionOperators() {
+  static constexpr OperatorInfo kOperators[] = {
+      {.op_type = "ArgMax", .expand = ExpandArgMax},
+      {.op_type = "ReduceMax", .expand = ExpandReduce<Kind::kMax>, .optional_inputs = 1},
+      {.op_type = "ReduceMean", .expand = ExpandReduce<Kind::kMean>, .optional_inputs = 1},
+      {.op_type = "ReduceMin", .expand = ExpandReduce<Kind::kMin>, .optional_inputs = 1},
+      {.op_type = "ReduceSum", .expand = ExpandReduce<Kind::kSum>, .optional_inputs = 1},
+  };
+  return kOperators;
+}
+
+}  // namespace fenc

@@ -1,0 +1,85 @@
+// Binarizer, Imputer, Normalizer and Scaler, each spelled with arithmetic.
+
+#include <cmath>
+
+#include "kernels/core/status_macros.h"
+#include "server/ops/primitives.h"
+
+namespace fenc {
+namespace {
+
+// One value stands for every feature, and must not add an axis to a scalar.
+ValueId PerFeature(ParseContext& context, Tensor list, DType type) {
+  if (list.size() == 1) list.type.shape.clear();
+  return EmitCast(context, context.Constant(list), type);
+}
+
+absl::StatusOr<Values> ExpandBinarizer(ParseContext& context) {
+  const DType type = IsFloat(context.dtype()) ? context.dtype() : DType::kFloat64;
+  const ValueId threshold =
+      EmitScalar(context, context.attributes.Float("threshold").value_or(0), type);
+  const ValueId above =
+      Emit(context, Op::kGreater, {EmitCast(context, context.input(), type), threshold});
+  return Values{EmitCast(context, above, context.dtype())};
+}
+
+absl::StatusOr<Values> ExpandImputer(ParseContext& context) {
+  const DType type = context.dtype();
+  const std::optional<Tensor> floats = context.attributes.AnyTensor("imputed_value_floats");
+  const std::optional<Tensor> integers = context.attributes.AnyTensor("imputed_value_int64s");
+  const float missing_float = context.attributes.Float("replaced_value_float").value_or(0);
+  const int64_t missing_integer = context.attributes.Int("replaced_value_int64").value_or(0);
+  const std::optional<Tensor>& imputed = IsFloat(type) ? floats : integers;
+  if (!imputed) {
+    return Invalid("an input of ", NameOf(type), " needs imputed_value_",
+                   IsFloat(type) ? "floats" : "int64s");
+  }
+  const Tensor marker = IsFloat(type) ? Tensor::Scalar(DType::kFloat32, ToWord(missing_float))
+                                      : Tensor::Scalar(DType::kInt64, missing_integer);
+  const ValueId missing =
+      IsFloat(type) && std::isnan(missing_float)
+          ? Emit(context, Op::kIsNan, {context.input()})
+          : Emit(context, Op::kEqual, {context.input(), PerFeature(context, marker, type)});
+  return Values{
+      Emit(context, Op::kWhere, {missing, PerFeature(context, *imputed, type), context.input()})};
+}
+
+// As scikit-learn does it: by magnitudes, keeping signs, and leaving a row of zeros alone.
+absl::StatusOr<Values> ExpandNormalizer(ParseContext& context) {
+  const int norm = context.attributes.Choice("norm", {"MAX", "L1", "L2"});
+  const ValueId x = EmitCast(context, context.input(), DType::kFloat64);
+  const ValueId terms = norm == 2 ? Emit(context, Op::kMul, {x, x}) : Emit(context, Op::kAbs, {x});
+  const auto how = norm == 0 ? AggregateStep::Kind::kMax : AggregateStep::Kind::kSum;
+  ValueId size = context.Emit(std::make_shared<Reduction>(how, true),
+                              {terms, context.Constant(Tensor::List({-1}))});
+  if (norm == 2) size = Emit(context, Op::kSqrt, {size});
+  const ValueId zero = Emit(context, Op::kEqual, {size, EmitScalar(context, 0, DType::kFloat64)});
+  const ValueId divisor =
+      Emit(context, Op::kWhere, {zero, EmitScalar(context, 1, DType::kFloat64), size});
+  return Values{EmitCast(context, Emit(context, Op::kDiv, {x, divisor}), DType::kFloat32)};
+}
+
+absl::StatusOr<Values> ExpandScaler(ParseContext& context) {
+  const DType type = context.dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+  ValueId result = EmitCast(context, context.input(), type);
+  for (const auto& [name, op] : {std::pair{"offset", Op::kSub}, {"scale", Op::kMul}}) {
+    if (const std::optional<Tensor> list = context.attributes.AnyTensor(name)) {
+      result = Emit(context, op, {result, PerFeature(context, *list, type)});
+    }
+  }
+  return Values{EmitCast(context, result, DType::kFloat32)};
+}
+
+}  // namespace
+
+std::span<const OperatorInfo> ScalerOperators() {
+  static constexpr OperatorInfo kOperators[] = {
+      {"ai.onnx.ml", "Binarizer", nullptr, ExpandBinarizer},
+      {"ai.onnx.ml", "Imputer", nullptr, ExpandImputer},
+      {"ai.onnx.ml", "Normalizer", nullptr, ExpandNormalizer},
+      {"ai.onnx.ml", "Scaler", nullptr, ExpandScaler},
+  };
+  return kOperators;
+}
+
+}  // namespace fenc

@@ -1,0 +1,21 @@
+// Turns the formulas of one tensor's columns into the programs of a ColumnsStep.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "server/plan/column_trace.h"
+
+namespace fenc {
+
+struct ColumnPrograms {
+  std::vector<ColumnInstruction> instructions;
+  std::vector<int32_t> starts;  // Of each program, and then the end.
+};
+
+// Columns that share a formula go in one program, which computes it once. Gives nothing if a
+// program would need too many registers.
+std::optional<ColumnPrograms> CompileColumns(const std::vector<Formula>& formulas,
+                                             const std::vector<int>& columns);
+
+}  // namespace fenc

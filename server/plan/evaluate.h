@@ -1,0 +1,26 @@
+// Runs an operation on data that is known early, with the same CPU steps that serve requests.
+#pragma once
+
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "server/ops/operation.h"
+
+namespace fenc {
+
+// A small model or request must not make the planner compute something huge.
+inline constexpr int64_t kMostEvaluatedBytes = 1 << 20;
+
+// The positions of the operands that a step reads.
+std::vector<int> InputsOf(const Operation& operation, const Operands& inputs,
+                          const LoweredStep& step);
+
+// Gives the outputs' data. The operation must have no table.
+absl::StatusOr<std::vector<HostBuffer>> Evaluate(const Operation& operation, const Operands& inputs,
+                                                 const Types& outputs);
+
+// For a failed GatherStep.
+absl::Status IndexOutOfRange(const Step& step, const StepStatus& status);
+
+}  // namespace fenc

@@ -1,0 +1,149 @@
+// Replaces the nodes behind each row-wise tensor that must exist in memory with one step.
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "kernels/core/status_macros.h"
+#include "server/plan/column_compiler.h"
+#include "server/plan/passes.h"
+
+namespace fenc {
+namespace {
+
+// The GPU counts unknown keys in shared memory, with a word for each table.
+constexpr size_t kMostTables = 2000;
+
+class Columns final : public Operation {
+ public:
+  Columns(TensorType output, const ColumnsStep& step) : output_(std::move(output)), step_(step) {}
+
+  const char* kind() const override { return "columns"; }
+
+  absl::StatusOr<Types> Infer(const Operands& inputs) const override {
+    const Operand& first = inputs[ColumnsStep::kFirstTensor];
+    for (const Operand& input : std::span(inputs).subspan(ColumnsStep::kFirstTensor)) {
+      if (input.shape[0] != first.shape[0]) {
+        return Invalid(ToString(input), " cannot be joined to ", ToString(first),
+                       ", as their numbers of rows differ");
+      }
+    }
+    Types outputs = {output_};
+    outputs[0].shape[0] = first.shape[0];
+    return outputs;
+  }
+
+  Lowering Lower(const Operands& /*inputs*/, const Types& outputs) const override {
+    ColumnsStep step = step_;
+    step.rows = outputs[0].shape[0];
+    return {{step}};
+  }
+
+ private:
+  TensorType output_;
+  ColumnsStep step_;
+};
+
+template <typename T>
+ValueId AddBytes(Plan& plan, std::vector<T> elements) {
+  const HostBuffer bytes = HostBuffer::Of(std::move(elements));
+  return plan.AddConstant({{DType::kUint8, {bytes.size()}}, bytes});
+}
+
+class Fuser {
+ public:
+  explicit Fuser(Plan& plan) : plan_(plan), trace_(plan), makers_(plan.values.size(), -1) {
+    for (int i = 0; i < std::ssize(plan.nodes); ++i) makers_[plan.nodes[i].outputs[0]] = i;
+  }
+
+  void Run() {
+    std::vector<bool> needed(plan_.values.size());
+    for (const Port& output : plan_.outputs) needed[output.value] = true;
+    std::vector<PlanNode> nodes;
+    for (const PlanNode& node : std::views::reverse(plan_.nodes)) {
+      if (std::ranges::none_of(node.outputs, [&](ValueId id) { return needed[id]; })) continue;
+      nodes.push_back(Fuse(node).value_or(node));
+      needed.resize(plan_.values.size());
+      for (const ValueId id : nodes.back().inputs) {
+        if (id != kNoValue) needed[id] = true;
+      }
+    }
+    plan_.nodes.assign(nodes.rbegin(), nodes.rend());
+  }
+
+ private:
+  // The traced nodes that a value is computed from, and the tensors that they load.
+  struct Cone {
+    std::set<int> nodes;
+    std::set<ValueId> tensors;
+  };
+
+  Cone ConeOf(ValueId value) const {
+    Cone cone;
+    for (Values pending = {value}; !pending.empty();) {
+      const int maker = makers_[pending.back()];
+      pending.pop_back();
+      if (!cone.nodes.insert(maker).second) continue;
+      for (const ValueId id : plan_.nodes[maker].inputs) {
+        if (id == kNoValue || plan_.values[id].constant) continue;
+        if (trace_.IsLoaded(id)) {
+          cone.tensors.insert(id);
+        } else {
+          pending.push_back(id);
+        }
+      }
+    }
+    return cone;
+  }
+
+  std::optional<PlanNode> Fuse(const PlanNode& last) {
+    const ValueId output = last.outputs[0];
+    const std::vector<int>* columns = trace_.ColumnsOf(output);
+    if (columns == nullptr) return std::nullopt;
+    const Cone cone = ConeOf(output);
+    PlanNode fused{.outputs = {output}};
+    int steps = 0;
+    for (const int i : cone.nodes) {
+      const PlanNode& node = plan_.nodes[i];
+      steps += node.operation->IsView(plan_.OperandsOf(node.inputs)) ? 0 : 1;
+      if (fused.names.empty() || fused.names.back() != node.names.back()) {
+        fused.names.insert(fused.names.end(), node.names.begin(), node.names.end());
+      }
+    }
+    // One step alone has a kernel that suits it better.
+    if (steps < 2 || cone.tensors.size() > kMostColumnInputs) return std::nullopt;
+    std::optional<ColumnPrograms> programs = CompileColumns(trace_.formulas(), *columns);
+    if (!programs) return std::nullopt;
+
+    const Values tensors(cone.tensors.begin(), cone.tensors.end());
+    for (ColumnInstruction& instruction : programs->instructions) {
+      fused.uses_strings |= instruction.function.operand == DType::kString ||
+                            instruction.function.result == DType::kString;
+      if (instruction.kind == ColumnInstruction::Kind::kLookUp)
+        fused.tables.push_back(instruction.which);
+      if (instruction.kind != ColumnInstruction::Kind::kLoad) continue;
+      instruction.which = static_cast<int32_t>(
+          std::ranges::lower_bound(tensors, instruction.which) - tensors.begin());
+    }
+    const TensorType type = plan_.values[output].type;
+    const ColumnsStep step{0, static_cast<int32_t>(programs->starts.size() - 1),
+                           static_cast<int32_t>(columns->size()), type.dtype};
+    fused.operation = std::make_shared<Columns>(type, step);
+    fused.inputs = {AddBytes(plan_, std::move(programs->instructions)),
+                    AddBytes(plan_, std::move(programs->starts))};
+    fused.inputs.insert(fused.inputs.end(), tensors.begin(), tensors.end());
+    return fused;
+  }
+
+  Plan& plan_;
+  const ColumnTrace trace_;
+  std::vector<int> makers_;  // By value: its node.
+};
+
+}  // namespace
+
+void FuseColumns(Plan& plan) {
+  if (plan.tables.size() <= kMostTables) Fuser(plan).Run();
+}
+
+}  // namespace fenc

@@ -1,0 +1,132 @@
+#include "server/plan/node_parser.h"
+
+#include <algorithm>
+
+#include "kernels/core/status_macros.h"
+#include "server/ops/primitives.h"
+#include "server/plan/evaluate.h"
+
+namespace fenc {
+namespace {
+
+bool CanFold(const Operation& operation, const Operands& inputs, const Types& outputs) {
+  if (const std::optional<Shape> sizes = operation.FromShape(inputs))
+    return FreeProduct(*sizes) != kFreeDim;
+  const auto is_known = [](const Operand& input) { return !input.present || input.data; };
+  const auto is_small = [](const TensorType& type) {
+    return ByteSize(type).value_or(INT64_MAX) <= kMostEvaluatedBytes;
+  };
+  return std::ranges::all_of(inputs, is_known) &&
+         (operation.IsView(inputs) || std::ranges::all_of(outputs, is_small));
+}
+
+}  // namespace
+
+absl::Status NodeParser::CheckCounts() const {
+  const int64_t extra = std::ssize(inputs) - info_.inputs;
+  if (extra < 0 || extra > info_.optional_inputs) {
+    return Invalid("it has ", inputs.size(), " inputs; expected ",
+                   extra < 0 ? info_.inputs : info_.inputs + info_.optional_inputs);
+  }
+  if (std::ranges::count(std::span(inputs).first(info_.inputs), kNoValue) > 0) {
+    return Invalid("one of the inputs that it needs is left out");
+  }
+  if (node.outputs.empty() || std::ssize(node.outputs) > info_.most_outputs) {
+    return Invalid("it has ", node.outputs.size(), " outputs; expected ",
+                   node.outputs.empty() ? 1 : info_.most_outputs);
+  }
+  if (info_.layout == Layout::kImage && OperandOf(input()).any_rank) {
+    return Invalid("its input's rank is unknown; give the model's input a shape");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Values> NodeParser::Parse(const Values& node_inputs) {
+  inputs = node_inputs;
+  FENC_RETURN_IF_ERROR(CheckCounts());
+  absl::StatusOr<Values> outputs;
+  if (info_.expand != nullptr) {
+    outputs = info_.expand(*this);
+  } else {
+    absl::StatusOr<OperationPtr> operation = info_.parse(*this);
+    outputs = operation.ok() ? Add(*std::move(operation), inputs) : operation.status();
+  }
+  // A malformed attribute read as absent, so it is the cause of whatever else went wrong.
+  FENC_RETURN_IF_ERROR(attributes.status());
+  FENC_RETURN_IF_ERROR(status_);
+  if (outputs.ok()) FENC_RETURN_IF_ERROR(attributes.CheckAllRead());
+  return outputs;
+}
+
+ValueId NodeParser::FirstOrKeepError(const absl::StatusOr<Values>& outputs) {
+  status_.Update(outputs.status());
+  return outputs.ok() ? outputs->front() : kNoValue;
+}
+
+ValueId NodeParser::Emit(OperationPtr operation, const Values& operands) {
+  return status_.ok() ? FirstOrKeepError(Add(std::move(operation), operands)) : kNoValue;
+}
+
+ValueId NodeParser::EmitLookup(ValueId input, const Tensor& keys, const Tensor& values,
+                               const Tensor& fallback, bool unknown_fails) {
+  return status_.ok() ? FirstOrKeepError(AddLookup(input, keys, values, fallback, unknown_fails))
+                      : kNoValue;
+}
+
+absl::StatusOr<Values> NodeParser::Add(OperationPtr operation, const Values& operands,
+                                       std::vector<int> tables) {
+  Plan& plan = graph_.plan;
+  const Operands given = plan.OperandsOf(operands);
+  bool loose = false;
+  for (size_t i = 0; i < given.size(); ++i) {
+    const bool parameter = operation->IsParameter(i) && given[i].present;
+    if (parameter && given[i].dtype == DType::kString)
+      return Invalid("input ", i, " cannot be strings");
+    loose |= given[i].any_rank || (parameter && !given[i].data);
+  }
+  FENC_ASSIGN_OR_RETURN(const Types types,
+                        loose ? operation->InferLoosely(given) : operation->Infer(given));
+  Values outputs;
+  for (const TensorType& type : types) {
+    FENC_RETURN_IF_ERROR(CheckSize(type));
+    outputs.push_back(plan.AddValue(type));
+  }
+  // Tables have no index yet.
+  if (!loose && tables.empty() && CanFold(*operation, given, types)) {
+    FENC_ASSIGN_OR_RETURN(const std::vector<HostBuffer> data, Evaluate(*operation, given, types));
+    for (size_t i = 0; i < data.size(); ++i) plan.values[outputs[i]].constant = data[i];
+  } else {
+    plan.nodes.push_back(
+        {{node.name}, &info_, std::move(operation), operands, outputs, std::move(tables)});
+  }
+  return outputs;
+}
+
+absl::StatusOr<Values> NodeParser::AddLookup(ValueId input, const Tensor& keys,
+                                             const Tensor& values, const Tensor& fallback,
+                                             bool unknown_fails) {
+  Plan& plan = graph_.plan;
+  const std::string label = Label({.names = {node.name}, .info = &info_});
+  FENC_ASSIGN_OR_RETURN(const Table table, store_.Add(keys, values));
+  if (table.duplicates > 0) {
+    const std::string count =
+        absl::StrCat(table.duplicates, " duplicate key", table.duplicates == 1 ? "" : "s");
+    if (options_.duplicates == TableOptions::Duplicates::kError) {
+      return Invalid("it has ", count, ", and fenc.yaml says \"duplicate_keys: error\"");
+    }
+    const char* winner = options_.duplicates == TableOptions::Duplicates::kFirst ? "first" : "last";
+    plan.warnings.push_back(absl::StrCat(label, ": ", count, "; the ", winner, " of each wins"));
+  }
+  if (values.type.dtype == DType::kString)
+    plan.texts.insert(plan.texts.end(), {values.data, fallback.data});
+
+  const LookupStep step{.key_type = keys.type.dtype,
+                        .value_type = values.type.dtype,
+                        .default_value = fallback.Words()[0],
+                        .unknown_fails = unknown_fails || options_.unknown_fails};
+  plan.tables.push_back({node.name, label, step.key_type, step.value_type, table.size});
+  graph_.tables.push_back(table);
+  return Add(std::make_shared<Lookup>(step), {input}, {static_cast<int>(plan.tables.size() - 1)});
+}
+
+}  // namespace fenc

@@ -1,0 +1,207 @@
+#include <algorithm>
+#include <cmath>
+#include <string>
+#include <vector>
+
+#include "server/runtime/executor.h"
+#include "tests/support/graph_builder.h"
+#include "tests/support/target_test.h"
+
+namespace fenc {
+namespace {
+
+constexpr DType kTypes[] = {DType::kFloat32, DType::kFloat64, DType::kInt64, DType::kInt32};
+
+struct Matrix {
+  std::string name;
+  DType type;
+  int64_t width;
+};
+
+struct Result {
+  Outcome outcome;
+  std::vector<double> values;
+  std::vector<std::string> kinds;
+};
+
+class FusionTest : public TargetTest {
+ protected:
+  Tensor RandomTensor(DType type, const Shape& shape) {
+    Tensor tensor{{type, shape}, HostBuffer::Allocate(Product(shape) * SizeOf(type)).value()};
+    for (int64_t i = 0; i < tensor.size(); ++i) {
+      const double value = Uniform(0, 20) == 0 ? NAN : static_cast<double>(Uniform(-8, 8)) / 2;
+      StoreWord(type, tensor.data.data(), i,
+                Apply({Op::kCast, DType::kFloat64, type}, ToWord(value)));
+    }
+    return tensor;
+  }
+
+  Matrix Cast(const Matrix& from, DType to) {
+    int64_t code = 1;
+    while (DTypeOfOnnxCode(code).value() != to) ++code;
+    return {graph.Add("Cast", {from.name}, {{"to", code}}), to, from.width};
+  }
+
+  Matrix Join(const Matrix& a, const Matrix& b) {
+    return {graph.Add("Concat", {a.name, Cast(b, a.type).name}, {{"axis", int64_t{-1}}}), a.type,
+            a.width + b.width};
+  }
+
+  // Adds a random operator on top of `x`.
+  Matrix Grow(const Matrix& x, const Matrix& other) {
+    const std::string constant =
+        graph.Constant(RandomTensor(x.type, {Uniform(0, 1) == 0 ? 1 : x.width}));
+    const auto same_shape = [&](const std::string& name) { return Matrix{name, x.type, x.width}; };
+    switch (Uniform(0, 8)) {
+      case 0: {
+        std::vector<int64_t> picks(Uniform(1, 4));
+        for (int64_t& pick : picks) pick = Uniform(-x.width, x.width - 1);
+        return {graph.Add("Gather", {x.name, graph.Constant(Ints(picks))}, {{"axis", int64_t{1}}}),
+                x.type, std::ssize(picks)};
+      }
+      case 1:
+        return Cast(Cast(x, Uniform(0, 2) == 0 ? DType::kUint8 : x.type), kTypes[Uniform(0, 3)]);
+      case 2:
+        return same_shape(
+            graph.Add(std::array{"Add", "Sub", "Mul", "Div", "Min", "Max"}[Uniform(0, 5)],
+                      {x.name, constant}));
+      case 3:
+        return same_shape(graph.Add(
+            "Where", {graph.Add("Less", {x.name, constant}), graph.Add("Neg", {x.name}), x.name}));
+      case 4: {
+        const DType to = kTypes[Uniform(0, 3)];
+        return {graph.Add("LabelEncoder", {x.name},
+                          {{"keys_tensor", RandomTensor(x.type, {9})},
+                           {"values_tensor", RandomTensor(to, {9})}}),
+                to, x.width};
+      }
+      case 5:
+        if (x.width < 2) return x;
+        return {graph.Add("ArgMax", {x.name},
+                          {{"axis", int64_t{1}}, {"select_last_index", Uniform(0, 1)}}),
+                DType::kInt64, 1};
+      case 6: {
+        if (x.width > 8) return x;
+        const std::string hot =
+            graph.Add("OneHotEncoder", {x.name}, {{"cats_int64s", Ints({0, 2, -1})}});
+        return {graph.Add("Flatten", {hot}), DType::kFloat32, 3 * x.width};
+      }
+      case 7:
+        return {graph.Add("Slice", {x.name},
+                          {{"starts", Ints({x.width / 2})},
+                           {"ends", Ints({INT64_MAX})},
+                           {"axes", Ints({1})}}),
+                x.type, x.width - x.width / 2};
+      default:
+        return Join(x, other);
+    }
+  }
+
+  Result Run(const std::string& output, const std::vector<Tensor>& data, PlanOptions options) {
+    options.device = GetParam().device;
+    const auto program = Program::Create(graph.Plan({output}, options).value(), backends).value();
+    Result result;
+    for (const PlanNode& node : program->plan().nodes) {
+      if (program->plan().IsStep(node)) result.kinds.emplace_back(node.operation->kind());
+    }
+    Signature signature{.outputs = {0}};
+    std::vector<const void*> inputs;
+    for (const Tensor& tensor : data) {
+      signature.inputs.push_back(tensor.type.shape);
+      inputs.push_back(tensor.data.data());
+    }
+    const auto binding = program->Bind(signature);
+    if (!binding.ok()) return {{binding.status()}};
+    const Tensor reply{(*binding)->outputs[0],
+                       HostBuffer::Allocate((*binding)->output_bytes[0]).value()};
+    void* outputs[] = {reply.data.data()};
+    if (executor == nullptr) executor = Executor::Create(backends).value();
+    result.outcome = executor->Run({program.get(), binding->get(), inputs, outputs});
+    for (const Word word : reply.Words()) {
+      // So that NaN equals NaN.
+      const auto value =
+          FromWord<double>(Apply({Op::kCast, reply.type.dtype, DType::kFloat64}, word));
+      result.values.push_back(std::isnan(value) ? 0.123456789 : value);
+    }
+    return result;
+  }
+
+  std::string TwoColumnsOfKeys() {
+    const Matrix first{graph.Input({DType::kInt64, {kFreeDim, 1}}), DType::kInt64, 1};
+    const Matrix both =
+        Join(first, {graph.Input({DType::kInt64, {kFreeDim, 1}}), DType::kInt64, 1});
+    return graph.Add("LabelEncoder", {both.name},
+                     {{"keys_int64s", Ints({1})}, {"values_int64s", Ints({5})}});
+  }
+
+  static Tensor Column(const std::vector<int64_t>& values) {
+    return {{DType::kInt64, {std::ssize(values), 1}}, BufferOf(values)};
+  }
+
+  GraphBuilder graph;
+  std::unique_ptr<Executor> executor;
+};
+
+TEST_P(FusionTest, RandomGraphsGiveTheSameFusedAndUnfused) {
+  int single_steps = 0;
+  constexpr int kRounds = 120;
+  for (int round = 0; round < kRounds; ++round) {
+    SCOPED_TRACE(round);
+    graph = {};
+    const int64_t rows = std::array{1, 31, 64, 129, 300}[round % 5];
+    std::vector<Matrix> made;
+    std::vector<Tensor> data;
+    for (int64_t inputs = Uniform(1, 3); inputs > 0; --inputs) {
+      const DType type = kTypes[Uniform(0, 3)];
+      const int64_t width = Uniform(0, 19) == 0 ? 90 : Uniform(1, 5);
+      made.push_back({graph.Input({type, {kFreeDim, width}}), type, width});
+      data.push_back(RandomTensor(type, {rows, width}));
+    }
+    const auto any = [&] { return made[Uniform(0, std::ssize(made) - 1)]; };
+    for (int step = 0; step < 8; ++step) {
+      const Matrix base = Uniform(0, 2) == 0 ? any() : made.back();
+      made.push_back(Grow(base, any()));
+    }
+    const std::string output = graph.Add("Abs", {Join(made.back(), any()).name});
+    const auto index = round % 2 == 0 ? IndexKind::kSorted : IndexKind::kHash;
+    const Result fused = Run(output, data, {.index = index});
+    const Result unfused = Run(output, data, {.index = index, .fuse = false});
+    ASSERT_EQ(fused.outcome.status, absl::OkStatus());
+    ASSERT_EQ(fused.values, unfused.values);
+    ASSERT_EQ(std::ranges::count(unfused.kinds, "columns"), 0);
+    single_steps += fused.kinds == std::vector<std::string>{"columns"} ? 1 : 0;
+  }
+  EXPECT_GT(single_steps, kRounds * 9 / 10);
+}
+
+TEST_P(FusionTest, UnknownKeysAreCountedAndNamedAsWithoutFusion) {
+  const std::string output = TwoColumnsOfKeys();
+  std::vector<int64_t> second(200, 1);
+  second[150] = 77;
+  second[199] = 78;
+  const std::vector<Tensor> data = {Column(std::vector<int64_t>(200, 1)), Column(second)};
+  for (const bool fuse : {true, false}) {
+    const Outcome outcome =
+        Run(output, data, {.tables = {.unknown_fails = true}, .fuse = fuse}).outcome;
+    EXPECT_EQ(outcome.unknown_keys, std::vector<int64_t>{2});
+    EXPECT_NE(outcome.status.message().find("the key 77 at position 301"), std::string::npos)
+        << outcome.status;
+  }
+}
+
+TEST_P(FusionTest, JoinedInputsMustHaveTheSameRows) {
+  EXPECT_EQ(Run(TwoColumnsOfKeys(), {Column({1, 1}), Column({1})}, {}).outcome.status.code(),
+            absl::StatusCode::kInvalidArgument);
+}
+
+TEST_P(FusionTest, OneRowStillBroadcastsOverMany) {
+  const std::string many = graph.Input({DType::kInt64, {kFreeDim, 1}});
+  const std::string one = graph.Input({DType::kInt64, {kFreeDim, 1}});
+  const std::string output = graph.Add("Neg", {graph.Add("Add", {graph.Add("Neg", {many}), one})});
+  EXPECT_EQ(Run(output, {Column({1, 2}), Column({10})}, {}).values, (std::vector<double>{-9, -8}));
+}
+
+FENC_TEST_ON(FusionTest, AllTargets());
+
+}  // namespace
+}  // namespace fenc
