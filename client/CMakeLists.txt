@@ -11,11 +11,19 @@ fenc_library(fenc_client_files
   PUBLIC fenc_client
   PRIVATE absl::str_format)
 
+fenc_library(fenc_client_csv
+  SOURCES csv/cell.cc csv/columns.cc csv/header.cc csv/number.cc csv/reader.cc
+          csv/record_reader.cc csv/writer.cc
+  PUBLIC absl::str_format csv::csv fenc_client_files)
+
 fenc_library(fenc_client_cli
   SOURCES cli/command_line.cc cli/describe_command.cc cli/file_binding.cc cli/infer_command.cc
-          cli/models_command.cc cli/plan.cc cli/terminal.cc
-  PUBLIC fenc_client nlohmann_json::nlohmann_json
-  PRIVATE absl::str_format CLI11::CLI11 fenc_client_files)
+          cli/models_command.cc cli/plan.cc cli/progress.cc cli/row_stream.cc
+          cli/table_command.cc cli/terminal.cc cli/verify_command.cc
+          table/column_type.cc table/duplicates.cc table/model_folder.cc table/onnx_model.cc
+          table/source.cc table/stored_column.cc table/table.cc
+  PUBLIC fenc_client_csv nlohmann_json::nlohmann_json
+  PRIVATE absl::str_format CLI11::CLI11 onnx_proto)
 set_source_files_properties(cli/command_line.cc PROPERTIES
   COMPILE_DEFINITIONS FENC_VERSION="${PROJECT_VERSION}")
 

@@ -10,6 +10,9 @@
 #include "client/cli/describe_command.h"
 #include "client/cli/infer_command.h"
 #include "client/cli/models_command.h"
+#include "client/cli/table_command.h"
+#include "client/cli/verify_command.h"
+#include "client/table/model_folder.h"
 
 namespace fenc::client {
 namespace {
@@ -50,17 +53,92 @@ CLI::App& AddDescribe(CLI::App& app, DescribeArguments& arguments) {
   return describe;
 }
 
+void AddCsvFlags(CLI::App& app, CsvOptions& options) {
+  const auto set_mark = [&options](const std::string& word) {
+    options.decimal = word == "comma" ? DecimalMark::kComma : DecimalMark::kPoint;
+  };
+  app.add_option_function<std::string>("--decimal", set_mark, "The decimal mark in CSV files")
+      ->check(CLI::IsMember({"point", "comma"}));
+  app.add_flag("--keep-blank-rows", options.keep_blank_rows,
+               "Read a row of empty cells as missing values");
+  app.add_flag("--trim-spaces", options.trim_spaces, "Drop the spaces around unquoted text");
+}
+
+void AddRowFlags(CLI::App& app, RowOptions& options) {
+  app.add_option("--columns", options.columns, "The CSV columns that fill the inputs, in order")
+      ->type_name("COL,...")
+      ->delimiter(',');
+  app.add_option("--batch-rows", options.batch_rows, "The most CSV rows to send in one call")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1 << 24).description(""));
+  AddCsvFlags(app, options.csv);
+}
+
 CLI::App& AddInfer(CLI::App& app, InferArguments& arguments) {
-  CLI::App& infer = *app.add_subcommand("infer", "Run a model on .npy files");
+  CLI::App& infer = *app.add_subcommand("infer", "Run a model on a CSV file or on .npy files");
   AddModelArguments(infer, arguments.model);
-  infer.add_option("--input", arguments.inputs, "A file for each of the model's inputs")
+  infer.add_option("--input", arguments.inputs, "One CSV file, or a .npy file for each input")
       ->type_name("[NAME=]FILE")
       ->required();
-  infer.add_option("--output", arguments.outputs, "A file for each output to save")
+  infer.add_option("--output", arguments.outputs, "One CSV file, or a .npy file for each output")
       ->type_name("[NAME=]FILE")
       ->required();
-  infer.footer("NAME= may be left out when the model has only one input, or only one output.");
+  AddRowFlags(infer, arguments.rows);
+  infer.footer(
+      "NAME= may be left out for CSV, or when the model has only one input, or only one output.");
   return infer;
+}
+
+CLI::App& AddVerify(CLI::App& app, VerifyArguments& arguments) {
+  CLI::App& verify = *app.add_subcommand("verify", "Check that a model gives what training gave");
+  AddModelArguments(verify, arguments.model);
+  verify.add_option("--input", arguments.input, "A CSV file of rows")
+      ->type_name("FILE")
+      ->required();
+  verify
+      .add_option("--expect", arguments.expect, "A CSV file of all the outputs, or the named one")
+      ->type_name("[NAME=]FILE")
+      ->required();
+  verify
+      .add_option("--expect-columns", arguments.expect_columns, "Its columns to compare, in order")
+      ->type_name("COL,...")
+      ->delimiter(',');
+  verify.add_option("--rtol", arguments.rtol, "Relative tolerance for floats")
+      ->capture_default_str();
+  verify.add_option("--atol", arguments.atol, "Absolute tolerance for floats")
+      ->capture_default_str();
+  verify.callback([&arguments] {
+    if (arguments.rtol >= 0 && arguments.atol >= 0) return;
+    throw CLI::ValidationError("--rtol and --atol must be 0 or more");
+  });
+  AddRowFlags(verify, arguments.rows);
+  return verify;
+}
+
+CLI::App& AddTable(CLI::App& app, TableArguments& arguments) {
+  CLI::App& table = *app.add_subcommand("table", "Make a lookup model from CSV columns");
+  table.add_option("FILE", arguments.files, "A CSV file with a header")->required();
+  table.add_option("-o,--output", arguments.folder, "The folder to write model.onnx in")
+      ->type_name("DIR")
+      ->required();
+  const auto add = [&table](const char* flag, std::vector<std::string>& list, const char* type,
+                            const char* help) {
+    return table.add_option(flag, list, help)->type_name(type)->allow_extra_args(false);
+  };
+  add("--key", arguments.keys, "COL", "The column of keys")->required();
+  add("--value", arguments.values, "COL", "The column of values; by default the row's position");
+  add("--key-type", arguments.key_types, "TYPE",
+      "auto, int16, int32, int64, float, double, string");
+  add("--value-type", arguments.value_types, "TYPE", "Likewise");
+  add("--default", arguments.defaults, "V", "An unknown key's value; by default -1, -0 or _Unused");
+  add("--input-name", arguments.input_names, "NAME", "By default the key column's name");
+  add("--output-name", arguments.output_names, "NAME",
+      "By default the value column's, or KEY_index");
+  AddCsvFlags(table, arguments.csv);
+  table.footer(
+      "For several tables in one model, list several files or repeat --key. Give the\n"
+      "other per-table flags once for all, or once for each table.");
+  return table;
 }
 
 Command PrintCommand(const std::string& text) {
@@ -76,15 +154,19 @@ absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv) {
   Command command;
   DescribeArguments describe_arguments;
   InferArguments infer_arguments;
+  VerifyArguments verify_arguments;
+  TableArguments table_arguments;
 
-  CLI::App app("Inspects and calls the models of a fenc server.", "fenc");
+  CLI::App app("Makes, inspects and calls the models of a fenc server.", "fenc");
   app.set_version_flag("--version", "fenc " FENC_VERSION);
   // Allowing none lets a mistyped subcommand be reported by name.
   app.require_subcommand(0, 1);
   CLI::App& models = *app.add_subcommand("models", "List the server's models and their states");
   CLI::App& describe = AddDescribe(app, describe_arguments);
   CLI::App& infer = AddInfer(app, infer_arguments);
-  for (CLI::App* level : {&app, &models, &describe, &infer}) {
+  CLI::App& verify = AddVerify(app, verify_arguments);
+  CLI::App& table = AddTable(app, table_arguments);
+  for (CLI::App* level : {&app, &models, &describe, &infer, &verify}) {
     AddConnectionFlags(*level, command.client);
   }
 
@@ -111,9 +193,19 @@ absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv) {
     command.run = [infer_arguments](const Client& client, std::ostream&) {
       return RunInfer(client, infer_arguments);
     };
+  } else if (verify.parsed()) {
+    command.run = [verify_arguments](const Client& client, std::ostream& out) {
+      return RunVerify(client, verify_arguments, out);
+    };
+  } else if (table.parsed()) {
+    const auto sources = TableSources(table_arguments);
+    if (!sources.ok()) return sources.status();
+    command.run = [sources, table_arguments](const Client&, std::ostream& out) {
+      return WriteModelFolder(*sources, table_arguments.folder, out);
+    };
   } else {
     return absl::InvalidArgumentError(
-        R"(expected a subcommand: models, describe or infer; see "fenc --help")");
+        R"(expected a subcommand: models, describe, infer, verify or table; see "fenc --help")");
   }
   return command;
 }

@@ -107,4 +107,12 @@ absl::StatusOr<std::vector<FileBinding>> BindOutputs(const ModelDescription& mod
   return bindings;
 }
 
+absl::StatusOr<CsvBinding> BindCsv(const ModelDescription& model, const std::string& argument) {
+  const absl::StatusOr<FileBinding> one = BindOne({model.name, "output", model.outputs}, argument);
+  if (one.ok()) return CsvBinding{{one->tensor}, one->path};
+  // A slash before the "=" shows a path such as out/day=1/rows.csv.
+  if (argument.find('=') < argument.find('/')) return one.status();
+  return CsvBinding{model.outputs, argument};
+}
+
 }  // namespace fenc::client

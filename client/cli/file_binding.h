@@ -24,6 +24,14 @@ absl::StatusOr<std::vector<FileBinding>> BindInputs(const ModelDescription& mode
 absl::StatusOr<std::vector<FileBinding>> BindOutputs(const ModelDescription& model,
                                                      const std::vector<std::string>& arguments);
 
+struct CsvBinding {
+  std::vector<TensorSpec> outputs;
+  std::string path;
+};
+
+// A CSV file holds all the outputs, or with NAME= just that one.
+absl::StatusOr<CsvBinding> BindCsv(const ModelDescription& model, const std::string& argument);
+
 }  // namespace fenc::client
 
 #endif  // FENC_CLIENT_CLI_FILE_BINDING_H_

@@ -1,10 +1,16 @@
 #include "client/cli/infer_command.h"
 
+#include <algorithm>
+#include <filesystem>
+#include <system_error>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "client/cli/file_binding.h"
+#include "client/csv/writer.h"
 #include "client/files/staged_file.h"
 #include "client/files/tensor_file.h"
+#include "client/internal/errors.h"
 
 namespace fenc::client {
 namespace {
@@ -43,11 +49,39 @@ absl::Status SaveOutputs(const InferResult& result, const std::vector<FileBindin
   return absl::OkStatus();
 }
 
+bool IsCsv(const std::string& path) {
+  return absl::EndsWithIgnoreCase(path, ".csv") || absl::EndsWithIgnoreCase(path, ".tsv");
+}
+
+absl::Status InferCsv(const Client& client, const ModelDescription& model,
+                      const InferArguments& arguments) {
+  if (arguments.inputs.size() != 1 || absl::EndsWithIgnoreCase(arguments.inputs[0], ".npy") ||
+      arguments.outputs.size() != 1 || !IsCsv(arguments.outputs[0])) {
+    return Invalid("CSV goes from one file to one file; write --input rows.csv --output out.csv");
+  }
+  FENC_TRY_ASSIGN(const CsvBinding output, BindCsv(model, arguments.outputs[0]));
+  FENC_TRY_ASSIGN(CsvWriter writer, CsvWriter::Create(output.path));
+  if (std::error_code error; std::filesystem::equivalent(arguments.inputs[0], output.path, error)) {
+    return Invalid("%s: the output would replace the input; give it another name", output.path);
+  }
+  FENC_TRY(StreamRows(
+      client, model, {arguments.model, arguments.inputs[0], arguments.rows, output.outputs},
+      [&](const RowBatch& batch) { return writer.Append(batch.columns, batch.lines.size()); }));
+  return writer.Commit();
+}
+
 }  // namespace
 
 absl::Status RunInfer(const Client& client, const InferArguments& arguments) {
   const absl::StatusOr<ModelDescription> model = client.Describe(arguments.model);
   if (!model.ok()) return model.status();
+  if (std::ranges::any_of(arguments.inputs, IsCsv) ||
+      std::ranges::any_of(arguments.outputs, IsCsv)) {
+    return InferCsv(client, *model, arguments);
+  }
+  if (!arguments.rows.columns.empty() || arguments.rows.batch_rows > 0) {
+    return Invalid("--columns and --batch-rows are for CSV files; leave them out");
+  }
   const auto inputs = BindInputs(*model, arguments.inputs);
   if (!inputs.ok()) return inputs.status();
   const auto outputs = BindOutputs(*model, arguments.outputs);

@@ -1,4 +1,4 @@
-// `fenc infer`: runs a model on tensors from files and saves its outputs.
+// `fenc infer`: runs a model on tensors or rows from files and saves its outputs.
 
 #ifndef FENC_CLIENT_CLI_INFER_COMMAND_H_
 #define FENC_CLIENT_CLI_INFER_COMMAND_H_
@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "client/cli/row_stream.h"
 #include "client/client.h"
 
 namespace fenc::client {
@@ -15,6 +16,7 @@ struct InferArguments {
   ModelId model;
   std::vector<std::string> inputs;   // Each is [NAME=]FILE.
   std::vector<std::string> outputs;  // Likewise.
+  RowOptions rows;                   // For CSV files.
 };
 
 absl::Status RunInfer(const Client& client, const InferArguments& arguments);

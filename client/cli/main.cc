@@ -44,6 +44,7 @@ int main(int argc, char** argv) {
   try {
     return fenc::client::Run(argc, argv);
   } catch (const std::bad_alloc&) {
-    return fenc::client::Fail(fenc::client::kExitFailure, "out of memory; send a smaller batch");
+    return fenc::client::Fail(fenc::client::kExitFailure,
+                              "out of memory; use a smaller batch or table");
   }
 }

@@ -43,8 +43,9 @@ absl::StatusOr<FileFormat> FileFormatOf(absl::string_view path) {
     return absl::InvalidArgumentError(
         ".npz archives are not supported; use one .npy file for each array");
   }
-  return absl::InvalidArgumentError(
-      absl::StrCat("unknown file type; the name must end in ", absl::StrJoin(extensions, " or ")));
+  return absl::InvalidArgumentError(absl::StrCat("unknown file type; the name must end in ",
+                                                 absl::StrJoin(extensions, " or "),
+                                                 ", or in .csv for rows"));
 }
 
 }  // namespace fenc::client

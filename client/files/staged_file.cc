@@ -1,74 +1,100 @@
 #include "client/files/staged_file.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdio>
-#include <memory>
+#include <filesystem>
 #include <random>
 #include <system_error>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
+#include "client/internal/errors.h"
 
 namespace fenc::client {
 namespace {
 
 namespace fs = std::filesystem;
 
-struct FileCloser {
-  void operator()(std::FILE* file) const { std::fclose(file); }
-};
+constexpr char kOpenFiles[] = "/proc/self/fd/";
 
 absl::Status WriteError(const std::string& path, int error_number) {
   return absl::ErrnoToStatus(error_number, absl::StrCat(path, ": cannot write"));
 }
 
+// A file with no name leaves nothing behind when the process is killed. Not every system has them.
+std::FILE* OpenUnnamed(const fs::path& folder) {
+  if (access(kOpenFiles, X_OK) != 0) return nullptr;
+  const int descriptor = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, DEFFILEMODE);
+  return descriptor < 0 ? nullptr : fdopen(descriptor, "wb");
+}
+
 }  // namespace
 
-absl::StatusOr<StagedFile> StagedFile::Write(const std::string& path, absl::string_view contents) {
+absl::StatusOr<StagedFile> StagedFile::Create(const std::string& path) {
   std::error_code error;
-  fs::path target = fs::weakly_canonical(path, error);
+  const fs::path target = fs::weakly_canonical(fs::absolute(path, error), error);
   if (error) return WriteError(path, error.value());
 
   // A rename asks only the folder's leave, so it would also replace a device or a read-only file.
   struct stat old = {};
   const bool replaces = stat(target.c_str(), &old) == 0;
   if (replaces && !S_ISREG(old.st_mode)) {
-    return absl::InvalidArgumentError(absl::StrCat(path, ": cannot write: not a regular file"));
+    return Invalid("%s: cannot write: not a regular file", path);
   }
   if (replaces && access(target.c_str(), W_OK) != 0) return WriteError(path, errno);
 
-  fs::path temporary =
+  StagedFile staged;
+  staged.target_ = target;
+  staged.temporary_ =
       target.parent_path() / absl::StrFormat(".fenc-%08x.tmp", std::random_device()());
-  const std::unique_ptr<std::FILE, FileCloser> file(std::fopen(temporary.c_str(), "wbx"));
-  if (file == nullptr) return WriteError(path, errno);
-  StagedFile staged(std::move(target), std::move(temporary));
-
-  const int descriptor = fileno(file.get());
-  if ((replaces && fchmod(descriptor, old.st_mode & ACCESSPERMS) != 0) ||
-      std::fwrite(contents.data(), 1, contents.size(), file.get()) != contents.size() ||
-      std::fflush(file.get()) != 0 || fsync(descriptor) != 0) {
+  staged.file_.reset(OpenUnnamed(target.parent_path()));
+  staged.named_ = staged.file_ == nullptr;
+  if (staged.named_) staged.file_.reset(std::fopen(staged.temporary_.c_str(), "wbx"));
+  if (staged.file_ == nullptr ||
+      (replaces && fchmod(fileno(staged.file_.get()), old.st_mode & ACCESSPERMS) != 0)) {
     return WriteError(path, errno);
   }
   return staged;
 }
 
-StagedFile::StagedFile(fs::path target, fs::path temporary)
-    : target_(std::move(target)), temporary_(std::move(temporary)) {}
-
-StagedFile::StagedFile(StagedFile&& other) noexcept
-    : target_(std::move(other.target_)), temporary_(std::exchange(other.temporary_, {})) {}
+absl::StatusOr<StagedFile> StagedFile::Write(const std::string& path, absl::string_view contents) {
+  FENC_TRY_ASSIGN(StagedFile staged, Create(path));
+  FENC_TRY(staged.Append(contents));
+  FENC_TRY(staged.Sync());
+  return staged;
+}
 
 StagedFile::~StagedFile() {
-  if (!temporary_.empty()) std::remove(temporary_.c_str());
+  if (file_ != nullptr && named_) std::remove(temporary_.c_str());
+}
+
+absl::Status StagedFile::Append(absl::string_view bytes) {
+  if (std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size()) {
+    return WriteError(target_, errno);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status StagedFile::Sync() {
+  if (std::fflush(file_.get()) != 0 || fsync(fileno(file_.get())) != 0) {
+    return WriteError(target_, errno);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status StagedFile::Commit() {
+  FENC_TRY(Sync());
+  // A link cannot replace a file, so an unnamed one takes the temporary name first.
+  const std::string self = absl::StrCat(kOpenFiles, fileno(file_.get()));
+  if (!named_ &&
+      linkat(AT_FDCWD, self.c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+    return WriteError(target_, errno);
+  }
+  named_ = true;
   if (std::rename(temporary_.c_str(), target_.c_str()) != 0) return WriteError(target_, errno);
-  temporary_.clear();
+  file_.reset();
   return absl::OkStatus();
 }
 

@@ -3,7 +3,8 @@
 #ifndef FENC_CLIENT_FILES_STAGED_FILE_H_
 #define FENC_CLIENT_FILES_STAGED_FILE_H_
 
-#include <filesystem>
+#include <cstdio>
+#include <memory>
 #include <string>
 
 #include "absl/status/status.h"
@@ -12,24 +13,38 @@
 
 namespace fenc::client {
 
-// New contents waiting under a temporary name beside their file. Deleted unless committed.
+// New contents waiting beside their file. Deleted unless committed.
 class StagedFile {
  public:
   // Fails if `path` exists and is not a writable regular file. A symbolic link is followed.
+  static absl::StatusOr<StagedFile> Create(const std::string& path);
+
+  // Create, Append and Sync in one.
   static absl::StatusOr<StagedFile> Write(const std::string& path, absl::string_view contents);
 
-  StagedFile(StagedFile&& other) noexcept;
+  StagedFile(StagedFile&& other) noexcept = default;
   StagedFile& operator=(StagedFile&&) = delete;
   ~StagedFile();
+
+  absl::Status Append(absl::string_view bytes);
+
+  // Finds a full disk now, so that files which belong together can all be synced, then committed.
+  absl::Status Sync();
 
   // Puts the contents in place, with the permissions of the file that they replace.
   absl::Status Commit();
 
  private:
-  StagedFile(std::filesystem::path target, std::filesystem::path temporary);
+  struct Closer {
+    void operator()(std::FILE* file) const { std::fclose(file); }
+  };
 
-  std::filesystem::path target_;
-  std::filesystem::path temporary_;  // Empty once committed or moved from.
+  StagedFile() = default;
+
+  std::string target_;
+  std::string temporary_;
+  bool named_ = false;                       // Whether `temporary_` exists yet.
+  std::unique_ptr<std::FILE, Closer> file_;  // Null once committed or moved from.
 };
 
 }  // namespace fenc::client

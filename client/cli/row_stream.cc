@@ -1,0 +1,117 @@
+#include "client/cli/row_stream.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "client/cli/progress.h"
+#include "client/csv/reader.h"
+#include "client/internal/errors.h"
+
+namespace fenc::client {
+namespace {
+
+// Both keep a request far below a server's usual limit, and the command's memory small.
+constexpr size_t kBatchCells = size_t{1} << 18;
+constexpr size_t kBatchBytes = size_t{16} << 20;
+// For an output whose width only a reply will tell.
+constexpr size_t kAssumedWidth = 256;
+
+size_t ChooseBatchRows(const RowStream& stream, const InputColumns& columns) {
+  for (const TensorSpec& input : columns.inputs) {
+    if (input.shape[0] > 0) return input.shape[0];
+  }
+  if (stream.options.batch_rows > 0) return stream.options.batch_rows;
+  size_t cells = columns.wanted.names.size();
+  for (const TensorSpec& output : stream.outputs) {
+    const size_t width = output.shape.empty() ? 0 : RowWidth(output.shape);
+    cells += width > 0 ? width : kAssumedWidth;
+  }
+  return std::max<size_t>(1, kBatchCells / cells);
+}
+
+// Gives a tensor for each input, and adds the line of each row to `lines`.
+absl::StatusOr<std::vector<Tensor>> ReadBatch(CsvReader& reader,
+                                              const std::vector<TensorSpec>& inputs,
+                                              size_t max_rows, std::vector<int64_t>& lines) {
+  std::vector<std::string> data(inputs.size());
+  std::vector<size_t> widths(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) widths[i] = RowWidth(inputs[i].shape);
+  std::string element;
+  for (size_t bytes = 0; lines.size() < max_rows && bytes < kBatchBytes;) {
+    FENC_TRY_ASSIGN(const bool more, reader.Next());
+    if (!more) break;
+    lines.push_back(reader.line());
+    for (size_t i = 0, column = 0; i < inputs.size(); ++i) {
+      for (const size_t end = column + widths[i]; column < end; ++column) {
+        FENC_TRY(reader.Parse(column, inputs[i].datatype, element));
+        if (inputs[i].datatype == DataType::kBytes) {
+          const auto length = static_cast<uint32_t>(element.size());
+          data[i].append(reinterpret_cast<const char*>(&length), sizeof(length));
+        }
+        data[i] += element;
+        bytes += element.size();
+      }
+    }
+  }
+  std::vector<Tensor> tensors;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    auto [name, datatype, shape] = inputs[i];
+    shape[0] = std::ssize(lines);
+    FENC_TRY_ASSIGN(Tensor tensor, Tensor::FromRaw(name, datatype, shape, std::move(data[i])));
+    tensors.push_back(std::move(tensor));
+  }
+  return tensors;
+}
+
+absl::StatusOr<std::vector<Tensor>> Call(const Client& client, const InferRequest& request,
+                                         const std::string& path,
+                                         const std::vector<int64_t>& lines) {
+  const absl::StatusOr<InferResult> result = client.Infer(request);
+  if (!result.ok() && lines.empty()) return result.status();
+  if (!result.ok()) {
+    return absl::Status(result.status().code(),
+                        absl::StrFormat("%s: the batch of lines %d to %d: %s", path, lines.front(),
+                                        lines.back(), result.status().message()));
+  }
+  std::vector<Tensor> outputs;
+  for (const RequestedOutput& wanted : request.outputs) {
+    FENC_TRY_ASSIGN(Tensor output, result->Output(wanted.name));
+    outputs.push_back(std::move(output));
+  }
+  return outputs;
+}
+
+}  // namespace
+
+absl::Status StreamRows(const Client& client, const ModelDescription& model,
+                        const RowStream& stream,
+                        const std::function<absl::Status(const RowBatch&)>& consume) {
+  FENC_TRY_ASSIGN(const InputColumns columns, ColumnsOfInputs(model, stream.options.columns));
+  FENC_TRY_ASSIGN(auto reader, CsvReader::Open(stream.path, columns.wanted, stream.options.csv));
+  const size_t batch_rows = ChooseBatchRows(stream, columns);
+  InferRequest request{.model = stream.model};
+  for (const TensorSpec& output : stream.outputs) request.outputs.push_back({output.name});
+  // A version that is published midway must not answer for part of the file.
+  if (model.versions.size() == 1) request.model.version = model.versions[0];
+
+  std::vector<std::string> names;
+  for (Progress progress("running");; progress.Update(reader)) {
+    const bool first = reader.rows_read() == 0;
+    RowBatch batch;
+    FENC_TRY_ASSIGN(request.inputs, ReadBatch(reader, columns.inputs, batch_rows, batch.lines));
+    if (batch.lines.empty() && !first) break;
+    FENC_TRY_ASSIGN(const auto outputs, Call(client, request, stream.path, batch.lines));
+    FENC_TRY_ASSIGN(batch.columns, ColumnsOfOutputs(outputs, batch.lines.size()));
+    if (first) names = NamesOf(batch.columns);
+    if (names != NamesOf(batch.columns)) {
+      return Invalid("%s: line %d: the outputs changed from %d columns to %d; use .npy files",
+                     stream.path, batch.lines.front(), names.size(), batch.columns.size());
+    }
+    FENC_TRY(consume(batch));
+    if (batch.lines.empty()) break;
+  }
+  PrintNotes(reader);
+  return absl::OkStatus();
+}
+
+}  // namespace fenc::client

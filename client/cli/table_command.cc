@@ -1,0 +1,95 @@
+#include "client/cli/table_command.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "client/internal/errors.h"
+
+namespace fenc::client {
+namespace {
+
+using Strings = std::vector<std::string>;
+
+std::optional<std::string> Entry(const Strings& list, size_t table) {
+  if (list.empty()) return std::nullopt;
+  return list[list.size() == 1 ? 0 : table];
+}
+
+absl::StatusOr<std::optional<DataType>> ParseType(const char* flag, const Strings& list,
+                                                  size_t table) {
+  static constexpr std::pair<absl::string_view, DataType> kTypes[] = {
+      {"int16", DataType::kInt16}, {"int32", DataType::kInt32}, {"int64", DataType::kInt64},
+      {"float", DataType::kFp32},  {"double", DataType::kFp64}, {"string", DataType::kBytes}};
+  const std::string word = Entry(list, table).value_or("auto");
+  if (word == "auto") return std::optional<DataType>();
+  for (const auto& [name, type] : kTypes) {
+    // The protocol's names are what `fenc describe` shows.
+    if (word == name || absl::EqualsIgnoreCase(word, DataTypeName(type)))
+      return std::optional(type);
+  }
+  return Invalid("%s %s: expected auto, int16, int32, int64, float, double or string", flag, word);
+}
+
+// Files often share column names, so a name that several tables would get starts with its file's.
+void NameAfterFiles(std::vector<TableSource>& sources, std::string TableSource::* name) {
+  std::multiset<std::string> names;
+  for (const TableSource& source : sources) names.insert(source.*name);
+  for (TableSource& source : sources) {
+    if (names.count(source.*name) == 1) continue;
+    source.*name = std::filesystem::path(source.path).stem().string() + "_" + source.*name;
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<TableSource>> TableSources(const TableArguments& arguments) {
+  if (arguments.folder.empty()) return Invalid("-o names no folder");
+  const size_t count = std::max(arguments.files.size(), arguments.keys.size());
+  const std::pair<const char*, const Strings*> lists[] = {
+      {"FILE", &arguments.files},
+      {"--key", &arguments.keys},
+      {"--value", &arguments.values},
+      {"--key-type", &arguments.key_types},
+      {"--value-type", &arguments.value_types},
+      {"--default", &arguments.defaults},
+      {"--input-name", &arguments.input_names},
+      {"--output-name", &arguments.output_names}};
+  for (const auto& [flag, list] : lists) {
+    if (list->size() > 1 && list->size() != count) {
+      return Invalid("%s is given %d times for %d table(s); give it once, or once for each", flag,
+                     list->size(), count);
+    }
+  }
+  std::vector<TableSource> sources(count);
+  for (size_t i = 0; i < count; ++i) {
+    TableSource& source = sources[i];
+    source.path = Entry(arguments.files, i).value_or("");
+    source.csv = arguments.csv;
+    source.key = Entry(arguments.keys, i).value_or("");
+    source.value = Entry(arguments.values, i).value_or("");
+    FENC_TRY_ASSIGN(source.key_type, ParseType("--key-type", arguments.key_types, i));
+    FENC_TRY_ASSIGN(source.value_type, ParseType("--value-type", arguments.value_types, i));
+    source.default_value = Entry(arguments.defaults, i);
+    source.input_name = Entry(arguments.input_names, i).value_or(source.key);
+    source.output_name = Entry(arguments.output_names, i)
+                             .value_or(source.value.empty() ? source.key + "_index" : source.value);
+  }
+  if (arguments.input_names.empty()) NameAfterFiles(sources, &TableSource::input_name);
+  if (arguments.output_names.empty()) NameAfterFiles(sources, &TableSource::output_name);
+
+  std::set<std::string> taken = {""};
+  for (const TableSource& source : sources) {
+    for (const std::string* name : {&source.input_name, &source.output_name}) {
+      if (taken.insert(*name).second) continue;
+      return Invalid(R"(the name "%s" is empty or used twice; set --input-name or --output-name)",
+                     *name);
+    }
+  }
+  return sources;
+}
+
+}  // namespace fenc::client

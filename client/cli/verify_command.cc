@@ -1,0 +1,131 @@
+#include "client/cli/verify_command.h"
+
+#include <cmath>
+#include <cstring>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "client/cli/file_binding.h"
+#include "client/cli/progress.h"
+#include "client/cli/terminal.h"
+#include "client/csv/cell.h"
+#include "client/csv/number.h"
+#include "client/csv/reader.h"
+#include "client/internal/errors.h"
+
+namespace fenc::client {
+namespace {
+
+constexpr int64_t kRowsShown = 10;
+constexpr int kCellsShownPerRow = 5;
+
+template <typename T>
+bool AreClose(absl::string_view served_bytes, absl::string_view expected_bytes,
+              const VerifyArguments& limits) {
+  T served = 0;
+  T expected = 0;
+  std::memcpy(&served, served_bytes.data(), sizeof(T));
+  std::memcpy(&expected, expected_bytes.data(), sizeof(T));
+  if (served == expected || (std::isnan(served) && std::isnan(expected))) return true;
+  return std::isfinite(expected) &&
+         std::abs(double{served} - expected) <= limits.atol + limits.rtol * std::abs(expected);
+}
+
+// Compares each batch with the next rows of the expected file.
+class Comparison {
+ public:
+  Comparison(const VerifyArguments& arguments, std::string path)
+      : arguments_(arguments), path_(std::move(path)) {}
+
+  absl::Status Add(const RowBatch& batch) {
+    if (!expected_) FENC_TRY(Open(NamesOf(batch.columns)));
+    for (size_t row = 0; row < batch.lines.size(); ++row) {
+      ++rows_;
+      FENC_TRY_ASSIGN(const bool more, expected_->Next());
+      if (more) FENC_TRY(CompareRow(batch, row));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Report(std::ostream& out) {
+    for (bool more = true; more;) {
+      FENC_TRY_ASSIGN(more, expected_->Next());
+    }
+    PrintNotes(*expected_);
+    if (differing_ > 0) out << FormatTable(shown_) << std::flush;
+    if (expected_->rows_read() != rows_) {
+      return Invalid("%s has %d rows, but %s has %d; both must hold the same rows, in order",
+                     arguments_.input, rows_, path_, expected_->rows_read());
+    }
+    if (rows_ == 0) return Invalid("%s has no rows, so nothing was verified", arguments_.input);
+    if (differing_ > 0) return Invalid("%d of %d rows differ from %s", differing_, rows_, path_);
+    out << absl::StrFormat("%d of %d rows match %s\n", rows_, rows_, Printable(path_));
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status Open(const std::vector<std::string>& names) {
+    const std::vector<std::string>& named = arguments_.expect_columns;
+    if (!named.empty() && named.size() != names.size()) {
+      return Invalid("--expect-columns lists %d, but the model gives %d: %s", named.size(),
+                     names.size(), ListNames(names));
+    }
+    const WantedColumns wanted{
+        .names = named.empty() ? names : named,
+        .or_in_order = named.empty(),
+        .may_be_numbered = true,
+        .advice = absl::StrCat("list the ", names.size(), " to compare with --expect-columns")};
+    FENC_TRY_ASSIGN(CsvReader reader, CsvReader::Open(path_, wanted, arguments_.rows.csv));
+    expected_.emplace(std::move(reader));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<bool> Matches(size_t column, DataType type, absl::string_view served) {
+    if (absl::Status parsed = expected_->Parse(column, type, element_); !parsed.ok()) {
+      // A number that the output's type cannot hold is a difference, not a fault in the file.
+      if (ParseNumber<double>(expected_->cell(column), expected_->decimal()).ok()) return false;
+      return parsed;
+    }
+    if (type == DataType::kFp32) return AreClose<float>(served, element_, arguments_);
+    if (type == DataType::kFp64) return AreClose<double>(served, element_, arguments_);
+    return element_ == served || (type == DataType::kBytes && element_ == GuardText(served));
+  }
+
+  absl::Status CompareRow(const RowBatch& batch, size_t row) {
+    int differences = 0;
+    for (size_t i = 0; i < batch.columns.size(); ++i) {
+      const auto& [name, type, elements] = batch.columns[i];
+      FENC_TRY_ASSIGN(const bool matches, Matches(i, type, elements[row]));
+      if (matches || ++differences > kCellsShownPerRow || differing_ >= kRowsShown) continue;
+      const bool text = type == DataType::kBytes;
+      shown_.push_back({absl::StrCat(rows_), absl::StrCat(batch.lines[row]), expected_->name(i),
+                        text ? Quoted(expected_->cell(i)) : expected_->cell(i),
+                        text ? Quoted(elements[row]) : FormatElement(elements[row], type)});
+    }
+    if (differences > 0) ++differing_;
+    return absl::OkStatus();
+  }
+
+  const VerifyArguments& arguments_;
+  std::string path_;
+  std::optional<CsvReader> expected_;  // Opened once a reply has shown the columns.
+  std::string element_;
+  int64_t rows_ = 0;
+  int64_t differing_ = 0;
+  std::vector<TableRow> shown_ = {{"ROW", "INPUT LINE", "COLUMN", "EXPECTED", "SERVED"}};
+};
+
+}  // namespace
+
+absl::Status RunVerify(const Client& client, const VerifyArguments& arguments, std::ostream& out) {
+  FENC_TRY_ASSIGN(const ModelDescription model, client.Describe(arguments.model));
+  FENC_TRY_ASSIGN(const CsvBinding expect, BindCsv(model, arguments.expect));
+  Comparison comparison(arguments, expect.path);
+  FENC_TRY(StreamRows(client, model,
+                      {arguments.model, arguments.input, arguments.rows, expect.outputs},
+                      [&](const RowBatch& batch) { return comparison.Add(batch); }));
+  return comparison.Report(out);
+}
+
+}  // namespace fenc::client

@@ -1,0 +1,32 @@
+// `fenc verify`: shows that a served model gives the rows that training gave.
+
+#ifndef FENC_CLIENT_CLI_VERIFY_COMMAND_H_
+#define FENC_CLIENT_CLI_VERIFY_COMMAND_H_
+
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "client/cli/row_stream.h"
+#include "client/client.h"
+
+namespace fenc::client {
+
+struct VerifyArguments {
+  ModelId model;
+  std::string input;
+  std::string expect;                       // [NAME=]FILE.
+  std::vector<std::string> expect_columns;  // Empty matches the outputs by name.
+  // Training is usually in float64 and serving in float32.
+  double rtol = 1e-5;
+  double atol = 1e-6;
+  RowOptions rows;
+};
+
+// Prints the first cells that differ, and fails if any do.
+absl::Status RunVerify(const Client& client, const VerifyArguments& arguments, std::ostream& out);
+
+}  // namespace fenc::client
+
+#endif  // FENC_CLIENT_CLI_VERIFY_COMMAND_H_

@@ -1,0 +1,112 @@
+#include "client/csv/cell.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstring>
+#include <locale>
+#include <type_traits>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "client/csv/number.h"
+#include "client/internal/errors.h"
+
+namespace fenc::client {
+namespace {
+
+// Calls `visit` with a zero of the numeric type.
+template <typename Visit>
+auto WithType(DataType type, const Visit& visit) {
+  // clang-format off
+  switch (type) {
+    case DataType::kInt8: return visit(int8_t{});
+    case DataType::kInt16: return visit(int16_t{});
+    case DataType::kInt32: return visit(int32_t{});
+    case DataType::kInt64: return visit(int64_t{});
+    case DataType::kUint16: return visit(uint16_t{});
+    case DataType::kUint32: return visit(uint32_t{});
+    case DataType::kUint64: return visit(uint64_t{});
+    case DataType::kFp32: return visit(float{});
+    case DataType::kFp64: return visit(double{});
+    default: return visit(uint8_t{});
+  }
+  // clang-format on
+}
+
+bool IsUtf8(absl::string_view text) {
+  using Decoder = std::codecvt<char32_t, char8_t, std::mbstate_t>;
+  static const auto& decoder = std::use_facet<Decoder>(std::locale::classic());
+  std::mbstate_t state = {};
+  const auto* begin = reinterpret_cast<const char8_t*>(text.data());
+  return std::cmp_equal(decoder.length(state, begin, begin + text.size(), text.size()),
+                        text.size());
+}
+
+absl::Status ParseBool(absl::string_view cell, std::string& element) {
+  const std::string word = absl::AsciiStrToLower(absl::StripAsciiWhitespace(cell));
+  const bool value = word == "true" || word == "1";
+  if (!value && word != "false" && word != "0") return Invalid("is not true, false, 1 or 0");
+  element.assign(1, static_cast<char>(value));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+bool FitsInCell(DataType type) { return type != DataType::kFp16 && type != DataType::kBf16; }
+
+absl::Status ParseCell(absl::string_view cell, DataType type, DecimalMark mark,
+                       std::string& element) {
+  if (type == DataType::kBool) return ParseBool(cell, element);
+  if (type == DataType::kBytes) {
+    // In another encoding it would be taken for an unknown key, with no sign of trouble.
+    if (!IsUtf8(cell)) return Invalid("is not UTF-8; save the file as UTF-8");
+    element.assign(cell.data(), cell.size());
+    return absl::OkStatus();
+  }
+  return WithType(type, [&]<typename T>(T value) -> absl::Status {
+    using Integer = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
+    using Wide = std::conditional_t<std::is_integral_v<T>, Integer, T>;
+    FENC_TRY_ASSIGN(const Wide wide, ParseNumber<Wide>(cell, mark));
+    if constexpr (std::is_integral_v<T>) {
+      if (!std::in_range<T>(wide)) return Invalid("is out of range");
+    }
+    value = static_cast<T>(wide);
+    element.assign(reinterpret_cast<const char*>(&value), sizeof(value));
+    return absl::OkStatus();
+  });
+}
+
+std::string FormatElement(absl::string_view element, DataType type) {
+  if (type == DataType::kBytes) return std::string(element);
+  if (type == DataType::kBool) return element[0] != 0 ? "true" : "false";
+  return WithType(type, [&](auto value) -> std::string {
+    std::memcpy(&value, element.data(), sizeof(value));
+    if (std::isnan(value)) return "NaN";
+    char text[32];
+    return {text, std::to_chars(text, std::end(text), value).ptr};
+  });
+}
+
+std::vector<absl::string_view> ElementsOf(const Tensor& tensor) {
+  const size_t size = ElementSize(tensor.datatype());
+  if (size == 0) return *tensor.Strings();
+  std::vector<absl::string_view> elements(tensor.element_count());
+  for (size_t i = 0; i < elements.size(); ++i) elements[i] = tensor.raw().substr(i * size, size);
+  return elements;
+}
+
+std::string GuardText(absl::string_view text) {
+  const size_t first = text.find_first_not_of("' ");
+  const bool formula = first < text.size() && absl::StrContains("=+-@\t\r\n", text[first]);
+  return absl::StrCat(formula ? "'" : "", text);
+}
+
+std::string Quoted(absl::string_view text) {
+  constexpr size_t kMaxBytes = 60;
+  return absl::StrCat("\"", text.substr(0, kMaxBytes), text.size() > kMaxBytes ? "...\"" : "\"");
+}
+
+}  // namespace fenc::client

@@ -1,0 +1,48 @@
+// Lays a model's tensors out as columns: the first dimension is the row, the rest are flattened.
+
+#ifndef FENC_CLIENT_CSV_COLUMNS_H_
+#define FENC_CLIENT_CSV_COLUMNS_H_
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "client/csv/header.h"
+#include "client/model.h"
+#include "client/tensor.h"
+
+namespace fenc::client {
+
+struct InputColumns {
+  std::vector<TensorSpec> inputs;  // With every dimension but the first known.
+  WantedColumns wanted;            // Those of each input in turn.
+};
+
+// `named` is the value of --columns, and may be empty.
+absl::StatusOr<InputColumns> ColumnsOfInputs(const ModelDescription& model,
+                                             const std::vector<std::string>& named);
+
+// The number of cells in a row of a tensor whose later dimensions are all known.
+size_t RowWidth(const Shape& shape);
+
+// NAME for a tensor one cell wide, else NAME_0, NAME_1...
+std::vector<std::string> ColumnNames(const std::string& tensor, size_t width);
+
+// One column of a batch's outputs. It views their data.
+struct OutputColumn {
+  std::string name;
+  DataType datatype;
+  std::vector<absl::string_view> elements;
+};
+
+// Fails unless each output has `rows` rows.
+absl::StatusOr<std::vector<OutputColumn>> ColumnsOfOutputs(const std::vector<Tensor>& outputs,
+                                                           size_t rows);
+
+std::vector<std::string> NamesOf(const std::vector<OutputColumn>& columns);
+
+}  // namespace fenc::client
+
+#endif  // FENC_CLIENT_CSV_COLUMNS_H_

@@ -1,0 +1,39 @@
+// Finds a file's header, and with it the separator, by the columns that the caller needs.
+
+#ifndef FENC_CLIENT_CSV_HEADER_H_
+#define FENC_CLIENT_CSV_HEADER_H_
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/csv/record_reader.h"
+
+namespace fenc::client {
+
+struct WantedColumns {
+  std::vector<std::string> names;
+  // Failing the names, a header with exactly as many columns is taken in order.
+  bool or_in_order = false;
+  // Such a header may be 0, 1, 2..., which could also be the first row of a file that has none.
+  bool may_be_numbered = false;
+  std::string advice;  // What to do if they are not found.
+};
+
+struct Header {
+  Dialect dialect;
+  Record record;
+  std::vector<size_t> columns;  // The position of each wanted one.
+  bool by_name = true;
+};
+
+// `head` is the start of the file. Lines above the header, such as a title, are passed over.
+absl::StatusOr<Header> FindHeader(const std::string& head, const WantedColumns& wanted);
+
+// The first few, quoted, for a message.
+std::string ListNames(const std::vector<std::string>& names);
+
+}  // namespace fenc::client
+
+#endif  // FENC_CLIENT_CSV_HEADER_H_

@@ -1,0 +1,124 @@
+#include "client/csv/number.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "client/internal/errors.h"
+
+namespace fenc::client {
+namespace {
+
+bool IsDigits(absl::string_view text) {
+  return !text.empty() && std::ranges::all_of(text, [](char c) { return c >= '0' && c <= '9'; });
+}
+
+absl::string_view Unsigned(absl::string_view cell) {
+  cell = absl::StripAsciiWhitespace(cell);
+  if (!absl::ConsumePrefix(&cell, "-")) absl::ConsumePrefix(&cell, "+");
+  return cell;
+}
+
+// Whether the mark in such as "12.345" could also be a thousands separator.
+bool CouldBeGrouped(absl::string_view cell) {
+  cell = Unsigned(cell);
+  const size_t mark = cell.find_first_of(".,");
+  return mark <= 3 && cell.size() == mark + 4 && cell[0] != '0' && IsDigits(cell.substr(0, mark)) &&
+         IsDigits(cell.substr(mark + 1));
+}
+
+template <typename T>
+std::errc FromChars(absl::string_view text, T& value) {
+  if (!absl::StartsWith(text, "+-")) absl::ConsumePrefix(&text, "+");
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return end == text.data() + text.size() ? error : std::errc::invalid_argument;
+}
+
+template <typename T>
+absl::StatusOr<T> ParseFloat(absl::string_view cell, DecimalMark mark) {
+  if (IsMissing(cell)) return std::numeric_limits<T>::quiet_NaN();
+  if (mark == DecimalMark::kUnknown && CouldBeGrouped(cell)) {
+    return Invalid("could hold decimals or thousands; pass --decimal point or --decimal comma");
+  }
+  std::string text(cell);
+  std::ranges::replace(text, ',', '.');
+  T value = 0;
+  const std::errc error = FromChars(text, value);
+  if (error == std::errc::invalid_argument) {
+    return Invalid("is not a number; write it with no units or thousands separators");
+  }
+  if (mark == DecimalMark::kPoint && absl::StrContains(cell, ',')) {
+    return Invalid("has a comma; remove thousands separators, or pass --decimal comma");
+  }
+  if (mark == DecimalMark::kComma && absl::StrContains(cell, '.')) {
+    return Invalid("has a point; remove thousands separators, or pass --decimal point");
+  }
+  if (error == std::errc()) return value;
+  // A number too small for the type rounds, as it did in training.
+  if (double wide = 0; FromChars(text, wide) == std::errc() && std::abs(wide) < 1) {
+    return static_cast<T>(wide);
+  }
+  return Invalid("is out of range");
+}
+
+template <typename T>
+absl::StatusOr<T> ParseInteger(absl::string_view cell, DecimalMark mark) {
+  if (T value = 0; FromChars(cell, value) == std::errc()) return value;
+  if (IsWholeNumber(cell)) return Invalid("is out of range");
+  if (IsMissing(cell)) return Invalid("is missing, which an integer cannot be; fill it in");
+  if (CouldBeGrouped(cell)) return Invalid("is not a plain integer; write it with digits alone");
+
+  FENC_TRY_ASSIGN(const double real, ParseFloat<double>(cell, mark));
+  if (real != std::trunc(real) || std::isinf(real)) return Invalid("is not an integer");
+  const auto digits = std::ranges::count_if(cell.substr(0, cell.find_first_of("eE")),
+                                            [](char c) { return c >= '0' && c <= '9'; });
+  if (std::abs(real) >= std::min(0x1p53, std::pow(10.0, static_cast<double>(digits)))) {
+    return Invalid("was saved as a float and may have lost digits; export it as an integer");
+  }
+  if (std::is_unsigned_v<T> && real < 0) return Invalid("is out of range");
+  return static_cast<T>(real);
+}
+
+}  // namespace
+
+bool IsMissing(absl::string_view cell) {
+  static constexpr absl::string_view kWords[] = {"", "nan", "na", "n/a", "#n/a", "null", "none"};
+  cell = absl::StripAsciiWhitespace(cell);
+  return std::ranges::any_of(kWords, [&](auto word) { return absl::EqualsIgnoreCase(cell, word); });
+}
+
+bool IsWholeNumber(absl::string_view cell) { return IsDigits(Unsigned(cell)); }
+
+DecimalMark MarkShownBy(absl::string_view cell) {
+  const absl::string_view text = Unsigned(cell);
+  const size_t mark = text.find_first_of(".,");
+  if (mark == absl::string_view::npos || !IsDigits(text.substr(0, mark)) ||
+      !IsDigits(text.substr(mark + 1)) || CouldBeGrouped(text)) {
+    return DecimalMark::kUnknown;
+  }
+  return text[mark] == '.' ? DecimalMark::kPoint : DecimalMark::kComma;
+}
+
+template <typename T>
+absl::StatusOr<T> ParseNumber(absl::string_view cell, DecimalMark mark) {
+  cell = absl::StripAsciiWhitespace(cell);
+  if constexpr (std::is_floating_point_v<T>) {
+    return ParseFloat<T>(cell, mark);
+  } else {
+    return ParseInteger<T>(cell, mark);
+  }
+}
+
+template absl::StatusOr<float> ParseNumber(absl::string_view, DecimalMark);
+template absl::StatusOr<double> ParseNumber(absl::string_view, DecimalMark);
+template absl::StatusOr<int64_t> ParseNumber(absl::string_view, DecimalMark);
+template absl::StatusOr<uint64_t> ParseNumber(absl::string_view, DecimalMark);
+
+}  // namespace fenc::client

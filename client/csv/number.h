@@ -1,0 +1,30 @@
+// Reads the number in a cell exactly, or says why it will not. Errors follow the cell's text.
+
+#ifndef FENC_CLIENT_CSV_NUMBER_H_
+#define FENC_CLIENT_CSV_NUMBER_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "client/csv/options.h"
+
+namespace fenc::client {
+
+// Empty, or a usual word for a missing number, such as NA.
+bool IsMissing(absl::string_view cell);
+
+// Digits with at most a sign before them.
+bool IsWholeNumber(absl::string_view cell);
+
+// The mark that `cell` proves its file to use: "1,5" proves the comma, "1,500" proves nothing.
+DecimalMark MarkShownBy(absl::string_view cell);
+
+// For float, double, int64_t and uint64_t. A missing float is NaN. An integer may be spelt as a
+// float, as in "12.0", only where no digit can have been lost.
+template <typename T>
+absl::StatusOr<T> ParseNumber(absl::string_view cell, DecimalMark mark);
+
+}  // namespace fenc::client
+
+#endif  // FENC_CLIENT_CSV_NUMBER_H_

@@ -1,0 +1,151 @@
+#include "client/csv/reader.h"
+
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <fstream>
+#include <memory>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "client/csv/cell.h"
+#include "client/csv/number.h"
+#include "client/internal/errors.h"
+
+namespace fenc::client {
+namespace {
+
+constexpr size_t kHeadBytes = size_t{1} << 20;
+
+absl::StatusOr<std::string> ReadHead(const std::string& path, std::istream& file) {
+  std::string head(kHeadBytes, '\0');
+  if (file) head.resize(file.read(head.data(), kHeadBytes).gcount());
+  if (file.bad() || (file.fail() && !file.eof())) {
+    return absl::ErrnoToStatus(errno, path + ": cannot read");
+  }
+  if (head.starts_with("\xEF\xBB\xBF")) head.erase(0, 3);
+  if (head.starts_with("\xFF\xFE") || head.starts_with("\xFE\xFF") ||
+      absl::StrContains(head.substr(0, 16), '\0')) {
+    return Invalid("%s: line 1: it is UTF-16 or not text; save it as CSV in UTF-8", path);
+  }
+  return head;
+}
+
+// Semicolons usually go with decimal commas, so there neither mark is taken for granted.
+DecimalMark FindDecimalMark(const std::string& head, const Header& header) {
+  if (header.dialect.separator == ',') return DecimalMark::kPoint;
+  RecordReader reader(header.dialect, head.substr(0, head.find_last_of("\r\n")));
+  for (Record row; reader.Next(row).value_or(false);) {
+    for (const size_t column : header.columns) {
+      if (column >= row.cells.size()) continue;
+      const DecimalMark mark = MarkShownBy(row.cells[column]);
+      if (mark != DecimalMark::kUnknown) return mark;
+    }
+  }
+  return header.dialect.separator == ';' ? DecimalMark::kUnknown : DecimalMark::kPoint;
+}
+
+}  // namespace
+
+CsvReader::CsvReader(std::string path, const CsvOptions& options, Header header,
+                     RecordReader records)
+    : path_(std::move(path)),
+      options_(options),
+      header_(std::move(header)),
+      records_(std::move(records)) {
+  if (struct stat facts = {}; stat(path_.c_str(), &facts) == 0) file_bytes_ = facts.st_size;
+}
+
+absl::StatusOr<CsvReader> CsvReader::Open(const std::string& path, const WantedColumns& wanted,
+                                          const CsvOptions& options) {
+  auto file = std::make_unique<std::ifstream>(path, std::ios::binary);
+  FENC_TRY_ASSIGN(std::string head, ReadHead(path, *file));
+  absl::StatusOr<Header> header = FindHeader(head, wanted);
+  if (!header.ok()) return Invalid("%s: %s", path, header.status().message());
+  header->dialect.trim |= options.trim_spaces;
+  head.erase(0, header->record.offset);
+
+  CsvOptions settled = options;
+  if (settled.decimal == DecimalMark::kUnknown) settled.decimal = FindDecimalMark(head, *header);
+  CsvReader reader(path, settled, *header,
+                   {header->dialect, std::move(head), std::move(file), header->record.line});
+  const absl::Status skipped = reader.records_.Next(reader.row_).status();
+  if (!skipped.ok()) return Invalid("%s: %s", path, skipped.message());
+  return reader;
+}
+
+absl::StatusOr<bool> CsvReader::Next() {
+  const size_t width = header_.record.cells.size();
+  while (true) {
+    const absl::StatusOr<bool> more = records_.Next(row_);
+    if (!more.ok()) return Invalid("%s: %s", path_, more.status().message());
+    if (!*more) return false;
+    if (!row_.IsBlank()) break;
+    // Only a blank row that has every cell could also be a row of missing values.
+    if (row_.cells.size() < width) continue;
+    if (options_.keep_blank_rows) break;
+    if (blank_rows_++ == 0) first_blank_line_ = row_.line;
+  }
+  if (row_.cells.size() < width || row_.FilledWidth() > width) {
+    return Invalid("%s: line %d: %d cells, but the header on line %d has %d; %s", path_, row_.line,
+                   row_.cells.size(), header_.record.line, width,
+                   row_.cells.size() < width ? "complete the row or remove it"
+                                             : "quote any cell that holds the separator");
+  }
+  if (row_.cells == header_.record.cells && width > 1 && header_.by_name) {
+    return Invalid("%s: line %d: the header is repeated; remove it", path_, row_.line);
+  }
+  if (!header_.dialect.trim && first_padded_.empty()) NotePadding();
+  ++rows_read_;
+  return true;
+}
+
+void CsvReader::NotePadding() {
+  for (size_t column = 0; column < header_.columns.size(); ++column) {
+    const std::string& text = cell(column);
+    if (!text.starts_with(' ') && !text.ends_with(' ')) continue;
+    if (ParseNumber<double>(text, options_.decimal).ok()) continue;
+    first_padded_ = DescribeCell(column);
+    return;
+  }
+}
+
+absl::Status CsvReader::Parse(size_t column, DataType type, std::string& element) const {
+  const absl::Status status = ParseCell(cell(column), type, options_.decimal, element);
+  if (status.ok()) return absl::OkStatus();
+  return Invalid("%s %s (the column is read as %s)", DescribeCell(column), status.message(),
+                 DataTypeName(type));
+}
+
+const std::string& CsvReader::name(size_t column) const {
+  return header_.record.cells[header_.columns[column]];
+}
+
+std::string CsvReader::DescribeCell(size_t column) const {
+  return absl::StrFormat("%s: line %d, column %s: %s", path_, row_.line, Quoted(name(column)),
+                         Quoted(cell(column)));
+}
+
+double CsvReader::fraction_read() const {
+  if (file_bytes_ == 0) return 0;
+  return static_cast<double>(records_.bytes_read()) / static_cast<double>(file_bytes_);
+}
+
+std::vector<std::string> CsvReader::Notes() const {
+  std::vector<std::string> notes;
+  if (!header_.by_name) {
+    notes.push_back(absl::StrFormat("%s: line %d: took the columns in order: %s", path_,
+                                    header_.record.line, ListNames(header_.record.cells)));
+  }
+  if (blank_rows_ > 0) {
+    notes.push_back(absl::StrFormat(
+        "%s: line %d: skipped a blank row (%d in all); for missing values, pass --keep-blank-rows",
+        path_, first_blank_line_, blank_rows_));
+  }
+  if (!first_padded_.empty()) {
+    notes.push_back(first_padded_ + " keeps its spaces; if they are padding, pass --trim-spaces");
+  }
+  return notes;
+}
+
+}  // namespace fenc::client

@@ -1,0 +1,66 @@
+// Splits a stream into records with libcsv, and keeps count of lines.
+
+#ifndef FENC_CLIENT_CSV_RECORD_READER_H_
+#define FENC_CLIENT_CSV_RECORD_READER_H_
+
+#include <csv.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <istream>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace fenc::client {
+
+struct Record {
+  // Nothing but separators and spaces. A quoted empty cell is a value.
+  bool IsBlank() const;
+  // The number of cells up to the last that holds anything.
+  size_t FilledWidth() const;
+
+  std::vector<std::string> cells;  // An empty line has one.
+  bool has_quoted_empty = false;
+  int64_t line = 0;   // Where it starts, from 1.
+  size_t offset = 0;  // Likewise, in bytes from 0.
+};
+
+struct Dialect {
+  char separator = ',';
+  bool trim = false;   // Spaces around an unquoted cell are padding.
+  bool strict = true;  // A stray quote is an error.
+};
+
+class RecordReader {
+ public:
+  // Reads `head`, which starts on `first_line`, then `rest` unless it is null.
+  RecordReader(Dialect dialect, std::string head, std::unique_ptr<std::istream> rest = nullptr,
+               int64_t first_line = 1);
+
+  // False at the end. An error begins with the line.
+  absl::StatusOr<bool> Next(Record& record);
+
+  size_t bytes_read() const { return buffer_offset_ + position_; }
+
+ private:
+  struct ParserDeleter {
+    void operator()(csv_parser* parser) const;
+  };
+
+  absl::StatusOr<bool> Refill();
+
+  std::unique_ptr<csv_parser, ParserDeleter> parser_;
+  std::unique_ptr<std::istream> rest_;
+  std::string buffer_;
+  size_t position_ = 0;
+  size_t buffer_offset_ = 0;
+  int64_t line_;
+  bool after_return_ = false;
+};
+
+}  // namespace fenc::client
+
+#endif  // FENC_CLIENT_CSV_RECORD_READER_H_

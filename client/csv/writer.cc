@@ -1,0 +1,61 @@
+#include "client/csv/writer.h"
+
+#include <csv.h>
+
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "client/csv/cell.h"
+#include "client/internal/errors.h"
+
+namespace fenc::client {
+namespace {
+
+void AppendText(absl::string_view text, std::string& out) {
+  const std::string guarded = GuardText(text);
+  // Quotes also keep an empty cell from making a blank row, and spaces from being trimmed.
+  if (!guarded.empty() && guarded.find_first_of("\",;|\t\r\n ") == std::string::npos) {
+    out += guarded;
+    return;
+  }
+  const size_t start = out.size();
+  const size_t size = csv_write(nullptr, 0, guarded.data(), guarded.size());
+  out.resize(start + size);
+  csv_write(out.data() + start, size, guarded.data(), guarded.size());
+}
+
+}  // namespace
+
+CsvWriter::CsvWriter(StagedFile file, char separator)
+    : file_(std::move(file)), separator_(separator) {}
+
+absl::StatusOr<CsvWriter> CsvWriter::Create(const std::string& path) {
+  FENC_TRY_ASSIGN(StagedFile file, StagedFile::Create(path));
+  return CsvWriter(std::move(file), absl::EndsWithIgnoreCase(path, ".tsv") ? '\t' : ',');
+}
+
+absl::Status CsvWriter::Append(const std::vector<OutputColumn>& columns, size_t rows) {
+  std::string text;
+  const auto end_cell = [&](const OutputColumn& column) {
+    text += &column == &columns.back() ? '\n' : separator_;
+  };
+  if (!std::exchange(started_, true)) {
+    for (const OutputColumn& column : columns) {
+      AppendText(column.name, text);
+      end_cell(column);
+    }
+  }
+  for (size_t row = 0; row < rows; ++row) {
+    for (const OutputColumn& column : columns) {
+      if (column.datatype == DataType::kBytes) {
+        AppendText(column.elements[row], text);
+      } else {
+        text += FormatElement(column.elements[row], column.datatype);
+      }
+      end_cell(column);
+    }
+  }
+  return file_.Append(text);
+}
+
+}  // namespace fenc::client

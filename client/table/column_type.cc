@@ -1,0 +1,87 @@
+#include "client/table/column_type.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
+#include "client/csv/number.h"
+#include "client/internal/errors.h"
+
+namespace fenc::client {
+namespace {
+
+constexpr int64_t kExactInDouble = int64_t{1} << 53;
+
+// Whether it is a number but for what a spreadsheet adds for show.
+bool IsFormattedNumber(absl::string_view cell) {
+  if (cell.find_first_of("0123456789") == absl::string_view::npos) return false;
+  // Addresses and versions have several points, but not in groups of three.
+  if (std::ranges::count(cell, '.') > 1 && cell.size() - cell.rfind('.') != 4 &&
+      cell.find(',') == absl::string_view::npos) {
+    return false;
+  }
+  return IsWholeNumber(absl::StrReplaceAll(cell, {{",", ""},
+                                                  {".", ""},
+                                                  {" ", ""},
+                                                  {"'", ""},
+                                                  {"%", ""},
+                                                  {"$", ""},
+                                                  {"€", ""},
+                                                  {"£", ""},
+                                                  {"(", ""},
+                                                  {")", ""},
+                                                  {"\u00A0", ""},
+                                                  {"\u202F", ""},
+                                                  {"\u2019", ""},
+                                                  {"\u2212", "-"}}));
+}
+
+}  // namespace
+
+ColumnSurvey::Kind ColumnSurvey::KindOf(absl::string_view cell, DecimalMark mark) {
+  cell = absl::StripAsciiWhitespace(cell);
+  if (IsWholeNumber(cell)) {
+    const absl::StatusOr<int64_t> value = ParseNumber<int64_t>(cell, mark);
+    const bool padded = cell.size() > 1 && cell[cell[0] == '-' ? 1 : 0] == '0' && cell != "-0";
+    if (!value.ok() || padded || cell[0] == '+') return kCode;
+    return *value > kExactInDouble || *value < -kExactInDouble ? kLongInteger : kInteger;
+  }
+  if (IsMissing(cell)) return kMissing;
+  if (const absl::StatusOr<double> real = ParseNumber<double>(cell, mark); real.ok()) {
+    // Spreadsheets write integers of twelve digits or more as 1.23457E+11.
+    return std::isfinite(*real) && std::abs(*real) >= 1e11 && *real == std::trunc(*real)
+               ? kFormatted
+               : kReal;
+  }
+  return IsFormattedNumber(cell) ? kFormatted : kText;
+}
+
+void ColumnSurvey::Add(const CsvReader& reader, size_t column) {
+  const Kind kind = KindOf(reader.cell(column), reader.decimal());
+  if (counts_[kind]++ == 0) first_[kind] = reader.DescribeCell(column);
+}
+
+absl::StatusOr<DataType> ColumnSurvey::Type(absl::string_view flag) const {
+  const auto doubt = [&](Kind kind, absl::string_view problem, absl::string_view types) {
+    return Invalid("%s %s; correct it, or pass %s %s", first_[kind], problem, flag, types);
+  };
+  const int64_t numbers =
+      counts_[kInteger] + counts_[kLongInteger] + counts_[kReal] + counts_[kFormatted];
+  if (counts_[kText] > 0 && counts_[kText] < numbers) {
+    return doubt(kText, "is text in a column of numbers", "string");
+  }
+  if (counts_[kText] > 0 || counts_[kCode] > 0 || numbers == 0) return DataType::kBytes;
+  if (counts_[kFormatted] > 0) {
+    return doubt(kFormatted, "is a formatted, rounded or ambiguous number",
+                 "string or double, with --decimal if need be");
+  }
+  if (counts_[kReal] == 0) {
+    if (counts_[kMissing] == 0) return DataType::kInt64;
+    return doubt(kMissing, "is missing in a column of integers", "double or string");
+  }
+  if (counts_[kLongInteger] == 0) return DataType::kFp64;
+  return doubt(kReal, "is a float among integers too long for one", "int64 or string");
+}
+
+}  // namespace fenc::client

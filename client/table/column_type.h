@@ -1,0 +1,48 @@
+// Chooses a column's type from all of its cells, so that no key or value changes on the way.
+
+#ifndef FENC_CLIENT_TABLE_COLUMN_TYPE_H_
+#define FENC_CLIENT_TABLE_COLUMN_TYPE_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "client/csv/reader.h"
+#include "client/datatype.h"
+
+namespace fenc::client {
+
+class ColumnSurvey {
+ public:
+  void Add(const CsvReader& reader, size_t column);
+
+  // INT64, FP64 or BYTES. Where the cells leave doubt, the error says to pass `flag`.
+  absl::StatusOr<DataType> Type(absl::string_view flag) const;
+
+  // The first cell that would change if it were read as the number it resembles, or nothing.
+  const std::string& first_code() const { return first_[kCode]; }
+
+ private:
+  enum Kind : uint8_t {
+    kMissing,
+    kInteger,
+    kLongInteger,  // Exact in INT64, but not in FP64.
+    kReal,
+    kCode,       // 007, +44, or more digits than INT64 holds.
+    kFormatted,  // 1,234 or 5%, or a float so large that it is likely a damaged ID.
+    kText,
+    kKinds,
+  };
+
+  static Kind KindOf(absl::string_view cell, DecimalMark mark);
+
+  std::array<int64_t, kKinds> counts_ = {};
+  std::array<std::string, kKinds> first_;  // Where each kind was first seen.
+};
+
+}  // namespace fenc::client
+
+#endif  // FENC_CLIENT_TABLE_COLUMN_TYPE_H_

@@ -1,0 +1,21 @@
+// Writes a folder's model.onnx and its data files, whole or not at all.
+
+#ifndef FENC_CLIENT_TABLE_MODEL_FOLDER_H_
+#define FENC_CLIENT_TABLE_MODEL_FOLDER_H_
+
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "client/table/source.h"
+
+namespace fenc::client {
+
+// Makes `folder` if it must, and lists the tables on `out`.
+absl::Status WriteModelFolder(const std::vector<TableSource>& sources, const std::string& folder,
+                              std::ostream& out);
+
+}  // namespace fenc::client
+
+#endif  // FENC_CLIENT_TABLE_MODEL_FOLDER_H_

@@ -1,0 +1,19 @@
+// Encodes tables as an ONNX model, with a LabelEncoder for each.
+
+#ifndef FENC_CLIENT_TABLE_ONNX_MODEL_H_
+#define FENC_CLIENT_TABLE_ONNX_MODEL_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/table/table.h"
+
+namespace fenc::client {
+
+// Takes the elements that are in memory out of `tables`, whose columns must have been synced.
+absl::StatusOr<std::string> EncodeModel(std::vector<Table>& tables);
+
+}  // namespace fenc::client
+
+#endif  // FENC_CLIENT_TABLE_ONNX_MODEL_H_

@@ -1,0 +1,24 @@
+#include "client/table/source.h"
+
+#include <cstdint>
+
+#include "client/cli/progress.h"
+#include "client/internal/errors.h"
+
+namespace fenc::client {
+absl::StatusOr<CsvReader> ScanRows(const TableSource& source, const char* activity,
+                                   const std::function<absl::Status(const CsvReader&)>& visit) {
+  constexpr int64_t kRowsPerUpdate = 4096;
+  WantedColumns wanted{.names = {source.key},
+                       .advice = "give --key and --value names from the header"};
+  if (!source.value.empty()) wanted.names.push_back(source.value);
+  FENC_TRY_ASSIGN(CsvReader reader, CsvReader::Open(source.path, wanted, source.csv));
+  for (Progress progress(activity);;) {
+    FENC_TRY_ASSIGN(const bool more, reader.Next());
+    if (!more) return reader;
+    FENC_TRY(visit(reader));
+    if (reader.rows_read() % kRowsPerUpdate == 0) progress.Update(reader);
+  }
+}
+
+}  // namespace fenc::client

@@ -1,0 +1,40 @@
+// Where a table comes from, and a pass over its rows.
+
+#ifndef FENC_CLIENT_TABLE_SOURCE_H_
+#define FENC_CLIENT_TABLE_SOURCE_H_
+
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "client/csv/options.h"
+#include "client/csv/reader.h"
+#include "client/datatype.h"
+
+namespace fenc::client {
+
+struct TableSource {
+  std::string path;
+  CsvOptions csv;
+  std::string key;
+  std::string value;                   // Empty for the row's position.
+  std::optional<DataType> key_type;    // Inferred if absent.
+  std::optional<DataType> value_type;  // Likewise.
+  std::optional<std::string> default_value;
+  std::string input_name;
+  std::string output_name;
+};
+
+// The columns of the reader that ScanRows visits.
+inline constexpr size_t kKeyColumn = 0;
+inline constexpr size_t kValueColumn = 1;
+
+// Shows `activity` as its progress. Gives the spent reader, for its notes and its count.
+absl::StatusOr<CsvReader> ScanRows(const TableSource& source, const char* activity,
+                                   const std::function<absl::Status(const CsvReader&)>& visit);
+
+}  // namespace fenc::client
+
+#endif  // FENC_CLIENT_TABLE_SOURCE_H_

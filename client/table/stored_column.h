@@ -1,0 +1,53 @@
+// A table's keys or values: in memory while small, then streamed to an external data file.
+
+#ifndef FENC_CLIENT_TABLE_STORED_COLUMN_H_
+#define FENC_CLIENT_TABLE_STORED_COLUMN_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "client/datatype.h"
+#include "client/files/staged_file.h"
+
+namespace fenc::client {
+
+class StoredColumn {
+ public:
+  StoredColumn(DataType type, std::string folder) : type_(type), folder_(std::move(folder)) {}
+
+  // Whether a file has the kind of name that a column gives its data.
+  static bool IsDataFile(const std::string& name);
+
+  absl::Status Append(const std::string& element);
+
+  // Writes out what is still in memory, if there is a file.
+  absl::Status Sync();
+
+  DataType type() const { return type_; }
+  int64_t size() const { return size_; }
+
+  // After Sync, the elements are in just one of these. ONNX cannot store text externally.
+  std::vector<std::string>& strings() { return strings_; }
+  std::string& raw() { return raw_; }
+  std::optional<StagedFile>& file() { return file_; }
+  const std::string& file_name() const { return file_name_; }
+
+ private:
+  absl::Status Spill();
+
+  DataType type_;
+  std::string folder_;
+  int64_t size_ = 0;
+  std::vector<std::string> strings_;
+  std::string raw_;
+  std::optional<StagedFile> file_;
+  std::string file_name_;
+};
+
+}  // namespace fenc::client
+
+#endif  // FENC_CLIENT_TABLE_STORED_COLUMN_H_

@@ -1,0 +1,104 @@
+#include "client/table/table.h"
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "client/cli/progress.h"
+#include "client/csv/cell.h"
+#include "client/internal/errors.h"
+#include "client/table/column_type.h"
+#include "client/table/duplicates.h"
+
+namespace fenc::client {
+namespace {
+
+struct Outline {
+  DataType key_type;
+  DataType value_type;
+  int64_t rows;
+};
+
+absl::StatusOr<DataType> ChooseType(std::optional<DataType> given, const ColumnSurvey& survey,
+                                    const char* flag) {
+  if (given) return *given;
+  FENC_TRY_ASSIGN(const DataType type, survey.Type(flag));
+  if (!survey.first_code().empty()) {
+    PrintNote(absl::StrCat(survey.first_code(), " would change as an integer, so the column is",
+                           " text; ", flag, " overrides that"));
+  }
+  return type;
+}
+
+absl::StatusOr<Outline> Survey(const TableSource& source) {
+  const std::optional<DataType> given_value_type =
+      source.value.empty() ? source.value_type.value_or(DataType::kInt64) : source.value_type;
+  ColumnSurvey keys;
+  ColumnSurvey values;
+  const auto add = [&](const CsvReader& row) {
+    if (!source.key_type) keys.Add(row, kKeyColumn);
+    if (!given_value_type) values.Add(row, kValueColumn);
+    return absl::OkStatus();
+  };
+  FENC_TRY_ASSIGN(const CsvReader reader, ScanRows(source, "checking", add));
+  PrintNotes(reader);
+  if (reader.rows_read() == 0) return Invalid("%s: it has no rows below its header", source.path);
+  Outline outline{.rows = reader.rows_read()};
+  FENC_TRY_ASSIGN(outline.key_type, ChooseType(source.key_type, keys, "--key-type"));
+  FENC_TRY_ASSIGN(outline.value_type, ChooseType(given_value_type, values, "--value-type"));
+  return outline;
+}
+
+absl::Status SetDefault(const TableSource& source, StoredColumn& column) {
+  const DataType type = column.type();
+  const bool floating = type == DataType::kFp32 || type == DataType::kFp64;
+  const char* standard = type == DataType::kBytes ? "_Unused" : floating ? "-0" : "-1";
+  const std::string text = source.default_value.value_or(standard);
+  std::string element;
+  const absl::Status parsed = ParseCell(text, type, DecimalMark::kPoint, element);
+  if (parsed.ok()) return column.Append(element);
+  return Invalid("--default %s %s (the values are %s)", Quoted(text), parsed.message(),
+                 DataTypeName(type));
+}
+
+absl::Status ParsePosition(const CsvReader& row, DataType type, std::string& element) {
+  const int64_t position = row.rows_read() - 1;
+  constexpr int64_t kExactInFloat = int64_t{1} << 24;
+  if (ParseCell(absl::StrCat(position), type, DecimalMark::kPoint, element).ok() &&
+      (type != DataType::kFp32 || position <= kExactInFloat)) {
+    return absl::OkStatus();
+  }
+  return Invalid("%s: line %d: position %d does not fit in %s; widen --value-type", row.path(),
+                 row.line(), position, DataTypeName(type));
+}
+
+}  // namespace
+
+absl::StatusOr<Table> ReadTable(const TableSource& source, const std::string& folder) {
+  FENC_TRY_ASSIGN(const Outline outline, Survey(source));
+  Table table{.input_name = source.input_name,
+              .output_name = source.output_name,
+              .keys = {outline.key_type, folder},
+              .values = {outline.value_type, folder},
+              .default_value = {outline.value_type, folder}};
+  FENC_TRY(SetDefault(source, table.default_value));
+
+  std::vector<uint64_t> prints;
+  prints.reserve(outline.rows);
+  std::string element;
+  const auto store = [&](const CsvReader& row) {
+    FENC_TRY(row.Parse(kKeyColumn, outline.key_type, element));
+    FENC_TRY(table.keys.Append(element));
+    prints.push_back(Fingerprint(element, outline.key_type));
+    FENC_TRY(source.value.empty() ? ParsePosition(row, outline.value_type, element)
+                                  : row.Parse(kValueColumn, outline.value_type, element));
+    return table.values.Append(element);
+  };
+  FENC_TRY(ScanRows(source, "converting", store).status());
+  FENC_TRY(ReportDuplicates(source, outline.key_type, std::move(prints)));
+  return table;
+}
+
+}  // namespace fenc::client

@@ -1,0 +1,196 @@
+"""fenc infer and fenc verify on CSV files, against the real server."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from onnx import helper
+
+from examples.onnx_models import make_model, tensor
+
+from .harness import assert_mentions, assert_same_bits, connected_server
+from .models import small_table, write_model
+from .test_client_command import CLIENT
+from .test_csv_table import fenc
+
+CLEAN = "id,price\n9007199254740993,1.5\n-2,\n"
+RESULT = "id_out,price_out\n9007199254740993,1.5\n-2,NaN\n"
+
+
+def echo(**inputs):
+    """Gives each input, a (type, shape), back as NAME_out."""
+    return make_model(
+        [helper.make_node("Identity", [name], [f"{name}_out"]) for name in inputs],
+        [tensor(name, *spec) for name, spec in inputs.items()],
+        [tensor(f"{name}_out", *spec) for name, spec in inputs.items()],
+    )
+
+
+@pytest.fixture(scope="module")
+def address(tmp_path_factory):
+    repository = tmp_path_factory.mktemp("csv")
+    write_model(repository, "echo", echo(id=(np.int64, ["N"]), price=(np.float32, ["N", 1])))
+    write_model(repository, "wide", echo(X=(np.float32, ["N", 2])))
+    write_model(repository, "strict", small_table(), unknown_keys="error")
+    with connected_server(repository, device="cpu") as server:
+        yield server.local.address
+
+
+@pytest.fixture
+def infer(address, tmp_path, monkeypatch):
+    """Gives the output file's text, or on a failure the message."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(rows, arguments="echo", exit_code=0):
+        Path("in.csv").write_bytes(rows if isinstance(rows, bytes) else rows.encode())
+        result = fenc(f"-u {address} infer {arguments} --input in.csv --output out.csv", exit_code)
+        if exit_code == 0:
+            return Path("out.csv").read_text()
+        assert list(Path().iterdir()) == [Path("in.csv")]
+        return result.stderr
+
+    return run
+
+
+@pytest.fixture
+def verify(address, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(expected, arguments="echo --expect e.csv", exit_code=0, rows=CLEAN):
+        Path("in.csv").write_text(rows)
+        Path("e.csv").write_text(expected)
+        result = fenc(f"-u {address} verify {arguments} --input in.csv", exit_code)
+        return result.stdout + result.stderr
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        CLEAN,
+        CLEAN.rstrip(),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n", "\n\n,\n"),
+        CLEAN.replace("id,price", "ID,Price"),
+        'Prices, 5" disks\n\n' + CLEAN,
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        '"price","note","id"\n"1.5","a,\n""b""","9007199254740993"\nNA,,-2.0\n',
+    ],
+)
+def test_files_as_people_save_them(infer, rows):
+    assert infer(rows) == RESULT
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        ("", ["empty"]),
+        (CLEAN.encode("utf-16"), ["UTF-16", "UTF-8"]),
+        ("Title\nid,cost\n1,2\n", ["line 2", '"price"', '"cost"', "--columns"]),
+        ("id,price,price\n1,2,3\n", ["line 1", "columns 2 and 3"]),
+        ("id,price\r\n1,2\r\n\r\n3\r\n", ["line 4", "1 cells"]),
+        ("id,price\n1,2,5\n", ["line 2", "3 cells"]),
+        ('id,price\n1,"2\n3,4\n', ["line 2", "never closed"]),
+        ('id,price\n1,2"\n', ["line 2", "stray quote"]),
+        ("id,price\n1,2\nid,price\n", ["line 3", "repeated"]),
+        ("id,price\n,2\n", ["line 2", '"id"', "missing"]),
+        ("id,price\n1.5,2\n", ["line 2", "not an integer"]),
+        ("id,price\n1.23457E+11,2\n", ["line 2", "lost digits"]),
+        ("id,price\n9007199254740993.0,2\n", ["line 2", "lost digits"]),
+        ("id,price\n9223372036854775808,2\n", ["line 2", "out of range"]),
+        ("id,price\n1,1e39\n", ["line 2", "out of range"]),
+        ("id,price\n1,$2\n", ["line 2", '"$2"', "not a number"]),
+        ('id,price\n1,"1,234"\n', ["line 2", "--decimal"]),
+        ("id;price\n1;1.234\n", ["line 2", "--decimal"]),
+        ("id;price\n1;0,5\n1;1.234\n", ["line 3", "--decimal"]),
+        ("id;price\n1.000;1\n", ["line 2", "digits alone"]),
+    ],
+)
+def test_a_fault_names_its_line_and_writes_nothing(infer, rows, words):
+    assert_mentions(infer(rows, exit_code=1), "in.csv", *words)
+
+
+def test_flags_settle_what_the_file_cannot(infer):
+    assert infer("id;price\n1;1,234\n", "echo --decimal comma").endswith("\n1,1.234\n")
+    assert infer("a,b\n,\n1,2\n", "wide --keep-blank-rows").endswith("\nNaN,NaN\n1,2\n")
+
+
+def test_columns_of_a_wide_input(infer):
+    result = "X_out_0,X_out_1\n1,2\n"
+    assert infer("Title\na,b\n1,2\n", "wide") == result
+    assert infer("X_1,X_0\n2,1\n", "wide") == result
+    assert infer("a,b,c\n2,0,1\n", "wide --columns c,a") == result
+    assert infer("a,b\n", "wide") == "X_out_0,X_out_1\n"
+
+
+@pytest.mark.parametrize("rows", ["a,b,c\n1,2,3\n", "0,1\n3,4\n", ",a\n0,1\n", "X_1,b\n1,2\n"])
+def test_columns_are_not_guessed(infer, rows):
+    assert_mentions(infer(rows, "wide", exit_code=1), "--columns")
+
+
+def test_floats_round_trip_over_many_batches(infer):
+    values = np.random.default_rng(0).integers(0, 2**32, (60_000, 2), np.uint32).view(np.float32)
+    values[np.isnan(values)] = 0
+    rows = "a,b\r\n" + "".join(f"{a!r},{b!r}\r\n" for a, b in values.tolist())
+    lines = infer(rows, "wide --batch-rows 7001").splitlines()
+    assert_same_bits(np.loadtxt(lines, np.float32, delimiter=",", skiprows=1), values)
+
+
+def test_a_refused_batch_names_its_lines(infer):
+    message = infer("key\n1\n2\n3\n99\n", "strict --batch-rows 2", exit_code=1)
+    assert_mentions(message, "lines 4 to 5", "99")
+
+
+def test_memory_does_not_grow_with_the_file(address, tmp_path):
+    def kilobytes(blocks):
+        """Reads from a pipe, so that the command is still alive to be measured."""
+        command = [CLIENT, "-u", address, "infer", "echo", "--input", "/dev/stdin", "--output"]
+        with subprocess.Popen([*command, tmp_path / "out.csv"], stdin=subprocess.PIPE) as process:
+            process.stdin.write(b"id,price\n" + b"12345678,0.5\n" * 250_000 * blocks)
+            process.stdin.flush()
+            status = Path(f"/proc/{process.pid}/status").read_text()
+        assert process.returncode == 0
+        return int(status.split("VmRSS:")[1].split()[0])
+
+    assert kilobytes(16) < kilobytes(2) + 20_000
+
+
+def test_verify_accepts_what_training_wrote(verify):
+    assert_mentions(verify(RESULT), "2 of 2 rows match")
+    assert_mentions(verify("0,1\n9007199254740993,1.500001\n-2.0,\n"), "match", "in order")
+    assert_mentions(verify("p\n1.5\nnan\n", "echo --expect price_out=e.csv"), "match")
+    flags = "echo --expect e.csv --expect-columns i,p"
+    assert_mentions(verify("p,n,i\n1.5,x,9007199254740993\n,y,-2\n", flags), "match")
+
+
+def test_verify_prints_the_cells_that_differ(verify):
+    lines = verify("id_out,price_out\n9007199254740992,1.5\n-2,0\n", exit_code=1).splitlines()
+    assert lines[1].split() == ["1", "2", "id_out", "9007199254740992", "9007199254740993"]
+    assert lines[2].split() == ["2", "3", "price_out", "0", "NaN"]
+    assert_mentions(lines[3], "2 of 2 rows differ")
+
+
+def test_verify_tolerances(verify):
+    near = RESULT.replace("1.5", "1.501")
+    assert_mentions(verify(near, exit_code=1), "1 of 2 rows differ")
+    assert_mentions(verify(near, "echo --expect e.csv --rtol 1e-3"), "match")
+    assert_mentions(verify(near, "echo --expect e.csv --rtol 0 --atol 0.002"), "match")
+    assert_mentions(verify(RESULT.replace("1.5", "inf"), exit_code=1), "1 of 2 rows differ")
+    assert_mentions(verify(near, "echo --expect e.csv --rtol -1", exit_code=2), "0 or more")
+
+
+def test_a_skipped_row_that_could_be_data_is_reported(verify):
+    assert_mentions(verify(RESULT, rows=CLEAN + "\n,\n"), "match", "line 5", "--keep-blank-rows")
+
+
+def test_verify_counts_rows(verify):
+    assert_mentions(verify(RESULT + "1,1\n", exit_code=1), "in.csv has 2 rows", "e.csv has 3")
+    assert_mentions(verify("id_out,price_out\n", exit_code=1), "e.csv has 0")
+    assert_mentions(verify("id_out,price_out\n", exit_code=1, rows="id,price\n"), "no rows")

@@ -1,0 +1,159 @@
+"""fenc table. ONNX's checker and ONNX Runtime judge its models, as does the server."""
+
+import shlex
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from examples.inference import infer
+
+from .harness import assert_mentions, assert_same_bits
+from .test_client_command import CLIENT
+
+BIG = 2**53
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def fenc(arguments, exit_code=0):
+    command = [CLIENT, *shlex.split(arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert result.returncode == exit_code, result.stderr
+    return result
+
+
+def table(text, flags="--key k", exit_code=0):
+    Path("v.csv").write_text(text, encoding="utf-8")
+    return fenc(f"table v.csv {flags} -o m", exit_code)
+
+
+def run(**inputs):
+    onnx.checker.check_model("m/model.onnx", full_check=True)
+    return onnxruntime.InferenceSession("m/model.onnx").run(None, inputs)
+
+
+def stored(name):
+    (node,) = onnx.load("m/model.onnx").graph.node
+    return onnx.numpy_helper.to_array(next(a.t for a in node.attribute if a.name == name))
+
+
+def test_values_are_positions_and_ids_are_exact():
+    result = table(f"k\n{BIG + 1}\n{BIG}\n{-(2**63)}\n")
+    assert result.stdout.splitlines()[1].split() == ["k", "INT64", "k_index", "INT64", "3"]
+    assert_same_bits(run(k=np.int64([BIG, BIG + 1, -(2**63), 5]))[0], np.int64([1, 0, 2, -1]))
+
+
+def test_text_keys_and_values():
+    table('Name;K\nZürich;"a;b"\n=1;NA\n', "--key k --value name --default ?")
+    assert run(k=np.array(["NA", "a;b", "c"], object))[0].tolist() == ["=1", "Zürich", "?"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "flags", "keys"),
+    [
+        ("1 0.1 NaN", "", np.float64([1, 0.1, np.nan])),
+        ("1 0.1", "--key-type float", np.float32([1, 0.1])),
+        ("007 8.0", "--key-type int16", np.int16([7, 8])),
+        ("1 2", "--key-type INT32", np.int32([1, 2])),
+        ("1 2", "--key-type string", np.array(["1", "2"], object)),
+        ("7 007 8", "", np.array(["7", "007", "8"], object)),
+        (f"1 {2**63}", "", np.array(["1", str(2**63)], object)),
+        ("A1 B2 3", "", np.array(["A1", "B2", "3"], object)),
+        ("10.0.0.1 10.0.0.2", "", np.array(["10.0.0.1", "10.0.0.2"], object)),
+    ],
+)
+def test_key_types(cells, flags, keys):
+    table("\n".join(["k", *cells.split()]), f"--key k {flags}")
+    np.testing.assert_array_equal(stored("keys_tensor"), keys, strict=True)
+
+
+def test_padded_text_is_reported_or_trimmed():
+    assert_mentions(table("k\na\n b \n").stderr, "line 3", '" b "', "--trim-spaces")
+    assert stored("keys_tensor").tolist() == ["a", " b "]
+    assert table("k\na\n b \n", "--key k --trim-spaces").stderr == ""
+    assert stored("keys_tensor").tolist() == ["a", "b"]
+
+
+def test_a_leading_zero_is_reported():
+    assert_mentions(table("k\n1\n007\n").stderr, "line 3", '"007"', "text", "--key-type")
+
+
+@pytest.mark.parametrize(
+    ("cells", "flags", "words"),
+    [
+        ("1 2 Total", "", ["line 4", '"Total"', "--key-type string"]),
+        ('1 "1,234"', "", ["line 3", '"1,234"', "ambiguous"]),
+        ("1 1.23457E+18", "", ["line 3", "rounded"]),
+        (f"{BIG + 1} 0.5", "", ["line 3", "too long"]),
+        ("1 NA", "", ["line 3", "missing"]),
+        ("1 40000", "--key-type int16", ["line 3", "out of range", "INT16"]),
+        ("1", "--default x", ['--default "x"', "INT64"]),
+        ("1", "--value v", ['no column "v"', '"k"']),
+        ("", "", ["no rows"]),
+    ],
+)
+def test_doubt_is_an_error_that_leaves_no_folder(cells, flags, words):
+    result = table("\n".join(["k", *cells.split()]), f"--key k {flags}", exit_code=1)
+    assert_mentions(result.stderr, *words)
+    assert list(Path().iterdir()) == [Path("v.csv")]
+
+
+@pytest.mark.parametrize("cells", ["5 6 5 5", "a b a a", "0.0 0.5 -0.0 0", "NaN 0.5 nan NA"])
+def test_duplicates_are_reported(cells):
+    result = table("\n".join(["k", *cells.split()]))
+    assert_mentions(result.stderr, "line 4", "repeats line 2", "2 duplicate keys")
+    assert len(stored("keys_tensor")) == 4
+
+
+def test_several_tables(start_server):
+    Path("users.csv").write_text("id,age\n7,0.5\n8,1.5\n")
+    Path("ads.csv").write_text("id\n8\n9\n")
+    fenc("table users.csv ads.csv --key id --value age --value '' --default -2 -o m")
+    client = start_server(Path.cwd()).client
+    outputs = infer(client, "m", {"users_id": np.int64([8, 9]), "ads_id": np.int64([7, 9])})
+    assert_same_bits(outputs["age"], np.float64([1.5, -2]))
+    assert_same_bits(outputs["id_index"], np.int64([-2, 1]))
+
+
+def test_large_tables_are_external_and_replaced_whole(start_server):
+    rows = 150_000
+    text = "a,b\n" + "".join(f"{BIG + i},{-i}\n" for i in range(rows))
+    table(text, "--key a --key b")
+    before = {path: path.read_bytes() for path in Path("m").iterdir()}
+    assert len(before) == 5
+    assert len(before[Path("m/model.onnx")]) < 2000
+
+    table(text + "1,x\n", "--key a --key b", exit_code=1)
+    assert {path: path.read_bytes() for path in Path("m").iterdir()} == before
+    inputs = {"a": np.int64([BIG + rows - 1, 0]), "b": np.int64([1, -3])}
+    served = infer(start_server(Path.cwd()).client, "m", inputs)
+    for outputs in (run(**inputs), [served["a_index"], served["b_index"]]):
+        assert np.array(outputs).tolist() == [[rows - 1, -1], [-1, 3]]
+
+    table("k\n1\n")
+    assert list(Path("m").iterdir()) == [Path("m/model.onnx")]
+
+
+def test_a_folder_of_versions_is_refused():
+    Path("v.csv").write_text("k\n1\n")
+    fenc("table v.csv --key k -o m/1")
+    assert_mentions(fenc("table v.csv --key k -o m", exit_code=1).stderr, "m/VERSION")
+
+
+@pytest.mark.parametrize(
+    ("flags", "word"),
+    [
+        ("--key k --key-type text", "string"),
+        ("--key k --value a --value b", "2 times"),
+        ("--key k --key k", "--input-name"),
+    ],
+)
+def test_mistakes_in_usage(flags, word):
+    assert_mentions(table("k\n1\n", flags, exit_code=2).stderr, word)
