@@ -10,14 +10,19 @@ import numpy as np
 import onnx
 from tritonclient.grpc import InferenceServerClient
 
-from examples import flights, photos
+from examples import flight_features, flights, photos
+from examples.inference import Plan, plan_of
 from examples.local_server import ROOT, SERVER, ServerError, local_server, why_no_gpu
 from examples.picture import side_by_side
 from examples.scrape import Scrape
 from examples.workload import Measurement, Workload, measure
 
 
-def report(workload: Workload, measured: Measurement, metrics: Scrape) -> None:
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def report(workload: Workload, plan: Plan, measured: Measurement, metrics: Scrape) -> None:
     def metric(name: str, **labels: str) -> float:
         return metrics.total(f"fenc_{name}", model=workload.name, **labels)
 
@@ -26,8 +31,12 @@ def report(workload: Workload, measured: Measurement, metrics: Scrape) -> None:
     requests = metric("requests_total", code="OK")
     in_server = metric("request_duration_seconds_sum") / requests * 1000
     computing = metric("stage_duration_seconds_sum", stage="compute") / requests * 1000
+    nodes = counted(len(workload.model.graph.node), "node")
+    steps = counted(len(plan["steps"]), "step")
+    places = ", ".join(f"{step['kind']} on {step['device']}" for step in plan["steps"])
 
     print(f"\n{workload.name}: {workload.summary}")
+    print(f"  plan        {nodes} in {steps}: {places}")
     print(f"  checked     {measured.values_checked:,} values, all correct")
     print(f"  throughput  {rate:,.0f} {workload.unit}/s from one Python client")
     print(f"  latency     p50 {p50:.2f} ms, p90 {p90:.2f} ms, p99 {p99:.2f} ms")
@@ -48,7 +57,7 @@ def report(workload: Workload, measured: Measurement, metrics: Scrape) -> None:
 def run(folder: Path) -> None:
     originals = photos.read_photos()
     image_workloads = photos.workloads(originals)
-    workloads = [flights.workload(), *image_workloads]
+    workloads = [flights.workload(), flight_features.workload(), *image_workloads]
     repository = folder / "models"
     repository.mkdir(parents=True, exist_ok=True)
     for workload in workloads:
@@ -63,7 +72,7 @@ def run(folder: Path) -> None:
         print(f"Device: {server.device}" + (f" ({no_gpu})" if no_gpu else ""))
         for workload in workloads:
             measured = measure(client, workload)
-            report(workload, measured, Scrape(server.metrics_url))
+            report(workload, plan_of(client, workload.name), measured, Scrape(server.metrics_url))
             replies[workload.name] = measured.last_reply
 
     after = {workload.name: replies[workload.name]["Y"] for workload in image_workloads}

@@ -25,6 +25,7 @@ class Workload:
     rounds: int
     unit: str  # What the first axis of an input counts.
     tolerance: float = 0  # Relative.
+    absolute_tolerance: float = 0
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ def check(workload: Workload, reply: dict[str, Array], call: Call) -> None:
             reply[name],
             expected,
             rtol=workload.tolerance,
+            atol=workload.absolute_tolerance,
             strict=True,
             err_msg=f'model "{workload.name}" output "{name}" is wrong',
         )

@@ -1,6 +1,6 @@
 """A server with its clients, and the assertions that the tests share."""
 
-import json
+import importlib
 import os
 import shutil
 import time
@@ -9,11 +9,10 @@ from contextlib import contextmanager
 import grpc
 import numpy as np
 import pytest
-from google.protobuf.unknown_fields import UnknownFieldSet
-from tritonclient.grpc import InferenceServerClient, service_pb2, service_pb2_grpc
+from tritonclient.grpc import InferenceServerClient, service_pb2_grpc
 from tritonclient.utils import InferenceServerException
 
-from examples.inference import infer
+from examples.inference import infer, plan_of
 from examples.local_server import ROOT, local_server
 from examples.scrape import Scrape
 
@@ -69,19 +68,13 @@ class Served:
         return infer(self.server.client, self.name, inputs)
 
     def plan(self):
-        metadata = self.server.client.get_model_metadata(self.name)
-        return json.loads(properties_of(metadata)["fenc.plan"])["models"][0]
+        return plan_of(self.server.client, self.name)
+
+    def steps(self):
+        return [(step["kind"], step["device"]) for step in self.plan()["steps"]]
 
     def metric(self, name, **labels):
         return self.server.metrics().total(name, model=self.name, **labels)
-
-
-def properties_of(metadata):
-    """Triton's schema lacks ModelMetadataResponse.properties, so it arrives as unknown field 6."""
-    entries = [field.data for field in UnknownFieldSet(metadata) if field.field_number == 6]
-    # A map's entry has the wire form of any message with the string fields 1 and 2.
-    pairs = map(service_pb2.ModelMetadataRequest.FromString, entries)
-    return {pair.name: pair.version for pair in pairs}
 
 
 @contextmanager
@@ -120,6 +113,13 @@ def missing(what):
     if os.environ.get("CI"):
         pytest.fail(reason)
     pytest.skip(reason)
+
+
+def import_package(name):
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        missing(name)
 
 
 def find_tool(name):

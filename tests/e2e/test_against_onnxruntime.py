@@ -5,16 +5,13 @@ import pytest
 
 from examples.onnx_models import between_transposes, chain_model
 
-from .harness import assert_same_bits, missing
+from .harness import assert_same_bits, import_package
 from .models import table_model
 
 
 @pytest.fixture(scope="module")
 def second_opinion():
-    try:
-        import onnxruntime
-    except ImportError:
-        missing("onnxruntime")
+    onnxruntime = import_package("onnxruntime")
 
     def run(model, x):
         session = onnxruntime.InferenceSession(

@@ -12,18 +12,20 @@ from PIL import Image
 from examples.local_server import ROOT
 from examples.workload import Call, Workload, measure
 
-from .harness import assert_mentions
+from .harness import assert_mentions, import_package
 from .models import small_table
 
 
 def test_the_demo(tmp_path, no_gpu_reason):
+    import_package("skl2onnx")
     command = [sys.executable, "-m", "examples.demo", tmp_path]
     output = subprocess.check_output(command, cwd=ROOT, text=True, timeout=600)
 
     assert f"Device: {'cpu' if no_gpu_reason else 'cuda'}" in output
-    assert output.count("all correct") == 4
+    assert output.count("all correct") == 5
     assert_mentions(output, "336,776 flights", "flights/s", "p99", "8.4% unknown", "CC BY 2.0")
     assert int(re.search(r"tables of ([\d,]+) keys", output)[1].replace(",", "")) > 100_000
+    assert re.search(r"flight_features: .*\n  plan +\d\d nodes in \d steps?: ", output)
     with Image.open(tmp_path / "before_and_after.png") as picture:
         assert len(picture.getcolors(2**24)) > 10_000
 
