@@ -41,6 +41,13 @@ def two_tables():
     return make_model(nodes, inputs, outputs)
 
 
+def node_model(op_type, inputs, output_type, domain="", ml_opset=4, **attributes):
+    """One node, "subject", with the output Y. `inputs` maps names to types; any shape will do."""
+    node = helper.make_node(op_type, list(inputs), ["Y"], "subject", domain=domain, **attributes)
+    ports = [tensor(name, dtype) for name, dtype in inputs.items()]
+    return make_model([node], ports, [tensor("Y", output_type)], ml_opset)
+
+
 def write_file(path, model):
     """`model` is a ModelProto or bytes. A polling server never sees half of it."""
     path.parent.mkdir(parents=True, exist_ok=True)

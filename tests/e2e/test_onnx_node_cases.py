@@ -1,46 +1,107 @@
 """The standard's own test cases, which the onnx package ships."""
 
-import re
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper
+from onnx import TensorProto, numpy_helper
 
-from .harness import missing
+from .harness import Served, connected_server, missing
+from .models import write_model
 
 CASES = Path(onnx.__file__).parent / "backend/test/data/node"
-# LabelEncoder's cases all have strings, and Identity's others have sequences.
-NAME_PATTERNS = [
-    "averagepool_.*",
-    "depthtospace.*",
-    "globalaveragepool.*",
-    "globalmaxpool.*",
-    "identity",
-    "maxpool_.*",
-    "spacetodepth.*",
-    "transpose_.*",
+# The suite has no case for the other operators of ai.onnx.ml.
+OPERATORS = [
+    *("ArrayFeatureExtractor", "Binarizer", "LabelEncoder"),
+    *("AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool"),
+    *("DepthToSpace", "SpaceToDepth"),
+    *("Constant", "ConstantOfShape", "Range", "Shape"),
+    *("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"),
+    *("Concat", "Gather", "Slice", "Split", "Transpose"),
+    *("Add", "Clip", "Div", "Max", "Min", "Mul", "Sub"),
+    *("Abs", "Cast", "Ceil", "Exp", "Floor", "Log", "Neg", "Relu", "Round", "Sqrt"),
+    *("And", "Equal", "Greater", "IsNaN", "Less", "Not", "Or", "Where"),
+    *("ArgMax", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum"),
 ]
+TYPES = {
+    *(TensorProto.INT8, TensorProto.INT16, TensorProto.INT32, TensorProto.INT64),
+    *(TensorProto.UINT8, TensorProto.UINT16, TensorProto.UINT32, TensorProto.UINT64),
+    *(TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE),
+    *(TensorProto.BOOL, TensorProto.STRING),
+}
+OLDEST_OPSET = 7
 
 
-def read_tensors(case, role, values):
-    files = (case / f"test_data_set_0/{role}_{i}.pb" for i in range(len(values)))
-    arrays = (numpy_helper.to_array(onnx.load_tensor(file)) for file in files)
-    return {value.name: array for value, array in zip(values, arrays, strict=True)}
+def is_supported(name, model):
+    graph = model.graph
+    operators = {node.op_type for node in graph.node}
+    types = {port.type.tensor_type.elem_type for port in (*graph.input, *graph.output)}
+    return (
+        operators.issubset(OPERATORS)
+        and types <= TYPES
+        and not ("Cast" in operators and TensorProto.STRING in types)
+        and all(opset.domain or opset.version >= OLDEST_OPSET for opset in model.opset_import)
+        # An "expanded" case is the function body of some other operator.
+        and "expanded" not in name
+        and "training" not in name
+    )
 
 
-@pytest.mark.parametrize("pattern", NAME_PATTERNS)
-def test_node_cases(serve, pattern):
+@pytest.fixture(scope="session")
+def models():
+    """The supported cases, by their last operator and then by name."""
     if not CASES.is_dir():
         missing("the node test data of onnx 1.21")
-    cases = [case for case in sorted(CASES.iterdir()) if re.fullmatch(f"test_{pattern}", case.name)]
-    assert cases
-    for case in cases:
-        model = onnx.load(case / "model.onnx")
-        outputs = serve(model, name=case.name).run(read_tensors(case, "input", model.graph.input))
+    found = defaultdict(dict)
+    for file in sorted(CASES.glob("*/model.onnx")):
+        model = onnx.load(file)
+        if file.parent.name.startswith("test_not_"):
+            # Not has never changed, so all of its cases have opset 1.
+            model.opset_import[0].version = OLDEST_OPSET
+        if is_supported(file.parent.name, model):
+            found[model.graph.node[-1].op_type][file.parent.name] = model
+    return found
+
+
+@pytest.fixture(scope="session")
+def suite_repository(models, tmp_path_factory):
+    repository = tmp_path_factory.mktemp("node_cases")
+    for cases in models.values():
+        for name, model in cases.items():
+            write_model(repository, name, model)
+    return repository
+
+
+@pytest.fixture(scope="module")
+def suite_server(device, suite_repository):
+    options = {"device": device, "exit_on_error": False, "poll_seconds": 0}
+    with connected_server(suite_repository, **options) as server:
+        yield server
+
+
+def read_tensors(case, role, ports):
+    files = (CASES / case / f"test_data_set_0/{role}_{i}.pb" for i in range(len(ports)))
+    arrays = (numpy_helper.to_array(onnx.load_tensor(file)) for file in files)
+    return {port.name: array for port, array in zip(ports, arrays, strict=True)}
+
+
+def assert_matches(actual, expected, case):
+    if expected.dtype == object:
+        np.testing.assert_array_equal(actual.astype(str), expected, err_msg=case)
+        assert actual.shape == expected.shape, case
+    elif expected.dtype.kind == "f":
+        # The tolerances are those of onnx's own runner.
+        np.testing.assert_allclose(actual, expected, 1e-3, 1e-7, strict=True, err_msg=case)
+    else:
+        np.testing.assert_array_equal(actual, expected, strict=True, err_msg=case)
+
+
+@pytest.mark.parametrize("operator", OPERATORS)
+def test_node_cases(suite_server, models, operator):
+    assert models[operator]
+    for case, model in models[operator].items():
+        outputs = Served(suite_server, case).run(read_tensors(case, "input", model.graph.input))
         for name, expected in read_tensors(case, "output", model.graph.output).items():
-            # The tolerances are those of onnx's own runner.
-            np.testing.assert_allclose(
-                outputs[name], expected, rtol=1e-3, atol=1e-7, strict=True, err_msg=case.name
-            )
+            assert_matches(outputs[name], expected, case)
