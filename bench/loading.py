@@ -12,7 +12,7 @@ import numpy as np
 
 from bench import ort
 from bench.tables import Storage, make_table, save_model
-from examples.local_server import local_server, run_server
+from examples.local_server import LocalServer, local_server, run_server
 
 REPETITIONS = 3
 STORAGES: tuple[Storage, ...] = ("lists", "tensors")
@@ -30,12 +30,20 @@ class LoadResult:
     index_bytes: int
 
 
+def memory_bytes(pid: int, field: str) -> int:
+    """VmRSS is what a process holds now, and VmHWM its peak."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(re.findall(rf"{field}:\s+(\d+) kB", status)[0]) * 1024
+
+
+def logged_load_seconds(server: LocalServer) -> float:
+    return float(server.wait_for_log(r"loaded in ([\d.]+) s")[1])
+
+
 def _load(model: Path, device: str) -> tuple[float, int]:
     """Returns the seconds that the server logs, and its peak resident bytes."""
     with local_server(model, device=device) as server:
-        seconds = float(server.wait_for_log(r"loaded in ([\d.]+) s")[1])
-        status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return seconds, int(re.findall(r"VmHWM:\s+(\d+) kB", status)[0]) * 1024
+        return logged_load_seconds(server), memory_bytes(server.process.pid, "VmHWM")
 
 
 def measure_loading(devices: list[str], size: int) -> Iterator[LoadResult]:

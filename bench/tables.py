@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnx import helper, numpy_helper
+from onnx import helper
 
 Array = NDArray[Any]
 Storage = Literal["lists", "tensors", "external"]
@@ -15,6 +15,7 @@ Storage = Literal["lists", "tensors", "external"]
 KEY_SETS = ("random", "clustered", "float")
 DISTRIBUTIONS = ("uniform", "zipf")
 HIT_RATE = 0.9
+LENGTH_DELIMITED = 2  # A wire type of Protocol Buffers.
 
 
 @dataclass
@@ -42,6 +43,11 @@ def _distinct_keys(key_set: str, size: int, random: np.random.Generator) -> Arra
         starts = np.cumsum(random.integers(run, 2**40, size // run + 1))
         ids: Array = starts[:, None] + np.arange(run)
         return ids.ravel()[:size]
+    if key_set == "string":
+        # Criteo's categories are 32-bit hashes, written as eight hexadecimal digits.
+        gap = 2**32 // size
+        hashes = np.arange(size) * gap + random.integers(0, gap, size)
+        return np.frombuffer(hashes.astype(">u4").tobytes().hex().encode(), "S8")
     # Positive floats, evenly spread over the exponents.
     spacing = 0x7E000000 // size
     bits = np.arange(size, dtype=np.int32) * spacing + random.integers(0, spacing, size, np.int32)
@@ -73,39 +79,66 @@ def make_queries(
     return queries, positions
 
 
-def _attribute(name: str, array: Array, storage: Storage, folder: Path) -> onnx.AttributeProto:
-    if storage == "lists":
-        attribute = onnx.AttributeProto(name=f"{name}_int64s", type=onnx.AttributeProto.INTS)
+def element_type(array: Array) -> int:
+    if array.dtype.kind == "S":
+        return onnx.TensorProto.STRING
+    return helper.np_dtype_to_tensor_dtype(array.dtype)
+
+
+def prefixed(strings: Array, prefix: bytes) -> bytes:
+    """Each of the equally long strings after the prefix, without a Python object for each."""
+    records = np.empty(strings.size, [("prefix", f"S{len(prefix)}"), ("text", strings.dtype)])
+    records["prefix"] = prefix
+    records["text"] = strings.ravel()
+    return records.tobytes()
+
+
+def _add_array(node: onnx.NodeProto, role: str, array: Array, storage: Storage, file: Path) -> None:
+    if storage == "lists" and array.dtype.kind == "S":
+        attribute = node.attribute.add(name=f"{role}_strings", type=onnx.AttributeProto.STRINGS)
+        tag = onnx.AttributeProto.STRINGS_FIELD_NUMBER << 3 | LENGTH_DELIMITED
+        attribute.MergeFromString(prefixed(array, bytes([tag, array.itemsize])))
+    elif storage == "lists":
+        attribute = node.attribute.add(name=f"{role}_int64s", type=onnx.AttributeProto.INTS)
         attribute.ints.extend(array.tolist())
-        return attribute
-    if storage == "tensors":
-        return helper.make_attribute(f"{name}_tensor", numpy_helper.from_array(array))
-    array.tofile(folder / name)
-    tensor = onnx.TensorProto(
-        data_type=helper.np_dtype_to_tensor_dtype(array.dtype),
-        dims=array.shape,
-        data_location=onnx.TensorProto.EXTERNAL,
-    )
-    tensor.external_data.add(key="location", value=name)
-    return helper.make_attribute(f"{name}_tensor", tensor)
+    else:
+        tensor = node.attribute.add(name=f"{role}_tensor", type=onnx.AttributeProto.TENSOR).t
+        tensor.data_type = element_type(array)
+        tensor.dims.extend(array.shape)
+        if storage == "tensors":
+            tensor.raw_data = array.tobytes()
+        else:
+            array.tofile(file)
+            tensor.data_location = onnx.TensorProto.EXTERNAL
+            tensor.external_data.add(key="location", value=file.name)
+
+
+def add_table(
+    node: onnx.NodeProto, table: Table, storage: Storage, folder: Path, prefix: str = ""
+) -> None:
+    """Changes the node in place, because copying a large one is slow.
+
+    String keys need lists, which otherwise hold only int64 keys. External data goes to the files
+    "keys" and "values", after the prefix.
+    """
+    for role, array in (("keys", table.keys), ("values", table.values)):
+        _add_array(node, role, array, storage, folder / f"{prefix}{role}")
+
+
+def opsets_for(storage: Storage) -> list[onnx.OperatorSetIdProto]:
+    ml_opset = 2 if storage == "lists" else 4
+    return [helper.make_opsetid("", 21), helper.make_opsetid("ai.onnx.ml", ml_opset)]
 
 
 def save_model(table: Table, storage: Storage, file: Path) -> Path:
-    """Lists are for int64 keys. External data goes to the files "keys" and "values"."""
     node = helper.make_node("LabelEncoder", ["x"], ["y"], domain="ai.onnx.ml")
-    node.attribute.append(_attribute("keys", table.keys, storage, file.parent))
-    node.attribute.append(_attribute("values", table.values, storage, file.parent))
-    key_type = helper.np_dtype_to_tensor_dtype(table.keys.dtype)
     graph = helper.make_graph(
         [node],
         "table",
-        [helper.make_tensor_value_info("x", key_type, [None])],
+        [helper.make_tensor_value_info("x", element_type(table.keys), [None])],
         [helper.make_tensor_value_info("y", onnx.TensorProto.INT64, [None])],
     )
-    opsets = [
-        helper.make_opsetid("", 21),
-        helper.make_opsetid("ai.onnx.ml", 2 if storage == "lists" else 4),
-    ]
-    model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
+    model = helper.make_model(graph, opset_imports=opsets_for(storage), ir_version=10)
+    add_table(model.graph.node[0], table, storage, file.parent)
     file.write_bytes(model.SerializeToString())
     return file

@@ -1,0 +1,72 @@
+"""Times a Criteo-shaped pipeline, checks its outputs, and writes criteo.json and criteo.md.
+
+usage: python -m bench.criteo OUTPUT_FOLDER
+"""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+import onnxruntime
+
+from bench.criteo_data import SMALLEST_TABLE
+from bench.criteo_report import load_rows, render, speed_row
+from bench.criteo_speed import CPU_TARGETS, SpeedResult, measure_cpu, measure_cuda
+from bench.string_loading import StringLoadResult, measure_string_loading
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("output", type=Path)
+    parser.add_argument("--devices", nargs="+", choices=["cuda", "cpu"], default=["cuda", "cpu"])
+    parser.add_argument("--largest", type=int, default=10_000_000, help="keys in the largest table")
+    return parser.parse_args()
+
+
+def measure(devices: list[str], largest: int) -> Iterator[SpeedResult | StringLoadResult]:
+    if "cuda" in devices:
+        yield from measure_cuda(largest)
+    if "cpu" in devices:
+        for key_set in CPU_TARGETS:
+            yield from measure_cpu(key_set, largest)
+        yield measure_string_loading(largest)
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    # gRPC would send even loopback calls to an http_proxy.
+    os.environ["no_grpc_proxy"] = "127.0.0.1"  # noqa: SIM112
+    heading = (
+        f"Tables of {SMALLEST_TABLE} to {arguments.largest:,} keys;"
+        f" ONNX Runtime {onnxruntime.__version__}.\n\n"
+    )
+    speeds, loads = [], []
+    for result in measure(arguments.devices, arguments.largest):
+        if isinstance(result, SpeedResult):
+            speeds.append(result)
+            rows = [speed_row(result)]
+        else:
+            loads.append(result)
+            rows = load_rows(result)
+        for row in rows:
+            print("; ".join(f"{name}: {cell}" for name, cell in row.items()), file=sys.stderr)
+
+        # Written each time, so that a run that is cut short keeps what it has measured.
+        results = {
+            "onnxruntime": onnxruntime.__version__,
+            "largest": arguments.largest,
+            "speed": [asdict(speed) for speed in speeds],
+            "loading": [asdict(load) for load in loads],
+        }
+        (arguments.output / "criteo.json").write_text(json.dumps(results, indent=1))
+        (arguments.output / "criteo.md").write_text(heading + render(speeds, loads))
+    print(heading + render(speeds, loads))
+
+
+if __name__ == "__main__":
+    main()
