@@ -122,6 +122,15 @@ def test_several_tables(start_server):
     assert_same_bits(outputs["id_index"], np.int64([-2, 1]))
 
 
+def test_a_text_table_is_served_and_verified(start_server):
+    table('k,v\n007,=A1\nZürich,"a,b"\n', "--key k --value v")
+    url = f"--url {start_server(Path.cwd()).local.address}"
+    fenc(f"infer m {url} --input v.csv --output out.csv")
+    assert Path("out.csv").read_text() == 'v\n\'=A1\n"a,b"\n'
+    for expected in ("v.csv", "out.csv"):
+        assert_mentions(fenc(f"verify m {url} --input v.csv --expect {expected}").stdout, "2 of 2")
+
+
 def test_large_tables_are_external_and_replaced_whole(start_server):
     rows = 150_000
     text = "a,b\n" + "".join(f"{BIG + i},{-i}\n" for i in range(rows))
