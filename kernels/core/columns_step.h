@@ -43,6 +43,7 @@ struct ColumnsStep {
   static constexpr int kFirstTensor = 2;
 
   int64_t rows = 0;
+  int32_t instructions = 0;
   int32_t programs = 0;
   int32_t width = 0;
   DType type = DType::kFloat32;

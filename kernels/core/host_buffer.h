@@ -26,7 +26,7 @@ class HostBuffer {
   template <typename T>
   static HostBuffer Of(std::vector<T> elements) {
     const auto owner = std::make_shared<std::vector<T>>(std::move(elements));
-    return Adopt(owner, owner->data(), std::ssize(*owner) * sizeof(T));
+    return Adopt(owner, static_cast<void*>(owner->data()), std::ssize(*owner) * sizeof(T));
   }
 
   template <typename T = std::byte>

@@ -1,5 +1,5 @@
-// A block makes a tile of rows, and each of its warps takes one program at a time. All lanes then
-// follow the same instruction, and each applies it to several rows.
+// A block makes one tile of rows after another, and each of its warps takes one program at a time.
+// All lanes then follow the same instruction, and each applies it to several rows.
 
 #include <algorithm>
 
@@ -11,9 +11,12 @@ namespace fenc::cuda {
 namespace {
 
 constexpr int kWarp = 32;
-constexpr int kRows = 4;  // For each thread.
+constexpr int kRows = 2;  // For each thread. With more, the registers spill.
 constexpr int kTileRows = kWarp * kRows;
-constexpr int kMostSharedBytes = 40 << 10;
+constexpr int kBlocksPerMultiprocessor = 4;
+// With the counters of unknown keys, these stay within the 48 KiB that any launch may have.
+constexpr int kMostTileBytes = 24 << 10;
+constexpr size_t kMostCodeBytes = 16 << 10;
 
 struct Job {
   ColumnsStep step;
@@ -27,6 +30,7 @@ struct Job {
   // A column written straight to global memory would use one element of each sector, so a tile that
   // fits is gathered in shared memory. An odd pitch avoids bank conflicts; 0 means no tile.
   int tile_pitch;
+
   const void* inputs[kMostColumnInputs];
 };
 
@@ -59,21 +63,22 @@ struct Registers {
   Words* rest;
 };
 
-// This thread's rows are first + i * kWarp. Those past the end repeat the last, and count for
-// nothing.
+// This thread's rows of the tile. Those past the end repeat the last, and count for nothing.
 struct Rows {
-  __device__ bool present(int i) const { return first + i * kWarp < count; }
-  __device__ int64_t operator[](int i) const { return std::min(first + i * kWarp, count - 1); }
+  __device__ static int InTile(int i) { return threadIdx.x % kWarp + i * kWarp; }
 
-  int64_t first;
-  int64_t count;
+  __device__ bool present(int i) const { return InTile(i) < count; }
+  __device__ int operator[](int i) const { return min(InTile(i), count - 1); }
+
+  int64_t first;  // The tile's.
+  int count;
 };
 
 __device__ void Load(const Job& job, const ColumnInstruction& instruction, Rows rows,
                      Words& words) {
   WithStoredType(instruction.function.result, [&](auto t) {
-    const auto* source =
-        static_cast<const decltype(t)*>(job.inputs[instruction.which]) + instruction.column;
+    const auto* source = static_cast<const decltype(t)*>(job.inputs[instruction.which]) +
+                         rows.first * instruction.width + instruction.column;
 #pragma unroll
     for (int i = 0; i < kRows; ++i) words[i] = ToWord(source[rows[i] * instruction.width]);
   });
@@ -87,9 +92,8 @@ __device__ __forceinline__ uint32_t Probe(const TableView& table, const uint64_t
                                         : ProbeSorted(reader, codes, values);
 }
 
-__device__ void LookUp(const Job& job, const ColumnInstruction& instruction, Rows rows,
-                       uint32_t* unknown, Words& words) {
-  const TableView table = job.tables[instruction.which];
+__device__ void LookUp(const Job& job, const ColumnInstruction& instruction, const TableView& table,
+                       Rows rows, uint32_t* unknown, Words& words) {
   const DType key_type = instruction.function.operand;
   uint64_t codes[kRows];
   Words values;
@@ -106,8 +110,8 @@ __device__ void LookUp(const Job& job, const ColumnInstruction& instruction, Row
     const bool missed = rows.present(i) && (hits >> i & 1) == 0;
     misses += __popc(__ballot_sync(~0U, missed));
     if (missed && instruction.unknown_fails) {
-      job.statuses[instruction.which].Fail(rows[i] * instruction.width + instruction.column,
-                                           words[i]);
+      job.statuses[instruction.which].Fail(
+          (rows.first + rows[i]) * instruction.width + instruction.column, words[i]);
     }
     words[i] = values[i];
   }
@@ -117,9 +121,9 @@ __device__ void LookUp(const Job& job, const ColumnInstruction& instruction, Row
 __device__ void ApplyFunction(const ColumnInstruction& instruction, const Registers& registers,
                               Words& words) {
   Words b;
-  Words c;
+  Words c = {};
   registers.Read(instruction, 1, b);
-  registers.Read(instruction, 2, c);
+  if (instruction.function.op == Op::kWhere) registers.Read(instruction, 2, c);
   WithFunction(instruction.function, [&](auto f) {
 #pragma unroll
     for (int i = 0; i < kRows; ++i) words[i] = f(words[i], b[i], c[i]);
@@ -130,64 +134,82 @@ __device__ void ApplyFunction(const ColumnInstruction& instruction, const Regist
 }
 
 __device__ void Store(const Job& job, int column, Rows rows, void* tile, const Words& words) {
-  const bool tiled = job.tile_pitch > 0;
-  const int64_t pitch = tiled ? job.tile_pitch : job.step.width;
-  const int64_t first = (tiled ? threadIdx.x % kWarp : rows.first) * pitch + column;
   WithStoredType(job.step.type, [&](auto t) {
-    auto* target = static_cast<decltype(t)*>(tiled ? tile : job.output) + first;
+    using T = decltype(t);
+    const auto store = [&](T* target, int pitch) {
 #pragma unroll
-    for (int i = 0; i < kRows; ++i) {
-      if (rows.present(i)) target[i * kWarp * pitch] = FromWord<decltype(t)>(words[i]);
-    }
+      for (int i = 0; i < kRows; ++i) {
+        if (rows.present(i)) target[Rows::InTile(i) * pitch + column] = FromWord<T>(words[i]);
+      }
+    };
+    if (job.tile_pitch > 0) return store(static_cast<T*>(tile), job.tile_pitch);
+    store(static_cast<T*>(job.output) + rows.first * job.step.width, job.step.width);
   });
 }
 
 template <typename T>
-__device__ void WriteTile(const Job& job, int64_t first_row, const void* tile) {
+__device__ void WriteTile(const Job& job, Rows rows, const void* tile) {
   const auto width = static_cast<uint32_t>(job.step.width);
-  const auto elements =
-      static_cast<uint32_t>(std::min<int64_t>(kTileRows, job.step.rows - first_row)) * width;
-  T* output = static_cast<T*>(job.output) + first_row * width;
+  const auto elements = static_cast<uint32_t>(rows.count) * width;
+  T* output = static_cast<T*>(job.output) + rows.first * width;
   for (uint32_t i = threadIdx.x; i < elements; i += kBlockThreads) {
     const uint32_t padding = job.tile_pitch == job.step.width ? 0 : i / width;
     __stcs(output + i, static_cast<const T*>(tile)[i + padding]);
   }
 }
 
-__global__ void __launch_bounds__(kBlockThreads, 4) Columns(const __grid_constant__ Job job) {
+// In L1 the tables' entries would keep evicting what is staged here. Advances `shared` past the
+// copy.
+template <typename T>
+__device__ const T* Stage(const T* from, int count, uint64_t*& shared) {
+  const int words = count * sizeof(T) / sizeof(uint64_t);
+  for (int i = threadIdx.x; i < words; i += kBlockThreads)
+    shared[i] = reinterpret_cast<const uint64_t*>(from)[i];
+  shared += words;
+  return reinterpret_cast<const T*>(shared - words);
+}
+
+template <bool kStagesCode>
+__global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
+    Columns(const __grid_constant__ Job job) {
   extern __shared__ uint64_t shared[];
   auto* unknown = reinterpret_cast<uint32_t*>(shared);
-  void* tile = shared + (job.table_count + 1) / 2;
   for (int i = threadIdx.x; i < job.table_count; i += kBlockThreads) unknown[i] = 0;
-  __syncthreads();
+  uint64_t* tile = shared + (job.table_count + 1) / 2;
+  const ColumnInstruction* code =
+      kStagesCode ? Stage(job.instructions, job.step.instructions, tile) : job.instructions;
+  const TableView* tables = kStagesCode ? Stage(job.tables, job.table_count, tile) : job.tables;
 
   Words first = {};
   Words rest[kColumnRegisters - 1];
   Registers registers{first, rest};
-  const int64_t first_row = int64_t{blockIdx.x} * kTileRows;
-  const Rows rows{first_row + threadIdx.x % kWarp, job.step.rows};
-  for (int program = threadIdx.x / kWarp; program < job.step.programs;
-       program += kBlockThreads / kWarp) {
-    for (int at = job.starts[program], end = job.starts[program + 1]; at < end; ++at) {
-      const ColumnInstruction instruction = job.instructions[at];
-      Words words;
-      registers.Read(instruction, 0, words);
-      if (instruction.kind == ColumnInstruction::Kind::kLoad) {
-        Load(job, instruction, rows, words);
-      } else if (instruction.kind == ColumnInstruction::Kind::kLookUp) {
-        LookUp(job, instruction, rows, unknown, words);
-      } else {
-        ApplyFunction(instruction, registers, words);
-      }
-      registers.Write(instruction.target, words);
-      if (instruction.output_column >= 0) Store(job, instruction.output_column, rows, tile, words);
-    }
-  }
-  __syncthreads();
+  const int64_t stride = int64_t{gridDim.x} * kTileRows;
+  for (int64_t row = int64_t{blockIdx.x} * kTileRows; row < job.step.rows; row += stride) {
+    const Rows rows{row, static_cast<int>(std::min<int64_t>(kTileRows, job.step.rows - row))};
+    __syncthreads();
+    for (int program = threadIdx.x / kWarp; program < job.step.programs;
+         program += kBlockThreads / kWarp) {
+      const ColumnInstruction* at = code + job.starts[program];
+      const ColumnInstruction* end = code + job.starts[program + 1];
 
-  if (job.tile_pitch > 0) {
-    job.element_size == 4 ? WriteTile<uint32_t>(job, first_row, tile)
-                          : WriteTile<uint64_t>(job, first_row, tile);
+      for (; at < end; ++at) {
+        Words words;
+        if (at->kind == ColumnInstruction::Kind::kLoad) {
+          Load(job, *at, rows, words);
+        } else {
+          registers.Read(*at, 0, words);
+          at->kind == ColumnInstruction::Kind::kLookUp
+              ? LookUp(job, *at, tables[at->which], rows, unknown, words)
+              : ApplyFunction(*at, registers, words);
+        }
+        registers.Write(at->target, words);
+        if (at->output_column >= 0) Store(job, at->output_column, rows, tile, words);
+      }
+    }
+    __syncthreads();
+    if (job.tile_pitch == 0) continue;
+    job.element_size == 4 ? WriteTile<uint32_t>(job, rows, tile)
+                          : WriteTile<uint64_t>(job, rows, tile);
   }
   for (int i = threadIdx.x; i < job.table_count; i += kBlockThreads) {
     if (unknown[i] == 0) continue;
@@ -209,13 +231,17 @@ void Launch(const ColumnsStep& step, const StepArgs& args, const Queue& queue) {
           step.width | 1,
           {}};
   std::copy(args.inputs.begin() + ColumnsStep::kFirstTensor, args.inputs.end(), job.inputs);
-  if (job.element_size < 4 ||
-      int64_t{job.tile_pitch} * kTileRows * job.element_size > kMostSharedBytes) {
+  if (job.element_size < 4 || job.tile_pitch * kTileRows * job.element_size > kMostTileBytes)
     job.tile_pitch = 0;
-  }
-  const int shared_bytes =
-      (job.table_count + 1) / 2 * 8 + job.tile_pitch * kTileRows * job.element_size;
-  Columns<<<CeilDiv(step.rows, kTileRows), kBlockThreads, shared_bytes, queue.stream>>>(job);
+  const size_t code_bytes =
+      step.instructions * sizeof(ColumnInstruction) + args.tables.size_bytes();
+  const bool stages_code = code_bytes <= kMostCodeBytes;
+  const size_t shared_bytes = (job.table_count + 1) / 2 * 8 + (stages_code ? code_bytes : 0) +
+                              job.tile_pitch * kTileRows * job.element_size;
+  const auto blocks = std::min<int64_t>(CeilDiv(step.rows, kTileRows),
+                                        queue.chip.multiprocessors * kBlocksPerMultiprocessor);
+  (stages_code ? Columns<true>
+               : Columns<false>)<<<blocks, kBlockThreads, shared_bytes, queue.stream>>>(job);
 }
 
 }  // namespace fenc::cuda

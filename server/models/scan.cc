@@ -70,7 +70,8 @@ ModelSource FromFile(const fs::path& file) {
 std::optional<ModelSource> FromFolder(const fs::path& folder, std::vector<std::string>& notes) {
   ModelSource source{.name = folder.filename(), .folder = folder};
   const auto note = [&](const fs::path& path, const char* why) {
-    notes.push_back(absl::StrCat("ignoring ", Quote((source.name / path.filename()).string()), ": ", why));
+    notes.push_back(
+        absl::StrCat("ignoring ", Quote((source.name / path.filename()).string()), ": ", why));
   };
   const absl::StatusOr<std::vector<fs::path>> paths = List(folder);
   if (!paths.ok()) {

@@ -105,6 +105,10 @@ absl::StatusOr<Function> Pointwise::FunctionFor(const Operands& inputs) const {
 absl::StatusOr<Types> Pointwise::Infer(const Operands& inputs) const {
   FENC_ASSIGN_OR_RETURN(const Function function, FunctionFor(inputs));
   FENC_ASSIGN_OR_RETURN(const Shape shape, Broadcast(inputs));
+  const int64_t features = inputs[0].shape.empty() ? 1 : inputs[0].shape.back();
+  if (keeps_features_ && !shape.empty() && features != kFreeDim && features != shape.back()) {
+    return Invalid("it has values for ", shape.back(), " features, but its input has ", features);
+  }
   return Types{{function.result, shape}};
 }
 

@@ -76,8 +76,8 @@ absl::StatusOr<Values> MapEitherWay(ParseContext& context, const std::optional<T
   const Tensor& values = from_text ? *numbers : *texts;
   FENC_ASSIGN_OR_RETURN(const Tensor fallback,
                         ReadDefault(context.attributes, values.type.dtype, false));
-  return Values{
-      context.EmitLookup(context.input(), from_text ? *texts : *numbers, values, fallback)};
+  return Values{context.EmitLookup(context.input(), from_text ? *texts : *numbers, values, fallback,
+                                   /*unknown_fails=*/false)};
 }
 
 absl::StatusOr<Values> ExpandCategoryMapper(ParseContext& context) {
@@ -95,7 +95,8 @@ absl::StatusOr<Values> ExpandLabelEncoder(ParseContext& context) {
   FENC_ASSIGN_OR_RETURN(const Tensor values, ReadList(context.attributes, "values"));
   FENC_ASSIGN_OR_RETURN(const Tensor fallback,
                         ReadDefault(context.attributes, values.type.dtype, true));
-  return Values{context.EmitLookup(context.input(), keys, values, fallback)};
+  return Values{
+      context.EmitLookup(context.input(), keys, values, fallback, /*unknown_fails=*/false)};
 }
 
 absl::StatusOr<Values> ExpandOneHotEncoder(ParseContext& context) {

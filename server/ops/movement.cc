@@ -105,6 +105,7 @@ class Gather final : public Operation {
 absl::StatusOr<OperationPtr> ParseConcat(ParseContext& context) {
   const std::optional<int64_t> axis = context.attributes.Int("axis");
   if (!axis) return Invalid("it has no axis");
+  if (std::ranges::count(context.inputs, kNoValue) > 0) return Invalid("an input is left out");
   return std::make_shared<Concat>(*axis);
 }
 

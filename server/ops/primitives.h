@@ -8,8 +8,9 @@ namespace fenc {
 // One function over operands that are broadcast together.
 class Pointwise final : public Operation {
  public:
-  // `to` is for Cast alone.
-  explicit Pointwise(Op op, DType to = DType::kBool) : op_(op), to_(to) {}
+  // `to` is for Cast alone. With `keeps_features`, no operand may widen the first one's last axis.
+  explicit Pointwise(Op op, DType to = DType::kBool, bool keeps_features = false)
+      : op_(op), to_(to), keeps_features_(keeps_features) {}
 
   absl::StatusOr<Function> FunctionFor(const Operands& inputs) const;
 
@@ -20,6 +21,7 @@ class Pointwise final : public Operation {
  private:
   Op op_;
   DType to_;
+  bool keeps_features_;
 };
 
 // The axes of `output`, with the strides at which a broadcast `input` is read along them.

@@ -28,7 +28,7 @@ class ParseContext {
   virtual ValueId Emit(OperationPtr operation, const Values& operands) = 0;
   // `fallback` is one element of the values' type. Equal tables are stored once.
   virtual ValueId EmitLookup(ValueId input, const Tensor& keys, const Tensor& values,
-                             const Tensor& fallback, bool unknown_fails = false) = 0;
+                             const Tensor& fallback, bool unknown_fails) = 0;
   virtual ValueId Constant(const Tensor& tensor) = 0;
   virtual Operand OperandOf(ValueId value) const = 0;
 

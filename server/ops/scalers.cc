@@ -14,6 +14,11 @@ ValueId PerFeature(ParseContext& context, Tensor list, DType type) {
   return EmitCast(context, context.Constant(list), type);
 }
 
+ValueId EmitPerFeature(ParseContext& context, Op op, const Values& operands) {
+  return context.Emit(std::make_shared<Pointwise>(op, DType::kBool, /*keeps_features=*/true),
+                      operands);
+}
+
 absl::StatusOr<Values> ExpandBinarizer(ParseContext& context) {
   const DType type = IsFloat(context.dtype()) ? context.dtype() : DType::kFloat64;
   const ValueId threshold =
@@ -40,8 +45,8 @@ absl::StatusOr<Values> ExpandImputer(ParseContext& context) {
       IsFloat(type) && std::isnan(missing_float)
           ? Emit(context, Op::kIsNan, {context.input()})
           : Emit(context, Op::kEqual, {context.input(), PerFeature(context, marker, type)});
-  return Values{
-      Emit(context, Op::kWhere, {missing, PerFeature(context, *imputed, type), context.input()})};
+  return Values{EmitPerFeature(context, Op::kWhere,
+                               {missing, PerFeature(context, *imputed, type), context.input()})};
 }
 
 // As scikit-learn does it: by magnitudes, keeping signs, and leaving a row of zeros alone.
@@ -64,7 +69,7 @@ absl::StatusOr<Values> ExpandScaler(ParseContext& context) {
   ValueId result = EmitCast(context, context.input(), type);
   for (const auto& [name, op] : {std::pair{"offset", Op::kSub}, {"scale", Op::kMul}}) {
     if (const std::optional<Tensor> list = context.attributes.AnyTensor(name)) {
-      result = Emit(context, op, {result, PerFeature(context, *list, type)});
+      result = EmitPerFeature(context, op, {result, PerFeature(context, *list, type)});
     }
   }
   return Values{EmitCast(context, result, DType::kFloat32)};

@@ -72,6 +72,7 @@ class Slice final : public Slicing {
     std::vector<Range> ranges;
     for (size_t i = 0; i < starts.size(); ++i) {
       if (steps[i] == 0) return Invalid("a step is 0");
+      if (starts[i] == 0 && steps[i] == 1 && ends[i] == INT64_MAX) continue;  // The whole axis.
       Range& range = ranges.emplace_back(Range{*ResolveAxis(axes[i], inputs[0].rank())});
       range.step = std::max(steps[i], -INT64_MAX);
       const int64_t size = inputs[0].shape[range.axis];

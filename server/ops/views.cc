@@ -16,7 +16,8 @@ class View final : public Operation {
   // Gives nothing if the output's rank cannot be known until a request comes.
   using Reshaper = std::function<absl::StatusOr<std::optional<Shape>>(const Operands&)>;
 
-  explicit View(Reshaper reshape) : reshape_(std::move(reshape)) {}
+  explicit View(Reshaper reshape, bool is_reshape = false)
+      : reshape_(std::move(reshape)), is_reshape_(is_reshape) {}
 
   bool IsParameter(size_t operand) const override { return operand == 1; }
   bool IsView(const Operands& /*inputs*/) const override { return true; }
@@ -26,8 +27,16 @@ class View final : public Operation {
     return Types{{inputs[0].dtype, shape.value_or(Shape{}), !shape}};
   }
 
+  // A Reshape's rank is known even when its sizes are not.
+  absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override {
+    const int64_t rank = is_reshape_ && inputs[1].rank() == 1 ? inputs[1].shape[0] : kFreeDim;
+    if (rank == kFreeDim || rank > kMaxTensorRank) return Operation::InferLoosely(inputs);
+    return Types{{inputs[0].dtype, Shape(rank, kFreeDim)}};
+  }
+
  private:
   Reshaper reshape_;
+  bool is_reshape_;
 };
 
 absl::StatusOr<std::optional<Shape>> Reshape(const Operands& inputs, bool allow_zero) {
@@ -66,7 +75,7 @@ absl::StatusOr<std::optional<Shape>> Reshape(const Operands& inputs, bool allow_
 
 absl::StatusOr<std::optional<Shape>> Squeeze(const Operands& inputs) {
   Shape shape = inputs[0].shape;
-  if (!inputs[1].present) {
+  if (!inputs[1].present || Product(inputs[1].shape) == 0) {
     if (FreeProduct(shape) == kFreeDim) return std::nullopt;
     shape.erase(std::ranges::remove(shape, 1).begin(), shape.end());
     return shape;
@@ -95,7 +104,8 @@ absl::StatusOr<std::optional<Shape>> Unsqueeze(const Operands& inputs) {
 
 OperationPtr MakeReshape(bool allow_zero) {
   return std::make_shared<View>(
-      [allow_zero](const Operands& inputs) { return Reshape(inputs, allow_zero); });
+      [allow_zero](const Operands& inputs) { return Reshape(inputs, allow_zero); },
+      /*is_reshape=*/true);
 }
 
 absl::StatusOr<Values> ExpandIdentity(ParseContext& context) { return context.inputs; }

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "kernels/core/status_macros.h"
+#include "server/ops/primitives.h"
 #include "server/plan/column_compiler.h"
 #include "server/plan/passes.h"
 
@@ -96,6 +97,17 @@ class Fuser {
     return cone;
   }
 
+  // A column that no output needs is not computed, but its unknown key must still fail a request.
+  bool SkipsAStrictLookup(const Cone& cone, const std::vector<int>& tables) const {
+    return std::ranges::any_of(cone.nodes, [&](int i) {
+      const PlanNode& node = plan_.nodes[i];
+      const auto* lookup = dynamic_cast<const Lookup*>(node.operation.get());
+      return lookup != nullptr && lookup->step().unknown_fails &&
+             std::ranges::count(tables, node.tables[0]) <
+                 std::ssize(*trace_.ColumnsOf(node.outputs[0]));
+    });
+  }
+
   std::optional<PlanNode> Fuse(const PlanNode& last) {
     const ValueId output = last.outputs[0];
     const std::vector<int>* columns = trace_.ColumnsOf(output);
@@ -125,8 +137,10 @@ class Fuser {
       instruction.which = static_cast<int32_t>(
           std::ranges::lower_bound(tensors, instruction.which) - tensors.begin());
     }
+    if (SkipsAStrictLookup(cone, fused.tables)) return std::nullopt;
     const TensorType type = plan_.values[output].type;
-    const ColumnsStep step{0, static_cast<int32_t>(programs->starts.size() - 1),
+    const ColumnsStep step{0, programs->starts.back(),
+                           static_cast<int32_t>(programs->starts.size() - 1),
                            static_cast<int32_t>(columns->size()), type.dtype};
     fused.operation = std::make_shared<Columns>(type, step);
     fused.inputs = {AddBytes(plan_, std::move(programs->instructions)),

@@ -24,6 +24,16 @@ absl::Status CheckReplySize(int64_t bytes) {
                                                    "; send smaller batches"));
 }
 
+// A small request can ask for a reply that there is no memory for.
+template <typename Build>
+absl::Status GuardMemory(Build&& build_reply) {
+  try {
+    return build_reply();
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("there is no memory for the reply; send smaller batches");
+  }
+}
+
 class Inference final : public QueuedRequest {
  public:
   Inference(InferCall call, std::shared_ptr<const Model> model)
@@ -53,19 +63,17 @@ class Inference final : public QueuedRequest {
     if (decoded_.queue_timeout && waited > *decoded_.queue_timeout) {
       return absl::DeadlineExceededError("the request waited longer than its timeout parameter");
     }
-    try {
+    FENC_RETURN_IF_ERROR(GuardMemory([this] {
       LayOutResponse();
-    } catch (const std::bad_alloc&) {
-      outputs_.clear();
-      return absl::ResourceExhaustedError("there is no memory for the reply; send smaller batches");
-    }
+      return absl::OkStatus();
+    }));
     EndStage(Stage::kAllocate);
     return Job{model_->program.get(), binding_.get(), decoded_.inputs, outputs_};
   }
 
   void Complete(Outcome outcome) override {
-    if (outcome.status.ok()) outcome.status = WriteTexts();
-    if (!outputs_.empty()) EndStage(Stage::kCompute);
+    if (outcome.status.ok()) outcome.status = GuardMemory([this] { return WriteTexts(); });
+    if (report_.stages[static_cast<size_t>(Stage::kAllocate)]) EndStage(Stage::kCompute);
     if (!outcome.unknown_keys.empty()) {
       report_.keys = binding_->keys_looked_up;
       report_.unknown_keys = outcome.unknown_keys;

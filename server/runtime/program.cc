@@ -29,10 +29,12 @@ absl::StatusOr<std::byte*> Program::Keep(const HostBuffer& data, Backend& backen
 }
 
 absl::Status Program::UploadTables(const std::vector<Index>& indexes, const Backends& backends) {
-  std::map<const void*, TableView> uploaded;  // By guide, which equal tables share.
+  // By guide, which equal tables share.
+  PerDevice<std::map<const void*, TableView>> uploaded;
   for (size_t i = 0; i < indexes.size(); ++i) {
     const Index& index = indexes[i];
-    const auto [found, is_new] = uploaded.try_emplace(index.guide.data(), index.view);
+    const auto [found, is_new] =
+        uploaded[plan_.tables[i].device].try_emplace(index.guide.data(), index.view);
     if (is_new) {
       Backend& backend = *backends[plan_.tables[i].device];
       FENC_ASSIGN_OR_RETURN(found->second.entries, Keep(index.entries, backend));

@@ -189,6 +189,57 @@ TEST_P(FusionTest, UnknownKeysAreCountedAndNamedAsWithoutFusion) {
   }
 }
 
+TEST_P(FusionTest, AnUnknownKeyInADroppedColumnStillFails) {
+  const std::string output =
+      graph.Add("Gather", {TwoColumnsOfKeys(), graph.Constant(Ints({0}))}, {{"axis", int64_t{1}}});
+  const std::vector<Tensor> data = {Column({1}), Column({99})};
+  EXPECT_EQ(Run(output, data, {}).values, std::vector<double>{5});
+  EXPECT_EQ(Run(output, data, {.tables = {.unknown_fails = true}}).outcome.status.code(),
+            absl::StatusCode::kInvalidArgument);
+}
+
+TEST_P(FusionTest, ASliceOfAllRowsFuses) {
+  const std::string output = graph.Add("Slice", {TwoColumnsOfKeys()},
+                                       {{"starts", Ints({0, 1})}, {"ends", Ints({INT64_MAX, 2})}});
+  const Result result = Run(output, {Column({1, 2}), Column({2, 1})}, {});
+  EXPECT_EQ(result.kinds, std::vector<std::string>{"columns"});
+  EXPECT_EQ(result.values, (std::vector<double>{-1, 5}));
+}
+
+TEST_P(FusionTest, AReshapeToARequestsSizesKeepsItsRank) {
+  const std::string keys = TwoColumnsOfKeys();
+  const std::string same = graph.Add("Reshape", {keys, graph.Add("Shape", {keys})});
+  const std::string output = graph.Add("ArrayFeatureExtractor", {same, graph.Constant(Ints({1}))});
+  EXPECT_EQ(Run(output, {Column({1, 2}), Column({2, 1})}, {}).values, (std::vector<double>{-1, 5}));
+}
+
+TEST_P(FusionTest, AScalerDoesNotWidenItsInput) {
+  const std::string output =
+      graph.Add("Scaler", {graph.Input({DType::kInt64, {kFreeDim, kFreeDim}})},
+                {{"offset", RandomTensor(DType::kFloat32, {3})}});
+  EXPECT_NE(Run(output, {Column({1, 2})}, {})
+                .outcome.status.message()
+                .find("values for 3 features, but its input has 1"),
+            std::string::npos);
+}
+
+TEST_P(FusionTest, ProgramsTooLongForSharedMemory) {
+  const std::string input = graph.Input({DType::kFloat64, {kFreeDim, 700}});
+  const std::string output = graph.Add("Abs", {graph.Add("Neg", {input})});
+  const std::vector<Tensor> data = {RandomTensor(DType::kFloat64, {70, 700})};
+  EXPECT_EQ(Run(output, data, {}).values, Run(output, data, {.fuse = false}).values);
+}
+
+TEST_P(FusionTest, MoreTilesThanTheGpuRunsAtOnce) {
+  const std::string output = TwoColumnsOfKeys();
+  const std::vector<Tensor> data = {RandomTensor(DType::kInt64, {70'001, 1}),
+                                    RandomTensor(DType::kInt64, {70'001, 1})};
+  const Result fused = Run(output, data, {});
+  const Result unfused = Run(output, data, {.fuse = false});
+  EXPECT_TRUE(fused.values == unfused.values);
+  EXPECT_EQ(fused.outcome.unknown_keys, unfused.outcome.unknown_keys);
+}
+
 TEST_P(FusionTest, JoinedInputsMustHaveTheSameRows) {
   EXPECT_EQ(Run(TwoColumnsOfKeys(), {Column({1, 1}), Column({1})}, {}).outcome.status.code(),
             absl::StatusCode::kInvalidArgument);
