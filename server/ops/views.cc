@@ -65,9 +65,8 @@ absl::StatusOr<std::optional<Shape>> Reshape(const Operands& inputs, bool allow_
   const int64_t elements = FreeProduct(have);
   if (needed < 0 || unknowns > 1 || (unknowns == 1 && needed == 0)) return mismatch();
   if (elements == kFreeDim) return shape;
-  if (unknowns == 0)
-    return elements == needed || copies_zero ? absl::StatusOr<std::optional<Shape>>(shape)
-                                             : mismatch();
+  if (unknowns == 0 && elements != needed && !copies_zero) return mismatch();
+  if (unknowns == 0) return shape;
   if (elements % needed != 0) return mismatch();
   shape[std::ranges::find(wanted, -1) - wanted.begin()] = elements / needed;
   return shape;

@@ -20,6 +20,7 @@ absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options) {
   // Equal tables share their entries, and so share an index on each device.
   std::map<std::pair<const void*, Device>, size_t> first_users;
   std::vector<size_t> owners;
+  owners.reserve(plan.tables.size());
   for (size_t i = 0; i < plan.tables.size(); ++i) {
     owners.push_back(
         first_users.try_emplace({parsed.tables[i].entries.data(), plan.tables[i].device}, i)

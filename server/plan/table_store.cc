@@ -28,9 +28,8 @@ absl::StatusOr<Table> TableStore::Add(const Tensor& keys, const Tensor& values) 
   }
   const TableSource source{keys.type.dtype,    values.type.dtype, keys.data.data(),
                            values.data.data(), keys.size(),       last_duplicate_wins_};
-  FENC_ASSIGN_OR_RETURN(const Table table, source.key_type == DType::kString
-                                               ? BuildTextTable(source)
-                                               : BuildTable(source));
+  FENC_ASSIGN_OR_RETURN(
+      Table table, source.key_type == DType::kString ? BuildTextTable(source) : BuildTable(source));
   stored_.push_back({keys, values, table});
   return table;
 }

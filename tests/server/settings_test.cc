@@ -31,7 +31,7 @@ TEST(Settings, AFileThatSaysNothingChangesNothing) {
 TEST(Settings, FilesAsPeopleSaveThem) {
   for (const char* yaml :
        {"\xef\xbb\xbfindex: hash\r\n", "Index: HASH", "  index:   'hash' # why\n",
-        "---\nindex: hash\n---\n", "{\"index\": \"hash\"}"}) {
+        "---\nindex: hash\n---\n", R"({"index": "hash"})"}) {
     EXPECT_EQ(ApplySettings(yaml, {}).value().index, IndexKind::kHash) << yaml;
   }
 }
