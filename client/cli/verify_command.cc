@@ -83,9 +83,13 @@ class Comparison {
 
   absl::StatusOr<bool> Matches(size_t column, DataType type, absl::string_view served) {
     if (absl::Status parsed = expected_->Parse(column, type, element_); !parsed.ok()) {
-      // A number that the output's type cannot hold is a difference, not a fault in the file.
-      if (ParseNumber<double>(expected_->cell(column), expected_->decimal()).ok()) return false;
-      return parsed;
+      // A number that the output's type cannot hold is a difference, not a fault in the file,
+      // unless it looks like the served one: a report of those two would explain nothing.
+      const auto number = ParseNumber<double>(expected_->cell(column), expected_->decimal());
+      if (!number.ok()) return parsed;
+      const auto other = ParseNumber<double>(FormatElement(served, type), DecimalMark::kPoint);
+      if (other.ok() && *other == *number) return parsed;
+      return false;
     }
     if (type == DataType::kFp32) return AreClose<float>(served, element_, arguments_);
     if (type == DataType::kFp64) return AreClose<double>(served, element_, arguments_);

@@ -58,9 +58,8 @@ absl::StatusOr<InputColumns> ColumnsOfInputs(const ModelDescription& model,
     columns.wanted = {.names = named, .advice = "correct --columns"};
     return columns;
   }
-  // In one column of text, nothing tells a header from a title or from the first row.
-  const bool lone_text = names.size() == 1 && model.inputs[0].datatype == DataType::kBytes;
-  columns.wanted.or_in_order = alone && !lone_text;
+  // In columns of text, nothing tells a header from a title or from the first row.
+  columns.wanted.or_in_order = alone && model.inputs[0].datatype != DataType::kBytes;
   columns.wanted.advice = absl::StrFormat(
       "name the columns in a header as the model does, or list the %d to use with --columns",
       names.size());

@@ -4,6 +4,8 @@
 #include <map>
 #include <numeric>
 #include <optional>
+#include <ranges>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -19,16 +21,39 @@ namespace {
 constexpr int64_t kLinesSearched = 50;
 constexpr absl::string_view kSeparators = ",;\t|";  // The first wins a tie.
 
+// Such as ";;", which is a blank row under one separator and would be text under the others.
+bool IsOnlySeparators(const std::string& cell) {
+  return absl::string_view(cell).find_first_not_of(kSeparators) == absl::string_view::npos;
+}
+
+// A title may have quotes of its own, so a line with a bad one must not swallow those below it.
+void AddCandidates(const std::string& head, char separator, std::vector<Header>& candidates) {
+  const Dialect strict{.separator = separator, .trim = true};
+  const Dialect lenient{.separator = separator, .trim = true, .strict = false};
+  RecordReader reader(strict, head);
+  size_t start = 0;  // Where in `head` the reader began.
+  for (Record record;;) {
+    const absl::StatusOr<bool> more = reader.Next(record);
+    if (!more.value_or(true) || record.line > kLinesSearched) return;
+    const size_t offset = start + record.offset;
+    if (!more.ok()) {
+      const size_t end = std::min(head.find_first_of("\r\n", offset), head.size());
+      start = std::min(end + (head.compare(end, 2, "\r\n") == 0 ? 2 : 1), head.size());
+      reader = RecordReader(strict, head.substr(start), nullptr, record.line + 1);
+      RecordReader alone(lenient, head.substr(offset, end - offset), nullptr, record.line);
+      alone.Next(record).IgnoreError();
+    }
+    record.offset = offset;
+    record.cells.resize(record.FilledWidth());
+    if (std::ranges::all_of(record.cells, IsOnlySeparators)) continue;
+    candidates.push_back({{.separator = separator}, record});
+  }
+}
+
 // Every way to read each of the first lines: earlier lines first, then those split more finely.
 std::vector<Header> Candidates(const std::string& head) {
   std::vector<Header> candidates;
-  for (const char separator : kSeparators) {
-    RecordReader reader({.separator = separator, .trim = true, .strict = false}, head);
-    for (Record record; reader.Next(record).value_or(false) && record.line <= kLinesSearched;) {
-      record.cells.resize(record.FilledWidth());
-      if (!record.cells.empty()) candidates.push_back({{.separator = separator}, record});
-    }
-  }
+  for (const char separator : kSeparators) AddCandidates(head, separator, candidates);
   std::ranges::sort(candidates, {}, [](const Header& header) {
     return std::tuple(header.record.line, -std::ssize(header.record.cells),
                       kSeparators.find(header.dialect.separator));
@@ -49,11 +74,16 @@ absl::StatusOr<std::vector<std::string>> Match(Header& header,
   const std::vector<std::string>& cells = header.record.cells;
   std::map<std::string, std::vector<size_t>> positions;
   for (size_t i = 0; i < cells.size(); ++i) positions[Fold(cells[i])].push_back(i);
+  // Names that fold alike must match exactly, or one column would fill them all.
+  std::map<std::string, std::set<absl::string_view>> spellings;
+  for (const std::string& name : names) spellings[Fold(name)].insert(name);
   std::vector<std::string> missing;
   for (const std::string& name : names) {
     std::vector<size_t> found = positions[Fold(name)];
     const auto inexact = [&](size_t i) { return cells[i] != name; };
-    if (!std::ranges::all_of(found, inexact)) std::erase_if(found, inexact);
+    if (spellings[Fold(name)].size() > 1 || !std::ranges::all_of(found, inexact)) {
+      std::erase_if(found, inexact);
+    }
     if (found.size() > 1) {
       return Invalid("line %d: columns %d and %d are both called %s; rename one",
                      header.record.line, found[0] + 1, found[1] + 1, Quoted(name));
@@ -62,6 +92,49 @@ absl::StatusOr<std::vector<std::string>> Match(Header& header,
     header.columns.insert(header.columns.end(), found.begin(), found.end());
   }
   return missing;
+}
+
+bool IsNumber(const std::string& cell) {
+  return ParseNumber<double>(cell, DecimalMark::kPoint).ok() ||
+         ParseNumber<double>(cell, DecimalMark::kComma).ok();
+}
+
+// A title can have the wanted names in it too. Then so does the next line, which is the header.
+absl::StatusOr<Header> PastTitle(const Header& first, const std::vector<Header>& candidates,
+                                 const std::vector<std::string>& names) {
+  const auto line_of = [](const Header& header) { return header.record.line; };
+  const auto below = std::ranges::upper_bound(candidates, first.record.line, {}, line_of);
+  if (below == candidates.end()) return first;
+  for (Header next : std::ranges::equal_range(candidates, below->record.line, {}, line_of)) {
+    const auto missing = Match(next, names);
+    if (!missing.ok() || !missing->empty()) continue;
+    const std::vector<std::string>& cells = next.record.cells;
+    if (cells.size() > first.record.cells.size()) return next;
+    const auto is_value = [](const std::string& cell) { return !cell.empty() && IsNumber(cell); };
+    if (std::ranges::any_of(cells, is_value)) break;
+    return Invalid("lines %d and %d could both be the header; remove one, or rename the column",
+                   first.record.line, next.record.line);
+  }
+  return first;
+}
+
+// One name can also be a value in a row of data, under a header that lacks it.
+absl::Status CheckNotARow(const Header& header, const std::vector<Header>& candidates,
+                          const WantedColumns& wanted) {
+  if (wanted.names.size() > 1) return absl::OkStatus();
+  const size_t width = header.record.cells.size();
+  const Record* top = &header.record;
+  for (const Header& above : std::views::reverse(candidates)) {
+    if (above.record.line == top->line - 1 && above.record.cells.size() == width &&
+        above.dialect.separator == header.dialect.separator) {
+      top = &above.record;
+    }
+  }
+  // Over a single column, a title is as wide as the rows.
+  if (header.record.line - top->line <= (width == 1 ? 1 : 0)) return absl::OkStatus();
+  return Invalid(
+      "line %d: no column %s among %s; %s, or if line %d is the header, remove the lines above it",
+      top->line, ListNames(wanted.names), ListNames(top->cells), wanted.advice, header.record.line);
 }
 
 std::optional<Header> InOrder(const std::vector<Header>& candidates, const WantedColumns& wanted) {
@@ -73,9 +146,7 @@ std::optional<Header> InOrder(const std::vector<Header>& candidates, const Wante
   for (size_t i = 0; i < count; ++i) {
     const std::string& cell = first->record.cells[i];
     const bool numbered = wanted.may_be_numbered && cell == absl::StrCat(i);
-    for (const DecimalMark mark : {DecimalMark::kPoint, DecimalMark::kComma}) {
-      if (!numbered && ParseNumber<double>(cell, mark).ok()) return std::nullopt;
-    }
+    if (!numbered && IsNumber(cell)) return std::nullopt;
   }
   Header header = *first;
   header.columns.resize(count);
@@ -99,11 +170,20 @@ Header WithPadding(Header header, const std::string& head) {
 absl::StatusOr<Header> FindHeader(const std::string& head, const WantedColumns& wanted) {
   std::vector<Header> candidates = Candidates(head);
   if (candidates.empty()) return Invalid("it is empty; expected a header that names the columns");
+  const auto settle = [&](Header header) {
+    const int64_t first_line = candidates.front().record.line;
+    if (first_line < header.record.line) header.title_line = first_line;
+    return WithPadding(std::move(header), head);
+  };
   const Header* closest = nullptr;
   std::vector<std::string> lacking;
   for (Header& header : candidates) {
     FENC_TRY_ASSIGN(std::vector<std::string> missing, Match(header, wanted.names));
-    if (missing.empty()) return WithPadding(header, head);
+    if (missing.empty()) {
+      FENC_TRY(CheckNotARow(header, candidates, wanted));
+      FENC_TRY_ASSIGN(Header chosen, PastTitle(header, candidates, wanted.names));
+      return settle(std::move(chosen));
+    }
     if (closest == nullptr || missing.size() < lacking.size() ||
         (closest->columns.empty() && closest->record.cells.size() == 1 &&
          header.record.cells.size() > 1)) {
@@ -113,7 +193,7 @@ absl::StatusOr<Header> FindHeader(const std::string& head, const WantedColumns& 
   }
   // A header with only some of the names has a mistake in it, so its order is not trusted.
   if (wanted.or_in_order && closest->columns.empty()) {
-    if (auto header = InOrder(candidates, wanted)) return WithPadding(*std::move(header), head);
+    if (auto header = InOrder(candidates, wanted)) return settle(*std::move(header));
   }
   return Invalid("line %d: no column %s among %s; %s", closest->record.line, ListNames(lacking),
                  ListNames(closest->record.cells), wanted.advice);

@@ -4,6 +4,7 @@
 #define FENC_CLIENT_CSV_HEADER_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,7 @@ struct Header {
   Record record;
   std::vector<size_t> columns;  // The position of each wanted one.
   bool by_name = true;
+  int64_t title_line = 0;  // The first line above it that is not blank, if any.
 };
 
 // `head` is the start of the file. Lines above the header, such as a title, are passed over.

@@ -9,6 +9,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "client/internal/errors.h"
@@ -32,6 +33,21 @@ bool CouldBeGrouped(absl::string_view cell) {
   const size_t mark = cell.find_first_of(".,");
   return mark <= 3 && cell.size() == mark + 4 && cell[0] != '0' && IsDigits(cell.substr(0, mark)) &&
          IsDigits(cell.substr(mark + 1));
+}
+
+// Judged on the digits, since a double rounds 4503599627370497.5 to a whole number.
+bool HasFraction(absl::string_view number) {
+  number = Unsigned(number);
+  const absl::string_view digits = number.substr(0, number.find_first_of("eE"));
+  const size_t last = digits.find_last_of("123456789");
+  if (last == absl::string_view::npos) return false;
+  int exponent = 0;
+  if (digits != number && !absl::SimpleAtoi(number.substr(digits.size() + 1), &exponent)) {
+    return true;
+  }
+  const size_t mark = std::min(digits.find_first_of(".,"), digits.size());
+  const int64_t places = static_cast<int64_t>(last) - static_cast<int64_t>(mark) + (last < mark);
+  return places > exponent;
 }
 
 template <typename T>
@@ -76,7 +92,7 @@ absl::StatusOr<T> ParseInteger(absl::string_view cell, DecimalMark mark) {
   if (CouldBeGrouped(cell)) return Invalid("is not a plain integer; write it with digits alone");
 
   FENC_TRY_ASSIGN(const double real, ParseFloat<double>(cell, mark));
-  if (real != std::trunc(real) || std::isinf(real)) return Invalid("is not an integer");
+  if (!std::isfinite(real) || HasFraction(cell)) return Invalid("is not an integer");
   const auto digits = std::ranges::count_if(cell.substr(0, cell.find_first_of("eE")),
                                             [](char c) { return c >= '0' && c <= '9'; });
   if (std::abs(real) >= std::min(0x1p53, std::pow(10.0, static_cast<double>(digits)))) {
@@ -97,13 +113,12 @@ bool IsMissing(absl::string_view cell) {
 bool IsWholeNumber(absl::string_view cell) { return IsDigits(Unsigned(cell)); }
 
 DecimalMark MarkShownBy(absl::string_view cell) {
-  const absl::string_view text = Unsigned(cell);
-  const size_t mark = text.find_first_of(".,");
-  if (mark == absl::string_view::npos || !IsDigits(text.substr(0, mark)) ||
-      !IsDigits(text.substr(mark + 1)) || CouldBeGrouped(text)) {
-    return DecimalMark::kUnknown;
-  }
-  return text[mark] == '.' ? DecimalMark::kPoint : DecimalMark::kComma;
+  const size_t at = cell.find_first_of(".,");
+  if (at == absl::string_view::npos || CouldBeGrouped(cell)) return DecimalMark::kUnknown;
+  const DecimalMark mark = cell[at] == '.' ? DecimalMark::kPoint : DecimalMark::kComma;
+  // A mark with no digit after it may be an ordinal's, as in "1.".
+  const bool shown = IsDigits(cell.substr(at + 1, 1)) && ParseNumber<double>(cell, mark).ok();
+  return shown ? mark : DecimalMark::kUnknown;
 }
 
 template <typename T>

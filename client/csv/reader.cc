@@ -64,6 +64,10 @@ absl::StatusOr<CsvReader> CsvReader::Open(const std::string& path, const WantedC
   if (!header.ok()) return Invalid("%s: %s", path, header.status().message());
   header->dialect.trim |= options.trim_spaces;
   head.erase(0, header->record.offset);
+  // One column shows no separator, and a spreadsheet with decimal commas does not quote them.
+  const bool one_column = header->record.cells.size() == 1 && header->dialect.separator == ',' &&
+                          head.find(',') >= head.find_first_of("\r\n");
+  if (one_column && options.decimal == DecimalMark::kComma) header->dialect.separator = ';';
 
   CsvOptions settled = options;
   if (settled.decimal == DecimalMark::kUnknown) settled.decimal = FindDecimalMark(head, *header);
@@ -86,17 +90,20 @@ absl::StatusOr<bool> CsvReader::Next() {
     if (options_.keep_blank_rows) break;
     if (blank_rows_++ == 0) first_blank_line_ = row_.line;
   }
+  ++rows_read_;
   if (row_.cells.size() < width || row_.FilledWidth() > width) {
-    return Invalid("%s: line %d: %d cells, but the header on line %d has %d; %s", path_, row_.line,
-                   row_.cells.size(), header_.record.line, width,
-                   row_.cells.size() < width ? "complete the row or remove it"
-                                             : "quote any cell that holds the separator");
+    const bool split_number = width == 1 && header_.dialect.separator == ',' &&
+                              row_.cells.size() == 2 && IsWholeNumber(row_.cells[1]);
+    const char* advice = "quote any cell that holds the separator";
+    if (split_number) advice = "if the comma is a decimal mark, pass --decimal comma";
+    if (row_.cells.size() < width) advice = "complete the row or remove it";
+    return Invalid("%s: line %d: %d cells, but the header on line %d has %d; %s%s", path_,
+                   row_.line, row_.cells.size(), header_.record.line, width, advice, HeaderDoubt());
   }
   if (row_.cells == header_.record.cells && width > 1 && header_.by_name) {
     return Invalid("%s: line %d: the header is repeated; remove it", path_, row_.line);
   }
   if (!header_.dialect.trim && first_padded_.empty()) NotePadding();
-  ++rows_read_;
   return true;
 }
 
@@ -110,11 +117,16 @@ void CsvReader::NotePadding() {
   }
 }
 
+std::string CsvReader::HeaderDoubt() const {
+  if (header_.by_name || rows_read_ > 1) return "";
+  return absl::StrFormat("; if line %d is a title, remove it", header_.record.line);
+}
+
 absl::Status CsvReader::Parse(size_t column, DataType type, std::string& element) const {
   const absl::Status status = ParseCell(cell(column), type, options_.decimal, element);
   if (status.ok()) return absl::OkStatus();
-  return Invalid("%s %s (the column is read as %s)", DescribeCell(column), status.message(),
-                 DataTypeName(type));
+  return Invalid("%s %s (the column is read as %s)%s", DescribeCell(column), status.message(),
+                 DataTypeName(type), HeaderDoubt());
 }
 
 const std::string& CsvReader::name(size_t column) const {
@@ -133,6 +145,11 @@ double CsvReader::fraction_read() const {
 
 std::vector<std::string> CsvReader::Notes() const {
   std::vector<std::string> notes;
+  if (header_.title_line > 0) {
+    notes.push_back(
+        absl::StrFormat("%s: line %d: took this as the header, and skipped from line %d", path_,
+                        header_.record.line, header_.title_line));
+  }
   if (!header_.by_name) {
     notes.push_back(absl::StrFormat("%s: line %d: took the columns in order: %s", path_,
                                     header_.record.line, ListNames(header_.record.cells)));

@@ -47,6 +47,8 @@ class CsvReader {
   CsvReader(std::string path, const CsvOptions& options, Header header, RecordReader records);
 
   void NotePadding();
+  // An ending for an error in the first row, which may come of taking a title for the header.
+  std::string HeaderDoubt() const;
 
   std::string path_;
   CsvOptions options_;

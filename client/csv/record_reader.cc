@@ -97,7 +97,8 @@ absl::StatusOr<bool> RecordReader::Next(Record& record) {
                                     [](char byte) { return byte == '\n' || byte == '\r'; });
     const size_t size = last - begin + 1;
     if (csv_parse(parser_.get(), begin, size, OnCell, OnRecordEnd, &sink) != size) {
-      return Invalid(R"(line %d: a stray quote; quote the whole cell, and write " in it as "")",
+      return Invalid(R"(line %d: a stray quote; quote the whole cell, and write " in it as "", )"
+                     "or pass --trim-spaces if spaces surround its quotes",
                      record.line);
     }
     if (csv_get_buffer_size(parser_.get()) > kMaxCellBytes) {

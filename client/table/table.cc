@@ -1,13 +1,19 @@
 #include "client/table/table.h"
 
+#include <bit>
+#include <cfloat>
 #include <cstdint>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "client/cli/progress.h"
 #include "client/csv/cell.h"
+#include "client/csv/number.h"
 #include "client/internal/errors.h"
 #include "client/table/column_type.h"
 #include "client/table/duplicates.h"
@@ -57,10 +63,27 @@ absl::Status SetDefault(const TableSource& source, StoredColumn& column) {
   const char* standard = type == DataType::kBytes ? "_Unused" : floating ? "-0" : "-1";
   const std::string text = source.default_value.value_or(standard);
   std::string element;
-  const absl::Status parsed = ParseCell(text, type, DecimalMark::kPoint, element);
+  const bool comma = source.csv.decimal == DecimalMark::kComma && absl::StrContains(text, ',');
+  const absl::Status parsed =
+      ParseCell(text, type, comma ? DecimalMark::kComma : DecimalMark::kPoint, element);
   if (parsed.ok()) return column.Append(element);
   return Invalid("--default %s %s (the values are %s)", Quoted(text), parsed.message(),
                  DataTypeName(type));
+}
+
+// A rounded key stands for its neighbours too. A value may round, unless it is as long as an ID.
+absl::Status ParseEntry(const CsvReader& row, size_t column, DataType type, std::string& element) {
+  FENC_TRY(row.Parse(column, type, element));
+  const bool floating = type == DataType::kFp32 || type == DataType::kFp64;
+  if (!floating || !IsWholeNumber(row.cell(column))) return absl::OkStatus();
+  const absl::string_view digits =
+      absl::StripPrefix(absl::StripAsciiWhitespace(row.cell(column)), "-");
+  const uint64_t size = ParseNumber<uint64_t>(digits, row.decimal()).value_or(0);
+  if (size == 0 || (column == kValueColumn && size <= uint64_t{1} << 53)) return absl::OkStatus();
+  const int precision = type == DataType::kFp32 ? FLT_MANT_DIG : DBL_MANT_DIG;
+  if (size >> std::countr_zero(size) >> precision == 0) return absl::OkStatus();
+  return Invalid("%s would lose digits as %s; pass %s int64 or string", row.DescribeCell(column),
+                 DataTypeName(type), column == kKeyColumn ? "--key-type" : "--value-type");
 }
 
 absl::Status ParsePosition(const CsvReader& row, DataType type, std::string& element) {
@@ -89,11 +112,11 @@ absl::StatusOr<Table> ReadTable(const TableSource& source, const std::string& fo
   prints.reserve(outline.rows);
   std::string element;
   const auto store = [&](const CsvReader& row) {
-    FENC_TRY(row.Parse(kKeyColumn, outline.key_type, element));
+    FENC_TRY(ParseEntry(row, kKeyColumn, outline.key_type, element));
     FENC_TRY(table.keys.Append(element));
     prints.push_back(Fingerprint(element, outline.key_type));
     FENC_TRY(source.value.empty() ? ParsePosition(row, outline.value_type, element)
-                                  : row.Parse(kValueColumn, outline.value_type, element));
+                                  : ParseEntry(row, kValueColumn, outline.value_type, element));
     return table.values.Append(element);
   };
   FENC_TRY(ScanRows(source, "converting", store).status());

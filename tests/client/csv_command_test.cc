@@ -70,6 +70,8 @@ TEST_F(CsvCommandTest, TextIsNeverTakenFromAnotherEncodingOrAnUnnamedColumn) {
   EXPECT_THAT(Infer("x\n\"a\r\nb\"\r\nZ\xFCrich\n"), FailsWith(R"(line 4, column "x")"));
   EXPECT_THAT(Infer("x\ncaf\xE9\n"), FailsWith("not UTF-8"));
   EXPECT_THAT(Infer("Paris\nRome\n"), FailsWith("--columns"));
+  Serve("BYTES", "[-1, 2]");
+  EXPECT_THAT(Infer("Paris,FR\nRome,IT\n"), FailsWith("--columns"));
 }
 
 TEST_F(CsvCommandTest, EachTypeKeepsItsExtremes) {

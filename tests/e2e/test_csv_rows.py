@@ -32,6 +32,8 @@ def address(tmp_path_factory):
     repository = tmp_path_factory.mktemp("csv")
     write_model(repository, "echo", echo(id=(np.int64, ["N"]), price=(np.float32, ["N", 1])))
     write_model(repository, "wide", echo(X=(np.float32, ["N", 2])))
+    write_model(repository, "one", echo(price=(np.float32, ["N"])))
+    write_model(repository, "alike", echo(a_b=(np.int64, ["N"]), A_B=(np.int64, ["N"])))
     write_model(repository, "strict", small_table(), unknown_keys="error")
     with connected_server(repository, device="cpu") as server:
         yield server.local.address
@@ -80,6 +82,10 @@ def verify(address, tmp_path, monkeypatch):
         CLEAN.replace("\n", "\n\n,\n"),
         CLEAN.replace("id,price", "ID,Price"),
         'Prices, 5" disks\n\n' + CLEAN,
+        '"Best" prices\r\n' + CLEAN,
+        '"Prices\n' + CLEAN,
+        '"Prices\nin March"\n' + CLEAN,
+        CLEAN.replace(",", "\t").replace("1.5", "0,15E+01").replace("-2", "-20e-1"),
         "sep=;\n" + CLEAN.replace(",", ";"),
         '"price","note","id"\n"1.5","a,\n""b""","9007199254740993"\nNA,,-2.0\n',
     ],
@@ -102,6 +108,9 @@ def test_files_as_people_save_them(infer, rows):
         ("id,price\n1,2\nid,price\n", ["line 3", "repeated"]),
         ("id,price\n,2\n", ["line 2", '"id"', "missing"]),
         ("id,price\n1.5,2\n", ["line 2", "not an integer"]),
+        ("id,price\n4503599627370497.5,2\n", ["line 2", "not an integer"]),
+        ("id,price\n12.00000000000000000001,2\n", ["line 2", "not an integer"]),
+        ('id,price\n1, "2"\n', ["line 2", "--trim-spaces"]),
         ("id,price\n1.23457E+11,2\n", ["line 2", "lost digits"]),
         ("id,price\n9007199254740993.0,2\n", ["line 2", "lost digits"]),
         ("id,price\n9223372036854775808,2\n", ["line 2", "out of range"]),
@@ -120,6 +129,22 @@ def test_a_fault_names_its_line_and_writes_nothing(infer, rows, words):
 def test_flags_settle_what_the_file_cannot(infer):
     assert infer("id;price\n1;1,234\n", "echo --decimal comma").endswith("\n1,1.234\n")
     assert infer("a,b\n,\n1,2\n", "wide --keep-blank-rows").endswith("\nNaN,NaN\n1,2\n")
+
+
+def test_one_column_with_decimal_commas(infer):
+    rows = "price\n1,5\n2\n"
+    assert_mentions(infer(rows, "one", exit_code=1), "line 2", "--decimal comma")
+    assert infer(rows, "one --decimal comma") == "price_out\n1.5\n2\n"
+
+
+def test_one_column_does_not_fill_two_inputs(infer):
+    assert_mentions(infer("a_b\n1\n", "alike", exit_code=1), 'no column "A_B"')
+    assert infer("A_B,a_b\n2,1\n", "alike").endswith("\n1,2\n")
+
+
+@pytest.mark.parametrize("rows", ["Sales, March\na,b\n1,2\n", "Sales, March\na;b\n1;2\n"])
+def test_a_title_taken_for_the_header_is_named(infer, rows):
+    assert_mentions(infer(rows, "wide", exit_code=1), "if line 1 is a title")
 
 
 def test_columns_of_a_wide_input(infer):
@@ -175,6 +200,12 @@ def test_verify_prints_the_cells_that_differ(verify):
     assert lines[1].split() == ["1", "2", "id_out", "9007199254740992", "9007199254740993"]
     assert lines[2].split() == ["2", "3", "price_out", "0", "NaN"]
     assert_mentions(lines[3], "2 of 2 rows differ")
+
+
+def test_verify_says_why_a_like_number_does_not_match(verify):
+    assert_mentions(verify(RESULT.replace("993", "993.0"), exit_code=1), "line 2", "lost digits")
+    assert_mentions(verify(RESULT.replace("-2", "-2.000"), exit_code=1), "line 3", "digits alone")
+    assert_mentions(verify(RESULT.replace("-2", "-2.5"), exit_code=1), "1 of 2 rows differ")
 
 
 def test_verify_tolerances(verify):

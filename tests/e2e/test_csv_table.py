@@ -74,6 +74,45 @@ def test_key_types(cells, flags, keys):
     np.testing.assert_array_equal(stored("keys_tensor"), keys, strict=True)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Towns\ncity\nParis\nRome\n",
+        "City\nid,city\n1,Paris\n2,Rome\n",
+        "City;\n;\nid;city\n1;Paris\n2;Rome\n",
+        "Towns, 2024\n\nid,city\n1,Paris\n2,Rome\n",
+    ],
+)
+def test_a_title_is_skipped_with_a_note(text):
+    assert_mentions(table(text, "--key city").stderr, "skipped from line 1")
+    assert stored("keys_tensor").tolist() == ["Paris", "Rome"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("City\n\ncity\nParis\n", ["lines 1 and 3"]),
+        ("Export, city, 2024\nid,city,n\n1,Paris,2\n", ["lines 1 and 2"]),
+        ("name,kind\nParis,city\nRye,town\n", ["line 1", 'no column "city"', "if line 2"]),
+        ("word\nthe\ncity\nof\n", ["line 1", 'no column "city"', "if line 3"]),
+    ],
+)
+def test_a_doubtful_header_neither_adds_nor_drops_keys(text, words):
+    assert_mentions(table(text, "--key city", exit_code=1).stderr, *words)
+
+
+@pytest.mark.parametrize("text", ["word,n\nword,5\nof,3\n", "word\nof\nword\n"])
+def test_a_key_may_be_the_name_of_its_column(text):
+    table(text, "--key word")
+    assert sorted(stored("keys_tensor")) == ["of", "word"]
+
+
+@pytest.mark.parametrize("default", ["0,5", "0.5"])
+def test_the_default_may_have_a_decimal_comma(default):
+    table("k;v\n1;1,5\n", f"--key k --value v --decimal comma --default {default}")
+    assert stored("default_tensor").tolist() == [0.5]
+
+
 def test_padded_text_is_reported_or_trimmed():
     assert_mentions(table("k\na\n b \n").stderr, "line 3", '" b "', "--trim-spaces")
     assert stored("keys_tensor").tolist() == ["a", " b "]
@@ -94,6 +133,13 @@ def test_a_leading_zero_is_reported():
         (f"{BIG + 1} 0.5", "", ["line 3", "too long"]),
         ("1 NA", "", ["line 3", "missing"]),
         ("1 40000", "--key-type int16", ["line 3", "out of range", "INT16"]),
+        (f"1 {BIG + 1}", "--key-type double", ["line 3", "lose digits", "--key-type"]),
+        ("16777216 -16777217", "--key-type float", ["line 3", "lose digits"]),
+        (
+            f"16777217 {BIG + 1}",
+            "--value k --output-name v --value-type float",
+            ["line 3", "lose digits", "--value-type"],
+        ),
         ("1", "--default x", ['--default "x"', "INT64"]),
         ("1", "--value v", ['no column "v"', '"k"']),
         ("", "", ["no rows"]),
