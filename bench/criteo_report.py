@@ -17,7 +17,7 @@ def speed_row(result: SpeedResult) -> dict[str, str]:
     gain = result.peer_seconds / result.seconds
     return {
         "Device": result.device,
-        "Keys": "string" if result.key_set == "string" else "int64",
+        "Keys": "int64" if result.key_set == "random" else result.key_set,
         "Rows": f"{result.rows:,}",
         "Steps": str(result.steps),
         "fenc us": f"{result.seconds * 1e6:,.2f}",

@@ -14,7 +14,7 @@ from bench.tables import Storage
 
 CPU_ROWS = (1, 1024, 65_536)
 # The least speed that is wanted, as a multiple of the peer's.
-CPU_TARGETS = {"random": (10, 3, 3), "string": (2, 2, 2)}
+CPU_TARGETS = {"random": (10, 3, 3), "string": (2, 2, 2), "long string": (2, 2, 2)}
 TORCH_ROWS, TORCH_TARGET = 65_536, 8
 SEPARATE_ROWS, SEPARATE_TARGET = 2**20, 0.7
 
@@ -44,7 +44,7 @@ def measure_cpu(key_set: str, largest: int) -> Iterator[SpeedResult]:
     pipeline = make_pipeline(key_set, largest)
     batches = [make_batch(pipeline, rows) for rows in CPU_ROWS]
     with tempfile.TemporaryDirectory() as name:
-        storage: Storage = "lists" if key_set == "string" else "tensors"
+        storage: Storage = "tensors" if key_set == "random" else "lists"
         model = save_pipeline(pipeline, storage, Path(name, "criteo"))
         steps = len(model_bench.step_kinds(model, "cpu"))
         session = ort.open_session(model, threads=1)

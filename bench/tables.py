@@ -48,6 +48,9 @@ def _distinct_keys(key_set: str, size: int, random: np.random.Generator) -> Arra
         gap = 2**32 // size
         hashes = np.arange(size) * gap + random.integers(0, gap, size)
         return np.frombuffer(hashes.astype(">u4").tobytes().hex().encode(), "S8")
+    if key_set == "long string":
+        # Too long to be packed into a word, so fenc must hash them and compare their bytes.
+        return np.char.add(b"category", _distinct_keys("string", size, random))
     # Positive floats, evenly spread over the exponents.
     spacing = 0x7E000000 // size
     bits = np.arange(size, dtype=np.int32) * spacing + random.integers(0, spacing, size, np.int32)

@@ -1,4 +1,3 @@
-#include <sched.h>
 #include <unistd.h>
 
 #include <condition_variable>
@@ -9,6 +8,7 @@
 #include <spdlog/spdlog.h>
 
 #include "kernels/core/status_macros.h"
+#include "kernels/table/parallel_for.h"
 #include "server/commands.h"
 #include "server/metrics/metrics_server.h"
 
@@ -18,12 +18,6 @@ namespace {
 // Enough for one request's copies to overlap another's kernels.
 constexpr int kGpuWorkers = 4;
 constexpr Options::Seconds kTidyPeriod{1};
-
-int AvailableCores() {
-  cpu_set_t allowed{};
-  sched_getaffinity(0, sizeof(allowed), &allowed);
-  return std::max(CPU_COUNT(&allowed), 1);
-}
 
 // Threads inherit the mask, so this must precede them all.
 sigset_t BlockSignals() {

@@ -37,12 +37,45 @@ struct ColumnInstruction {
   std::array<Word, 3> constants{};  // For a lookup, the last is its default.
 };
 
-// Input 0 is the ColumnInstructions. Input 1 is where each program starts among them, and then the
-// end, as int32. The rest are the tensors that loads number from 0.
+// The usual column, which needs no interpreter: it is loaded, perhaps looked up, and, if the output
+// is FP32, cast, imputed and scaled. For any other output it has the output's type already.
+struct PlainColumn {
+  static constexpr int32_t kNoTable = -1;
+
+  FENC_HOST_DEVICE float Finish(float x) const {
+    const float imputed = imputes && internal::IsNan(x) ? fill : x;
+    return scales ? (imputed - offset) * scale : imputed;
+  }
+
+  Word default_value = 0;
+  int32_t input = 0;
+  int32_t width = 0;  // The input's.
+  int32_t column = 0;
+  int32_t table = kNoTable;
+  int32_t output_column = 0;
+  float fill = 0;
+  float offset = 0;
+  float scale = 1;
+  DType input_type = DType::kFloat32;
+  DType value_type = DType::kFloat32;  // After the lookup.
+  bool imputes = false;
+  bool scales = false;
+};
+
+// Calls visit(T{}) with the type that a plain column's value is cast to FP32 from.
+template <typename Visit>
+FENC_HOST_DEVICE void WithPlainValue(DType type, Visit&& visit) {
+  if (type == DType::kFloat32) return visit(float{});
+  return type == DType::kFloat64 ? visit(double{}) : visit(int64_t{});
+}
+
+// Input 0 is the PlainColumns, and input 1 the ColumnInstructions. Input 2 is where each program
+// starts among them, and then the end, as int32. The rest are the tensors that loads number from 0.
 struct ColumnsStep {
-  static constexpr int kFirstTensor = 2;
+  static constexpr int kFirstTensor = 3;
 
   int64_t rows = 0;
+  int32_t plain_columns = 0;
   int32_t instructions = 0;
   int32_t programs = 0;
   int32_t width = 0;

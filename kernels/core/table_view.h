@@ -147,7 +147,9 @@ struct TableView {
   IndexKind kind = IndexKind::kSorted;
   bool narrow = false;
   KeyCoder coder;
-  uint64_t text_seed = 0;  // For string keys; see text_table.h.
+  // For string keys; see text_table.h.
+  bool packs_text = false;
+  uint64_t text_seed = 0;
   SortedLayout sorted;
   HashLayout hash;
   int64_t entry_bytes = 0;

@@ -3,11 +3,17 @@
 #include <utility>
 
 #include <absl/hash/hash.h>
+#include <absl/strings/string_view.h>
 
 namespace fenc {
 
-int64_t HashText(std::string_view bytes, uint64_t seed) {
-  return static_cast<int64_t>(absl::Hash<std::pair<uint64_t, std::string_view>>()({seed, bytes}));
+// Not as std::string_view: older Abseils give that to std::hash, whose collisions no seed undoes.
+void HashTexts(std::span<const Text> texts, uint64_t seed, int64_t* hashes) {
+  using Seeded = std::pair<uint64_t, absl::string_view>;
+  for (const Text text : texts) {
+    const std::string_view bytes = ViewOf(text);
+    *hashes++ = static_cast<int64_t>(absl::Hash<Seeded>()({seed, {bytes.data(), bytes.size()}}));
+  }
 }
 
 }  // namespace fenc

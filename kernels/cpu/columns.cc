@@ -8,6 +8,7 @@
 #include <hwy/highway.h>
 
 #include "kernels/cpu/lookup_words-inl.h"
+#include "kernels/cpu/plain_columns-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace fenc::cpu::HWY_NAMESPACE {
@@ -114,11 +115,13 @@ class ColumnMachine {
 };
 
 void Columns(const ColumnsStep& step, const StepArgs& args) {
-  const std::span instructions(static_cast<const ColumnInstruction*>(args.inputs[0]),
-                               static_cast<const int32_t*>(args.inputs[1])[step.programs]);
+  const std::span plain(static_cast<const PlainColumn*>(args.inputs[0]), step.plain_columns);
+  const std::span code(static_cast<const ColumnInstruction*>(args.inputs[1]), step.instructions);
   ColumnMachine machine(step, args);
-  for (int64_t row = 0; row < step.rows; row += ColumnMachine::kRows) {
-    machine.RunBlock(row, instructions);
+  for (int64_t first = 0; first < step.rows; first += kPlainRows) {
+    const int64_t end = std::min<int64_t>(first + kPlainRows, step.rows);
+    MakePlainColumns(step, args, plain, first, static_cast<int>(end - first));
+    for (int64_t row = first; row < end; row += ColumnMachine::kRows) machine.RunBlock(row, code);
   }
 }
 

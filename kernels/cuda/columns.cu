@@ -1,5 +1,6 @@
-// A block makes one tile of rows after another, and each of its warps takes one program at a time.
-// All lanes then follow the same instruction, and each applies it to several rows.
+// A block makes one tile of rows after another, and each of its warps takes one plain column or
+// program at a time. All lanes then follow the same instruction, and each applies it to several
+// rows.
 
 #include <algorithm>
 
@@ -11,6 +12,7 @@ namespace fenc::cuda {
 namespace {
 
 constexpr int kWarp = 32;
+constexpr int kWarps = kBlockThreads / kWarp;
 constexpr int kRows = 2;  // For each thread. With more, the registers spill.
 constexpr int kTileRows = kWarp * kRows;
 constexpr int kBlocksPerMultiprocessor = 4;
@@ -20,6 +22,7 @@ constexpr size_t kMostCodeBytes = 16 << 10;
 
 struct Job {
   ColumnsStep step;
+  const PlainColumn* plain;
   const ColumnInstruction* instructions;
   const int32_t* starts;
   const TableView* tables;
@@ -74,14 +77,16 @@ struct Rows {
   int count;
 };
 
-__device__ void Load(const Job& job, const ColumnInstruction& instruction, Rows rows,
+__device__ void Load(const void* input, DType type, int width, int column, Rows rows,
                      Words& words) {
-  WithStoredType(instruction.function.result, [&](auto t) {
-    const auto* source = static_cast<const decltype(t)*>(job.inputs[instruction.which]) +
-                         rows.first * instruction.width + instruction.column;
+  const auto load = [&](auto t) {
+    const auto* source = static_cast<const decltype(t)*>(input) + rows.first * width + column;
 #pragma unroll
-    for (int i = 0; i < kRows; ++i) words[i] = ToWord(source[rows[i] * instruction.width]);
-  });
+    for (int i = 0; i < kRows; ++i) words[i] = ToWord(source[rows[i] * width]);
+  };
+  // Two comparisons find the usual types sooner than a jump table does.
+  if (type == DType::kInt64) return load(int64_t{});
+  type == DType::kFloat32 ? load(float{}) : WithStoredType(type, load);
 }
 
 template <typename Entry>
@@ -92,30 +97,45 @@ __device__ __forceinline__ uint32_t Probe(const TableView& table, const uint64_t
                                         : ProbeSorted(reader, codes, values);
 }
 
+// Replaces keys by their values, and returns a bit for each row whose key is unknown.
+__device__ __forceinline__ uint32_t LookUp(const TableView& table, DType key_type, Word fallback,
+                                           Rows rows, uint32_t& unknown, Words& words) {
+  if (IsFloat(key_type)) {
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) words[i] = CanonicalKeyOfWord(key_type, words[i]);
+  }
+  uint64_t codes[kRows];
+#pragma unroll
+  for (int i = 0; i < kRows; ++i) {
+    codes[i] = table.coder.Code(words[i]);
+    words[i] = fallback;
+  }
+  uint32_t misses = ~(table.narrow ? Probe<NarrowEntry>(table, codes, words)
+                                   : Probe<WideEntry>(table, codes, words));
+  int count = 0;
+#pragma unroll
+  for (int i = 0; i < kRows; ++i) {
+    if (!rows.present(i)) misses &= ~(1U << i);
+    count += __popc(__ballot_sync(~0U, misses >> i & 1));
+  }
+  if (threadIdx.x % kWarp == 0 && count > 0) atomicAdd(&unknown, count);
+  return misses;
+}
+
 __device__ void LookUp(const Job& job, const ColumnInstruction& instruction, const TableView& table,
                        Rows rows, uint32_t* unknown, Words& words) {
-  const DType key_type = instruction.function.operand;
-  uint64_t codes[kRows];
-  Words values;
+  Words keys;
+#pragma unroll
+  for (int i = 0; i < kRows; ++i) keys[i] = words[i];
+  const uint32_t misses = LookUp(table, instruction.function.operand, instruction.constants[2],
+                                 rows, unknown[instruction.which], words);
+  if (!instruction.unknown_fails) return;
 #pragma unroll
   for (int i = 0; i < kRows; ++i) {
-    codes[i] = table.coder.Code(CanonicalKeyOfWord(key_type, words[i]));
-    values[i] = instruction.constants[2];
+    if ((misses >> i & 1) == 0) continue;
+    job.statuses[instruction.which].Fail(
+        (rows.first + rows[i]) * instruction.width + instruction.column, keys[i]);
   }
-  const uint32_t hits = table.narrow ? Probe<NarrowEntry>(table, codes, values)
-                                     : Probe<WideEntry>(table, codes, values);
-  int misses = 0;
-#pragma unroll
-  for (int i = 0; i < kRows; ++i) {
-    const bool missed = rows.present(i) && (hits >> i & 1) == 0;
-    misses += __popc(__ballot_sync(~0U, missed));
-    if (missed && instruction.unknown_fails) {
-      job.statuses[instruction.which].Fail(
-          (rows.first + rows[i]) * instruction.width + instruction.column, words[i]);
-    }
-    words[i] = values[i];
-  }
-  if (threadIdx.x % kWarp == 0 && misses > 0) atomicAdd(unknown + instruction.which, misses);
 }
 
 __device__ void ApplyFunction(const ColumnInstruction& instruction, const Registers& registers,
@@ -133,18 +153,39 @@ __device__ void ApplyFunction(const ColumnInstruction& instruction, const Regist
   for (int i = 0; i < kRows; ++i) words[i] = Narrow(instruction.function.result, words[i]);
 }
 
-__device__ void Store(const Job& job, int column, Rows rows, void* tile, const Words& words) {
-  WithStoredType(job.step.type, [&](auto t) {
-    using T = decltype(t);
-    const auto store = [&](T* target, int pitch) {
+template <typename T>
+__device__ __forceinline__ void StoreAs(const Job& job, int column, Rows rows, void* tile,
+                                        const Words& words) {
+  const auto store = [&](T* target, int pitch) {
 #pragma unroll
-      for (int i = 0; i < kRows; ++i) {
-        if (rows.present(i)) target[Rows::InTile(i) * pitch + column] = FromWord<T>(words[i]);
-      }
-    };
-    if (job.tile_pitch > 0) return store(static_cast<T*>(tile), job.tile_pitch);
-    store(static_cast<T*>(job.output) + rows.first * job.step.width, job.step.width);
+    for (int i = 0; i < kRows; ++i) {
+      if (rows.present(i)) target[Rows::InTile(i) * pitch + column] = FromWord<T>(words[i]);
+    }
+  };
+  if (job.tile_pitch > 0) return store(static_cast<T*>(tile), job.tile_pitch);
+  store(static_cast<T*>(job.output) + rows.first * job.step.width, job.step.width);
+}
+
+__device__ void Store(const Job& job, int column, Rows rows, void* tile, const Words& words) {
+  WithStoredType(job.step.type,
+                 [&](auto t) { StoreAs<decltype(t)>(job, column, rows, tile, words); });
+}
+
+__device__ void MakePlainColumn(const Job& job, const PlainColumn& plain, const TableView* tables,
+                                Rows rows, uint32_t* unknown, void* tile) {
+  Words words;
+  Load(job.inputs[plain.input], plain.input_type, plain.width, plain.column, rows, words);
+  if (plain.table != PlainColumn::kNoTable) {
+    LookUp(tables[plain.table], plain.input_type, plain.default_value, rows, unknown[plain.table],
+           words);
+  }
+  if (job.step.type != DType::kFloat32) return Store(job, plain.output_column, rows, tile, words);
+  WithPlainValue(plain.value_type, [&](auto t) {
+#pragma unroll
+    for (int i = 0; i < kRows; ++i)
+      words[i] = ToWord(plain.Finish(static_cast<float>(FromWord<decltype(t)>(words[i]))));
   });
+  StoreAs<float>(job, plain.output_column, rows, tile, words);
 }
 
 template <typename T>
@@ -176,6 +217,8 @@ __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
   auto* unknown = reinterpret_cast<uint32_t*>(shared);
   for (int i = threadIdx.x; i < job.table_count; i += kBlockThreads) unknown[i] = 0;
   uint64_t* tile = shared + (job.table_count + 1) / 2;
+  const PlainColumn* plain =
+      kStagesCode ? Stage(job.plain, job.step.plain_columns, tile) : job.plain;
   const ColumnInstruction* code =
       kStagesCode ? Stage(job.instructions, job.step.instructions, tile) : job.instructions;
   const TableView* tables = kStagesCode ? Stage(job.tables, job.table_count, tile) : job.tables;
@@ -187,15 +230,18 @@ __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
   for (int64_t row = int64_t{blockIdx.x} * kTileRows; row < job.step.rows; row += stride) {
     const Rows rows{row, static_cast<int>(std::min<int64_t>(kTileRows, job.step.rows - row))};
     __syncthreads();
-    for (int program = threadIdx.x / kWarp; program < job.step.programs;
-         program += kBlockThreads / kWarp) {
+    int task = threadIdx.x / kWarp;
+    for (; task < job.step.plain_columns; task += kWarps)
+      MakePlainColumn(job, plain[task], tables, rows, unknown, tile);
+    for (int program = task - job.step.plain_columns; program < job.step.programs;
+         program += kWarps) {
       const ColumnInstruction* at = code + job.starts[program];
       const ColumnInstruction* end = code + job.starts[program + 1];
 
       for (; at < end; ++at) {
         Words words;
         if (at->kind == ColumnInstruction::Kind::kLoad) {
-          Load(job, *at, rows, words);
+          Load(job.inputs[at->which], at->function.result, at->width, at->column, rows, words);
         } else {
           registers.Read(*at, 0, words);
           at->kind == ColumnInstruction::Kind::kLookUp
@@ -221,8 +267,9 @@ __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
 
 void Launch(const ColumnsStep& step, const StepArgs& args, const Queue& queue) {
   Job job{step,
-          static_cast<const ColumnInstruction*>(args.inputs[0]),
-          static_cast<const int32_t*>(args.inputs[1]),
+          static_cast<const PlainColumn*>(args.inputs[0]),
+          static_cast<const ColumnInstruction*>(args.inputs[1]),
+          static_cast<const int32_t*>(args.inputs[2]),
           args.resident_tables,
           args.table_statuses,
           static_cast<int>(args.tables.size()),
@@ -233,8 +280,9 @@ void Launch(const ColumnsStep& step, const StepArgs& args, const Queue& queue) {
   std::copy(args.inputs.begin() + ColumnsStep::kFirstTensor, args.inputs.end(), job.inputs);
   if (job.element_size < 4 || job.tile_pitch * kTileRows * job.element_size > kMostTileBytes)
     job.tile_pitch = 0;
-  const size_t code_bytes =
-      step.instructions * sizeof(ColumnInstruction) + args.tables.size_bytes();
+  const size_t code_bytes = step.plain_columns * sizeof(PlainColumn) +
+                            step.instructions * sizeof(ColumnInstruction) +
+                            args.tables.size_bytes();
   const bool stages_code = code_bytes <= kMostCodeBytes;
   const size_t shared_bytes = (job.table_count + 1) / 2 * 8 + (stages_code ? code_bytes : 0) +
                               job.tile_pitch * kTileRows * job.element_size;

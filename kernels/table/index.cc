@@ -18,6 +18,7 @@ absl::StatusOr<Index> BuildIndex(const Table& table, IndexKind kind) {
   }
   index->view.narrow = table.narrow;
   index->view.coder = table.coder;
+  index->view.packs_text = table.packs_text;
   index->view.text_seed = table.text_seed;
   index->texts = table.texts;
   index->view.entry_bytes = index->entries.size();

@@ -8,12 +8,16 @@
 
 namespace fenc {
 
+int AvailableCores() {
+  cpu_set_t allowed{};
+  sched_getaffinity(0, sizeof(allowed), &allowed);
+  return std::max(CPU_COUNT(&allowed), 1);
+}
+
 int BuildThreads(int64_t keys) {
   constexpr int64_t kKeysPerThread = 1 << 17;
   constexpr int kMostThreads = 8;
-  cpu_set_t allowed{};
-  sched_getaffinity(0, sizeof(allowed), &allowed);
-  const int most = std::clamp(CPU_COUNT(&allowed), 1, kMostThreads);
+  const int most = std::min(AvailableCores(), kMostThreads);
   return static_cast<int>(std::clamp<int64_t>(keys / kKeysPerThread, 1, most));
 }
 

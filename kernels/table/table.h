@@ -37,6 +37,7 @@ struct Table {
   int64_t duplicates = 0;  // Entries of the source that were dropped.
   HostBuffer entries;
   // For string keys; see text_table.h.
+  bool packs_text = false;
   uint64_t text_seed = 0;
   HostBuffer texts;
 };

@@ -28,10 +28,17 @@ bool HashesCollide(const Table& table, std::span<const Text> keys, const int64_t
   });
 }
 
-}  // namespace
+absl::StatusOr<Table> BuildPacked(TableSource source, std::span<const Text> keys) {
+  FENC_ASSIGN_OR_RETURN(const HostBuffer packed, HostBuffer::Allocate(source.size * 8));
+  std::ranges::transform(keys, packed.data<int64_t>(), PackText);
+  source.key_type = DType::kInt64;
+  source.keys = packed.data();
+  FENC_ASSIGN_OR_RETURN(Table table, BuildTable(source));
+  table.packs_text = true;
+  return table;
+}
 
-absl::StatusOr<Table> BuildTextTable(const TableSource& source) {
-  const std::span keys(static_cast<const Text*>(source.keys), source.size);
+absl::StatusOr<Table> BuildHashed(const TableSource& source, std::span<const Text> keys) {
   const int64_t bytes = std::transform_reduce(
       keys.begin(), keys.end(), int64_t{0}, std::plus(),
       [](Text key) { return int64_t{sizeof(Word)} + kTextHeaderBytes + std::ssize(ViewOf(key)); });
@@ -50,8 +57,7 @@ absl::StatusOr<Table> BuildTextTable(const TableSource& source) {
   for (int attempt = 0; attempt < 16; ++attempt) {
     const uint64_t seed = std::random_device()();
     ParallelFor(BuildThreads(source.size), source.size, [&](int, int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i)
-        hashes.data<int64_t>()[i] = HashText(ViewOf(keys[i]), seed);
+      HashTexts(keys.subspan(begin, end - begin), seed, hashes.data<int64_t>() + begin);
     });
     FENC_ASSIGN_OR_RETURN(Table table,
                           BuildTable({.keys = hashes.data(),
@@ -64,6 +70,14 @@ absl::StatusOr<Table> BuildTextTable(const TableSource& source) {
     return table;
   }
   return Invalid("its keys collide under every hash seed that was tried");
+}
+
+}  // namespace
+
+absl::StatusOr<Table> BuildTextTable(const TableSource& source) {
+  const std::span keys(static_cast<const Text*>(source.keys), source.size);
+  const bool packable = std::ranges::find(keys, kNotPackable, PackText) == keys.end();
+  return packable ? BuildPacked(source, keys) : BuildHashed(source, keys);
 }
 
 }  // namespace fenc

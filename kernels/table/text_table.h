@@ -1,7 +1,8 @@
 // Tables with string keys, for the host alone.
 //
-// Each entry is a record in one arena: its value, then its key. An ordinary numeric table maps a
-// key's hash to its record, and a lookup compares the bytes there.
+// If every key is short enough to pack into a word, that word is its key. Otherwise each entry is a
+// record in one arena: its value, then its key. An ordinary numeric table maps a key's hash to its
+// record, and a lookup compares the bytes there.
 #pragma once
 
 #include <absl/status/statusor.h>

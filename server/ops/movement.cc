@@ -70,6 +70,7 @@ class Gather final : public Operation {
   explicit Gather(int64_t axis) : axis_(axis) {}
 
   const char* kind() const override { return "gather"; }
+  bool Gathers() const override { return true; }
 
   absl::StatusOr<Types> Infer(const Operands& inputs) const override {
     FENC_ASSIGN_OR_RETURN(const int axis, ResolveAxis(axis_, inputs[0].rank()));

@@ -58,6 +58,9 @@ class Operation {
   // Whether it only moves elements, and only within each row of the first axis.
   virtual bool MovesWithinRows(const Operands& /*inputs*/) const { return false; }
 
+  // Whether operand 1 holds positions in operand 0, and so can fail a request.
+  virtual bool Gathers() const { return false; }
+
   // The types are a request's and have passed Infer, and the output is neither a view nor empty.
   virtual Lowering Lower(const Operands& /*inputs*/, const Types& /*outputs*/) const { return {}; }
 

@@ -15,15 +15,13 @@ using Space = Location::Space;
 // Enough for any vector access, and for the GPU to read whole sectors.
 constexpr int64_t kAlignment = 256;
 
-bool Gathers(const PlanNode& node) { return std::string_view(node.operation->kind()) == "gather"; }
-
 class Binder {
  public:
   Binder(const Plan& plan, const Signature& signature)
       : plan_(plan), signature_(signature), values_(plan.values.size()) {
     binding_.keys_looked_up.resize(plan.tables.size());
     next_status_ = binding_.statuses = static_cast<int>(plan.tables.size());
-    for (const PlanNode& node : plan.nodes) binding_.statuses += Gathers(node) ? 1 : 0;
+    for (const PlanNode& node : plan.nodes) binding_.statuses += node.operation->Gathers() ? 1 : 0;
   }
 
   absl::StatusOr<Binding> Run() {
@@ -133,7 +131,8 @@ class Binder {
     Use(node.device);
     const Operands inputs = OperandsOf(node.inputs);
     for (const LoweredStep& lowered : node.operation->Lower(inputs, TypesOf(node.outputs))) {
-      Launch launch{&node, lowered.step, {}, outputs, Gathers(node) ? next_status_++ : 0};
+      Launch launch{
+          &node, lowered.step, {}, outputs, node.operation->Gathers() ? next_status_++ : 0};
       for (const int i : InputsOf(*node.operation, inputs, lowered)) {
         launch.inputs.push_back(Fetch(OwnerOf(node.inputs[i]), node.device));
       }
@@ -194,6 +193,23 @@ class Binder {
 };
 
 }  // namespace
+
+bool Signature::operator==(const Signature& other) const {
+  // A predicate keeps these few words from becoming a call to memcmp for every shape.
+  const auto same = [](const Shape& a, const Shape& b) {
+    return std::equal(a.begin(), a.end(), b.begin(), b.end(), std::equal_to());
+  };
+  return std::ranges::equal(inputs, other.inputs, same) && outputs == other.outputs &&
+         memory == other.memory && parameters == other.parameters;
+}
+
+uint64_t Signature::Digest() const {
+  uint64_t digest = 0;
+  for (const Shape& shape : inputs) {
+    for (const int64_t size : shape) digest = digest * 8191 + size;
+  }
+  return digest;
+}
 
 absl::StatusOr<Binding> Bind(const Plan& plan, const Signature& signature) {
   return Binder(plan, signature).Run();

@@ -15,13 +15,16 @@ namespace fenc {
 
 // Everything about a request that a binding depends on.
 struct Signature {
-  bool operator==(const Signature&) const = default;
+  bool operator==(const Signature& other) const;
 
   template <typename Hash>
   friend Hash AbslHashValue(Hash hash, const Signature& signature) {
-    return Hash::combine(std::move(hash), signature.inputs, signature.outputs, signature.memory,
+    return Hash::combine(std::move(hash), signature.Digest(), signature.outputs, signature.memory,
                          signature.parameters);
   }
+
+  // Of the shapes. With dozens of inputs, hashing each in earnest costs a one-row request dearly.
+  uint64_t Digest() const;
 
   std::vector<Shape> inputs;            // In the plan's order, and matching its types.
   std::vector<int> outputs;             // Positions in plan.outputs of those wanted.

@@ -6,6 +6,8 @@
 #include <numeric>
 #include <utility>
 
+#include "server/plan/plain_column.h"
+
 namespace fenc {
 namespace {
 
@@ -25,6 +27,12 @@ class Compiler {
     for (int column = 0; column < std::ssize(columns_); ++column)
       programs[GroupOf(column)].push_back(column);
     for (const auto& [group, members] : programs) {
+      std::optional<PlainColumn> plain = MatchPlainColumn(formulas_, columns_[members[0]]);
+      if (plain && members.size() == 1) {
+        plain->output_column = members[0];
+        result_.plain.push_back(*plain);
+        continue;
+      }
       result_.starts.push_back(static_cast<int32_t>(result_.instructions.size()));
       for (const int column : members) Release(columns_[column], Emit(columns_[column]));
     }

@@ -9,6 +9,7 @@
 namespace fenc {
 
 struct ColumnPrograms {
+  std::vector<PlainColumn> plain;
   std::vector<ColumnInstruction> instructions;
   std::vector<int32_t> starts;  // Of each program, and then the end.
 };

@@ -77,7 +77,7 @@ std::optional<ColumnTrace::Row> ColumnTrace::Trace(const PlanNode& node) {
 
 std::optional<ColumnTrace::Row> ColumnTrace::TraceMovement(const PlanNode& node,
                                                            const Operands& inputs) {
-  const bool gathers = std::string_view(node.operation->kind()) == "gather";
+  const bool gathers = node.operation->Gathers();
   Operands numbers = inputs;
   std::vector<int> families;
   for (size_t i = 0; i < inputs.size(); ++i) {

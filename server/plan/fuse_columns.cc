@@ -51,6 +51,25 @@ ValueId AddBytes(Plan& plan, std::vector<T> elements) {
   return plan.AddConstant({{DType::kUint8, {bytes.size()}}, bytes});
 }
 
+// Numbers the loads by their place in `tensors`, and tells the node what the programs use.
+void Link(ColumnPrograms& programs, const Values& tensors, PlanNode& node) {
+  const auto renumber = [&](int32_t& value) {
+    value = static_cast<int32_t>(std::ranges::lower_bound(tensors, value) - tensors.begin());
+  };
+  for (PlainColumn& plain : programs.plain) {
+    node.uses_strings |= plain.input_type == DType::kString || plain.value_type == DType::kString;
+    if (plain.table != PlainColumn::kNoTable) node.tables.push_back(plain.table);
+    renumber(plain.input);
+  }
+  for (ColumnInstruction& instruction : programs.instructions) {
+    node.uses_strings |= instruction.function.operand == DType::kString ||
+                         instruction.function.result == DType::kString;
+    if (instruction.kind == ColumnInstruction::Kind::kLookUp)
+      node.tables.push_back(instruction.which);
+    if (instruction.kind == ColumnInstruction::Kind::kLoad) renumber(instruction.which);
+  }
+}
+
 class Fuser {
  public:
   explicit Fuser(Plan& plan) : plan_(plan), trace_(plan), makers_(plan.values.size(), -1) {
@@ -128,22 +147,17 @@ class Fuser {
     if (!programs) return std::nullopt;
 
     const Values tensors(cone.tensors.begin(), cone.tensors.end());
-    for (ColumnInstruction& instruction : programs->instructions) {
-      fused.uses_strings |= instruction.function.operand == DType::kString ||
-                            instruction.function.result == DType::kString;
-      if (instruction.kind == ColumnInstruction::Kind::kLookUp)
-        fused.tables.push_back(instruction.which);
-      if (instruction.kind != ColumnInstruction::Kind::kLoad) continue;
-      instruction.which = static_cast<int32_t>(
-          std::ranges::lower_bound(tensors, instruction.which) - tensors.begin());
-    }
+    Link(*programs, tensors, fused);
     if (SkipsAStrictLookup(cone, fused.tables)) return std::nullopt;
     const TensorType type = plan_.values[output].type;
-    const ColumnsStep step{0, programs->starts.back(),
-                           static_cast<int32_t>(programs->starts.size() - 1),
-                           static_cast<int32_t>(columns->size()), type.dtype};
+    const ColumnsStep step{.plain_columns = static_cast<int32_t>(programs->plain.size()),
+                           .instructions = programs->starts.back(),
+                           .programs = static_cast<int32_t>(programs->starts.size() - 1),
+                           .width = static_cast<int32_t>(columns->size()),
+                           .type = type.dtype};
     fused.operation = std::make_shared<Columns>(type, step);
-    fused.inputs = {AddBytes(plan_, std::move(programs->instructions)),
+    fused.inputs = {AddBytes(plan_, std::move(programs->plain)),
+                    AddBytes(plan_, std::move(programs->instructions)),
                     AddBytes(plan_, std::move(programs->starts))};
     fused.inputs.insert(fused.inputs.end(), tensors.begin(), tensors.end());
     return fused;

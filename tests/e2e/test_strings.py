@@ -58,6 +58,14 @@ def test_keys_are_compared_byte_for_byte(serve, index):
     assert model(strings(*AWKWARD, *near_misses)).tolist() == [*range(len(AWKWARD)), *[-1] * 5]
 
 
+@pytest.mark.parametrize("unpackable", [[], [b"\xff" * 8], [b"ab\0"], [b"abcdefghi"]])
+def test_short_keys_are_not_confused_with_their_neighbours(serve, index, unpackable):
+    keys = [b"abcdefgh"[:size] for size in range(9)] + [b"\0a", b"\xff" * 7, *unpackable]
+    asked = [key + tail for key in keys for tail in (b"", b"\0", b"i", b"\xff")]
+    model = serve(string_table(keys), index=index)
+    assert model(strings(*asked)).tolist() == [keys.index(k) if k in keys else -1 for k in asked]
+
+
 def test_values_come_back_byte_for_byte(serve):
     keys = np.arange(len(AWKWARD))
     model = encoder_model("int64", object, keys_tensor=keys, values_tensor=string_tensor(*AWKWARD))

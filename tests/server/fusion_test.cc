@@ -174,6 +174,46 @@ TEST_P(FusionTest, RandomGraphsGiveTheSameFusedAndUnfused) {
   EXPECT_GT(single_steps, kRounds * 9 / 10);
 }
 
+TEST_P(FusionTest, PlainColumnsGiveTheSameFusedAndUnfused) {
+  for (int round = 0; round < 96; ++round) {
+    SCOPED_TRACE(round);
+    graph = {};
+    const int64_t rows = std::array{1, 7, 8, 1100}[round % 4];
+    const bool makes_floats = Uniform(0, 3) > 0;
+    const DType joined_type = kTypes[Uniform(0, 3)];
+    std::vector<std::string> parts;
+    std::vector<Tensor> data;
+    for (int input = 0; input < 4; ++input) {
+      Matrix x{"", kTypes[Uniform(0, 3)], Uniform(1, 3)};
+      x.name = graph.Input({x.type, {kFreeDim, x.width}});
+      data.push_back(RandomTensor(x.type, {rows, x.width}));
+      if (!makes_floats || Uniform(0, 1) == 0) {
+        const DType to = makes_floats ? kTypes[Uniform(0, 3)] : joined_type;
+        x.name = graph.Add(
+            "LabelEncoder", {x.name},
+            {{"keys_tensor", RandomTensor(x.type, {9})}, {"values_tensor", RandomTensor(to, {9})}});
+        x.type = to;
+      }
+      if (makes_floats) x = Cast(x, DType::kFloat32);
+      for (const std::string stage : {"Where", "Sub", "Mul"}) {
+        if (!makes_floats || Uniform(0, 1) == 0) continue;
+        const std::string constant = graph.Constant(RandomTensor(x.type, {x.width}));
+        x.name = stage == "Where"
+                     ? graph.Add(stage, {graph.Add("IsNaN", {x.name}), constant, x.name})
+                     : graph.Add(stage, {x.name, constant});
+      }
+      parts.push_back(x.name);
+    }
+    const std::string output = graph.Add("Concat", parts, {{"axis", int64_t{1}}});
+    const auto index = round % 8 < 4 ? IndexKind::kSorted : IndexKind::kHash;
+    const Result fused = Run(output, data, {.index = index});
+    const Result unfused = Run(output, data, {.index = index, .fuse = false});
+    ASSERT_EQ(fused.outcome.status, absl::OkStatus());
+    ASSERT_EQ(fused.values, unfused.values);
+    ASSERT_EQ(fused.outcome.unknown_keys, unfused.outcome.unknown_keys);
+  }
+}
+
 TEST_P(FusionTest, UnknownKeysAreCountedAndNamedAsWithoutFusion) {
   const std::string output = TwoColumnsOfKeys();
   std::vector<int64_t> second(200, 1);
