@@ -5,10 +5,16 @@ fenc_library(fenc_client
   PUBLIC absl::span absl::status absl::statusor absl::strings absl::time
   PRIVATE absl::str_format fenc_grpc)
 
+fenc_library(fenc_client_image
+  SOURCES image/image_input.cc image/image_limits.cc image/image_output.cc image/image_shape.cc
+          image/jpeg_codec.cc image/orientation.cc image/pixels.cc image/png_codec.cc
+  PUBLIC fenc_client
+  PRIVATE absl::cleanup absl::str_format JPEG::JPEG PkgConfig::exif PNG::PNG)
+
 fenc_library(fenc_client_files
   SOURCES files/file_format.cc files/npy.cc files/npy_dtype.cc files/npy_header.cc
           files/npy_layout.cc files/staged_file.cc files/tensor_file.cc
-  PUBLIC fenc_client
+  PUBLIC fenc_client_image
   PRIVATE absl::str_format)
 
 fenc_library(fenc_client_csv

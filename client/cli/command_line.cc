@@ -1,5 +1,6 @@
 #include "client/cli/command_line.h"
 
+#include <cmath>
 #include <sstream>
 #include <string>
 
@@ -74,16 +75,48 @@ void AddRowFlags(CLI::App& app, RowOptions& options) {
   AddCsvFlags(app, options.csv);
 }
 
+void AddWhiteFlag(CLI::App& app, const char* flag, const char* help, ImageOptions& options) {
+  const auto set_white = [flag, &options](const std::string& text) {
+    if (!absl::SimpleAtod(text, &options.white) || !std::isnormal(options.white) ||
+        options.white < 0) {
+      throw CLI::ValidationError(flag,
+                                 absl::StrFormat(R"(expected a number above 0, got "%s")", text));
+    }
+  };
+  app.add_option_function<std::string>(flag, set_white, help)
+      ->type_name("V")
+      ->default_str(absl::StrCat(options.white));
+}
+
+void AddImageFlags(CLI::App& app, InferArguments& arguments) {
+  const auto set_layout = [&arguments](const std::string& word) {
+    arguments.input_images.layout = arguments.output_images.layout =
+        word == "nchw" ? ImageLayout::kChannelsFirst : ImageLayout::kChannelsLast;
+  };
+  app.add_option_function<std::string>("--layout", set_layout,
+                                       "For images, where the model's shape does not show it")
+      ->transform(CLI::IsMember({"nhwc", "nchw"}, CLI::ignore_case));
+  AddWhiteFlag(app, "--input-white", "White, in a float input read from an image",
+               arguments.input_images);
+  AddWhiteFlag(app, "--output-white", "White, in a float output saved as an image",
+               arguments.output_images);
+}
+
 CLI::App& AddInfer(CLI::App& app, InferArguments& arguments) {
-  CLI::App& infer = *app.add_subcommand("infer", "Run a model on a CSV file or on .npy files");
+  CLI::App& infer = *app.add_subcommand("infer", "Run a model on CSV, .npy, PNG or JPEG files");
   AddModelArguments(infer, arguments.model);
-  infer.add_option("--input", arguments.inputs, "One CSV file, or a .npy file for each input")
+  infer
+      .add_option("--input", arguments.inputs,
+                  "One CSV file, or a .npy, .png or .jpg file for each input")
       ->type_name("[NAME=]FILE")
       ->required();
-  infer.add_option("--output", arguments.outputs, "One CSV file, or a .npy file for each output")
+  infer
+      .add_option("--output", arguments.outputs,
+                  "One CSV file, or a .npy, .png or .jpg file for each output")
       ->type_name("[NAME=]FILE")
       ->required();
   AddRowFlags(infer, arguments.rows);
+  AddImageFlags(infer, arguments);
   infer.footer(
       "NAME= may be left out for CSV, or when the model has only one input, or only one output.");
   return infer;

@@ -7,7 +7,9 @@
 
 #include "absl/strings/match.h"
 #include "client/cli/file_binding.h"
+#include "client/cli/progress.h"
 #include "client/csv/writer.h"
+#include "client/files/file_format.h"
 #include "client/files/staged_file.h"
 #include "client/files/tensor_file.h"
 #include "client/internal/errors.h"
@@ -16,17 +18,18 @@ namespace fenc::client {
 namespace {
 
 // The outputs are checked first: that is cheap, and reading the inputs may not be.
-absl::StatusOr<InferRequest> PrepareRequest(const ModelId& model,
+absl::StatusOr<InferRequest> PrepareRequest(const InferArguments& arguments,
                                             const std::vector<FileBinding>& inputs,
                                             const std::vector<FileBinding>& outputs) {
-  InferRequest request{.model = model};
+  InferRequest request{.model = arguments.model};
   for (const FileBinding& output : outputs) {
     absl::Status writable = CheckTensorFileWritable(output.path, output.tensor);
     if (!writable.ok()) return writable;
     request.outputs.push_back({.name = output.tensor.name});
   }
   for (const FileBinding& input : inputs) {
-    absl::StatusOr<Tensor> tensor = ReadTensorFile(input.path, input.tensor);
+    absl::StatusOr<Tensor> tensor =
+        ReadTensorFile(input.path, input.tensor, {arguments.input_images, PrintNote});
     if (!tensor.ok()) return tensor.status();
     request.inputs.push_back(*std::move(tensor));
   }
@@ -34,12 +37,14 @@ absl::StatusOr<InferRequest> PrepareRequest(const ModelId& model,
 }
 
 // No file is replaced until all are written, so a full disk cannot mix old results with new.
-absl::Status SaveOutputs(const InferResult& result, const std::vector<FileBinding>& outputs) {
+absl::Status SaveOutputs(const InferResult& result, const std::vector<FileBinding>& outputs,
+                         const ImageOptions& images) {
   std::vector<StagedFile> files;
   for (const FileBinding& output : outputs) {
     const absl::StatusOr<Tensor> tensor = result.Output(output.tensor.name);
     if (!tensor.ok()) return tensor.status();
-    absl::StatusOr<StagedFile> file = StageTensorFile(output.path, *tensor);
+    absl::StatusOr<StagedFile> file =
+        StageTensorFile(output.path, output.tensor, *tensor, {images, PrintNote});
     if (!file.ok()) return file.status();
     files.push_back(*std::move(file));
   }
@@ -55,7 +60,7 @@ bool IsCsv(const std::string& path) {
 
 absl::Status InferCsv(const Client& client, const ModelDescription& model,
                       const InferArguments& arguments) {
-  if (arguments.inputs.size() != 1 || absl::EndsWithIgnoreCase(arguments.inputs[0], ".npy") ||
+  if (arguments.inputs.size() != 1 || FileFormatOf(arguments.inputs[0]).ok() ||
       arguments.outputs.size() != 1 || !IsCsv(arguments.outputs[0])) {
     return Invalid("CSV goes from one file to one file; write --input rows.csv --output out.csv");
   }
@@ -87,11 +92,11 @@ absl::Status RunInfer(const Client& client, const InferArguments& arguments) {
   const auto outputs = BindOutputs(*model, arguments.outputs);
   if (!outputs.ok()) return outputs.status();
 
-  const absl::StatusOr<InferRequest> request = PrepareRequest(arguments.model, *inputs, *outputs);
+  const absl::StatusOr<InferRequest> request = PrepareRequest(arguments, *inputs, *outputs);
   if (!request.ok()) return request.status();
   const absl::StatusOr<InferResult> result = client.Infer(*request);
   if (!result.ok()) return result.status();
-  return SaveOutputs(*result, *outputs);
+  return SaveOutputs(*result, *outputs, arguments.output_images);
 }
 
 }  // namespace fenc::client

@@ -1,4 +1,4 @@
-// `fenc infer`: runs a model on tensors or rows from files and saves its outputs.
+// `fenc infer`: runs a model on arrays, images or rows from files and saves its outputs.
 
 #ifndef FENC_CLIENT_CLI_INFER_COMMAND_H_
 #define FENC_CLIENT_CLI_INFER_COMMAND_H_
@@ -9,6 +9,7 @@
 #include "absl/status/status.h"
 #include "client/cli/row_stream.h"
 #include "client/client.h"
+#include "client/image/options.h"
 
 namespace fenc::client {
 
@@ -17,6 +18,8 @@ struct InferArguments {
   std::vector<std::string> inputs;   // Each is [NAME=]FILE.
   std::vector<std::string> outputs;  // Likewise.
   RowOptions rows;                   // For CSV files.
+  ImageOptions input_images;
+  ImageOptions output_images;
 };
 
 absl::Status RunInfer(const Client& client, const InferArguments& arguments);

@@ -8,13 +8,16 @@
 #include "absl/strings/str_join.h"
 #include "client/files/npy.h"
 #include "client/files/npy_dtype.h"
+#include "client/image/image_input.h"
+#include "client/image/image_output.h"
 
 namespace fenc::client {
 namespace {
 
 absl::Status CheckNpy(const TensorSpec& spec) { return NpyDtypeOf(spec.datatype).status(); }
 
-absl::StatusOr<Tensor> ReadNpyInput(std::istream& file, const TensorSpec& input) {
+absl::StatusOr<Tensor> ReadNpyInput(std::istream& file, const TensorSpec& input,
+                                    const ImageOptions&, Notes&) {
   absl::StatusOr<Tensor> tensor = ReadNpy(file, input.name);
   if (!tensor.ok() || tensor->datatype() == input.datatype) return tensor;
 
@@ -27,8 +30,16 @@ absl::StatusOr<Tensor> ReadNpyInput(std::istream& file, const TensorSpec& input)
                                                     DataTypeName(input.datatype), way_out));
 }
 
+absl::StatusOr<std::string> EncodeNpyOutput(const Tensor& tensor, const Shape&, const ImageOptions&,
+                                            Notes&) {
+  return EncodeNpy(tensor);
+}
+
 constexpr FileFormat kFormats[] = {
-    {.extension = ".npy", .check = CheckNpy, .read = ReadNpyInput, .encode = EncodeNpy},
+    {".npy", CheckNpy, ReadNpyInput, EncodeNpyOutput},
+    {".png", CheckImageOutput, ReadImageInput, EncodePngOutput},
+    {".jpg", CheckImageOutput, ReadImageInput, EncodeJpegOutput},
+    {".jpeg", CheckImageOutput, ReadImageInput, EncodeJpegOutput},
 };
 
 }  // namespace
@@ -44,8 +55,8 @@ absl::StatusOr<FileFormat> FileFormatOf(absl::string_view path) {
         ".npz archives are not supported; use one .npy file for each array");
   }
   return absl::InvalidArgumentError(absl::StrCat("unknown file type; the name must end in ",
-                                                 absl::StrJoin(extensions, " or "),
-                                                 ", or in .csv for rows"));
+                                                 absl::StrJoin(extensions, ", "),
+                                                 " or, for rows, .csv"));
 }
 
 }  // namespace fenc::client

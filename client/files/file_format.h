@@ -9,6 +9,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "client/image/image.h"
+#include "client/image/options.h"
 #include "client/model.h"
 #include "client/tensor.h"
 
@@ -19,8 +21,10 @@ struct FileFormat {
   // Whether the format can hold such a tensor.
   absl::Status (*check)(const TensorSpec& spec);
   // Gives a tensor with the name and datatype of `input`, or an error.
-  absl::StatusOr<Tensor> (*read)(std::istream& file, const TensorSpec& input);
-  absl::StatusOr<std::string> (*encode)(const Tensor& tensor);
+  absl::StatusOr<Tensor> (*read)(std::istream& file, const TensorSpec& input,
+                                 const ImageOptions& options, Notes& notes);
+  absl::StatusOr<std::string> (*encode)(const Tensor& tensor, const Shape& declared,
+                                        const ImageOptions& options, Notes& notes);
 };
 
 // Chooses by the extension of `path`, in any case.

@@ -15,9 +15,14 @@ absl::Status InFile(const std::string& path, const absl::Status& error) {
   return {error.code(), absl::StrCat(path, ": ", error.message())};
 }
 
+void Report(const std::string& path, const Notes& notes, const TensorFileOptions& options) {
+  for (const std::string& note : notes) options.on_note(absl::StrCat(path, ": ", note));
+}
+
 }  // namespace
 
-absl::StatusOr<Tensor> ReadTensorFile(const std::string& path, const TensorSpec& input) {
+absl::StatusOr<Tensor> ReadTensorFile(const std::string& path, const TensorSpec& input,
+                                      const TensorFileOptions& options) {
   const absl::StatusOr<FileFormat> format = FileFormatOf(path);
   if (!format.ok()) return InFile(path, format.status());
 
@@ -28,8 +33,10 @@ absl::StatusOr<Tensor> ReadTensorFile(const std::string& path, const TensorSpec&
   std::ifstream file(path, std::ios::binary);
   if (!file) return InFile(path, absl::ErrnoToStatus(errno, "cannot read"));
 
-  absl::StatusOr<Tensor> tensor = format->read(file, input);
+  Notes notes;
+  absl::StatusOr<Tensor> tensor = format->read(file, input, options.image, notes);
   if (!tensor.ok()) return InFile(path, tensor.status());
+  Report(path, notes, options);
   return tensor;
 }
 
@@ -40,11 +47,15 @@ absl::Status CheckTensorFileWritable(const std::string& path, const TensorSpec& 
   return StagedFile::Write(path, "").status();
 }
 
-absl::StatusOr<StagedFile> StageTensorFile(const std::string& path, const Tensor& tensor) {
+absl::StatusOr<StagedFile> StageTensorFile(const std::string& path, const TensorSpec& output,
+                                           const Tensor& tensor, const TensorFileOptions& options) {
   const absl::StatusOr<FileFormat> format = FileFormatOf(path);
   if (!format.ok()) return InFile(path, format.status());
-  const absl::StatusOr<std::string> contents = format->encode(tensor);
+  Notes notes;
+  const absl::StatusOr<std::string> contents =
+      format->encode(tensor, output.shape, options.image, notes);
   if (!contents.ok()) return InFile(path, contents.status());
+  Report(path, notes, options);
   return StagedFile::Write(path, *contents);
 }
 

@@ -3,24 +3,35 @@
 #ifndef FENC_CLIENT_FILES_TENSOR_FILE_H_
 #define FENC_CLIENT_FILES_TENSOR_FILE_H_
 
+#include <functional>
 #include <string>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "client/files/staged_file.h"
+#include "client/image/options.h"
 #include "client/model.h"
 #include "client/tensor.h"
 
 namespace fenc::client {
 
-// Reads the file as a value for `input`. Another datatype is an error, never a cast.
-absl::StatusOr<Tensor> ReadTensorFile(const std::string& path, const TensorSpec& input);
+struct TensorFileOptions {
+  ImageOptions image;
+  // Told of each conversion that the user may not expect.
+  std::function<void(const std::string&)> on_note = [](const std::string&) {};
+};
+
+// Reads the file as a value for `input`. An array of another datatype is an error, never a cast.
+absl::StatusOr<Tensor> ReadTensorFile(const std::string& path, const TensorSpec& input,
+                                      const TensorFileOptions& options = {});
 
 // Whether a value of `output` could be saved at `path`. Leaves nothing on disk.
 absl::Status CheckTensorFileWritable(const std::string& path, const TensorSpec& output);
 
 // Writes the file in full, to appear at `path` when the caller commits it.
-absl::StatusOr<StagedFile> StageTensorFile(const std::string& path, const Tensor& tensor);
+absl::StatusOr<StagedFile> StageTensorFile(const std::string& path, const TensorSpec& output,
+                                           const Tensor& tensor,
+                                           const TensorFileOptions& options = {});
 
 }  // namespace fenc::client
 

@@ -23,7 +23,7 @@ class TensorFileTest : public testing::Test {
 
 TEST_F(TensorFileTest, OldContentsStayUntilTheCommit) {
   folder.Write("a.NPY", "old");
-  StagedFile file = StageTensorFile(folder.Path("a.NPY"), tensor).value();
+  StagedFile file = StageTensorFile(folder.Path("a.NPY"), spec, tensor).value();
   EXPECT_EQ(folder.Read("a.NPY"), "old");
   ASSERT_EQ(file.Commit(), absl::OkStatus());
   EXPECT_EQ(ReadTensorFile(folder.Path("a.NPY"), spec).value().raw(), tensor.raw());
@@ -32,7 +32,7 @@ TEST_F(TensorFileTest, OldContentsStayUntilTheCommit) {
 
 TEST_F(TensorFileTest, CheckingOrAbandoningLeavesNothing) {
   EXPECT_EQ(CheckTensorFileWritable(folder.Path("a.npy"), spec), absl::OkStatus());
-  EXPECT_TRUE(StageTensorFile(folder.Path("a.npy"), tensor).ok());
+  EXPECT_TRUE(StageTensorFile(folder.Path("a.npy"), spec, tensor).ok());
   EXPECT_THAT(folder.Names(), IsEmpty());
 }
 

@@ -1,0 +1,28 @@
+// Makes an image file of a model's output.
+
+#ifndef FENC_CLIENT_IMAGE_IMAGE_OUTPUT_H_
+#define FENC_CLIENT_IMAGE_IMAGE_OUTPUT_H_
+
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "client/image/image.h"
+#include "client/image/options.h"
+#include "client/model.h"
+#include "client/tensor.h"
+
+namespace fenc::client {
+
+// What can be known before the model runs.
+absl::Status CheckImageOutput(const TensorSpec& output);
+
+// `declared` is the output's shape in the model, which shows the layout of even a tiny image.
+absl::StatusOr<std::string> EncodePngOutput(const Tensor& tensor, const Shape& declared,
+                                            const ImageOptions& options, Notes& notes);
+absl::StatusOr<std::string> EncodeJpegOutput(const Tensor& tensor, const Shape& declared,
+                                             const ImageOptions& options, Notes& notes);
+
+}  // namespace fenc::client
+
+#endif  // FENC_CLIENT_IMAGE_IMAGE_OUTPUT_H_

@@ -1,0 +1,44 @@
+// Finds the rows, columns and channels in a tensor's shape.
+
+#ifndef FENC_CLIENT_IMAGE_IMAGE_SHAPE_H_
+#define FENC_CLIENT_IMAGE_IMAGE_SHAPE_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "client/image/image.h"
+#include "client/image/options.h"
+#include "client/shape.h"
+
+namespace fenc::client {
+
+// One image of a tensor. As in a declared shape, -1 is a size that each request chooses.
+struct ImageShape {
+  ImageLayout layout;
+  int64_t height;
+  int64_t width;
+  int64_t channels;
+
+  // Where a sample lies in the tensor, in elements.
+  int64_t Offset(int64_t y, int64_t x, int64_t channel) const {
+    return layout == ImageLayout::kChannelsLast ? (y * width + x) * channels + channel
+                                                : (channel * height + y) * width + x;
+  }
+};
+
+// Here and below, the rank is 3, or 4 with a batch first.
+ImageShape ToImageShape(const Shape& shape, ImageLayout layout);
+Shape ToTensorShape(const ImageShape& image, size_t rank);
+
+// Whether the dimension is free or from 1 to 4.
+bool CouldBeChannels(int64_t dimension);
+
+// The layout that gives the likelier number of channels. Empty if the two are alike.
+std::optional<ImageLayout> LayoutShownBy(const Shape& shape);
+
+// What the shape shows; or else what the options say; or else channels last, with a note.
+ImageLayout ChooseLayout(const Shape& shape, const ImageOptions& options, Notes& notes);
+
+}  // namespace fenc::client
+
+#endif  // FENC_CLIENT_IMAGE_IMAGE_SHAPE_H_

@@ -1,0 +1,29 @@
+// Moves samples between an image and a tensor's data, converting them on the way.
+
+#ifndef FENC_CLIENT_IMAGE_PIXELS_H_
+#define FENC_CLIENT_IMAGE_PIXELS_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "client/datatype.h"
+#include "client/image/image.h"
+#include "client/image/image_shape.h"
+#include "client/tensor.h"
+
+namespace fenc::client {
+
+// UINT8, UINT16, FP32 or FP64. The functions below take no other.
+bool IsPixelType(DataType type);
+
+// `shape` has the image's upright size, and any channels. `white` is for a float type.
+std::string ToTensorData(const Image& image, const ImageShape& shape, DataType type, double white,
+                         Notes& notes);
+
+// Rounds to `bits` and clips. Fails on NaN.
+absl::StatusOr<Image> ToImage(const Tensor& tensor, const ImageShape& shape, int bits, double white,
+                              Notes& notes);
+
+}  // namespace fenc::client
+
+#endif  // FENC_CLIENT_IMAGE_PIXELS_H_

@@ -1,0 +1,116 @@
+#include "client/image/png_codec.h"
+
+#include <png.h>
+
+#include <cstring>
+
+#include "absl/cleanup/cleanup.h"
+#include "client/image/error_trap.h"
+#include "client/internal/errors.h"
+
+namespace fenc::client {
+namespace {
+
+ErrorTrap& TrapOf(png_structp png) { return *static_cast<ErrorTrap*>(png_get_error_ptr(png)); }
+
+void FailReading(png_structp png, const char* message) {
+  TrapOf(png).Fail("damaged PNG: ", message);
+}
+
+void FailWriting(png_structp png, const char* message) {
+  TrapOf(png).Fail("cannot write as PNG: ", message);
+}
+
+// libpng warns of faults in metadata, such as the colour profiles that editors write.
+void IgnoreWarning(png_structp, const char*) {}
+
+void ReadBytes(png_structp png, png_bytep bytes, size_t size) {
+  auto& rest = *static_cast<absl::string_view*>(png_get_io_ptr(png));
+  if (rest.size() < size) TrapOf(png).FailTruncated();
+  std::memcpy(bytes, rest.data(), size);
+  rest.remove_prefix(size);
+}
+
+void AppendBytes(png_structp png, png_bytep bytes, size_t size) {
+  static_cast<std::string*>(png_get_io_ptr(png))->append(reinterpret_cast<char*>(bytes), size);
+}
+
+Orientation OrientationOf(png_structp png, png_infop info) {
+  png_uint_32 size = 0;
+  png_bytep exif = nullptr;
+  if (png_get_eXIf_1(png, info, &size, &exif) == 0) return {};
+  return ExifOrientation({exif, size});
+}
+
+// As png_set_expand will leave it. Asking libpng would make it allocate rows of the declared width.
+ImageHeader ExpandedHeader(png_structp png, png_infop info) {
+  const int type = png_get_color_type(png, info);
+  const bool alpha =
+      (type & PNG_COLOR_MASK_ALPHA) != 0 || png_get_valid(png, info, PNG_INFO_tRNS) != 0;
+  return {.height = png_get_image_height(png, info),
+          .width = png_get_image_width(png, info),
+          .channels = ((type & PNG_COLOR_MASK_COLOR) != 0 ? 3 : 1) + (alpha ? 1 : 0),
+          .bits = png_get_bit_depth(png, info) == 16 ? 16 : 8,
+          .orientation = OrientationOf(png, info)};
+}
+
+}  // namespace
+
+absl::StatusOr<Image> DecodePng(absl::string_view file, const HeaderCheck& check) {
+  ErrorTrap trap;
+  png_structp png =
+      png_create_read_struct(PNG_LIBPNG_VER_STRING, &trap, FailReading, IgnoreWarning);
+  png_infop info = png_create_info_struct(png);
+  const absl::Cleanup destroy = [&] { png_destroy_read_struct(&png, &info, nullptr); };
+  if (info == nullptr) return absl::InternalError("libpng could not start");
+
+  FENC_TRY(trap.Run([&] {
+    png_set_read_fn(png, &file, ReadBytes);
+    // `check` says more of an absurd size than libpng's "Invalid IHDR data".
+    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+    png_read_info(png, info);
+  }));
+  const ImageHeader header = ExpandedHeader(png, info);
+  FENC_TRY(check(header));
+
+  Image image(header);
+  FENC_TRY(trap.Run([&] {
+    png_set_expand(png);
+    const int passes = png_set_interlace_handling(png);
+    png_read_update_info(png, info);
+    if (png_get_rowbytes(png, info) != header.row_bytes()) png_error(png, "unexpected row size");
+    for (int pass = 0; pass < passes; ++pass) {
+      for (int64_t y = 0; y < header.height; ++y) png_read_row(png, image.row(y), nullptr);
+    }
+    png_read_end(png, info);
+  }));
+  // EXIF data may also follow the pixels.
+  image.set_orientation(OrientationOf(png, info));
+  return image;
+}
+
+absl::StatusOr<std::string> EncodePng(const Image& image) {
+  constexpr int kColorTypes[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA, PNG_COLOR_TYPE_RGB,
+                                 PNG_COLOR_TYPE_RGB_ALPHA};
+  ErrorTrap trap;
+  png_structp png =
+      png_create_write_struct(PNG_LIBPNG_VER_STRING, &trap, FailWriting, IgnoreWarning);
+  png_infop info = png_create_info_struct(png);
+  const absl::Cleanup destroy = [&] { png_destroy_write_struct(&png, &info); };
+  if (info == nullptr) return absl::InternalError("libpng could not start");
+
+  const ImageHeader& header = image.header();
+  std::string file;
+  FENC_TRY(trap.Run([&] {
+    png_set_write_fn(png, &file, AppendBytes, [](png_structp) {});
+    png_set_IHDR(png, info, header.width, header.height, header.bits,
+                 kColorTypes[header.channels - 1], PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT,
+                 PNG_FILTER_TYPE_DEFAULT);
+    png_write_info(png, info);
+    for (int64_t y = 0; y < header.height; ++y) png_write_row(png, image.row(y));
+    png_write_end(png, nullptr);
+  }));
+  return file;
+}
+
+}  // namespace fenc::client

@@ -1,0 +1,21 @@
+// Reads and writes PNG, with libpng.
+
+#ifndef FENC_CLIENT_IMAGE_PNG_CODEC_H_
+#define FENC_CLIENT_IMAGE_PNG_CODEC_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "client/image/image.h"
+
+namespace fenc::client {
+
+// A palette becomes RGB, a transparent colour becomes alpha, and fewer than 8 bits become 8.
+absl::StatusOr<Image> DecodePng(absl::string_view file, const HeaderCheck& check);
+
+absl::StatusOr<std::string> EncodePng(const Image& image);
+
+}  // namespace fenc::client
+
+#endif  // FENC_CLIENT_IMAGE_PNG_CODEC_H_
