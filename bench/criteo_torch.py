@@ -1,26 +1,11 @@
 """PyTorch as the peer, on the GPU. It is not in the requirements."""
 
-import statistics
-from collections.abc import Callable
-
 import torch
 
 from bench.criteo_data import Batch, Pipeline
+from bench.torch_clock import median_seconds
 
-WARM_UPS = 5
 REPETITIONS = 51
-
-
-def _median_seconds(run: Callable[[], object]) -> float:
-    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-    seconds: list[float] = []
-    for _ in range(WARM_UPS + REPETITIONS):
-        start.record()
-        run()
-        end.record()
-        end.synchronize()
-        seconds.append(start.elapsed_time(end) / 1000)
-    return statistics.median(seconds[WARM_UPS:])
 
 
 class TorchPipeline:
@@ -47,13 +32,13 @@ class TorchPipeline:
 
     def eager_seconds(self) -> float:
         self._batch.check(self._transform().cpu().numpy())
-        return _median_seconds(self._transform)
+        return median_seconds(self._transform, REPETITIONS)
 
     def replayed_seconds(self) -> float:
         """As a CUDA graph, which leaves out the cost of launching from Python."""
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
             output = self._transform()
-        seconds = _median_seconds(graph.replay)
+        seconds = median_seconds(graph.replay, REPETITIONS)
         self._batch.check(output.cpu().numpy())
         return seconds

@@ -25,7 +25,7 @@ HostBuffer ReadFile(const std::filesystem::path& file) {
 Rig::Rig(Device device) : device_(device) {
   if (device == Device::kCuda) backends_.cuda = MakeCudaBackend({}).value();
   executor_ = Executor::Create(backends_).value();
-  benchmark::AddCustomContext("device", backends_[device]->description());
+  benchmark::AddCustomContext("device", description());
 }
 
 std::unique_ptr<Program> Rig::Load(const std::filesystem::path& folder,

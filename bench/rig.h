@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string>
 
 #include "server/runtime/executor.h"
 
@@ -20,6 +21,7 @@ class Rig {
   explicit Rig(Device device);
 
   Device device() const { return device_; }
+  std::string description() const { return backends_[device_]->description(); }
   Stream& stream() { return executor_->stream(device_); }
 
   // Plans the folder's model.onnx as the server would.
