@@ -1,5 +1,6 @@
 """Servers for the tests. Most tests load their models into one shared server for each device."""
 
+import json
 import os
 import shutil
 from contextlib import ExitStack
@@ -7,7 +8,7 @@ from itertools import count
 
 import pytest
 
-from examples.local_server import why_no_gpu
+from examples.local_server import run_server, why_no_gpu
 
 from .harness import Served, connected_server
 from .models import small_table, write_model
@@ -82,6 +83,20 @@ def serve(server):
         server.client.unload_model(name)
         shutil.rmtree(server.repository / name)
     server.assert_serving()
+
+
+@pytest.fixture
+def gpu_plan(tmp_path):
+    """gpu_plan(model) is what --check --device cuda says of it, which needs no GPU."""
+
+    def check(model):
+        write_model(tmp_path / "checked", "checked", model)
+        result = run_server(tmp_path / "checked", check=True, device="cuda", format="json")
+        assert result.returncode == 0, result.stdout + result.stderr
+        (plan,) = json.loads(result.stdout)["models"]
+        return plan
+
+    return check
 
 
 @pytest.fixture(scope="session")

@@ -79,13 +79,14 @@ class Served:
 
 @contextmanager
 def refused(code, *words):
-    """The block must fail with this gRPC status, and all the words in its message."""
+    """The block must fail with this gRPC status (or one of these), and all the words."""
     with pytest.raises((InferenceServerException, grpc.RpcError)) as raised:
         yield
     error = raised.value
     raw = isinstance(error, grpc.RpcError)
     status, message = (error.code(), error.details()) if raw else (error.status(), error.message())
-    assert str(status) == f"StatusCode.{code}", message
+    codes = [code] if isinstance(code, str) else code
+    assert str(status).removeprefix("StatusCode.") in codes, message
     assert_mentions(message, *words)
 
 

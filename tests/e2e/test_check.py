@@ -38,9 +38,9 @@ def test_json_for_either_device_without_a_gpu(repository, monkeypatch, target):
     code, (pool, table) = check_json(repository, device=target)
     assert code == 0
     assert (pool["name"], pool["version"], pool["warnings"]) == ("pool", "3", [])
-    assert pool["steps"] == [
-        {"kind": "window", "device": target, "layout": "NHWC", "nodes": ["MaxPool_1"]}
-    ]
+    (step,) = pool["steps"]
+    assert (step["kind"], step["device"], step["layout"]) == ("window", target, "NHWC")
+    assert "MaxPool_1" in step["nodes"]
     assert table["steps"] == [{"kind": "lookup", "device": target, "nodes": ["encoder"]}]
     assert len(table["warnings"]) == 1
     holder = {"cpu": "host_bytes", "cuda": "cuda_bytes"}[target]

@@ -16,7 +16,8 @@ CASES = Path(onnx.__file__).parent / "backend/test/data/node"
 OPERATORS = [
     *("ArrayFeatureExtractor", "Binarizer", "LabelEncoder"),
     *("AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool"),
-    *("DepthToSpace", "SpaceToDepth"),
+    *("DepthToSpace", "Pad", "Resize", "SpaceToDepth"),
+    *("BatchNormalization", "Conv", "ConvTranspose", "GridSample", "LRN"),
     *("Constant", "ConstantOfShape", "Range", "Shape"),
     *("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"),
     *("Concat", "Gather", "Slice", "Split", "Transpose"),
@@ -96,6 +97,11 @@ def assert_matches(actual, expected, case):
         np.testing.assert_allclose(actual, expected, 1e-3, 1e-7, strict=True, err_msg=case)
     else:
         np.testing.assert_array_equal(actual, expected, strict=True, err_msg=case)
+
+
+def test_no_case_is_left_out(models):
+    # The count is that of onnx 1.21: 429, and Not's three.
+    assert sum(map(len, models.values())) == 432
 
 
 @pytest.mark.parametrize("operator", OPERATORS)

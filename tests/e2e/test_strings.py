@@ -136,7 +136,8 @@ def test_the_input_type_chooses_the_direction(
 def test_duplicate_keys(serve, winner, expected):
     model = serve(string_table([b"a", b"", b"a", b"", b"a\0"]), duplicate_keys=winner)
     assert model(strings(b"a", b"")).tolist() == expected
-    (warning,) = model.plan()["warnings"]
+    # On a GPU there is also a warning that the node runs on the CPU.
+    (warning,) = [each for each in model.plan()["warnings"] if "duplicate" in each]
     assert_mentions(warning, "encoder", "2 duplicate keys", winner)
 
 
