@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from tritonclient.grpc import InferenceServerClient
 
-from examples import flight_features, flights, photos
+from examples import classifier_input, flight_features, flights, photos
 from examples.inference import Plan, plan_of
 from examples.local_server import ROOT, SERVER, ServerError, local_server, why_no_gpu
 from examples.picture import side_by_side
@@ -57,7 +57,8 @@ def report(workload: Workload, plan: Plan, measured: Measurement, metrics: Scrap
 def run(folder: Path) -> None:
     originals = photos.read_photos()
     image_workloads = photos.workloads(originals)
-    workloads = [flights.workload(), flight_features.workload(), *image_workloads]
+    classifier = classifier_input.workload(originals)
+    workloads = [flights.workload(), flight_features.workload(), *image_workloads, classifier]
     repository = folder / "models"
     repository.mkdir(parents=True, exist_ok=True)
     for workload in workloads:
@@ -76,6 +77,7 @@ def run(folder: Path) -> None:
             replies[workload.name] = measured.last_reply
 
     after = {workload.name: replies[workload.name]["Y"] for workload in image_workloads}
+    after["cropped, normalising undone"] = classifier_input.to_photos(replies[classifier.name]["Y"])
     picture = folder / "before_and_after.png"
     side_by_side({"input": originals, **after}, photos.CREDIT).save(picture)
     print(f"\nBefore and after: {picture}")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from examples.inference import Array
 
@@ -23,7 +23,7 @@ def to_rgb(image: Array) -> Image.Image:
 
 
 def side_by_side(columns: Mapping[str, Array], credit: str) -> Image.Image:
-    """Each NHWC batch is a column. All are drawn at one size, with their pixels left visible."""
+    """Each NHWC batch is a column. Images are scaled to fit, with their pixels left visible."""
     rows = max(len(batch) for batch in columns.values())
     size = (MARGIN + len(columns) * (WIDTH + MARGIN), 2 * CAPTION + rows * (HEIGHT + MARGIN))
     picture = Image.new("RGB", size, "white")
@@ -33,7 +33,7 @@ def side_by_side(columns: Mapping[str, Array], credit: str) -> Image.Image:
         left = MARGIN + column * (WIDTH + MARGIN)
         draw.text((left, 8), f"{title}: {batch.dtype} {list(batch.shape)}", "black", font)
         for row, image in enumerate(batch):
-            cell = to_rgb(image).resize((WIDTH, HEIGHT), Image.Resampling.NEAREST)
+            cell = ImageOps.contain(to_rgb(image), (WIDTH, HEIGHT), Image.Resampling.NEAREST)
             picture.paste(cell, (left, CAPTION + row * (HEIGHT + MARGIN)))
     draw.text((MARGIN, picture.height - CAPTION), credit, "dimgray", font)
     return picture
