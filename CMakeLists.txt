@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(fenc VERSION 0.1.0 LANGUAGES C CXX)
 
 option(FENC_CUDA "Build the CUDA back end when nvcc is found" ON)
+option(FENC_CUDNN "Use cuDNN for wide convolutions, if its header is found" ON)
 option(FENC_TESTS "Build the tests and benchmarks" ON)
 option(FENC_WERROR "Treat compiler warnings as errors" OFF)
 

@@ -1,6 +1,7 @@
 add_compile_options($<$<CONFIG:Release>:-O3>)
 
-add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno>)
+# Nothing reads errno or the floating-point flags, and keeping them stops loops from vectorising.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-math>")
 
 add_subdirectory(core)
 add_subdirectory(table)

@@ -17,7 +17,9 @@ absl::Status Check(const Options& options) {
   for (const std::string& note : scan.notes) spdlog::warn("{}", note);
   if (scan.models.empty()) return Invalid("no models in ", Quote(options.repository.string()));
 
-  PlanOptions defaults{.device = options.device.value_or(Device::kCpu), .index = options.index};
+  PlanOptions defaults{.device = options.device.value_or(Device::kCpu),
+                       .index = options.index,
+                       .strict_placement = options.strict_placement};
   if (!options.device) {
     FENC_ASSIGN_OR_RETURN(const Backends backends, OpenBackends(options));
     if (backends.cuda != nullptr) defaults.device = Device::kCuda;

@@ -1,5 +1,6 @@
 #include "server/options.h"
 
+#include <iostream>
 #include <string>
 
 #include <CLI/CLI.hpp>
@@ -54,6 +55,8 @@ void AddModelFlags(CLI::App& app, Options& options) {
       ->type_name("true|false");
   AddSeconds(app, "--poll-seconds", options.poll_period,
              "How often the repository is scanned for changes; 0 is never (default 5)");
+  app.add_flag("--strict-placement", options.strict_placement,
+               "Refuse a model that is for the GPU but has a node that must run on the CPU");
   app.add_flag("--check", options.check, "Load the models, print their plans, and exit");
   app.add_option_function<std::string>(
          "--format", [&](const std::string& text) { options.json = text == "json"; },
@@ -96,6 +99,13 @@ std::variant<Options, int> ParseOptions(int argc, const char* const* argv) {
   Options options;
   CLI::App app("Serves ONNX feature preprocessing over gRPC.", "fenc-server");
   app.set_version_flag("--version", "fenc-server " FENC_VERSION);
+  app.add_flag_callback(
+      "--list-operators",
+      [] {
+        std::cout << DescribeOperators();
+        throw CLI::Success();
+      },
+      "Print the supported operators and exit");
   AddModelFlags(app, options);
   AddServingFlags(app, options);
   try {

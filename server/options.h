@@ -24,6 +24,7 @@ struct Options {
   ListenAddress metrics;
 
   bool exit_on_error = true;
+  bool strict_placement = false;
   bool allow_shared_memory = false;
   Seconds poll_period{5};
   Seconds drain_delay{0};

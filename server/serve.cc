@@ -79,7 +79,9 @@ absl::Status Serve(const Options& options) {
 
   const auto metrics = std::make_shared<Metrics>();
   Repository repository(options.repository,
-                        {.device = has_gpu ? Device::kCuda : Device::kCpu, .index = options.index},
+                        {.device = has_gpu ? Device::kCuda : Device::kCpu,
+                         .index = options.index,
+                         .strict_placement = options.strict_placement},
                         backends, *metrics);
   FENC_RETURN_IF_ERROR(repository.Scan());
   FENC_ASSIGN_OR_RETURN(const auto metrics_server, MetricsServer::Start(options.metrics, metrics));

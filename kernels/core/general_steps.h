@@ -15,6 +15,7 @@ struct StepBuffers {
   std::array<const void*, 3> inputs{};
   void* output = nullptr;
   StepStatus* status = nullptr;
+  const void* coefficients = nullptr;
 };
 
 // Where a walk over some axes finds its elements in one buffer.

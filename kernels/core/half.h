@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "kernels/core/dtype.h"
 #include "kernels/core/host_device.h"
 
 namespace fenc {
@@ -57,5 +58,12 @@ struct ComputeTypeOf<Half> {
 };
 template <typename T>
 using ComputeType = typename ComputeTypeOf<T>::Type;
+
+// Calls visit(T{}) with the C++ type of a floating-point element.
+template <typename Visit>
+void WithFloatType(DType type, Visit&& visit) {
+  if (type == DType::kFloat16) return visit(Half{});
+  return type == DType::kFloat64 ? visit(double{}) : visit(float{});
+}
 
 }  // namespace fenc

@@ -7,12 +7,15 @@
 #include <variant>
 
 #include "kernels/core/columns_step.h"
+#include "kernels/core/convolve_step.h"
 #include "kernels/core/dtype.h"
+#include "kernels/core/filter_step.h"
 #include "kernels/core/general_steps.h"
+#include "kernels/core/lrn_step.h"
 #include "kernels/core/map_step.h"
-#include "kernels/core/reducer.h"
+#include "kernels/core/reduce_step.h"
+#include "kernels/core/sample_step.h"
 #include "kernels/core/table_view.h"
-#include "kernels/core/window_step.h"
 
 namespace fenc {
 
@@ -26,23 +29,14 @@ struct LookupStep {
   int table = 0;
 };
 
-// Reduces [outer, length, inner] to [outer, inner].
-struct ReduceStep {
-  DType type = DType::kFloat32;
-  Reducer reducer = Reducer::kMax;
-  int64_t outer = 0;
-  int64_t length = 0;
-  int64_t inner = 0;
-};
-
-using Step = std::variant<LookupStep, ColumnsStep, MapStep, PointwiseStep, GatherStep, WindowStep,
-                          ReduceStep, AggregateStep>;
+using Step = std::variant<LookupStep, ColumnsStep, MapStep, PointwiseStep, GatherStep,
+                          AggregateStep, FilterStep, ReduceStep, ConvolveStep, SampleStep, LrnStep>;
 
 // The spans are in host memory; what they point to is on the device that runs the step, aligned to
 // its elements. A step is never run to produce an empty output.
 struct StepArgs {
   StepBuffers buffers() const {
-    StepBuffers result{.output = outputs[0], .status = status};
+    StepBuffers result{.output = outputs[0], .status = status, .coefficients = coefficients};
     std::ranges::copy(inputs, result.inputs.begin());
     return result;
   }
@@ -53,6 +47,8 @@ struct StepArgs {
   const TableView* resident_tables = nullptr;  // The same, on the device.
   StepStatus* table_statuses = nullptr;        // One for each table.
   StepStatus* status = nullptr;                // For failures that concern no table.
+  const void* coefficients = nullptr;          // What the host worked out for these shapes.
+  void* workspace = nullptr;
 };
 
 }  // namespace fenc

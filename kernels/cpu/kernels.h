@@ -17,7 +17,10 @@ void Run(const MapStep& step, const StepArgs& args);
 void Run(const PointwiseStep& step, const StepArgs& args);
 void Run(const GatherStep& step, const StepArgs& args);
 void Run(const AggregateStep& step, const StepArgs& args);
-void Run(const WindowStep& step, const StepArgs& args);
+void Run(const FilterStep& step, const StepArgs& args);
+void Run(const ConvolveStep& step, const StepArgs& args);
+void Run(const SampleStep& step, const StepArgs& args);
+void Run(const LrnStep& step, const StepArgs& args);
 void Run(const ReduceStep& step, const StepArgs& args);
 
 inline void Run(const Step& step, const StepArgs& args) {

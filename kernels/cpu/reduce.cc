@@ -11,40 +11,54 @@ HWY_BEFORE_NAMESPACE();
 namespace fenc::cpu::HWY_NAMESPACE {
 
 inline constexpr int64_t kMostColumns = 512;
-inline constexpr int64_t kFewColumns = 64;
 
-// Reduces `columns` neighbouring columns of a [length, inner] matrix.
-template <typename Op, typename T = typename Op::Element>
-void ReduceColumns(const ReduceStep& step, const T* input, int64_t columns, T* output) {
+// Reduces `columns` neighbouring columns, from `first`, of one [length, inner] matrix.
+template <Reducer kReducer>
+void ReduceColumns(const ReduceStep& step, const StepArgs& args, int64_t outer, int64_t first,
+                   int64_t columns) {
   // A few columns cannot fill a vector, so several rows are taken as one and folded at the end.
-  const int64_t rows = std::max<int64_t>(std::min(kFewColumns / step.inner, step.length), 1);
-  typename Op::Total totals[kMostColumns];
-  std::fill_n(totals, rows * columns, Op::Start());
+  const int64_t rows = std::max<int64_t>(std::min(kMostColumns / step.inner, step.length / 8), 1);
+  using Total = std::conditional_t<kReducer == Reducer::kMax, float, double>;
+  Total totals[kMostColumns];
+  float values[kMostColumns];
+  Gain gains[Tone::kMostStages][kMostColumns];
+  std::fill_n(totals, rows * columns, kEmptyTotal<kReducer>);
+  for (int stage = 0; stage < step.before.size; ++stage) {
+    for (int64_t i = 0; i < rows * columns; ++i) {
+      gains[stage][i] =
+          step.before.GainAt(args.coefficients, stage, step.ChannelOf(outer, first + i % columns));
+    }
+  }
   for (int64_t row = 0; row < step.length; row += rows) {
-    const T* HWY_RESTRICT source = input + row * step.inner;
-    const int64_t size = std::min(rows, step.length - row) * columns;
-    for (int64_t i = 0; i < size; ++i) totals[i] = Op::Join(totals[i], Op::Read(source[i]));
+    const auto size = static_cast<int>(std::min(rows, step.length - row) * columns);
+    WithPlanarType(step.input_type, [&]<typename T>(T) {
+      const T* source =
+          static_cast<const T*>(args.inputs[0]) + (outer * step.length + row) * step.inner + first;
+      for (int i = 0; i < size; ++i) values[i] = static_cast<float>(source[i]);
+    });
+    for (int stage = 0; stage < step.before.size; ++stage)
+      step.before.stages[stage].Apply(values, size, [&](int i) { return gains[stage][i]; });
+    for (int i = 0; i < size; ++i) totals[i] = Join<kReducer, Total>(totals[i], values[i]);
   }
   for (int64_t column = 0; column < columns; ++column) {
-    auto total = totals[column];
+    Total total = totals[column];
     for (int64_t row = 1; row < rows; ++row)
-      total = Op::Join(total, totals[row * columns + column]);
-    output[column] = Op::Finish(total, step.length);
+      total = Join<kReducer>(total, totals[row * columns + column]);
+    if (kReducer == Reducer::kMean) total /= static_cast<Total>(step.length);
+    WithPlanarType(step.output_type, [&]<typename T>(T) {
+      static_cast<T*>(args.outputs[0])[outer * step.inner + first + column] =
+          static_cast<T>(static_cast<float>(total));
+    });
   }
 }
 
 void Reduce(const ReduceStep& step, const StepArgs& args) {
-  WithReducer<double>(step.reducer, step.type, [&]<typename Op>(Op) {
-    using T = typename Op::Element;
-    for (int64_t outer = 0; outer < step.outer; ++outer) {
-      const T* input = static_cast<const T*>(args.inputs[0]) + outer * step.length * step.inner;
-      T* output = static_cast<T*>(args.outputs[0]) + outer * step.inner;
-      for (int64_t first = 0; first < step.inner; first += kMostColumns) {
-        const int64_t columns = std::min(kMostColumns, step.inner - first);
-        ReduceColumns<Op>(step, input + first, columns, output + first);
-      }
-    }
-  });
+  const auto reduce =
+      step.reducer == Reducer::kMax ? ReduceColumns<Reducer::kMax> : ReduceColumns<Reducer::kMean>;
+  for (int64_t outer = 0; outer < step.outer; ++outer) {
+    for (int64_t first = 0; first < step.inner; first += kMostColumns)
+      reduce(step, args, outer, first, std::min(kMostColumns, step.inner - first));
+  }
 }
 
 }  // namespace fenc::cpu::HWY_NAMESPACE

@@ -1,3 +1,13 @@
+# Only cuDNN's header is needed here. The library is loaded at run time, if it is there.
+find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+if(FENC_CUDNN AND CUDNN_INCLUDE_DIR)
+  set(cudnn_source cudnn.cc)
+  include_directories(SYSTEM ${CUDNN_INCLUDE_DIR})
+else()
+  set(cudnn_source no_cudnn.cc)
+endif()
+
 fenc_library(fenc_cuda
-  SOURCES columns.cu general.cu lookup.cu map.cu reduce.cu window.cu
-  PUBLIC fenc_core CUDA::cudart_static)
+  SOURCES columns.cu convolve.cu filter.cu general.cu lookup.cu lrn.cu map.cu reduce.cu sample.cu
+    ${cudnn_source}
+  PUBLIC fenc_core CUDA::cudart_static ${CMAKE_DL_LIBS})

@@ -18,6 +18,17 @@ inline int BlocksFor(int64_t tiles, int threads, const Chip& chip) {
   return static_cast<int>(std::min<int64_t>(tiles, resident * kWaves));
 }
 
+// For a grid that is `across` blocks wide: how many rows each thread takes, as a multiple of
+// `batch`. More rows spread a thread's set-up, but too few blocks leave the last wave half empty.
+inline int RowsPerThread(int64_t across, int64_t rows, int batch, const Chip& chip) {
+  constexpr int64_t kMostRows = 32;
+  constexpr int64_t kBlocksPerMultiprocessor = 20;
+  constexpr int64_t kTallestGrid = 65535;
+  const int64_t even = across * rows / (chip.multiprocessors * kBlocksPerMultiprocessor);
+  const int64_t wanted = std::clamp<int64_t>(even / batch * batch, batch, kMostRows);
+  return static_cast<int>(std::max(wanted, RoundUp(CeilDiv(rows, kTallestGrid), batch)));
+}
+
 // Calls visit(uint32_t{}) if that type can count `elements` with room for a grid to step past the
 // end, else visit(int64_t{}). 64-bit division is many times slower.
 template <typename Visit>

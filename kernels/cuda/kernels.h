@@ -32,7 +32,10 @@ void Launch(const MapStep& step, const StepArgs& args, const Queue& queue);
 void Launch(const PointwiseStep& step, const StepArgs& args, const Queue& queue);
 void Launch(const GatherStep& step, const StepArgs& args, const Queue& queue);
 void Launch(const AggregateStep& step, const StepArgs& args, const Queue& queue);
-void Launch(const WindowStep& step, const StepArgs& args, const Queue& queue);
+void Launch(const FilterStep& step, const StepArgs& args, const Queue& queue);
+void Launch(const ConvolveStep& step, const StepArgs& args, const Queue& queue);
+void Launch(const SampleStep& step, const StepArgs& args, const Queue& queue);
+void Launch(const LrnStep& step, const StepArgs& args, const Queue& queue);
 void Launch(const ReduceStep& step, const StepArgs& args, const Queue& queue);
 
 inline cudaError_t Launch(const Step& step, const StepArgs& args, const Queue& queue) {

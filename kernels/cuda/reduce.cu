@@ -2,59 +2,126 @@
 
 #include "kernels/cuda/grid.cuh"
 #include "kernels/cuda/kernels.h"
+#include "kernels/cuda/pixel.cuh"
 
 namespace fenc::cuda {
 namespace {
 
-constexpr int kMostThreads = 1024;
-constexpr int kMostColumns = 64;
+constexpr int kBatch = 8;  // Loads in flight. They are added in FP32, and their sums in FP64.
 
-// A block reduces blockDim.x neighbouring columns, taking blockDim.y rows at a time.
-template <typename Op, typename T = typename Op::Element>
-__global__ void __launch_bounds__(kMostThreads)
-    Reduce(ReduceStep step, const T* __restrict__ input, T* __restrict__ output) {
-  __shared__ typename Op::Total totals[kMostThreads];
+struct Job {
+  ReduceStep step;
+  int32_t parts;
+  int32_t part_length;
+  const void* input;
+  const void* coefficients;
+  double* totals;  // [outer, inner, parts], if there are several parts.
+  void* output;
+};
+
+// A maximum stays in FP32, as most GPUs are slow in FP64.
+template <Reducer kReducer>
+using Total = std::conditional_t<kReducer == Reducer::kMax, float, double>;
+
+// Joins the totals of each column of the block's threads. The result is valid in its first row.
+template <Reducer kReducer>
+__device__ Total<kReducer> JoinRows(Total<kReducer> total) {
+  __shared__ Total<kReducer> totals[kBlockThreads];
   auto& mine = totals[threadIdx.y * blockDim.x + threadIdx.x];
-  const int64_t tiles_across = CeilDiv(step.inner, blockDim.x);
-  for (int64_t tile = blockIdx.x; tile < step.outer * tiles_across; tile += gridDim.x) {
-    const int64_t outer = tile / tiles_across;
-    const int64_t column = tile % tiles_across * blockDim.x + threadIdx.x;
-    auto total = Op::Start();
-    if (column < step.inner) {
-      const T* source = input + outer * step.length * step.inner + column;
-#pragma unroll 4
-      for (int64_t row = threadIdx.y; row < step.length; row += blockDim.y) {
-        total = Op::Join(total, Op::Read(source[row * step.inner]));
-      }
-    }
-    mine = total;
-    for (unsigned rows = blockDim.y; rows > 1; rows = (rows + 1) / 2) {
-      __syncthreads();
-      if (threadIdx.y < rows / 2) mine = Op::Join(mine, (&mine)[(rows + 1) / 2 * blockDim.x]);
-    }
-    if (threadIdx.y == 0 && column < step.inner) {
-      output[outer * step.inner + column] = Op::Finish(mine, step.length);
-    }
+  mine = total;
+  for (unsigned rows = blockDim.y; rows > 1; rows = (rows + 1) / 2) {
     __syncthreads();
+    if (threadIdx.y < rows / 2) mine = Join<kReducer>(mine, (&mine)[(rows + 1) / 2 * blockDim.x]);
   }
+  return mine;
 }
 
-template <typename Op, typename T = typename Op::Element>
-void LaunchAs(const ReduceStep& step, const StepArgs& args, const Queue& queue) {
-  const auto columns = static_cast<int>(std::min<int64_t>(step.inner, kMostColumns));
-  const auto rows =
-      static_cast<int>(std::clamp<int64_t>(step.length / 4, 1, kMostThreads / columns));
-  const int blocks =
-      BlocksFor(step.outer * CeilDiv(step.inner, columns), columns * rows, queue.chip);
-  Reduce<Op><<<blocks, dim3(columns, rows), 0, queue.stream>>>(
-      step, static_cast<const T*>(args.inputs[0]), static_cast<T*>(args.outputs[0]));
+template <Reducer kReducer>
+__device__ void Finish(const Job& job, int32_t element, Total<kReducer> total) {
+  if (kReducer == Reducer::kMean) total /= job.step.length;
+  WithPlanarType(job.step.output_type, [&](auto t) {
+    static_cast<decltype(t)*>(job.output)[element] =
+        ToPixel<decltype(t)>(static_cast<float>(total));
+  });
+}
+
+// A block reduces one part of blockDim.x neighbouring columns, blockDim.y rows at a time.
+template <typename T, Reducer kReducer>
+__global__ void __launch_bounds__(kBlockThreads) ReduceParts(const __grid_constant__ Job job) {
+  const ReduceStep& step = job.step;
+  const auto inner = static_cast<uint32_t>(step.inner);
+  const uint32_t tiles_across = (inner + blockDim.x - 1) / blockDim.x;
+  const uint32_t column = blockIdx.x % tiles_across * blockDim.x + threadIdx.x;
+  const uint32_t part = blockIdx.x / tiles_across % job.parts;
+  const uint32_t outer = blockIdx.x / tiles_across / job.parts;
+  const int channel = step.before.channels > 1 ? step.ChannelOf(outer, column) : 0;
+  const T* source = static_cast<const T*>(job.input) + (outer * step.length * inner + column);
+  const uint32_t end = min((part + 1) * job.part_length, static_cast<uint32_t>(step.length));
+
+  Total<kReducer> total = kEmptyTotal<kReducer>;
+  for (uint32_t row = part * job.part_length + threadIdx.y; column < inner && row < end;
+       row += kBatch * blockDim.y) {
+    float values[kBatch];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      const uint32_t mine = row + i * blockDim.y;
+      values[i] = mine < end ? static_cast<float>(LoadPixel(source + mine * inner)) : 0;
+    }
+    step.before.Apply(job.coefficients, channel, values, kBatch);
+    float batch = values[0];
+#pragma unroll
+    for (int i = 1; i < kBatch; ++i) {
+      if (row + i * blockDim.y < end) batch = Join<kReducer>(batch, values[i]);
+    }
+    total = Join<kReducer, Total<kReducer>>(total, batch);
+  }
+  total = JoinRows<kReducer>(total);
+  if (threadIdx.y > 0 || column >= inner) return;
+  const int32_t element = outer * inner + column;
+  if (job.parts == 1) return Finish<kReducer>(job, element, total);
+  job.totals[int64_t{element} * job.parts + part] = total;
+}
+
+// A block finishes blockDim.x output elements.
+template <Reducer kReducer>
+__global__ void JoinParts(const __grid_constant__ Job job) {
+  const int64_t element = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  const bool present = element < job.step.outer * job.step.inner;
+  Total<kReducer> total = kEmptyTotal<kReducer>;
+  for (int part = threadIdx.y; present && part < job.parts; part += blockDim.y)
+    total = Join<kReducer, Total<kReducer>>(total, job.totals[element * job.parts + part]);
+  total = JoinRows<kReducer>(total);
+  if (present && threadIdx.y == 0) Finish<kReducer>(job, element, total);
+}
+
+template <Reducer kReducer>
+void LaunchAs(const Job& job, const Queue& queue) {
+  const ReduceStep& step = job.step;
+  const int64_t columns = CeilDiv(step.inner, CeilDiv(step.inner, kBlockThreads));
+  const dim3 block(columns, std::min(CeilDiv(job.part_length, kBatch), kBlockThreads / columns));
+  const int64_t blocks = step.outer * job.parts * CeilDiv(step.inner, columns);
+  void (*kernel)(Job) = ReduceParts<float, kReducer>;
+  if (step.input_type == DType::kUint8) kernel = ReduceParts<uint8_t, kReducer>;
+  if (step.input_type == DType::kFloat16) kernel = ReduceParts<Half, kReducer>;
+  kernel<<<blocks, block, 0, queue.stream>>>(job);
+  if (job.parts == 1) return;
+  const dim3 joiners(4, kBlockThreads / 4);
+  const int64_t groups = CeilDiv(step.outer * step.inner, joiners.x);
+  JoinParts<kReducer><<<groups, joiners, 0, queue.stream>>>(job);
 }
 
 }  // namespace
 
 void Launch(const ReduceStep& step, const StepArgs& args, const Queue& queue) {
-  WithReducer<double>(step.reducer, step.type,
-                      [&](auto op) { LaunchAs<decltype(op)>(step, args, queue); });
+  const Job job{step,
+                static_cast<int32_t>(step.Parts()),
+                static_cast<int32_t>(CeilDiv(step.length, step.Parts())),
+                args.inputs[0],
+                args.coefficients,
+                static_cast<double*>(args.workspace),
+                args.outputs[0]};
+  step.reducer == Reducer::kMax ? LaunchAs<Reducer::kMax>(job, queue)
+                                : LaunchAs<Reducer::kMean>(job, queue);
 }
 
 }  // namespace fenc::cuda

@@ -46,6 +46,12 @@ ModelMetrics::ModelMetrics(const prometheus::Labels& labels, const Plan& plan)
     stages_[i] = &stages.Add({{"stage", kStageNames[i]}}, LatencyBuckets());
   }
 
+  AddFamily<prometheus::Gauge>(registry_, "fenc_cpu_fallback_nodes",
+                               "Nodes that run on the CPU although the model is on the GPU.",
+                               labels)
+      .Add({})
+      .Set(static_cast<double>(plan.fallbacks.size()));
+
   auto& keys = AddFamily<prometheus::Counter>(registry_, "fenc_lookup_keys_total",
                                               "Keys looked up in a table.", labels);
   auto& misses = AddFamily<prometheus::Counter>(registry_, "fenc_lookup_misses_total",

@@ -30,6 +30,7 @@ absl::StatusOr<PlannedModel> PlanModel(const ModelSource& source, const PlanOpti
     if (!options.ok()) return Annotate(options.status(), "fenc.yaml");
   }
   FENC_ASSIGN_OR_RETURN(Graph graph, ImportOnnx(source.file, files));
+  options->has_cudnn = HasCudnn;
   return MakePlan(std::move(graph), *options);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/core/status_macros.h"
+#include "server/ops/filter_builder.h"
 #include "server/ops/primitives.h"
 
 namespace fenc {
@@ -34,6 +35,36 @@ absl::StatusOr<Shape> Broadcast(const Operands& inputs) {
   }
   if (shape.size() > kMaxRank) return Unsupported("rank ", shape.size(), " is past ", kMaxRank);
   return shape;
+}
+
+// A function of one tensor, and of a constant that varies along one of its axes at most.
+struct Adjusting {
+  Adjustment adjustment;
+  int operand = 0;
+  int axis = 0;
+};
+
+std::optional<Adjusting> AsAdjustment(Function function, const Operands& inputs) {
+  if (inputs.size() > 2) return std::nullopt;
+  const int image = inputs.size() == 2 && !inputs[1].data ? 1 : 0;
+  Adjusting result{.operand = image};
+  std::vector<float> constants;
+  if (inputs.size() == 2) {
+    const Operand& constant = inputs[1 - image];
+    const auto varies = [](int64_t size) { return size != 1; };
+    if (!constant.data || constant.rank() > inputs[image].rank() || Product(constant.shape) == 0 ||
+        std::ranges::count_if(constant.shape, varies) > 1 || !IsPixelType(constant.dtype)) {
+      return std::nullopt;
+    }
+    result.axis =
+        static_cast<int>(inputs[image].rank() -
+                         (constant.shape.end() - std::ranges::find_if(constant.shape, varies)));
+    for (const double value : constant.Reals()) constants.push_back(static_cast<float>(value));
+  }
+  std::optional<Adjustment> adjustment = Adjustment::Of(function, constants, image == 1);
+  if (!adjustment) return std::nullopt;
+  result.adjustment = *std::move(adjustment);
+  return result;
 }
 
 template <Op kOp>
@@ -77,10 +108,8 @@ absl::StatusOr<Values> ExpandRelu(ParseContext& context) {
 
 template <Op kOp>
 constexpr OperatorInfo Plain(const char* op_type, int inputs) {
-  return {.op_type = op_type,
-          .parse = ParsePointwise<kOp>,
-          .layout = Layout::kElementwise,
-          .inputs = inputs};
+  return {
+      .op_type = op_type, .parse = ParsePointwise<kOp>, .layout = Layout::kAny, .inputs = inputs};
 }
 
 }  // namespace
@@ -105,9 +134,16 @@ absl::StatusOr<Function> Pointwise::FunctionFor(const Operands& inputs) const {
 absl::StatusOr<Types> Pointwise::Infer(const Operands& inputs) const {
   FENC_ASSIGN_OR_RETURN(const Function function, FunctionFor(inputs));
   FENC_ASSIGN_OR_RETURN(const Shape shape, Broadcast(inputs));
-  const int64_t features = inputs[0].shape.empty() ? 1 : inputs[0].shape.back();
-  if (keeps_features_ && !shape.empty() && features != kFreeDim && features != shape.back()) {
-    return Invalid("it has values for ", shape.back(), " features, but its input has ", features);
+  if (feature_axis_ && !shape.empty()) {
+    const auto features_of = [&](const Shape& sizes) {
+      const auto axis = ResolveAxis(*feature_axis_, static_cast<int>(sizes.size()));
+      return axis.ok() ? sizes[*axis] : 1;
+    };
+    const int64_t features = features_of(inputs[0].shape);
+    if (features != kFreeDim && features != features_of(shape)) {
+      return Invalid("it has values for ", features_of(shape), " features, but its input has ",
+                     features);
+    }
   }
   return Types{{function.result, shape}};
 }
@@ -127,6 +163,28 @@ Lowering Pointwise::Lower(const Operands& inputs, const Types& outputs) const {
   std::ranges::transform(inputs, step.inputs.begin(), view);
   step.output = view(outputs[0]);
   return {{step}};
+}
+
+bool Pointwise::NeedsExactInputs() const {
+  return (op_ >= Op::kLess && op_ <= Op::kBeats) || op_ >= Op::kFloor ||
+         (op_ == Op::kCast && !IsFloat(to_));
+}
+
+Link Pointwise::LinkOf(const Operands& inputs) const {
+  const std::optional<Adjusting> found = AsAdjustment(*FunctionFor(inputs), inputs);
+  return found ? Link{Link::kAdjusts, found->operand} : Link{};
+}
+
+bool Pointwise::Compose(FilterBuilder& builder, const Operands& inputs,
+                        const TensorType& output) const {
+  std::optional<Adjusting> found = AsAdjustment(*FunctionFor(inputs), inputs);
+  // A constant may also widen the image, as when grey becomes colour.
+  return found && inputs[found->operand].shape == output.shape &&
+         builder.Adjust(std::move(found->adjustment), found->axis, output.dtype);
+}
+
+OperationPtr Pointwise::Permuted(std::span<const int64_t> /*permutation*/) const {
+  return feature_axis_ ? nullptr : std::make_shared<Pointwise>(*this);
 }
 
 std::vector<MapAxis> BroadcastAxes(const Shape& input, const Shape& output) {
@@ -171,11 +229,17 @@ std::span<const OperatorInfo> ArithmeticOperators() {
       Plain<Op::kSqrt>("Sqrt", 1),
       Plain<Op::kSub>("Sub", 2),
       Plain<Op::kWhere>("Where", 3),
-      {.op_type = "Cast", .expand = ExpandCast, .layout = Layout::kElementwise},
-      {.op_type = "Clip", .expand = ExpandClip, .optional_inputs = 2},
-      {.op_type = "Max", .expand = ExpandVariadic<Op::kMax>, .optional_inputs = kAny},
-      {.op_type = "Min", .expand = ExpandVariadic<Op::kMin>, .optional_inputs = kAny},
-      {.op_type = "Relu", .expand = ExpandRelu},
+      {.op_type = "Cast", .expand = ExpandCast, .layout = Layout::kAny},
+      {.op_type = "Clip", .expand = ExpandClip, .layout = Layout::kAny, .optional_inputs = 2},
+      {.op_type = "Max",
+       .expand = ExpandVariadic<Op::kMax>,
+       .layout = Layout::kAny,
+       .optional_inputs = kAny},
+      {.op_type = "Min",
+       .expand = ExpandVariadic<Op::kMin>,
+       .layout = Layout::kAny,
+       .optional_inputs = kAny},
+      {.op_type = "Relu", .expand = ExpandRelu, .layout = Layout::kAny},
   };
   return kOperators;
 }

@@ -1,10 +1,10 @@
-// DepthToSpace and SpaceToDepth. Each is a strided read of six axes.
+// DepthToSpace and SpaceToDepth. Each is a Transpose of six axes between two Reshapes.
 
 #include <array>
 
 #include "kernels/core/checked.h"
 #include "kernels/core/status_macros.h"
-#include "server/ops/image_operation.h"
+#include "server/ops/filter_builder.h"
 #include "server/ops/registry.h"
 
 namespace fenc {
@@ -12,7 +12,7 @@ namespace {
 
 enum class Direction { kDepthToSpace, kSpaceToDepth };
 
-class BlockShuffle final : public ImageOperation<BlockShuffle> {
+class BlockShuffle final : public ComposedOperation {
  public:
   // `block_first` is the DCR order of the deep side's channels: block row, block column, channel.
   BlockShuffle(Direction direction, int64_t block, bool block_first)
@@ -21,23 +21,31 @@ class BlockShuffle final : public ImageOperation<BlockShuffle> {
   absl::StatusOr<Types> Infer(const Operands& inputs) const override {
     if (inputs[0].rank() != 4) return Invalid("expected rank 4, got ", ToString(inputs[0]));
     const bool to_space = direction_ == Direction::kDepthToSpace;
-    ImageShape image = Split(inputs[0].shape);
-    FENC_RETURN_IF_ERROR(Scale("channel count", image.channels, block_ * block_, !to_space));
-    FENC_RETURN_IF_ERROR(Scale("height", image.spatial[0], block_, to_space));
-    FENC_RETURN_IF_ERROR(Scale("width", image.spatial[1], block_, to_space));
-    return Types{{inputs[0].dtype, Join(image)}};
+    TensorType output{inputs[0].dtype, inputs[0].shape};
+    FENC_RETURN_IF_ERROR(Scale("channel count", output.shape[1], block_ * block_, !to_space));
+    FENC_RETURN_IF_ERROR(Scale("height", output.shape[2], block_, to_space));
+    FENC_RETURN_IF_ERROR(Scale("width", output.shape[3], block_, to_space));
+    FENC_RETURN_IF_ERROR(CheckFilterSizes(inputs[0], output));
+    return Types{output};
   }
 
   bool IsView(const Operands& /*inputs*/) const override { return block_ == 1; }
 
-  Lowering Lower(const Operands& inputs, const Types& outputs) const override {
-    const ImageShape input = Split(inputs[0].shape);
-    const ImageShape output = Split(outputs[0].shape);
-    const ImageShape strides = Split(DenseStrides(inputs[0].shape));
-    const std::array<MapAxis, 6> axes = direction_ == Direction::kDepthToSpace
-                                            ? DepthToSpaceAxes(input, output.channels, strides)
-                                            : SpaceToDepthAxes(output, input.channels, strides);
-    return {{MapStep::Of(SizeOf(inputs[0].dtype), axes)}};
+  Link LinkOf(const Operands& /*inputs*/) const override { return {Link::kMoves}; }
+
+  bool Compose(FilterBuilder& builder, const Operands& inputs,
+               const TensorType& output) const override {
+    using Six = std::array<int64_t, 6>;
+    const Shape& from = inputs[0].shape;
+    const Shape& to = output.shape;
+    Six split = {from[0], from[1], to[2], block_, to[3], block_};
+    Six order = block_first_ ? Six{0, 3, 5, 1, 2, 4} : Six{0, 1, 3, 5, 2, 4};
+    if (direction_ == Direction::kDepthToSpace) {
+      split = block_first_ ? Six{from[0], block_, block_, to[1], from[2], from[3]}
+                           : Six{from[0], to[1], block_, block_, from[2], from[3]};
+      order = block_first_ ? Six{0, 3, 4, 1, 5, 2} : Six{0, 1, 4, 2, 5, 3};
+    }
+    return builder.Reshape(split) && builder.Transpose(order) && builder.Reshape(to);
   }
 
  private:
@@ -51,33 +59,6 @@ class BlockShuffle final : public ImageOperation<BlockShuffle> {
     if (!scaled) return Invalid("the ", what, " overflows with blocksize ", block_);
     size = *scaled;
     return absl::OkStatus();
-  }
-
-  // In both of these, `deep` is the side with many channels and `thin` the other's channel count.
-  std::array<MapAxis, 6> DepthToSpaceAxes(const ImageShape& deep, int64_t thin,
-                                          const ImageShape& strides) const {
-    const MapAxis image{deep.images, strides.images};
-    const MapAxis row{deep.spatial[0], strides.spatial[0]};
-    const MapAxis column{deep.spatial[1], strides.spatial[1]};
-    const MapAxis channel{thin, strides.channels * (block_first_ ? 1 : block_ * block_)};
-    const MapAxis block_column{block_, strides.channels * (block_first_ ? thin : 1)};
-    const MapAxis block_row{block_, block_column.stride * block_};
-    if (channels_last()) return {image, row, block_row, column, block_column, channel};
-    return {image, channel, row, block_row, column, block_column};
-  }
-
-  std::array<MapAxis, 6> SpaceToDepthAxes(const ImageShape& deep, int64_t thin,
-                                          const ImageShape& strides) const {
-    const MapAxis image{deep.images, strides.images};
-    const MapAxis row{deep.spatial[0], strides.spatial[0] * block_};
-    const MapAxis column{deep.spatial[1], strides.spatial[1] * block_};
-    const MapAxis channel{thin, strides.channels};
-    const MapAxis block_row{block_, strides.spatial[0]};
-    const MapAxis block_column{block_, strides.spatial[1]};
-    const auto [outer, middle, inner] = block_first_ ? std::array{block_row, block_column, channel}
-                                                     : std::array{channel, block_row, block_column};
-    if (channels_last()) return {image, row, column, outer, middle, inner};
-    return {image, outer, middle, inner, row, column};
   }
 
   Direction direction_;

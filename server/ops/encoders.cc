@@ -135,8 +135,8 @@ Lowering Lookup::Lower(const Operands& inputs, const Types& /*outputs*/) const {
 
 std::span<const OperatorInfo> EncoderOperators() {
   static constexpr OperatorInfo kOperators[] = {
-      {"ai.onnx.ml", "CategoryMapper", nullptr, ExpandCategoryMapper, Layout::kElementwise},
-      {"ai.onnx.ml", "LabelEncoder", nullptr, ExpandLabelEncoder, Layout::kElementwise},
+      {"ai.onnx.ml", "CategoryMapper", nullptr, ExpandCategoryMapper, Layout::kAny},
+      {"ai.onnx.ml", "LabelEncoder", nullptr, ExpandLabelEncoder, Layout::kAny},
       {"ai.onnx.ml", "OneHotEncoder", nullptr, ExpandOneHotEncoder},
   };
   return kOperators;

@@ -1,50 +1,44 @@
-// What the operators on images share: they work in either layout.
+// What the operators with channels-last kernels of their own share.
 #pragma once
 
+#include <algorithm>
 #include <memory>
-#include <span>
 
-#include "server/ops/operation.h"
+#include "kernels/core/status_macros.h"
+#include "server/ops/movement.h"
+#include "server/ops/registry.h"
 
 namespace fenc {
 
-// An image tensor's sizes, whatever its layout.
-struct ImageShape {
-  int64_t images;
-  int64_t channels;
-  Shape spatial;
-};
+// Such an operator is spelled with a Transpose on each side, which the layout pass then cancels.
+inline ValueId EmitChannelsLast(ParseContext& context, ValueId input) {
+  const int rank = context.OperandOf(input).rank();
+  return context.Emit(std::make_shared<Transpose>(ToChannelsLast(rank)), {input});
+}
 
-template <typename Derived>
-class ImageOperation : public Operation {
- public:
-  OperationPtr ToChannelsLast() const override {
-    auto copy = std::make_shared<Derived>(static_cast<const Derived&>(*this));
-    copy->channels_last_ = true;
-    return copy;
-  }
+inline ValueId EmitChannelsFirst(ParseContext& context, ValueId input) {
+  const int rank = context.OperandOf(input).rank();
+  return context.Emit(std::make_shared<Transpose>(ToChannelsFirst(rank)), {input});
+}
 
- protected:
-  bool channels_last() const { return channels_last_; }
+inline absl::Status CheckIsFloat(const Operand& input) {
+  if (IsFloat(input.dtype)) return absl::OkStatus();
+  return Invalid("its input is ", NameOf(input.dtype), "; expected FP16, FP32 or FP64");
+}
 
-  // The rank must be at least 2.
-  ImageShape Split(const Shape& shape) const {
-    if (channels_last_) return {shape.front(), shape.back(), {shape.begin() + 1, shape.end() - 1}};
-    return {shape[0], shape[1], {shape.begin() + 2, shape.end()}};
-  }
+// For an operator on one to three spatial axes.
+inline absl::Status CheckImageRank(const Operand& input) {
+  if (input.rank() >= 3 && input.rank() <= 5) return absl::OkStatus();
+  return Invalid("expected rank 3, 4 or 5, got ", ToString(input));
+}
 
-  Shape Join(const ImageShape& image) const {
-    Shape shape = image.spatial;
-    shape.insert(channels_last_ ? shape.end() : shape.begin(), image.channels);
-    shape.insert(shape.begin(), image.images);
-    return shape;
-  }
+// Or a request with no data at all could ask for a huge reply.
+inline absl::Status CheckHasPixels(std::span<const int64_t> spatial_sizes) {
+  if (std::ranges::count(spatial_sizes, 0) == 0) return absl::OkStatus();
+  return Invalid("its images have no pixels");
+}
 
- private:
-  friend Derived;
-  ImageOperation() = default;
-
-  bool channels_last_ = false;
-};
+// Whether two sizes differ, as far as is known yet.
+inline bool Differ(int64_t a, int64_t b) { return a != b && a != kFreeDim && b != kFreeDim; }
 
 }  // namespace fenc

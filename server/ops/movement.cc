@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "kernels/core/status_macros.h"
+#include "server/ops/filter_builder.h"
 #include "server/ops/primitives.h"
 
 namespace fenc {
@@ -36,6 +37,13 @@ class Concat final : public Operation {
     return Types{output};
   }
 
+  bool OnlyMoves() const override { return true; }
+
+  OperationPtr Permuted(std::span<const int64_t> permutation) const override {
+    const int axis = *ResolveAxis(axis_, static_cast<int>(permutation.size()));
+    return std::make_shared<Concat>(std::ranges::find(permutation, axis) - permutation.begin());
+  }
+
   bool IsView(const Operands& inputs) const override { return inputs.size() == 1; }
   bool MovesWithinRows(const Operands& inputs) const override {
     return *ResolveAxis(axis_, inputs[0].rank()) != 0;
@@ -56,7 +64,8 @@ class Concat final : public Operation {
       const StridedView from = StridedView::Of(bits, {{MapAxis{rows * row, 1}}});
       const StridedView to =
           StridedView::Of(bits, {{MapAxis{rows, row_of(outputs[0])}, MapAxis{row, 1}}}, offset);
-      steps.push_back({PointwiseStep{rows * row, {Op::kCopy, bits, bits}, 1, {from}, to}, i});
+      steps.push_back(
+          {PointwiseStep{rows * row, {Op::kCopy, bits, bits}, 1, {from}, to}, std::vector{i}});
     }
     return steps;
   }
@@ -142,6 +151,25 @@ absl::StatusOr<OperationPtr> ParseTranspose(ParseContext& context) {
 
 }  // namespace
 
+Permutation ToChannelsLast(int rank) {
+  Permutation order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  if (rank > 2) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
+Permutation ToChannelsFirst(int rank) {
+  const Permutation forth = ToChannelsLast(rank);
+  Permutation back(rank);
+  for (int axis = 0; axis < rank; ++axis) back[forth[axis]] = axis;
+  return back;
+}
+
+bool Transpose::Compose(FilterBuilder& builder, const Operands& /*inputs*/,
+                        const TensorType& /*output*/) const {
+  return builder.Transpose(permutation_);
+}
+
 absl::StatusOr<Types> Transpose::Infer(const Operands& inputs) const {
   if (inputs[0].shape.size() != permutation_.size()) {
     return Invalid("perm must name each axis of ", ToString(inputs[0]), " once");
@@ -172,7 +200,10 @@ std::span<const OperatorInfo> MovementOperators() {
        .op_type = "ArrayFeatureExtractor",
        .expand = ExpandArrayFeatureExtractor,
        .inputs = 2},
-      {.op_type = "Concat", .parse = ParseConcat, .optional_inputs = OperatorInfo::kAny},
+      {.op_type = "Concat",
+       .parse = ParseConcat,
+       .layout = Layout::kAny,
+       .optional_inputs = OperatorInfo::kAny},
       {.op_type = "Gather", .parse = ParseGather, .inputs = 2},
       {.op_type = "Transpose", .parse = ParseTranspose},
   };

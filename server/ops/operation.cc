@@ -23,6 +23,25 @@ absl::StatusOr<std::vector<bool>> ResolveAxes(const std::vector<int64_t>& axes, 
   return listed;
 }
 
+absl::StatusOr<std::vector<int>> ListAxes(const std::optional<std::vector<int64_t>>& axes,
+                                          int rank) {
+  std::vector<int> list(axes ? axes->size() : rank);
+  if (axes) FENC_RETURN_IF_ERROR(ResolveAxes(*axes, rank).status());
+  for (int i = 0; i < std::ssize(list); ++i) list[i] = axes ? *ResolveAxis((*axes)[i], rank) : i;
+  return list;
+}
+
+std::vector<double> Operand::Reals() const {
+  std::vector<double> reals;
+  for (const Word word : Integers())
+    reals.push_back(FromWord<double>(Apply({Op::kCast, dtype, DType::kFloat64}, word)));
+  return reals;
+}
+
+Word ConvertedWord(double value, DType type) {
+  return Narrow(type, Apply({Op::kCast, DType::kFloat64, type}, ToWord(value)));
+}
+
 Shape DenseStrides(const Shape& shape) {
   Shape strides(shape.size());
   std::exclusive_scan(shape.rbegin(), shape.rend(), strides.rbegin(), int64_t{1},

@@ -16,16 +16,32 @@ namespace fenc {
 struct Operand : TensorType {
   // For a parameter, whose data is known by the time its operation is asked anything.
   std::vector<int64_t> Integers() const { return Tensor{*this, *data}.Words(); }
+  std::vector<double> Reals() const;
 
   bool present = true;             // An optional input may be left out.
   std::optional<HostBuffer> data;  // Known for constants, and for a request's parameters.
+  // At load, for a list made from shapes and constants: its elements, or kFreeDim for each unknown.
+  std::optional<HostBuffer> partial_data;
 };
 
 struct LoweredStep {
   Step step;
-  std::optional<int> only_input;  // By default a step reads every operand that is no parameter.
+  // By default a step reads every operand that is no parameter, and writes the outputs.
+  std::optional<std::vector<int>> inputs;
+  std::optional<int> written_operand;
+  HostBuffer coefficients;
+  int64_t workspace_bytes = 0;  // Only the GPU's kernels use one.
 };
 
+// An operation's place in a chain that image fusion makes one step of.
+struct Link {
+  enum Role : uint8_t { kNone, kMoves, kAdjusts, kFilters, kEnds };
+
+  Role role = kNone;
+  int operand = 0;  // The image. All the others are constants or parameters.
+};
+
+class FilterBuilder;
 class Operation;
 using OperationPtr = std::shared_ptr<const Operation>;
 using Operands = std::vector<Operand>;
@@ -39,6 +55,10 @@ class Operation {
 
   // The kind of step, as `--check` prints it.
   virtual const char* kind() const { return "map"; }
+
+  // The outside library that runs it, if any.
+  virtual const char* library() const { return nullptr; }
+  virtual bool IsChannelsLast() const { return false; }
 
   // A parameter is a small operand whose values, not just its shape, decide the output's shape.
   virtual bool IsParameter(size_t /*operand*/) const { return false; }
@@ -58,6 +78,9 @@ class Operation {
   // Whether it only moves elements, and only within each row of the first axis.
   virtual bool MovesWithinRows(const Operands& /*inputs*/) const { return false; }
 
+  // Whether every element of the output is one of an input's.
+  virtual bool OnlyMoves() const { return Gathers(); }
+
   // Whether operand 1 holds positions in operand 0, and so can fail a request.
   virtual bool Gathers() const { return false; }
 
@@ -67,14 +90,37 @@ class Operation {
   // For an operation that reads no data, only its input's shape: the output's elements.
   virtual std::optional<Shape> FromShape(const Operands& /*inputs*/) const { return std::nullopt; }
 
-  // For an operator that the registry lists as Layout::kImage: the same on channels-last data.
-  virtual OperationPtr ToChannelsLast() const { return nullptr; }
+  // Whether the last bit of an input may change the result outright, as in a comparison.
+  virtual bool NeedsExactInputs() const { return false; }
+
+  // Asked at load, when every rank is known but perhaps no parameter.
+  virtual Link LinkOf(const Operands& /*inputs*/) const { return {}; }
+  // Adds the operation to a step, for a request's sizes. Returns false if that step cannot take it.
+  virtual bool Compose(FilterBuilder& /*builder*/, const Operands& /*inputs*/,
+                       const TensorType& /*output*/) const {
+    return false;
+  }
+
+  // These two give null where there is no such form. The first is for transposed operands.
+  virtual OperationPtr Permuted(std::span<const int64_t> /*permutation*/) const { return nullptr; }
+  virtual OperationPtr ThroughCudnn(const Operands& /*inputs*/) const { return nullptr; }
 };
 
 // Turns an axis that may count from the end into one that does not.
 absl::StatusOr<int> ResolveAxis(int64_t axis, int rank);
 // One flag for each axis: whether it is listed.
 absl::StatusOr<std::vector<bool>> ResolveAxes(const std::vector<int64_t>& axes, int rank);
+
+// The listed axes in their order, or else all of them.
+absl::StatusOr<std::vector<int>> ListAxes(const std::optional<std::vector<int64_t>>& axes,
+                                          int rank);
+
+inline Types KeepingOnlyRank(const TensorType& type) {
+  return {{type.dtype, Shape(type.rank(), kFreeDim), type.any_rank}};
+}
+
+// A number as an element of the type.
+Word ConvertedWord(double value, DType type);
 
 // The distance in elements between neighbours along each axis of a dense tensor.
 Shape DenseStrides(const Shape& shape);

@@ -8,9 +8,10 @@ namespace fenc {
 // One function over operands that are broadcast together.
 class Pointwise final : public Operation {
  public:
-  // `to` is for Cast alone. With `keeps_features`, no operand may widen the first one's last axis.
-  explicit Pointwise(Op op, DType to = DType::kBool, bool keeps_features = false)
-      : op_(op), to_(to), keeps_features_(keeps_features) {}
+  // `to` is for Cast alone. No operand may widen the first one's `feature_axis`, which may count
+  // from the end.
+  explicit Pointwise(Op op, DType to = DType::kBool, std::optional<int> feature_axis = std::nullopt)
+      : op_(op), to_(to), feature_axis_(feature_axis) {}
 
   absl::StatusOr<Function> FunctionFor(const Operands& inputs) const;
 
@@ -18,10 +19,16 @@ class Pointwise final : public Operation {
   absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override;
   Lowering Lower(const Operands& inputs, const Types& outputs) const override;
 
+  bool NeedsExactInputs() const override;
+  Link LinkOf(const Operands& inputs) const override;
+  bool Compose(FilterBuilder& builder, const Operands& inputs,
+               const TensorType& output) const override;
+  OperationPtr Permuted(std::span<const int64_t> permutation) const override;
+
  private:
   Op op_;
   DType to_;
-  bool keeps_features_;
+  std::optional<int> feature_axis_;
 };
 
 // The axes of `output`, with the strides at which a broadcast `input` is read along them.
@@ -34,6 +41,7 @@ class Lookup final : public Operation {
   const LookupStep& step() const { return step_; }
 
   const char* kind() const override { return "lookup"; }
+  bool NeedsExactInputs() const override { return true; }
   absl::StatusOr<Types> Infer(const Operands& inputs) const override;
   absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override {
     return Infer(inputs);
@@ -46,7 +54,7 @@ class Lookup final : public Operation {
 
 // Operand 1 lists the axes. If it is absent or empty, that means all of them, or with
 // `empty_means_none` none.
-class Reduction final : public Operation {
+class Reduction : public Operation {
  public:
   Reduction(AggregateStep::Kind how, bool keep_axes, bool empty_means_none = false)
       : how_(how), keep_axes_(keep_axes), empty_means_none_(empty_means_none) {}
@@ -59,6 +67,11 @@ class Reduction final : public Operation {
   absl::StatusOr<Types> Infer(const Operands& inputs) const override;
   absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override;
   Lowering Lower(const Operands& inputs, const Types& outputs) const override;
+
+  bool NeedsExactInputs() const override { return finds_place(); }
+  Link LinkOf(const Operands& inputs) const override;
+  bool Compose(FilterBuilder& builder, const Operands& inputs,
+               const TensorType& output) const override;
 
  private:
   bool finds_place() const { return how_ >= AggregateStep::Kind::kFirstMax; }

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "kernels/core/status_macros.h"
+#include "server/ops/filter_builder.h"
 #include "server/ops/primitives.h"
 
 namespace fenc {
@@ -80,11 +81,31 @@ Lowering Reduction::Lower(const Operands& inputs, const Types& outputs) const {
                          StartOf(how_, type), StridedView::Of(type, kept), along}}};
 }
 
+// Reductions over an image's pixels, which is how PyTorch exports a global pool, have their own
+// kernel.
+Link Reduction::LinkOf(const Operands& inputs) const {
+  const DType type = inputs[0].dtype;
+  const bool suits =
+      how_ == Kind::kMax ? type != DType::kInt8 : how_ == Kind::kMean && IsFloat(type);
+  return {suits && IsPixelType(type) && inputs[0].rank() >= 3 ? Link::kEnds : Link::kNone};
+}
+
+bool Reduction::Compose(FilterBuilder& builder, const Operands& inputs,
+                        const TensorType& /*output*/) const {
+  return builder.Reduce(how_ == Kind::kMax ? Reducer::kMax : Reducer::kMean, *ReducedAxes(inputs));
+}
+
 std::span<const OperatorInfo> ReductionOperators() {
   static constexpr OperatorInfo kOperators[] = {
       {.op_type = "ArgMax", .expand = ExpandArgMax},
-      {.op_type = "ReduceMax", .expand = ExpandReduce<Kind::kMax>, .optional_inputs = 1},
-      {.op_type = "ReduceMean", .expand = ExpandReduce<Kind::kMean>, .optional_inputs = 1},
+      {.op_type = "ReduceMax",
+       .expand = ExpandReduce<Kind::kMax>,
+       .layout = Layout::kAny,
+       .optional_inputs = 1},
+      {.op_type = "ReduceMean",
+       .expand = ExpandReduce<Kind::kMean>,
+       .layout = Layout::kAny,
+       .optional_inputs = 1},
       {.op_type = "ReduceMin", .expand = ExpandReduce<Kind::kMin>, .optional_inputs = 1},
       {.op_type = "ReduceSum", .expand = ExpandReduce<Kind::kSum>, .optional_inputs = 1},
   };

@@ -50,8 +50,9 @@ class ParseContext {
 // How an operator relates to the order of its input's axes.
 enum class Layout {
   kFixed,
-  kElementwise,  // Any order will do.
-  kImage,        // Defined on NCHW, with a form for NHWC.
+  kAny,              // The layout pass may give it channels-last data.
+  kImage,            // Defined on NCHW, with a form for NHWC.
+  kImageOfAnyOrder,  // For images, but its own inputs say which axes it changes.
 };
 
 struct OperatorInfo {
@@ -71,18 +72,32 @@ struct OperatorInfo {
 // Each family's file lists its own operators.
 std::span<const OperatorInfo> ArithmeticOperators();
 std::span<const OperatorInfo> BlockShuffleOperators();
+std::span<const OperatorInfo> ConvolutionOperators();
 std::span<const OperatorInfo> EncoderOperators();
 std::span<const OperatorInfo> GeneratorOperators();
+std::span<const OperatorInfo> GridSampleOperators();
 std::span<const OperatorInfo> MovementOperators();
+std::span<const OperatorInfo> NormalisationOperators();
+std::span<const OperatorInfo> PadOperators();
 std::span<const OperatorInfo> PoolingOperators();
 std::span<const OperatorInfo> ReductionOperators();
+std::span<const OperatorInfo> ResizeOperators();
 std::span<const OperatorInfo> ScalerOperators();
 std::span<const OperatorInfo> SlicingOperators();
 std::span<const OperatorInfo> ViewOperators();
 
 std::vector<const OperatorInfo*> AllOperators();
 
+// ONNX Runtime's domain for image operators whose input and outputs are channels-last already.
+inline constexpr char kChannelsLastDomain[] = "com.ms.internal.nhwc";
+
 // Null if fenc has no such operator.
 const OperatorInfo* FindOperator(const std::string& domain, const std::string& op_type);
+
+// Every operator has a GPU kernel for all its versions and types, but this one. Null for the rest.
+const char* WhyNoGpuKernel(DType type);
+
+// The whole list, as a Markdown table.
+std::string DescribeOperators();
 
 }  // namespace fenc

@@ -15,8 +15,7 @@ ValueId PerFeature(ParseContext& context, Tensor list, DType type) {
 }
 
 ValueId EmitPerFeature(ParseContext& context, Op op, const Values& operands) {
-  return context.Emit(std::make_shared<Pointwise>(op, DType::kBool, /*keeps_features=*/true),
-                      operands);
+  return context.Emit(std::make_shared<Pointwise>(op, DType::kBool, /*feature_axis=*/-1), operands);
 }
 
 absl::StatusOr<Values> ExpandBinarizer(ParseContext& context) {

@@ -5,6 +5,7 @@
 
 #include "kernels/core/checked.h"
 #include "kernels/core/status_macros.h"
+#include "server/ops/filter_builder.h"
 #include "server/ops/registry.h"
 
 namespace fenc {
@@ -29,6 +30,21 @@ class Slicing : public Operation {
     TensorType output{inputs[0].dtype, inputs[0].shape};
     for (const Range& range : ranges) output.shape[range.axis] = range.count;
     return Types{output};
+  }
+
+  absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override {
+    return KeepingOnlyRank(inputs[0]);
+  }
+
+  bool OnlyMoves() const override { return true; }
+  Link LinkOf(const Operands& /*inputs*/) const override { return {Link::kMoves}; }
+
+  bool Compose(FilterBuilder& builder, const Operands& inputs,
+               const TensorType& /*output*/) const override {
+    const std::vector<Range> ranges = *RangesOf(inputs);
+    return std::ranges::all_of(ranges, [&](const Range& range) {
+      return builder.Slice(range.axis, range.first, range.count, range.step);
+    });
   }
 
   bool MovesWithinRows(const Operands& inputs) const override {
@@ -144,9 +160,10 @@ absl::StatusOr<Values> ExpandSplit(ParseContext& context) {
 
 std::span<const OperatorInfo> SlicingOperators() {
   static constexpr OperatorInfo kOperators[] = {
-      {.op_type = "Slice", .expand = ExpandSlice, .optional_inputs = 4},
+      {.op_type = "Slice", .expand = ExpandSlice, .layout = Layout::kAny, .optional_inputs = 4},
       {.op_type = "Split",
        .expand = ExpandSplit,
+       .layout = Layout::kAny,
        .optional_inputs = 1,
        .most_outputs = OperatorInfo::kAny},
   };

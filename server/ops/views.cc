@@ -6,6 +6,7 @@
 #include <absl/strings/str_join.h>
 
 #include "kernels/core/status_macros.h"
+#include "server/ops/filter_builder.h"
 #include "server/ops/primitives.h"
 
 namespace fenc {
@@ -32,6 +33,13 @@ class View final : public Operation {
     const int64_t rank = is_reshape_ && inputs[1].rank() == 1 ? inputs[1].shape[0] : kFreeDim;
     if (rank == kFreeDim || rank > kMaxTensorRank) return Operation::InferLoosely(inputs);
     return Types{{inputs[0].dtype, Shape(rank, kFreeDim)}};
+  }
+
+  bool OnlyMoves() const override { return true; }
+  Link LinkOf(const Operands& /*inputs*/) const override { return {Link::kMoves}; }
+  bool Compose(FilterBuilder& builder, const Operands& /*inputs*/,
+               const TensorType& output) const override {
+    return builder.Reshape(output.shape);
   }
 
  private:

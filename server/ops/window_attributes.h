@@ -1,30 +1,39 @@
 // The attributes that place a sliding window: kernel, strides, dilations, padding and rounding.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include <absl/status/statusor.h>
 
-#include "kernels/core/window_step.h"
+#include "kernels/core/convolve_step.h"
 #include "server/ops/attributes.h"
 
 namespace fenc {
 
-class WindowAttributes {
- public:
-  static absl::StatusOr<WindowAttributes> Parse(Attributes& attributes);
-
-  int axes() const { return static_cast<int>(axes_.size()); }
-
-  // Settles the padding and the output size of one spatial axis for an input of a known size.
-  absl::StatusOr<WindowAxis> Resolve(int axis, int64_t input) const;
-
- private:
+struct WindowAttributes {
   enum class AutoPad { kNotSet, kSameUpper, kSameLower, kValid };
 
-  std::vector<WindowAxis> axes_;
-  AutoPad auto_pad_ = AutoPad::kNotSet;
-  bool ceil_mode_ = false;
+  // Small enough that no window arithmetic overflows.
+  static constexpr int64_t kLargest = 1 << 24;
+
+  // An absent list is all `least`, which is the default of strides, dilations and pads alike.
+  static absl::StatusOr<std::vector<int64_t>> ReadList(Attributes& attributes,
+                                                       const std::string& name, size_t size,
+                                                       int64_t least);
+  static absl::StatusOr<WindowAttributes> Parse(Attributes& attributes, size_t spatial_axes);
+
+  bool pads_to_same() const {
+    return auto_pad == AutoPad::kSameUpper || auto_pad == AutoPad::kSameLower;
+  }
+  void SharePadding(int64_t total, WindowAxis& axis) const;
+
+  // Settles the padding and the output size of one spatial axis for known sizes.
+  absl::StatusOr<WindowAxis> Resolve(int axis, int64_t input, int64_t kernel) const;
+
+  std::vector<WindowAxis> axes;
+  AutoPad auto_pad = AutoPad::kNotSet;
+  bool ceil_mode = false;
 };
 
 }  // namespace fenc

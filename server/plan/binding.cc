@@ -111,11 +111,9 @@ class Binder {
       FENC_ASSIGN_OR_RETURN(const auto data, Evaluate(*node.operation, inputs, outputs));
       for (size_t i = 0; i < data.size(); ++i) {
         values_[node.outputs[i]].data = data[i];
-        values_[node.outputs[i]].copies.cpu = {Space::kEvaluated, Device::kCpu,
-                                               std::ssize(binding_.evaluated)};
-        binding_.evaluated.push_back(data[i]);
+        values_[node.outputs[i]].copies.cpu = Keep(data[i]);
       }
-    } else if (node.operation->IsView(inputs)) {
+    } else if (!node.only_infers && node.operation->IsView(inputs)) {
       values_[node.outputs[0]].owner = values_[node.inputs[0]].owner;
     }
     return absl::OkStatus();
@@ -123,7 +121,7 @@ class Binder {
 
   void Schedule(const PlanNode& node) {
     const ValueId first = node.outputs[0];
-    if (node.runs_at_binding || values_[first].owner != first) return;
+    if (node.runs_at_binding || node.only_infers || values_[first].owner != first) return;
     std::vector<Location> outputs;
     outputs.reserve(node.outputs.size());
     for (const ValueId id : node.outputs) outputs.push_back(House(values_[id], node.device));
@@ -132,7 +130,12 @@ class Binder {
     const Operands inputs = OperandsOf(node.inputs);
     for (const LoweredStep& lowered : node.operation->Lower(inputs, TypesOf(node.outputs))) {
       Launch launch{
-          &node, lowered.step, {}, outputs, node.operation->Gathers() ? next_status_++ : 0};
+          &node, lowered.step, {}, outputs, PlaceCoefficients(lowered.coefficients, node.device)};
+      if (node.operation->Gathers()) launch.status = next_status_++;
+      if (lowered.written_operand)
+        launch.outputs = {House(values_[node.inputs[*lowered.written_operand]], node.device)};
+      if (node.device == Device::kCuda)
+        launch.workspace = Reserve(lowered.workspace_bytes, node.device);
       for (const int i : InputsOf(*node.operation, inputs, lowered)) {
         launch.inputs.push_back(Fetch(OwnerOf(node.inputs[i]), node.device));
       }
@@ -164,11 +167,35 @@ class Binder {
     if (value.reply && value.reply->device == device) {
       value.copies[device] = value.reply;
     } else {
-      Use(device);
-      value.copies[device] = {Space::kScratch, device, binding_.scratch_bytes[device]};
-      binding_.scratch_bytes[device] += RoundUp(value.bytes, kAlignment);
+      value.copies[device] = Reserve(value.bytes, device);
     }
     return *value.copies[device];
+  }
+
+  Location Reserve(int64_t bytes, Device device) {
+    Use(device);
+    int64_t& used = binding_.scratch_bytes[device];
+    return {Space::kScratch, device, std::exchange(used, used + RoundUp(bytes, kAlignment))};
+  }
+
+  Location Keep(const HostBuffer& data) {
+    binding_.evaluated.push_back(data);
+    return {Space::kEvaluated, Device::kCpu, std::ssize(binding_.evaluated) - 1};
+  }
+
+  std::optional<Location> PlaceCoefficients(const HostBuffer& data, Device device) {
+    if (data.size() == 0) return std::nullopt;
+    if (device == Device::kCpu) return Keep(data);
+    auto& kept = binding_.gpu_coefficients;
+    if (kept == nullptr) kept = std::make_shared<std::vector<std::byte>>();
+    const int64_t offset = std::ssize(*kept);
+    if (offset + data.size() > Binding::kMostCoefficientBytes) {
+      const Location target = Reserve(data.size(), device);
+      binding_.actions.emplace_back(Copy{Keep(data), target, data.size()});
+      return target;
+    }
+    kept->insert(kept->end(), data.data<std::byte>(), data.data<std::byte>() + data.size());
+    return Location{Space::kCoefficients, device, offset};
   }
 
   void AddCopy(const BoundValue& value, const Location& target) {

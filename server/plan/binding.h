@@ -33,13 +33,13 @@ struct Signature {
 };
 
 struct Location {
-  enum class Space : uint8_t { kInput, kOutput, kConstant, kEvaluated, kScratch };
+  enum class Space : uint8_t { kInput, kOutput, kConstant, kEvaluated, kCoefficients, kScratch };
 
   bool operator==(const Location&) const = default;
 
   Space space = Space::kScratch;
   Device device = Device::kCpu;
-  int64_t at = 0;  // Which input, wanted output, constant or evaluated value; or a scratch offset.
+  int64_t at = 0;  // Which input, wanted output, constant or evaluated value; or else an offset.
 };
 
 struct Copy {
@@ -53,15 +53,20 @@ struct Launch {
   Step step;
   std::vector<Location> inputs;
   std::vector<Location> outputs;
+  std::optional<Location> coefficients;
+  std::optional<Location> workspace;
   int status = 0;  // For a step that can fail without a table: its StepStatus.
 };
 
 // It points into its plan.
 struct Binding {
+  // An executor keeps this much on the GPU from one request to the next. More go with each request.
+  static constexpr int64_t kMostCoefficientBytes = 1 << 20;
   std::vector<std::variant<Copy, Launch>> actions;
   Types outputs;  // Those wanted.
   std::vector<int64_t> output_bytes;
-  std::vector<HostBuffer> evaluated;  // The results of shape arithmetic.
+  std::vector<HostBuffer> evaluated;  // The results of shape arithmetic, and coefficients.
+  std::shared_ptr<std::vector<std::byte>> gpu_coefficients;
   int statuses = 0;  // One for every table of the plan, and then one for each gather.
   // Each device's scratch starts with the statuses. It is 0 for a
   // device that has no part in the request.

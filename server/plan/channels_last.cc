@@ -1,8 +1,8 @@
-// ONNX defines its image operators on NCHW, so an NHWC model is Transpose, operator, Transpose. The
-// first Transpose is moved past each operator that can do without it, until it meets the second.
-// An NCHW model is left alone: its operators have NCHW forms that need no copy.
-
-#include <numeric>
+// ONNX defines its image operators on NCHW, so an NHWC model is Transpose, operator, Transpose.
+//
+// Whatever is made from channels-last data is given a channels-last twin here, and each reader gets
+// a Transpose of its own from that twin. Fusion then takes every Transpose into the step beside it,
+// so that only the twins exist in memory. An NCHW model is left alone.
 
 #include <absl/container/flat_hash_map.h>
 
@@ -18,35 +18,21 @@ const Permutation* PermutationOf(const PlanNode& node) {
   return transpose != nullptr ? &transpose->permutation() : nullptr;
 }
 
-// Whether it is [0, 3, 1, 2], or the like for another rank.
-bool MovesChannelsFirst(const Permutation& permutation) {
-  if (permutation.size() < 3) return false;
-  Permutation expected(permutation.size());
-  expected[1] = std::ssize(permutation) - 1;
-  std::iota(expected.begin() + 2, expected.end(), 1);
-  return permutation == expected;
-}
-
 class LayoutPass {
  public:
   explicit LayoutPass(Plan& plan) : plan_(plan) {}
 
   absl::Status Run() {
     for (PlanNode& node : std::exchange(plan_.nodes, {})) {
-      const auto found =
-          node.inputs.size() == 1 ? transposes_.find(node.inputs[0]) : transposes_.end();
-      if (found == transposes_.end()) {
-        Add(std::move(node));
-        continue;
-      }
-      const PlanNode before = plan_.nodes[found->second];
       if (PermutationOf(node) != nullptr) {
-        Add(Merge(before, std::move(node)));
-      } else if (node.info->layout != Layout::kFixed &&
-                 MovesChannelsFirst(*PermutationOf(before))) {
-        FENC_RETURN_IF_ERROR(Swap(before, std::move(node)));
-      } else {
+        Add(Merged(std::move(node)));
+      } else if (node.info->layout == Layout::kFixed ||
+                 plan_.values[node.outputs[0]].type.any_rank) {
         Add(std::move(node));
+      } else {
+        const Link link = plan_.LinkOf(node);
+        FENC_RETURN_IF_ERROR(link.role == Link::kNone ? RunOnTwins(std::move(node))
+                                                      : Surround(std::move(node), link));
       }
     }
     return absl::OkStatus();
@@ -55,12 +41,39 @@ class LayoutPass {
  private:
   void Add(PlanNode node) {
     if (PermutationOf(node) != nullptr && !plan_.values[node.inputs[0]].type.any_rank)
-      transposes_[node.outputs[0]] = plan_.nodes.size();
+      transposes_[node.outputs[0]] = node;
     plan_.nodes.push_back(std::move(node));
   }
 
+  // Gives the node a new output, of the type that its inputs now imply.
+  absl::StatusOr<ValueId> AddAnew(PlanNode node) {
+    FENC_ASSIGN_OR_RETURN(const Types types, node.operation->Infer(plan_.OperandsOf(node.inputs)));
+    node.outputs = {plan_.AddValue(types[0])};
+    Add(node);
+    return node.outputs[0];
+  }
+
+  // The Transpose that makes a value from its twin, if it has one.
+  const PlanNode* FromTwin(ValueId id) const {
+    const auto found = transposes_.find(id);
+    if (found == transposes_.end()) return nullptr;
+    const Permutation& permutation = *PermutationOf(found->second);
+    const auto rank = static_cast<int>(permutation.size());
+    return rank >= 3 && permutation == ToChannelsFirst(rank) ? &found->second : nullptr;
+  }
+
+  // Makes `value` from its twin, for the readers that want it as the model has it.
+  void AddFromTwin(const PlanNode& maker, ValueId twin, ValueId value) {
+    const auto operation =
+        std::make_shared<Transpose>(ToChannelsFirst(plan_.values[twin].type.rank()));
+    Add({.info = maker.info, .operation = operation, .inputs = {twin}, .outputs = {value}});
+  }
+
   // Two that cancel leave the identity permutation, which is a view.
-  static PlanNode Merge(const PlanNode& first, PlanNode second) {
+  PlanNode Merged(PlanNode second) const {
+    const auto found = transposes_.find(second.inputs[0]);
+    if (found == transposes_.end()) return second;
+    const PlanNode& first = found->second;
     Permutation both = *PermutationOf(second);
     for (int64_t& axis : both) axis = (*PermutationOf(first))[axis];
     second.operation = std::make_shared<Transpose>(std::move(both));
@@ -69,27 +82,57 @@ class LayoutPass {
     return second;
   }
 
-  // The old Transpose stays for any other reader; pruning drops it if there is none.
-  absl::Status Swap(PlanNode transpose, PlanNode node) {
-    if (node.info->layout == Layout::kImage) {
-      node.operation = node.operation->ToChannelsLast();
+  // For a node that will be fused with the Transposes around it.
+  absl::Status Surround(PlanNode node, Link link) {
+    const PlanNode* transpose = FromTwin(node.inputs[link.operand]);
+    const bool applies =
+        transpose != nullptr && !node.operation->IsView(plan_.OperandsOf(node.inputs));
+    if (applies) {
+      FENC_ASSIGN_OR_RETURN(node.inputs[link.operand], AddAnew(*transpose));
       node.channels_last = true;
     }
-    node.inputs = transpose.inputs;
-    FENC_ASSIGN_OR_RETURN(const Types types, node.operation->Infer(plan_.OperandsOf(node.inputs)));
-    const std::vector<ValueId> old_outputs = node.outputs;
-    for (size_t i = 0; i < types.size(); ++i) node.outputs[i] = plan_.AddValue(types[i]);
-    Add(node);
-    for (size_t i = 0; i < types.size(); ++i) {
-      transpose.inputs = {node.outputs[i]};
-      transpose.outputs = {old_outputs[i]};
-      Add(transpose);
+    if (!applies || link.role == Link::kEnds) {
+      Add(std::move(node));
+      return absl::OkStatus();
     }
+    const ValueId output = node.outputs[0];
+    const TensorType type = plan_.values[output].type;
+    node.outputs[0] = plan_.AddValue(type);
+    Add(node);
+    const auto back = std::make_shared<Transpose>(ToChannelsLast(type.rank()));
+    FENC_ASSIGN_OR_RETURN(const ValueId twin,
+                          AddAnew({.info = node.info, .operation = back, .inputs = node.outputs}));
+    AddFromTwin(node, twin, output);
+    return absl::OkStatus();
+  }
+
+  // For any other, such as a sum of two images: it runs on the twins if all its tensors have one.
+  absl::Status RunOnTwins(PlanNode node) {
+    const int rank = plan_.values[node.outputs[0]].type.rank();
+    PlanNode moved = node;
+    moved.operation = rank >= 3 ? node.operation->Permuted(ToChannelsLast(rank)) : nullptr;
+    for (ValueId& id : moved.inputs) {
+      if (moved.operation == nullptr) break;
+      const TensorType& type = plan_.values[id].type;
+      const PlanNode* transpose = FromTwin(id);
+      if (transpose != nullptr && type.rank() == rank) {
+        id = transpose->inputs[0];
+        moved.channels_last = true;
+      } else if (!plan_.values[id].constant || FreeProduct(type.shape) != 1) {
+        moved.operation = nullptr;
+      }
+    }
+    if (moved.operation == nullptr || !moved.channels_last) {
+      Add(std::move(node));
+      return absl::OkStatus();
+    }
+    FENC_ASSIGN_OR_RETURN(const ValueId twin, AddAnew(std::move(moved)));
+    AddFromTwin(node, twin, node.outputs[0]);
     return absl::OkStatus();
   }
 
   Plan& plan_;
-  absl::flat_hash_map<ValueId, size_t> transposes_;  // By output: the node's position.
+  absl::flat_hash_map<ValueId, PlanNode> transposes_;  // By output.
 };
 
 }  // namespace

@@ -48,7 +48,7 @@ ColumnTrace::ColumnTrace(const Plan& plan)
 std::optional<ColumnTrace::Row> ColumnTrace::Trace(const PlanNode& node) {
   const TensorType& output = plan_.values[node.outputs[0]].type;
   const Operands inputs = plan_.OperandsOf(node.inputs);
-  if (node.runs_at_binding || WidthOf(output) == 0) return std::nullopt;
+  if (node.runs_at_binding || node.only_infers || WidthOf(output) == 0) return std::nullopt;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].present || inputs[i].data) continue;
     if (node.operation->IsParameter(i) || WidthOf(inputs[i]) == 0) return std::nullopt;

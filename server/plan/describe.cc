@@ -36,8 +36,17 @@ void AddPlan(const Plan& plan, Json& model) {
   for (const PlanNode* node : StepsOf(plan)) {
     Json step = {{"kind", node->operation->kind()}, {"device", NameOf(node->device)}};
     if (node->channels_last) step["layout"] = "NHWC";
+    if (const char* library = node->operation->library()) step["library"] = library;
     step["nodes"] = node->names;
     model["steps"].push_back(std::move(step));
+  }
+  model["fallbacks"] = Json::array();
+  for (const Fallback& node : plan.fallbacks) {
+    model["fallbacks"].push_back({{"node", node.name},
+                                  {"operator", node.op_type},
+                                  {"domain", node.domain},
+                                  {"version", node.opset},
+                                  {"reason", node.reason}});
   }
   model["tables"] = Json::array();
   for (const PlanTable& table : plan.tables) {
@@ -64,7 +73,9 @@ void AddPlan(const Plan& plan, std::string& text) {
     add_line("output", Quote(port.name), " ", ToString(plan.TypeOf(port)));
   }
   for (const PlanNode* node : StepsOf(plan)) {
+    const char* library = node->operation->library();
     add_line("step", node->operation->kind(), " on ", NameOf(node->device),
+             library != nullptr ? absl::StrCat(" by ", library) : "",
              node->channels_last ? ", NHWC: " : ": ", QuoteList(node->names));
   }
   for (const PlanTable& table : plan.tables) {

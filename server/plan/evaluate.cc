@@ -1,13 +1,21 @@
 #include "server/plan/evaluate.h"
 
+#include <algorithm>
+
 #include "kernels/core/status_macros.h"
 #include "kernels/cpu/kernels.h"
 
 namespace fenc {
 
+bool IsSmallEnough(const TensorType& output, const Operands& inputs) {
+  constexpr int64_t kMostBytes = 1 << 20;
+  const int64_t given = inputs.empty() || !inputs[0].data ? 0 : inputs[0].data->size();
+  return ByteSize(output).value_or(INT64_MAX) <= std::max(given, kMostBytes);
+}
+
 std::vector<int> InputsOf(const Operation& operation, const Operands& inputs,
                           const LoweredStep& step) {
-  if (step.only_input) return {*step.only_input};
+  if (step.inputs) return *step.inputs;
   std::vector<int> positions;
   for (int i = 0; i < std::ssize(inputs); ++i) {
     if (!operation.IsParameter(i)) positions.push_back(i);
@@ -26,7 +34,7 @@ absl::StatusOr<std::vector<HostBuffer>> Evaluate(const Operation& operation, con
   std::vector<void*> targets;
   for (const TensorType& type : outputs) {
     FENC_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(type));
-    if (bytes > kMostEvaluatedBytes)
+    if (!IsSmallEnough(type, inputs))
       return Invalid(ToString(type), " is too large to decide a shape");
     FENC_ASSIGN_OR_RETURN(const HostBuffer buffer, HostBuffer::Allocate(bytes));
     targets.push_back(results.emplace_back(buffer).data());
@@ -37,10 +45,32 @@ absl::StatusOr<std::vector<HostBuffer>> Evaluate(const Operation& operation, con
     for (const int i : InputsOf(operation, inputs, lowered))
       sources.push_back(inputs[i].data->data());
     StepStatus status;
-    cpu::Run(lowered.step, {.inputs = sources, .outputs = targets, .status = &status});
+    cpu::Run(lowered.step, {.inputs = sources,
+                            .outputs = targets,
+                            .status = &status,
+                            .coefficients = lowered.coefficients.data()});
     if (status.failed()) return IndexOutOfRange(lowered.step, status);
   }
   return results;
+}
+
+std::optional<HostBuffer> EvaluatePartly(const Operation& operation, Operands inputs,
+                                         const TensorType& output) {
+  const int64_t size = FreeProduct(output.shape);
+  if (output.dtype != DType::kInt64 || size == kFreeDim || size > kMaxTensorRank)
+    return std::nullopt;
+  if (!operation.FromShape(inputs)) {
+    if (!operation.OnlyMoves()) return std::nullopt;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      Operand& input = inputs[i];
+      if (!input.present || input.data) continue;
+      if (!input.partial_data || operation.IsParameter(i) || (operation.Gathers() && i == 1))
+        return std::nullopt;
+      input.data = input.partial_data;
+    }
+  }
+  const absl::StatusOr<std::vector<HostBuffer>> data = Evaluate(operation, inputs, {output});
+  return data.ok() ? std::optional(data->front()) : std::nullopt;
 }
 
 absl::Status IndexOutOfRange(const Step& step, const StepStatus& status) {

@@ -9,8 +9,9 @@
 
 namespace fenc {
 
-// A small model or request must not make the planner compute something huge.
-inline constexpr int64_t kMostEvaluatedBytes = 1 << 20;
+// A small model or request must not make the planner compute something huge. Rearranging large
+// weights is no such thing.
+bool IsSmallEnough(const TensorType& output, const Operands& inputs);
 
 // The positions of the operands that a step reads.
 std::vector<int> InputsOf(const Operation& operation, const Operands& inputs,
@@ -19,6 +20,10 @@ std::vector<int> InputsOf(const Operation& operation, const Operands& inputs,
 // Gives the outputs' data. The operation must have no table.
 absl::StatusOr<std::vector<HostBuffer>> Evaluate(const Operation& operation, const Operands& inputs,
                                                  const Types& outputs);
+
+// What is known at load of a short list of sizes, with kFreeDim for the rest.
+std::optional<HostBuffer> EvaluatePartly(const Operation& operation, Operands inputs,
+                                         const TensorType& output);
 
 // For a failed GatherStep.
 absl::Status IndexOutOfRange(const Step& step, const StepStatus& status);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/core/status_macros.h"
+#include "server/ops/image_operation.h"
 #include "server/ops/primitives.h"
 #include "server/plan/evaluate.h"
 
@@ -13,9 +14,7 @@ bool CanFold(const Operation& operation, const Operands& inputs, const Types& ou
   if (const std::optional<Shape> sizes = operation.FromShape(inputs))
     return FreeProduct(*sizes) != kFreeDim;
   const auto is_known = [](const Operand& input) { return !input.present || input.data; };
-  const auto is_small = [](const TensorType& type) {
-    return ByteSize(type).value_or(INT64_MAX) <= kMostEvaluatedBytes;
-  };
+  const auto is_small = [&](const TensorType& type) { return IsSmallEnough(type, inputs); };
   return std::ranges::all_of(inputs, is_known) &&
          (operation.IsView(inputs) || std::ranges::all_of(outputs, is_small));
 }
@@ -35,7 +34,7 @@ absl::Status NodeParser::CheckCounts() const {
     return Invalid("it has ", node.outputs.size(), " outputs; expected ",
                    node.outputs.empty() ? 1 : info_.most_outputs);
   }
-  if (info_.layout == Layout::kImage && OperandOf(input()).any_rank) {
+  if (info_.layout >= Layout::kImage && OperandOf(input()).any_rank) {
     return Invalid("its input's rank is unknown; give the model's input a shape");
   }
   return absl::OkStatus();
@@ -44,13 +43,18 @@ absl::Status NodeParser::CheckCounts() const {
 absl::StatusOr<Values> NodeParser::Parse(const Values& node_inputs) {
   inputs = node_inputs;
   FENC_RETURN_IF_ERROR(CheckCounts());
+  const bool is_channels_last =
+      node.domain == kChannelsLastDomain && info_.layout == Layout::kImage;
+  if (is_channels_last) inputs[0] = EmitChannelsFirst(*this, inputs[0]);
   absl::StatusOr<Values> outputs;
   if (info_.expand != nullptr) {
     outputs = info_.expand(*this);
   } else {
     absl::StatusOr<OperationPtr> operation = info_.parse(*this);
-    outputs = operation.ok() ? Add(*std::move(operation), inputs) : operation.status();
+    outputs = operation.ok() ? Add(*operation, inputs) : operation.status();
   }
+  for (size_t i = 0; is_channels_last && outputs.ok() && i < outputs->size(); ++i)
+    (*outputs)[i] = EmitChannelsLast(*this, (*outputs)[i]);
   // A malformed attribute read as absent, so it is the cause of whatever else went wrong.
   FENC_RETURN_IF_ERROR(attributes.status());
   FENC_RETURN_IF_ERROR(status_);
@@ -64,7 +68,7 @@ ValueId NodeParser::FirstOrKeepError(const absl::StatusOr<Values>& outputs) {
 }
 
 ValueId NodeParser::Emit(OperationPtr operation, const Values& operands) {
-  return status_.ok() ? FirstOrKeepError(Add(std::move(operation), operands)) : kNoValue;
+  return status_.ok() ? FirstOrKeepError(Add(operation, operands)) : kNoValue;
 }
 
 ValueId NodeParser::EmitLookup(ValueId input, const Tensor& keys, const Tensor& values,
@@ -73,7 +77,7 @@ ValueId NodeParser::EmitLookup(ValueId input, const Tensor& keys, const Tensor& 
                       : kNoValue;
 }
 
-absl::StatusOr<Values> NodeParser::Add(OperationPtr operation, const Values& operands,
+absl::StatusOr<Values> NodeParser::Add(const OperationPtr& operation, const Values& operands,
                                        std::vector<int> tables) {
   Plan& plan = graph_.plan;
   const Operands given = plan.OperandsOf(operands);
@@ -96,8 +100,10 @@ absl::StatusOr<Values> NodeParser::Add(OperationPtr operation, const Values& ope
     FENC_ASSIGN_OR_RETURN(const std::vector<HostBuffer> data, Evaluate(*operation, given, types));
     for (size_t i = 0; i < data.size(); ++i) plan.values[outputs[i]].constant = data[i];
   } else {
-    plan.nodes.push_back(
-        {{node.name}, &info_, std::move(operation), operands, outputs, std::move(tables)});
+    if (!loose) plan.values[outputs[0]].partial_data = EvaluatePartly(*operation, given, types[0]);
+    plan.nodes.push_back({{node.name}, &info_, operation, operands, outputs, std::move(tables)});
+    plan.nodes.back().channels_last =
+        operation->IsChannelsLast() || node.domain == kChannelsLastDomain;
   }
   return outputs;
 }

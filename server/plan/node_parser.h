@@ -26,7 +26,7 @@ class NodeParser final : public ParseContext {
 
  private:
   absl::Status CheckCounts() const;
-  absl::StatusOr<Values> Add(OperationPtr operation, const Values& operands,
+  absl::StatusOr<Values> Add(const OperationPtr& operation, const Values& operands,
                              std::vector<int> tables = {});
   absl::StatusOr<Values> AddLookup(ValueId input, const Tensor& keys, const Tensor& values,
                                    const Tensor& fallback, bool unknown_fails);

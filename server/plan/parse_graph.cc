@@ -56,7 +56,8 @@ class GraphParser {
                          ") is not supported");
     }
     // Before opset 7, broadcasting had other rules.
-    if (node.domain == "ai.onnx" && node.opset < 7 && info->inputs == 2) {
+    if (node.domain == "ai.onnx" && node.opset < 7 && info->inputs == 2 &&
+        info->layout != Layout::kImage) {
       return Unsupported("node ", Quote(node.name), ": ", info->op_type, " needs opset 7 or later");
     }
     DropOmitted(node.inputs);
@@ -76,6 +77,12 @@ class GraphParser {
                           NodeParser(node, info, options_, store_, parsed_).Parse(inputs));
     for (size_t i = 0; i < outputs.size(); ++i)
       FENC_RETURN_IF_ERROR(Define(node.outputs[i], outputs[i]));
+    Fallback& facts =
+        parsed_.nodes.emplace_back(Fallback{node.name, node.op_type, node.domain, node.opset});
+    inputs.insert(inputs.end(), outputs.begin(), outputs.end());
+    for (const ValueId id : inputs) {
+      if (const char* reason = WhyNoGpuKernel(plan_.OperandOf(id).dtype)) facts.reason = reason;
+    }
     return absl::OkStatus();
   }
 

@@ -12,7 +12,8 @@ namespace fenc {
 
 struct ParsedGraph {
   Plan plan;
-  std::vector<Table> tables;  // One for each of plan.tables.
+  std::vector<Table> tables;    // One for each of plan.tables.
+  std::vector<Fallback> nodes;  // All of the model's, with a reason if one has no GPU kernel.
 };
 
 // Gives every node its meaning and every value its type, and folds constants. It takes the graph so
@@ -29,10 +30,16 @@ void Prune(ParsedGraph& parsed);
 // Finds the values that decide shapes, and the nodes that must run to make a binding.
 absl::Status MarkParameters(Plan& plan);
 
+// Turns chains of arithmetic and movement around at most one filter into single steps.
+void FuseImages(Plan& plan);
+
 // Turns row-wise chains of picking, arithmetic, lookups and joining into single steps.
 void FuseColumns(Plan& plan);
 
 // Puts each node, with its tables, on `target` if it can run there.
 void Place(Plan& plan, Device target);
+
+// For a plan made for the GPU: warns of each node that is on the CPU, or if `strict` refuses it.
+absl::Status ReportFallbacks(ParsedGraph& parsed, bool strict);
 
 }  // namespace fenc

@@ -9,10 +9,12 @@
 namespace fenc {
 namespace {
 
-bool TouchesStrings(const Plan& plan, const PlanNode& node) {
-  const auto is_text = [&](ValueId id) { return plan.OperandOf(id).dtype == DType::kString; };
-  return node.uses_strings || std::ranges::any_of(node.inputs, is_text) ||
-         std::ranges::any_of(node.outputs, is_text);
+bool LacksGpuKernel(const Plan& plan, const PlanNode& node) {
+  const auto is_host_only = [&](ValueId id) {
+    return WhyNoGpuKernel(plan.OperandOf(id).dtype) != nullptr;
+  };
+  return node.uses_strings || std::ranges::any_of(node.inputs, is_host_only) ||
+         std::ranges::any_of(node.outputs, is_host_only);
 }
 
 }  // namespace
@@ -23,9 +25,9 @@ void Place(Plan& plan, Device target) {
   // Fused steps may share a table, which then takes all of its readers to the host.
   for (bool moved_a_table = true; std::exchange(moved_a_table, false);) {
     for (PlanNode& node : std::views::reverse(plan.nodes)) {
-      if (node.runs_at_binding) continue;
+      if (node.runs_at_binding || node.only_infers) continue;
       const bool on_host =
-          TouchesStrings(plan, node) ||
+          LacksGpuKernel(plan, node) ||
           std::ranges::any_of(node.outputs, [&](ValueId id) { return read_on_host[id]; }) ||
           std::ranges::any_of(node.tables,
                               [&](int table) { return plan.tables[table].device == Device::kCpu; });

@@ -1,5 +1,7 @@
 #include "server/plan/plan.h"
 
+#include <algorithm>
+
 #include <absl/strings/str_cat.h>
 
 #include "server/graph/quote.h"
@@ -19,7 +21,9 @@ ValueId Plan::AddConstant(const Tensor& tensor) {
 }
 
 Operand Plan::OperandOf(ValueId id) const {
-  return id == kNoValue ? Operand{{}, false} : Operand{values[id].type, true, values[id].constant};
+  return id == kNoValue
+             ? Operand{{}, false}
+             : Operand{values[id].type, true, values[id].constant, values[id].partial_data};
 }
 
 Operands Plan::OperandsOf(const Values& ids) const {
@@ -30,11 +34,22 @@ Operands Plan::OperandsOf(const Values& ids) const {
 }
 
 bool Plan::IsStep(const PlanNode& node) const {
-  return !node.runs_at_binding && !node.operation->IsView(OperandsOf(node.inputs));
+  return !node.runs_at_binding && !node.only_infers &&
+         !node.operation->IsView(OperandsOf(node.inputs));
+}
+
+Link Plan::LinkOf(const PlanNode& node) const {
+  const auto is_beyond_chains = [&](ValueId id) {
+    return id != kNoValue && (values[id].type.any_rank || values[id].type.dtype == DType::kString);
+  };
+  if (std::ranges::any_of(node.inputs, is_beyond_chains) || is_beyond_chains(node.outputs[0]))
+    return {};
+  return node.operation->LinkOf(OperandsOf(node.inputs));
 }
 
 std::string Label(const PlanNode& node) {
-  if (node.info == nullptr) return absl::StrCat("nodes ", QuoteList(node.names));
+  if (node.info == nullptr || node.names.size() > 1)
+    return absl::StrCat("nodes ", QuoteList(node.names));
   return absl::StrCat("node ", QuoteList(node.names), " (", node.info->op_type, ")");
 }
 

@@ -38,7 +38,8 @@ struct TableOptions {
 struct Value {
   TensorType type;
   std::optional<HostBuffer> constant;
-  bool is_parameter = false;  // Some shape depends on its elements.
+  std::optional<HostBuffer> partial_data;  // See Operand.
+  bool is_parameter = false;               // Some shape depends on its elements.
   bool read_on_gpu = false;
 };
 
@@ -59,6 +60,7 @@ struct PlanNode {
   bool channels_last = false;
   bool uses_strings = false;     // Inside a fused node.
   bool runs_at_binding = false;  // It is shape arithmetic, and no step.
+  bool only_infers = false;      // Just its output's shape is needed, as inside a fused step.
 };
 
 struct PlanTable {
@@ -72,12 +74,22 @@ struct PlanTable {
   int64_t bytes = 0;  // 0 if an equal table holds the memory.
 };
 
+// A node of the model that runs on the CPU, although the plan is for the GPU.
+struct Fallback {
+  std::string name;
+  std::string op_type;
+  std::string domain;
+  int64_t opset = 0;
+  std::string reason;
+};
+
 struct Plan {
   ValueId AddValue(TensorType type);
   ValueId AddConstant(const Tensor& tensor);
   Operand OperandOf(ValueId id) const;
   Operands OperandsOf(const Values& ids) const;
   bool IsStep(const PlanNode& node) const;
+  Link LinkOf(const PlanNode& node) const;
   const TensorType& TypeOf(const Port& port) const { return values[port.value].type; }
 
   std::vector<Value> values;
@@ -85,6 +97,7 @@ struct Plan {
   std::vector<Port> outputs;
   std::vector<PlanNode> nodes;  // In running order.
   std::vector<PlanTable> tables;
+  std::vector<Fallback> fallbacks;
   std::vector<std::string> warnings;
   std::vector<HostBuffer> texts;  // Keeps alive what string constants and table values point to.
 };

@@ -14,8 +14,18 @@ absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options) {
   FENC_RETURN_IF_ERROR(UseChannelsLast(plan));
   Prune(parsed);
   FENC_RETURN_IF_ERROR(MarkParameters(plan));
-  if (options.fuse) FuseColumns(plan);
+  if (options.fuse) {
+    FuseImages(plan);
+    FuseColumns(plan);
+  }
   Place(plan, options.device);
+  if (options.device == Device::kCuda)
+    FENC_RETURN_IF_ERROR(ReportFallbacks(parsed, options.strict_placement));
+  for (PlanNode& node : plan.nodes) {
+    if (node.device != Device::kCuda || options.has_cudnn == nullptr) continue;
+    OperationPtr faster = node.operation->ThroughCudnn(plan.OperandsOf(node.inputs));
+    if (faster != nullptr && options.has_cudnn()) node.operation = std::move(faster);
+  }
 
   // Equal tables share their entries, and so share an index on each device.
   std::map<std::pair<const void*, Device>, size_t> first_users;

@@ -15,7 +15,9 @@ struct PlanOptions {
   Device device = Device::kCpu;
   std::optional<IndexKind> index;  // By default: sorted on the GPU, hash on the CPU.
   TableOptions tables;
-  bool fuse = true;  // Off only to check that fusion changes nothing.
+  bool strict_placement = false;
+  bool (*has_cudnn)() = nullptr;  // Asked only by a model that could use it.
+  bool fuse = true;               // Off only to check that fusion changes nothing.
 };
 
 struct PlannedModel {

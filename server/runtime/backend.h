@@ -65,6 +65,9 @@ struct CudaOptions {
   std::optional<int64_t> pool_bytes;  // By default 2 GiB, or a quarter of what is free if less.
 };
 
+// Needs no GPU. The first call loads the library.
+bool HasCudnn();
+
 // The error says why there is no usable GPU.
 absl::StatusOr<std::shared_ptr<Backend>> MakeCudaBackend(const CudaOptions& options);
 

@@ -3,6 +3,7 @@
 
 #include "kernels/core/checked.h"
 #include "kernels/core/status_macros.h"
+#include "kernels/cuda/cudnn.h"
 #include "server/runtime/backend.h"
 #include "server/runtime/cuda_stream.h"
 #include "server/runtime/range_pool.h"
@@ -83,6 +84,8 @@ absl::Status CheckPresent(int device) {
 }
 
 }  // namespace
+
+bool HasCudnn() { return cuda::CudnnIsAvailable(); }
 
 absl::StatusOr<std::shared_ptr<Backend>> MakeCudaBackend(const CudaOptions& options) {
   // By default a kernel is loaded at its first launch, which allocates and may synchronise.

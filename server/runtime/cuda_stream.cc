@@ -8,6 +8,7 @@
 
 #include "kernels/core/checked.h"
 #include "kernels/core/status_macros.h"
+#include "kernels/cuda/cudnn.h"
 
 namespace fenc {
 namespace {
@@ -24,6 +25,7 @@ class CudaStream final : public Stream {
   CudaStream& operator=(const CudaStream&) = delete;
 
   ~CudaStream() override {
+    cudnn_.reset();
     for (const Chunk& chunk : chunks_) {
       if (chunk.done != nullptr) cudaEventDestroy(chunk.done);
     }
@@ -37,7 +39,7 @@ class CudaStream final : public Stream {
     Note(cudaMallocHost(&pinned_, kChunks * kChunkBytes));
     for (Chunk& chunk : chunks_)
       Note(cudaEventCreateWithFlags(&chunk.done, cudaEventDisableTiming));
-    return FromCuda(error_);
+    return error_;
   }
 
   void CopyFromHost(void* to, const void* from, int64_t bytes) override {
@@ -66,7 +68,11 @@ class CudaStream final : public Stream {
 
   void Run(const Step& step, const StepArgs& args) override {
     Select();
-    Note(cuda::Launch(step, args, queue_));
+    const auto* convolution = std::get_if<ConvolveStep>(&step);
+    if (convolution == nullptr || !convolution->by_cudnn)
+      return Note(cuda::Launch(step, args, queue_));
+    if (!cudnn_) cudnn_.emplace(queue_.stream);
+    error_.Update(cudnn_->Convolve(*convolution, args));
   }
 
   absl::Status Wait() override {
@@ -74,7 +80,7 @@ class CudaStream final : public Stream {
     Note(cudaStreamSynchronize(queue_.stream));
     Drain(chunks_[current_]);
     used_ = 0;
-    return FromCuda(std::exchange(error_, cudaSuccess));
+    return std::exchange(error_, absl::OkStatus());
   }
 
   void* native_handle() const override { return queue_.stream; }
@@ -96,7 +102,7 @@ class CudaStream final : public Stream {
   void Select() { Note(cudaSetDevice(device_)); }
 
   void Note(cudaError_t error) {
-    if (error_ == cudaSuccess) error_ = error;
+    if (error != cudaSuccess) error_.Update(FromCuda(error));
   }
 
   void Enqueue(void* to, const void* from, int64_t bytes, cudaMemcpyKind kind) {
@@ -134,7 +140,8 @@ class CudaStream final : public Stream {
 
   const int device_;
   cuda::Queue queue_;
-  cudaError_t error_ = cudaSuccess;
+  std::optional<cuda::Cudnn> cudnn_;
+  absl::Status error_;
   void* pinned_ = nullptr;
   std::array<Chunk, kChunks> chunks_;
   int current_ = 0;

@@ -31,6 +31,10 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const Backends& backe
     if (backends[device] == nullptr) continue;
     FENC_ASSIGN_OR_RETURN(executor->streams_[device], backends[device]->NewStream());
   }
+  if (backends.cuda != nullptr) {
+    const HostBuffer room = HostBuffer::Of(std::vector<std::byte>(Binding::kMostCoefficientBytes));
+    FENC_ASSIGN_OR_RETURN(executor->gpu_coefficients_, backends.cuda->Upload(room));
+  }
   return executor;
 }
 
@@ -54,6 +58,11 @@ absl::Status Executor::Start(const Job& job) {
   for (const Device device : kDevices) {
     statuses_[device].assign(statuses, {});
     if (reports(device)) stream(device).Zero(scratch_[device].get(), status_bytes);
+  }
+  if (const auto& wanted = job.binding->gpu_coefficients; wanted && wanted != sent_coefficients_) {
+    stream(Device::kCuda)
+        .CopyFromHost(gpu_coefficients_.get(), wanted->data(), std::ssize(*wanted));
+    sent_coefficients_ = wanted;
   }
   for (const auto& action : job.binding->actions) {
     std::visit([&](const auto& kind) { Perform(job, kind); }, action);
@@ -93,6 +102,8 @@ void* Executor::AddressOf(const Job& job, const Location& location) const {
       return job.program->constant(static_cast<ValueId>(location.at), location.device);
     case Location::Space::kEvaluated:
       return job.binding->evaluated[location.at].data();
+    case Location::Space::kCoefficients:
+      return gpu_coefficients_.get() + location.at;
     case Location::Space::kScratch:
       break;
   }
@@ -131,7 +142,9 @@ void Executor::Perform(const Job& job, const Launch& launch) {
   StreamFor(node.device)
       .Run(launch.step,
            {inputs, outputs, job.program->tables(), job.program->resident_tables(node.device),
-            statuses, statuses + launch.status});
+            statuses, statuses + launch.status,
+            launch.coefficients ? AddressOf(job, *launch.coefficients) : nullptr,
+            launch.workspace ? AddressOf(job, *launch.workspace) : nullptr});
 }
 
 absl::Status Executor::FirstFailure(const Job& job) {

@@ -54,6 +54,10 @@ class Executor {
   const Backends backends_;
   PerDevice<std::unique_ptr<Stream>> streams_;
 
+  // Those of the last binding that had any, so that a run of equal shapes sends them once.
+  DeviceMemory gpu_coefficients_;
+  std::shared_ptr<const std::vector<std::byte>> sent_coefficients_;
+
   // The state of the job in hand.
   PerDevice<DeviceMemory> scratch_;
   PerDevice<std::vector<StepStatus>> statuses_;

@@ -3,9 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "server/runtime/executor.h"
-#include "tests/support/graph_builder.h"
-#include "tests/support/target_test.h"
+#include "tests/support/graph_test.h"
 
 namespace fenc {
 namespace {
@@ -18,22 +16,13 @@ struct Matrix {
   int64_t width;
 };
 
-struct Result {
-  Outcome outcome;
-  std::vector<double> values;
-  std::vector<std::string> kinds;
-};
-
-class FusionTest : public TargetTest {
+class FusionTest : public GraphTest {
  protected:
   Tensor RandomTensor(DType type, const Shape& shape) {
-    Tensor tensor{{type, shape}, HostBuffer::Allocate(Product(shape) * SizeOf(type)).value()};
-    for (int64_t i = 0; i < tensor.size(); ++i) {
-      const double value = Uniform(0, 20) == 0 ? NAN : static_cast<double>(Uniform(-8, 8)) / 2;
-      StoreWord(type, tensor.data.data(), i,
-                Apply({Op::kCast, DType::kFloat64, type}, ToWord(value)));
-    }
-    return tensor;
+    std::vector<double> values(Product(shape));
+    for (double& value : values)
+      value = Uniform(0, 20) == 0 ? NAN : static_cast<double>(Uniform(-8, 8)) / 2;
+    return TensorOf({type, shape}, values);
   }
 
   Matrix Cast(const Matrix& from, DType to) {
@@ -97,35 +86,6 @@ class FusionTest : public TargetTest {
     }
   }
 
-  Result Run(const std::string& output, const std::vector<Tensor>& data, PlanOptions options) {
-    options.device = GetParam().device;
-    const auto program = Program::Create(graph.Plan({output}, options).value(), backends).value();
-    Result result;
-    for (const PlanNode& node : program->plan().nodes) {
-      if (program->plan().IsStep(node)) result.kinds.emplace_back(node.operation->kind());
-    }
-    Signature signature{.outputs = {0}};
-    std::vector<const void*> inputs;
-    for (const Tensor& tensor : data) {
-      signature.inputs.push_back(tensor.type.shape);
-      inputs.push_back(tensor.data.data());
-    }
-    const auto binding = program->Bind(signature);
-    if (!binding.ok()) return {{binding.status()}};
-    const Tensor reply{(*binding)->outputs[0],
-                       HostBuffer::Allocate((*binding)->output_bytes[0]).value()};
-    void* outputs[] = {reply.data.data()};
-    if (executor == nullptr) executor = Executor::Create(backends).value();
-    result.outcome = executor->Run({program.get(), binding->get(), inputs, outputs});
-    for (const Word word : reply.Words()) {
-      // So that NaN equals NaN.
-      const auto value =
-          FromWord<double>(Apply({Op::kCast, reply.type.dtype, DType::kFloat64}, word));
-      result.values.push_back(std::isnan(value) ? 0.123456789 : value);
-    }
-    return result;
-  }
-
   std::string TwoColumnsOfKeys() {
     const Matrix first{graph.Input({DType::kInt64, {kFreeDim, 1}}), DType::kInt64, 1};
     const Matrix both =
@@ -137,9 +97,6 @@ class FusionTest : public TargetTest {
   static Tensor Column(const std::vector<int64_t>& values) {
     return {{DType::kInt64, {std::ssize(values), 1}}, BufferOf(values)};
   }
-
-  GraphBuilder graph;
-  std::unique_ptr<Executor> executor;
 };
 
 TEST_P(FusionTest, RandomGraphsGiveTheSameFusedAndUnfused) {
@@ -164,8 +121,8 @@ TEST_P(FusionTest, RandomGraphsGiveTheSameFusedAndUnfused) {
     }
     const std::string output = graph.Add("Abs", {Join(made.back(), any()).name});
     const auto index = round % 2 == 0 ? IndexKind::kSorted : IndexKind::kHash;
-    const Result fused = Run(output, data, {.index = index});
-    const Result unfused = Run(output, data, {.index = index, .fuse = false});
+    const GraphResult fused = Run(output, data, {.index = index});
+    const GraphResult unfused = Run(output, data, {.index = index, .fuse = false});
     ASSERT_EQ(fused.outcome.status, absl::OkStatus());
     ASSERT_EQ(fused.values, unfused.values);
     ASSERT_EQ(std::ranges::count(unfused.kinds, "columns"), 0);
@@ -206,8 +163,8 @@ TEST_P(FusionTest, PlainColumnsGiveTheSameFusedAndUnfused) {
     }
     const std::string output = graph.Add("Concat", parts, {{"axis", int64_t{1}}});
     const auto index = round % 8 < 4 ? IndexKind::kSorted : IndexKind::kHash;
-    const Result fused = Run(output, data, {.index = index});
-    const Result unfused = Run(output, data, {.index = index, .fuse = false});
+    const GraphResult fused = Run(output, data, {.index = index});
+    const GraphResult unfused = Run(output, data, {.index = index, .fuse = false});
     ASSERT_EQ(fused.outcome.status, absl::OkStatus());
     ASSERT_EQ(fused.values, unfused.values);
     ASSERT_EQ(fused.outcome.unknown_keys, unfused.outcome.unknown_keys);
@@ -241,7 +198,7 @@ TEST_P(FusionTest, AnUnknownKeyInADroppedColumnStillFails) {
 TEST_P(FusionTest, ASliceOfAllRowsFuses) {
   const std::string output = graph.Add("Slice", {TwoColumnsOfKeys()},
                                        {{"starts", Ints({0, 1})}, {"ends", Ints({INT64_MAX, 2})}});
-  const Result result = Run(output, {Column({1, 2}), Column({2, 1})}, {});
+  const GraphResult result = Run(output, {Column({1, 2}), Column({2, 1})}, {});
   EXPECT_EQ(result.kinds, std::vector<std::string>{"columns"});
   EXPECT_EQ(result.values, (std::vector<double>{-1, 5}));
 }
@@ -274,8 +231,8 @@ TEST_P(FusionTest, MoreTilesThanTheGpuRunsAtOnce) {
   const std::string output = TwoColumnsOfKeys();
   const std::vector<Tensor> data = {RandomTensor(DType::kInt64, {70'001, 1}),
                                     RandomTensor(DType::kInt64, {70'001, 1})};
-  const Result fused = Run(output, data, {});
-  const Result unfused = Run(output, data, {.fuse = false});
+  const GraphResult fused = Run(output, data, {});
+  const GraphResult unfused = Run(output, data, {.fuse = false});
   EXPECT_TRUE(fused.values == unfused.values);
   EXPECT_EQ(fused.outcome.unknown_keys, unfused.outcome.unknown_keys);
 }

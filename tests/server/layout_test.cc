@@ -3,7 +3,7 @@
 
 #include <gmock/gmock.h>
 
-#include "tests/support/graph_builder.h"
+#include "tests/support/graph_test.h"
 
 namespace fenc {
 namespace {
@@ -33,6 +33,10 @@ class LayoutTest : public testing::Test {
     return graph.Add("MaxPool", {input}, {{"kernel_shape", Ints({2, 2})}});
   }
 
+  std::string Ones(const Shape& shape) {
+    return graph.Constant(TensorOf({DType::kFloat32, shape}, std::vector(Product(shape), 1.0)));
+  }
+
   GraphBuilder graph;
   std::string image = graph.Input({DType::kFloat32, {kFreeDim, kFreeDim, kFreeDim, 12}});
 };
@@ -40,16 +44,24 @@ class LayoutTest : public testing::Test {
 TEST_F(LayoutTest, EveryImageOperatorInTheRegistryLosesItsTransposes) {
   int checked = 0;
   for (const OperatorInfo* info : AllOperators()) {
-    if (info->layout != Layout::kImage) continue;
+    if (info->layout < Layout::kImage) continue;
     const std::string op_type = info->op_type;
     std::map<std::string, Attribute> attributes;
+    std::vector<std::string> inputs = {ToNchw(image)};
     if (op_type.find("Space") != std::string::npos) attributes["blocksize"] = int64_t{2};
     if (op_type == "MaxPool" || op_type == "AveragePool") attributes["kernel_shape"] = Ints({2, 2});
-    const std::string output = ToNhwc(graph.Add(op_type, {ToNchw(image)}, attributes));
+    if (op_type == "LRN") attributes["size"] = int64_t{3};
+    if (op_type == "BatchNormalization") inputs.resize(5, Ones({12}));
+    if (op_type.starts_with("Conv")) inputs.push_back(Ones({12, 12, 3, 3}));
+    if (op_type == "GridSample") inputs.push_back(Ones({1, 4, 5, 2}));
+    if (op_type == "Pad") inputs.push_back(graph.Constant(Ints({0, 0, 1, 1, 0, 0, 1, 1})));
+    if (op_type == "Resize")
+      inputs.insert(inputs.end(), {"", "", graph.Constant(Ints({1, 12, 4, 5}))});
+    const std::string output = ToNhwc(graph.Add(op_type, inputs, attributes));
     EXPECT_THAT(StepsOf(graph.Plan({output})), ElementsAre(testing::EndsWith(" NHWC"))) << op_type;
     ++checked;
   }
-  EXPECT_EQ(checked, 6);
+  EXPECT_EQ(checked, 14);
 }
 
 TEST_F(LayoutTest, AChainNeedsNoTransposeWhetherOrNotEachLinkHasItsOwn) {
@@ -59,8 +71,8 @@ TEST_F(LayoutTest, AChainNeedsNoTransposeWhetherOrNotEachLinkHasItsOwn) {
   EXPECT_THAT(StepsOf(graph.Plan({separate})), ElementsAre("window NHWC", "window NHWC"));
 }
 
-TEST_F(LayoutTest, AnNchwOutputKeepsOneTransposeAfterThePool) {
-  EXPECT_THAT(StepsOf(graph.Plan({Pool(ToNchw(image))})), ElementsAre("window NHWC", "map"));
+TEST_F(LayoutTest, ThePoolWritesAnNchwOutputItself) {
+  EXPECT_THAT(StepsOf(graph.Plan({Pool(ToNchw(image))})), ElementsAre("window NHWC"));
 }
 
 TEST_F(LayoutTest, TheTransposeAfterAGlobalPoolIsAView) {
@@ -75,8 +87,15 @@ TEST_F(LayoutTest, ATransposeWithAnotherReaderStays) {
 }
 
 TEST_F(LayoutTest, OtherPermutationsAreNotMistakenForChannelsLast) {
-  EXPECT_THAT(StepsOf(graph.Plan({Pool(Permute(image, {0, 3, 2, 1}))})),
-              ElementsAre("map", "window"));
+  EXPECT_THAT(StepsOf(graph.Plan({Pool(Permute(image, {0, 3, 2, 1}))})), ElementsAre("window"));
+}
+
+TEST_F(LayoutTest, TransposesSinkThroughSumsAndJoins) {
+  const std::string pooled = Pool(ToNchw(image));
+  const std::string sum = graph.Add("Add", {pooled, graph.Add("Sqrt", {pooled})});
+  const std::string output = ToNhwc(graph.Add("Concat", {sum, pooled}, {{"axis", int64_t{1}}}));
+  EXPECT_THAT(StepsOf(graph.Plan({output})),
+              ElementsAre("window NHWC", "map NHWC", "map NHWC", "map NHWC"));
 }
 
 TEST_F(LayoutTest, AnNchwModelIsLeftAlone) {

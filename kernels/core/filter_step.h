@@ -1,0 +1,136 @@
+// Pooling, resizing, cropping, padding and changes of layout, with arithmetic before and after: one
+// pass that reads the input and writes the output once.
+//
+// The filter is separable. An output element has a position on each of the filter's axes, and each
+// position has taps. The element's window is every combination of one tap from each axis, and lies
+// in the input at the sum of their offsets. Tensors have fewer than 2^31 elements.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "kernels/core/divisor.h"
+#include "kernels/core/reducer.h"
+#include "kernels/core/tone.h"
+#include "kernels/core/word.h"
+
+namespace fenc {
+
+struct alignas(8) Tap {
+  static constexpr int32_t kFilled = INT32_MIN;     // The output element is the step's fill.
+  static constexpr int32_t kOutside = kFilled + 1;  // The tap reads the step's outside value.
+
+  FENC_HOST_DEVICE bool inside() const { return offset > kOutside; }
+
+  int32_t offset = 0;
+  // For a mean, the axis's share of the divisor. For ArgMax, the bits of its share of the index.
+  float weight = 1;
+};
+
+// One digit of an output element's index, and how far a unit of it moves along its filter axis.
+struct Digit {
+  FENC_HOST_DEVICE int32_t Of(int32_t element) const {
+    return size.Remainder(stride.Quotient(element));
+  }
+
+  Divisor size;
+  Divisor stride;
+  int32_t step = 0;
+};
+
+struct FilterAxis {
+  static constexpr int32_t kNoTable = -1;
+
+  FENC_HOST_DEVICE Tap TapAt(const void* coefficients, int32_t position, int32_t tap) const {
+    if (table == kNoTable) return {position * stride};
+    return static_cast<const Tap*>(coefficients)[table + position * taps + tap];
+  }
+
+  int32_t table = kNoTable;  // Like all places among the coefficients, in units of eight bytes.
+  int32_t exact_weights = kNoTable;  // The same weights as FP64, for types that FP32 cannot hold.
+  int32_t taps = 1;
+  int32_t stride = 0;  // Without a table.
+  int32_t base = 0;    // The position when all digits are zero.
+  int32_t first_digit = 0;
+  int32_t end_digit = 0;
+};
+
+// What stays the same for the output elements that differ only on the row axis.
+struct FilterLane {
+  int32_t offset;  // From the axes other than rows and columns.
+  int32_t column;
+  int32_t channel;
+  bool outside;
+  bool filled;
+};
+
+struct FilterStep {
+  static constexpr int kMostAxes = 10;
+  static constexpr int kMostDigits = 12;
+  static constexpr int kMostPlanarTaps = 1024;
+
+  FENC_HOST_DEVICE const FilterAxis& rows() const { return axes[0]; }
+  FENC_HOST_DEVICE const FilterAxis& columns() const { return axes[1]; }
+
+  FENC_HOST_DEVICE int32_t PositionOf(const FilterAxis& axis, int32_t element) const {
+    int32_t position = axis.base;
+    for (int i = axis.first_digit; i < axis.end_digit; ++i)
+      position += digits[i].Of(element) * digits[i].step;
+    return position;
+  }
+
+  FENC_HOST_DEVICE FilterLane LaneOf(const void* coefficients, int32_t element) const {
+    FilterLane lane{origin, 0, 0, false, false};
+    for (int i = 1; i < axis_count; ++i) {
+      const int32_t position = PositionOf(axes[i], element);
+      const Tap tap = axes[i].TapAt(coefficients, position, 0);
+      lane.filled |= tap.offset == Tap::kFilled;
+      if (i == channel_axis) lane.channel = position;
+      if (i == 1) {
+        lane.column = position;
+      } else {
+        lane.outside |= !tap.inside();
+        lane.offset += tap.inside() ? tap.offset : 0;
+      }
+    }
+    return lane;
+  }
+
+  // Both are words, one for each channel. Of a pixel type they are FP32, and the fill has been
+  // through the tones.
+  FENC_HOST_DEVICE Word OutsideAt(const void* coefficients, int channel) const {
+    return static_cast<const Word*>(coefficients)[outsides + channel];
+  }
+  FENC_HOST_DEVICE Word FillAt(const void* coefficients, int channel) const {
+    return static_cast<const Word*>(coefficients)[fills + channel];
+  }
+
+  int64_t elements = 0;
+  DType input_type = DType::kFloat32;
+  DType output_type = DType::kFloat32;
+  Reducer reducer = Reducer::kCopy;
+  // The tuned kernels apply: the types are UINT8, UINT16, FP16 or FP32, only the first two axes
+  // have windows, and the first is not the channel axis. Its first digit, if any, is its largest.
+  bool planar = false;
+  bool all_inside = false;       // No tap is outside or filled.
+  bool uniform_outside = false;  // All channels have one outside value.
+  int32_t origin = 0;
+  int32_t channel_axis = -1;
+  int32_t outsides = 0;
+  int32_t fills = 0;
+  int32_t axis_count = 0;
+  std::array<FilterAxis, kMostAxes> axes;
+  std::array<Digit, kMostDigits> digits;
+  Tone before;
+  Tone after;
+};
+
+// Calls visit(T{}) with the C++ type of a planar step's input or output.
+template <typename Visit>
+FENC_HOST_DEVICE void WithPlanarType(DType type, Visit&& visit) {
+  if (type == DType::kFloat32) return visit(float{});
+  if (type == DType::kUint8) return visit(uint8_t{});
+  return type == DType::kFloat16 ? visit(Half{}) : visit(uint16_t{});
+}
+
+}  // namespace fenc

@@ -1,0 +1,45 @@
+// The maximum or the mean of whole images.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+
+#include "kernels/core/checked.h"
+#include "kernels/core/reducer.h"
+#include "kernels/core/tone.h"
+
+namespace fenc {
+
+// Reduces [outer, length, inner] to [outer, inner], after a tone. The input is UINT8, FP16 or FP32,
+// and so is the output.
+struct ReduceStep {
+  FENC_HOST_DEVICE int ChannelOf(int64_t outer_index, int64_t inner_index) const {
+    return static_cast<int>((channels_are_inner ? inner_index : outer_index) % before.channels);
+  }
+
+  // A few images would leave most of a GPU idle, so each is cut into parts, whose FP64 totals wait
+  // in the workspace.
+  int64_t Parts() const {
+    constexpr int64_t kElementsPerPart = 16 << 10;
+    constexpr int64_t kLeastLength = 64;
+    constexpr int64_t kEnoughParts = 4096;
+    const int64_t most = std::min(length / kLeastLength, CeilDiv(kEnoughParts, outer));
+    return std::max<int64_t>(std::min(length * inner / kElementsPerPart, most), 1);
+  }
+  int64_t WorkspaceBytes() const { return Parts() > 1 ? Parts() * outer * inner * 8 : 0; }
+
+  DType input_type = DType::kFloat32;
+  DType output_type = DType::kFloat32;
+  Reducer reducer = Reducer::kMax;
+  bool channels_are_inner = false;
+  int64_t outer = 0;
+  int64_t length = 0;
+  int64_t inner = 0;
+  Tone before;
+};
+
+template <Reducer kReducer>
+inline constexpr float kEmptyTotal = kReducer == Reducer::kMax ? -INFINITY : 0;
+
+}  // namespace fenc

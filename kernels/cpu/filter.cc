@@ -1,0 +1,184 @@
+#include <algorithm>
+#include <span>
+
+#include "kernels/core/general_filter.h"
+#include "kernels/cpu/filter_lanes.h"
+#include "kernels/cpu/kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/filter.cc"
+#include <hwy/foreach_target.h>  // Must precede highway.h.
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace fenc::cpu::HWY_NAMESPACE {
+
+// Makes one batch of lanes, a row at a time. Where the lanes read a short stretch of the input, the
+// row's taps are first joined over all of that strip, which is one long vectorised loop however few
+// the channels are. Either way a window is joined down its columns first, as on the GPU.
+class RowFilter {
+ public:
+  RowFilter(const FilterStep& step, const StepArgs& args, const FilterLanes& lanes)
+      : step_(step), args_(args), lanes_(lanes), size_(lanes.size) {}
+
+  void MakeRow(int32_t row_element) {
+    position_ = step_.PositionOf(step_.rows(), row_element);
+    const bool filled = RowTap(0).offset == Tap::kFilled;
+    if (!filled) {
+      if (step_.reducer == Reducer::kCopy) Read(RowTap(0), 0, totals_);
+      if (step_.reducer == Reducer::kMax) Reduce<Reducer::kMax>();
+      if (step_.reducer == Reducer::kMean) Reduce<Reducer::kMean>();
+      if (step_.reducer == Reducer::kWeighted) Reduce<Reducer::kWeighted>();
+      ApplyTone(step_.after, lanes_.gains_after, totals_);
+    }
+    if (filled || lanes_.any_filled) {
+      for (int i = 0; i < size_; ++i)
+        totals_[i] = filled || lanes_.filled[i] ? lanes_.fills[i] : totals_[i];
+    }
+    Store(row_element);
+  }
+
+ private:
+  Tap RowTap(int tap) const { return step_.rows().TapAt(args_.coefficients, position_, tap); }
+
+  HWY_NOINLINE void ApplyTone(const Tone& tone, const FilterLanes::Gains& gains,
+                              float* values) const {
+    for (int stage = 0; stage < tone.size; ++stage) {
+      tone.stages[stage].Apply(values, size_, [&own = gains[stage]](int i) {
+        return Gain{own.scales[i], own.biases[i]};
+      });
+    }
+  }
+
+  // One tap of every lane, straight from the input.
+  HWY_NOINLINE void Read(Tap row, int column_tap, float* HWY_RESTRICT values) const {
+    const int size = size_;
+    if (!row.inside()) return void(std::copy_n(lanes_.outsides, size, values));
+    const int32_t* offsets = lanes_.OffsetsOf(column_tap);
+    WithPlanarType(step_.input_type, [&]<typename T>(T) {
+      const T* source = static_cast<const T*>(args_.inputs[0]) + row.offset;
+      if (lanes_.reads_in_order) {
+        source += offsets[0];
+        for (int i = 0; i < size; ++i) values[i] = static_cast<float>(source[i]);
+      } else if (!lanes_.any_outside) {
+        for (int i = 0; i < size; ++i) values[i] = static_cast<float>(source[offsets[i]]);
+      } else {
+        for (int i = 0; i < size; ++i)
+          values[i] = offsets[i] > Tap::kOutside ? static_cast<float>(source[offsets[i]]) : 0;
+      }
+    });
+    ApplyTone(step_.before, lanes_.gains_before, values);
+    for (int i = 0; lanes_.any_outside && i < size; ++i)
+      values[i] = offsets[i] > Tap::kOutside ? values[i] : lanes_.outsides[i];
+  }
+
+  template <Reducer kReducer, typename ValueOf, typename WeightOf>
+  static HWY_INLINE void JoinAll(float* HWY_RESTRICT totals, int size, bool first, ValueOf value,
+                                 WeightOf weight) {
+    if (first) {
+      for (int i = 0; i < size; ++i) totals[i] = Term<kReducer>(value(i), weight(i));
+    } else {
+      for (int i = 0; i < size; ++i)
+        totals[i] = Join<kReducer>(totals[i], Term<kReducer>(value(i), weight(i)));
+    }
+  }
+
+  // The element after the strip stands for every column that is outside.
+  template <Reducer kReducer>
+  void FillStrip() {
+    const int size = lanes_.strip_size;
+    for (int tap = 0; tap < step_.rows().taps; ++tap) {
+      const Tap row = RowTap(tap);
+      const auto weight = [&](int) { return row.weight; };
+      const auto outside = [value = lanes_.outsides[0]](int) { return value; };
+      const int inside = row.inside() ? size : 0;
+      JoinAll<kReducer>(strip_ + inside, size + 1 - inside, tap == 0, outside, weight);
+      if (inside == 0) continue;
+      WithPlanarType(step_.input_type, [&]<typename T>(T) {
+        const T* source = static_cast<const T*>(args_.inputs[0]) + row.offset + lanes_.strip_start;
+        const auto value = [source](int i) { return static_cast<float>(source[i]); };
+        JoinAll<kReducer>(strip_, size, tap == 0, value, weight);
+      });
+    }
+  }
+
+  template <Reducer kReducer>
+  HWY_NOINLINE void Reduce() {
+    if (lanes_.uses_strip) FillStrip<kReducer>();
+    for (int column = 0; column < step_.columns().taps; ++column) {
+      const auto weight = [weights = lanes_.WeightsOf(column)](int i) { return weights[i]; };
+      if (lanes_.uses_strip) {
+        Gather(lanes_.OffsetsOf(column));
+      } else {
+        for (int tap = 0; tap < step_.rows().taps; ++tap) {
+          const Tap row = RowTap(tap);
+          Read(row, column, strip_);
+          JoinAll<kReducer>(
+              column_, size_, tap == 0, [&](int i) { return strip_[i]; },
+              [&](int) { return row.weight; });
+        }
+      }
+      JoinAll<kReducer>(totals_, size_, column == 0, [&](int i) { return column_[i]; }, weight);
+    }
+    if (kReducer != Reducer::kMean) return;
+    const float* divisors = lanes_.WeightsOf(0);
+    const float row_divisor = RowTap(0).weight;
+    for (int i = 0; i < size_; ++i) totals_[i] /= row_divisor * divisors[i];
+  }
+
+  void Gather(const int32_t* HWY_RESTRICT offsets) {
+    constexpr int kRun = FilterLanes::kRun;
+    if (lanes_.gathers_runs) {
+      for (int i = 0; i < size_; i += kRun) std::copy_n(strip_ + offsets[i], kRun, column_ + i);
+    } else {
+      for (int i = 0; i < size_; ++i) column_[i] = strip_[offsets[i]];
+    }
+  }
+
+  void Store(int32_t row_element) const {
+    WithPlanarType(step_.output_type, [&, size = size_]<typename T>(T) {
+      T* HWY_RESTRICT target = static_cast<T*>(args_.outputs[0]) + row_element;
+      if (lanes_.writes_in_order) {
+        target += lanes_.elements[0];
+        for (int i = 0; i < size; ++i) target[i] = static_cast<T>(totals_[i]);
+      } else {
+        for (int i = 0; i < size; ++i) target[lanes_.elements[i]] = static_cast<T>(totals_[i]);
+      }
+    });
+  }
+
+  const FilterStep& step_;
+  const StepArgs& args_;
+  const FilterLanes& lanes_;
+  const int size_;
+  int32_t position_ = 0;
+  alignas(64) float totals_[FilterLanes::kMostLanes];
+  alignas(64) float column_[FilterLanes::kMostLanes];
+  alignas(64) float strip_[FilterLanes::kMostStrip + 1];
+};
+
+void FilterPlanar(const FilterStep& step, const StepArgs& args) {
+  FilterLanes lanes(step, args.coefficients);
+  while (lanes.Next()) {
+    RowFilter filter(step, args, lanes);
+    for (int32_t row = 0; row < lanes.rows; ++row) filter.MakeRow(lanes.ElementOfRow(row));
+  }
+}
+
+}  // namespace fenc::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace fenc::cpu {
+
+HWY_EXPORT(FilterPlanar);
+
+void Run(const FilterStep& step, const StepArgs& args) {
+  if (step.planar) return HWY_DYNAMIC_DISPATCH(FilterPlanar)(step, args);
+  const StepBuffers buffers = args.buffers();
+  GeneralFilter filter(step, buffers);
+  for (int32_t element = 0; element < step.elements; ++element) filter.Compute(element);
+}
+
+}  // namespace fenc::cpu
+#endif

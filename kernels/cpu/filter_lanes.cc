@@ -1,0 +1,129 @@
+#include "kernels/cpu/filter_lanes.h"
+
+#include <algorithm>
+#include <span>
+
+namespace fenc::cpu {
+namespace {
+
+// A strip for fewer lanes than this would be mostly elements that none of them reads.
+constexpr int kLeastLanesForStrip = 16;
+
+int32_t ElementOf(std::span<const Digit> digits, int32_t index) {
+  int32_t element = 0;
+  for (const Digit& digit : digits) {
+    element += digit.size.Remainder(index) * digit.stride.value();
+    index = digit.size.Quotient(index);
+  }
+  return element;
+}
+
+// Whether each `run` values, which must divide the whole, count up by one.
+bool CountsUp(const int32_t* values, int size, int run) {
+  if (size % run != 0) return false;
+  for (int first = 0; first < size; first += run) {
+    for (int i = 1; i < run; ++i) {
+      if (values[first + i] != int64_t{values[first]} + i) return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+FilterLanes::FilterLanes(const FilterStep& step, const void* coefficients)
+    : step_(step),
+      coefficients_(coefficients),
+      pitch_(std::min(kMostLanes, kMostTaps / step.columns().taps / kRun * kRun)) {
+  for (int i = 0; i < step.axes[step.axis_count - 1].end_digit; ++i) {
+    const bool of_rows = i < step.rows().end_digit;
+    (of_rows ? rows : lanes_) *= step.digits[i].size.value();
+    if (!of_rows) digits_[digit_count_++] = step.digits[i];
+  }
+  std::ranges::sort(std::span(digits_).first(digit_count_), {},
+                    [](const Digit& digit) { return digit.stride.value(); });
+}
+
+int32_t FilterLanes::ElementOfRow(int32_t row) const {
+  // The smaller digits go first, so that neighbouring input rows follow one another.
+  const std::span<const Digit> digits(step_.digits.data(), step_.rows().end_digit);
+  if (digits.empty()) return 0;
+  const int32_t phases = rows / digits[0].size.value();
+  return row / phases * digits[0].stride.value() + ElementOf(digits.subspan(1), row % phases);
+}
+
+bool FilterLanes::Next() {
+  const int most = std::min(pitch_, lanes_ - next_lane_);
+  uses_strip = step_.reducer != Reducer::kCopy && step_.before.size == 0 && step_.uniform_outside;
+  strip_size = 0;
+  for (size = 0; size < most; ++size) {
+    Add(next_lane_ + size);
+    if (!uses_strip || WidenStrip(size)) continue;
+    if (size >= kLeastLanesForStrip) {
+      size -= size % kRun;
+      break;
+    }
+    uses_strip = false;
+  }
+  next_lane_ += size;
+  if (size > 0) Summarise();
+  return size > 0;
+}
+
+void FilterLanes::Add(int32_t index) {
+  elements[size] = ElementOf(std::span(digits_).first(digit_count_), index);
+  const FilterLane lane = step_.LaneOf(coefficients_, elements[size]);
+  filled[size] = lane.filled;
+  fills[size] = FromWord<float>(step_.FillAt(coefficients_, lane.channel));
+  outsides[size] = FromWord<float>(step_.OutsideAt(coefficients_, lane.channel));
+  for (int i = 0; i < step_.columns().taps; ++i) {
+    const Tap tap = step_.columns().TapAt(coefficients_, lane.column, i);
+    offsets_[i * pitch_ + size] =
+        tap.inside() && !lane.outside ? lane.offset + tap.offset : Tap::kOutside;
+    weights_[i * pitch_ + size] = tap.weight;
+  }
+  for (const auto& [tone, gains] :
+       {std::pair{&step_.before, &gains_before}, {&step_.after, &gains_after}}) {
+    for (int stage = 0; stage < tone->size; ++stage) {
+      const Gain gain = tone->GainAt(coefficients_, stage, lane.channel);
+      (*gains)[stage].scales[size] = gain.scale;
+      (*gains)[stage].biases[size] = gain.bias;
+    }
+  }
+}
+
+bool FilterLanes::WidenStrip(int lane) {
+  int64_t start = strip_size > 0 ? strip_start : INT32_MAX;
+  int64_t end = strip_size > 0 ? strip_start + strip_size : INT32_MIN;
+  for (int tap = 0; tap < step_.columns().taps; ++tap) {
+    const int64_t offset = OffsetsOf(tap)[lane];
+    if (offset == Tap::kOutside) continue;
+    start = std::min(start, offset);
+    end = std::max(end, offset + 1);
+  }
+  if (end - start > kMostStrip) return false;
+  if (start < end) {
+    strip_start = static_cast<int32_t>(start);
+    strip_size = static_cast<int32_t>(end - start);
+  }
+  return true;
+}
+
+void FilterLanes::Summarise() {
+  any_filled = std::count(filled, filled + size, true) > 0;
+  writes_in_order = CountsUp(elements, size, size);
+  any_outside = false;
+  gathers_runs = true;
+  reads_in_order = true;
+  for (int tap = 0; tap < step_.columns().taps; ++tap) {
+    const std::span offsets(offsets_ + int64_t{tap} * pitch_, size);
+    any_outside |= std::ranges::count(offsets, Tap::kOutside) > 0;
+    reads_in_order &= !any_outside && CountsUp(offsets.data(), size, size);
+    if (!uses_strip) continue;
+    for (int32_t& offset : offsets)
+      offset = offset == Tap::kOutside ? strip_size : offset - strip_start;
+    gathers_runs &= CountsUp(offsets.data(), size, kRun);
+  }
+}
+
+}  // namespace fenc::cpu

@@ -1,0 +1,67 @@
+// Cuts a planar FilterStep's output into batches of lanes. A lane is the elements that differ only
+// on the row axis, so all that is worked out here serves every row.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "kernels/core/filter_step.h"
+
+namespace fenc::cpu {
+
+struct FilterLanes {
+  static constexpr int kMostLanes = 2048;
+  static constexpr int kMostStrip = 4096;
+  static constexpr int kMostTaps = 8192;  // Of all lanes together.
+  static constexpr int kRun = 4;
+
+  struct StageGains {
+    float scales[kMostLanes];
+    float biases[kMostLanes];
+  };
+  using Gains = std::array<StageGains, Tone::kMostStages>;
+
+  FilterLanes(const FilterStep& step, const void* coefficients);
+
+  // Moves to the next batch, if there is one.
+  bool Next();
+
+  int32_t ElementOfRow(int32_t row) const;
+  const int32_t* OffsetsOf(int tap) const { return offsets_ + int64_t{tap} * pitch_; }
+  const float* WeightsOf(int tap) const { return weights_ + int64_t{tap} * pitch_; }
+
+  int32_t rows = 1;
+  int size = 0;
+  // With a strip, offsets count from its start, and an outside tap's is its size.
+  bool uses_strip = false;
+  int32_t strip_start = 0;
+  int32_t strip_size = 0;
+  bool gathers_runs = false;  // Each kRun lanes read neighbours in the strip.
+  bool reads_in_order = false;
+  bool writes_in_order = false;
+  bool any_outside = false;
+  bool any_filled = false;
+  int32_t elements[kMostLanes];
+  bool filled[kMostLanes];
+  float fills[kMostLanes];
+  float outsides[kMostLanes];
+  Gains gains_before;
+  Gains gains_after;
+
+ private:
+  void Add(int32_t lane);
+  bool WidenStrip(int lane);
+  void Summarise();
+
+  const FilterStep& step_;
+  const void* coefficients_;
+  int pitch_;
+  int32_t next_lane_ = 0;
+  int32_t lanes_ = 1;
+  int digit_count_ = 0;
+  std::array<Digit, FilterStep::kMostDigits> digits_;  // The lanes', innermost first.
+  int32_t offsets_[kMostTaps];
+  float weights_[kMostTaps];
+};
+
+}  // namespace fenc::cpu

@@ -1,0 +1,18 @@
+// Stands in for cudnn.cc in a build without cuDNN's headers.
+
+#include "kernels/cuda/cudnn.h"
+
+namespace fenc::cuda {
+
+bool CudnnIsAvailable() { return false; }
+
+struct Cudnn::State {};
+
+Cudnn::Cudnn(cudaStream_t /*stream*/) {}
+Cudnn::~Cudnn() = default;
+
+absl::Status Cudnn::Convolve(const ConvolveStep& /*step*/, const StepArgs& /*args*/) {
+  return absl::UnimplementedError("this build has no cuDNN");
+}
+
+}  // namespace fenc::cuda

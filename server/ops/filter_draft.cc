@@ -1,0 +1,217 @@
+#include "server/ops/filter_draft.h"
+
+#include <algorithm>
+#include <numeric>
+#include <ranges>
+
+namespace fenc {
+namespace {
+
+struct PlacedDigit : DraftDigit {
+  int64_t stride = 1;  // In the output.
+  int output_axis = 0;
+};
+
+// Outermost first, and without those of size one.
+std::vector<PlacedDigit> PlaceDigits(const FilterDraft& draft) {
+  std::vector<PlacedDigit> placed;
+  int64_t stride = 1;
+  for (int axis = static_cast<int>(draft.digits.size()) - 1; axis >= 0; --axis) {
+    for (const DraftDigit& digit : std::views::reverse(draft.digits[axis])) {
+      if (digit.size > 1) placed.insert(placed.begin(), {digit, stride, axis});
+      stride *= digit.size;
+    }
+  }
+  return placed;
+}
+
+class Encoder {
+ public:
+  explicit Encoder(const FilterDraft& draft) : draft_(draft), digits_(PlaceDigits(draft)) {}
+
+  LoweredStep Run() {
+    step_.elements = digits_.empty() ? 1 : digits_[0].size * digits_[0].stride;
+    step_.reducer = draft_.reducer;
+    step_.origin = static_cast<int32_t>(draft_.origin);
+    step_.all_inside = true;
+    ChooseTypes();
+    step_.before = draft_.before.Encode(draft_.channels(), DType::kFloat32, coefficients_);
+    step_.after = draft_.after.Encode(draft_.channels(), draft_.type, coefficients_);
+    step_.outsides = AddPerChannel(draft_.outsides);
+    step_.fills = AddPerChannel(draft_.fills);
+    step_.uniform_outside =
+        std::ranges::adjacent_find(draft_.outsides, std::not_equal_to()) == draft_.outsides.end();
+    for (const int axis : OrderOfAxes()) AddAxis(axis);
+    return {.step = step_, .coefficients = HostBuffer::Of(std::move(coefficients_))};
+  }
+
+ private:
+  static constexpr int kNoAxis = -1;
+
+  // A plain copy moves bits, which the tuned kernels can carry in an FP32 if they fit.
+  void ChooseTypes() {
+    step_.input_type = draft_.input_type;
+    step_.output_type = draft_.type;
+    moves_bits_ = draft_.reducer == Reducer::kCopy && draft_.after.empty() &&
+                  draft_.type == draft_.input_type;
+    if (moves_bits_) {
+      step_.input_type = step_.output_type =
+          SizeOf(draft_.type) == 4 ? DType::kFloat32 : BitsOf(draft_.type);
+    }
+    const auto is_planar = [](DType type) { return IsPixelType(type) && type != DType::kInt8; };
+    const auto is_huge = [](int64_t taps) { return taps > FilterStep::kMostPlanarTaps; };
+    step_.planar = moves_bits_
+                       ? SizeOf(draft_.type) <= 4
+                       : is_planar(step_.input_type) && is_planar(step_.output_type) &&
+                             std::ranges::count(draft_.axes, true, &DraftAxis::has_windows) <= 2 &&
+                             std::ranges::none_of(draft_.axes, is_huge, &DraftAxis::taps);
+  }
+
+  Word AsStepReadsIt(Word word) const {
+    if (!moves_bits_ || SizeOf(draft_.type) > 2) return word;
+    if (draft_.type == DType::kFloat16) {
+      word = FromWord<Half>(word).bits;
+    } else if (IsPixelType(draft_.type)) {
+      word = static_cast<Word>(FromWord<float>(word));
+    }
+    return ToWord(static_cast<float>(Narrow(step_.output_type, word)));
+  }
+
+  int32_t AddPerChannel(const std::vector<Word>& words) {
+    const auto first = static_cast<int32_t>(coefficients_.size());
+    for (int64_t channel = 0; channel < draft_.channels(); ++channel)
+      coefficients_.push_back(words.empty() ? 0 : AsStepReadsIt(OfChannel(words, channel)));
+    return first;
+  }
+
+  // The output stride of the axis's outermost digit.
+  int64_t StrideOf(int axis) const {
+    const auto found = std::ranges::find(digits_, axis, &PlacedDigit::axis);
+    return found == digits_.end() ? 0 : found->stride;
+  }
+
+  // With no windows to decide, a thread or a batch goes down the longest digit that leaves a good
+  // run of neighbouring elements inside it.
+  int AxisToGoDown(int other_than) const {
+    constexpr int64_t kGoodRun = 32;
+    constexpr int64_t kLongEnough = 64;
+    int best = kNoAxis;
+    std::pair<int64_t, int64_t> best_merit;
+    for (const PlacedDigit& digit : digits_) {
+      const std::pair merit{std::min(digit.size, kLongEnough),
+                            std::min(digit.stride, 32 * kGoodRun)};
+      if (digit.axis == other_than || digit.axis == draft_.channel_axis || digit.stride < kGoodRun)
+        continue;
+      if (merit >= best_merit) std::tie(best, best_merit) = std::pair{digit.axis, merit};
+    }
+    return best;
+  }
+
+  std::vector<int> OrderOfAxes() const {
+    std::vector<int> order(draft_.axes.size());
+    std::iota(order.begin(), order.end(), 0);
+    if (!step_.planar) return order;
+    int rows = kNoAxis;
+    int columns = kNoAxis;
+    for (const int axis : order) {
+      if (draft_.axes[axis].has_windows) rows = std::exchange(columns, axis);
+    }
+    if (rows == kNoAxis) {
+      rows = AxisToGoDown(columns);
+    } else if (rows == draft_.channel_axis ||
+               (columns != draft_.channel_axis && StrideOf(columns) > StrideOf(rows))) {
+      std::swap(rows, columns);
+    }
+    std::erase_if(order, [&](int axis) { return axis == rows || axis == columns; });
+    order.insert(order.begin(), {rows, columns});
+    return order;
+  }
+
+  void AddAxis(int index) {
+    FilterAxis& axis = step_.axes[step_.axis_count++];
+    axis.first_digit = axis.end_digit = digit_count_;
+    if (index == kNoAxis) return;
+    if (index == draft_.channel_axis) step_.channel_axis = step_.axis_count - 1;
+    for (const PlacedDigit& digit : digits_) {
+      if (digit.axis != index) continue;
+      Digit& added = step_.digits[digit_count_++];
+      added = {Divisor(digit.size), Divisor(digit.stride), static_cast<int32_t>(digit.step)};
+      Digit& first = step_.digits[axis.first_digit];
+      if (added.size.value() > first.size.value()) std::swap(added, first);
+    }
+    const DraftAxis& source = draft_.axes[index];
+    axis.end_digit = digit_count_;
+    axis.base = static_cast<int32_t>(source.base);
+    axis.stride = static_cast<int32_t>(source.stride);
+    axis.taps = static_cast<int32_t>(source.taps);
+    if (!source.table.empty()) AddTable(source, axis);
+  }
+
+  void AddTable(const DraftAxis& source, FilterAxis& axis) {
+    axis.table = static_cast<int32_t>(coefficients_.size());
+    for (const DraftTap& tap : source.table) {
+      const float weight = draft_.reducer == Reducer::kArgMax
+                               ? BitCast<float>(static_cast<int32_t>(tap.weight))
+                               : static_cast<float>(tap.weight);
+      coefficients_.push_back(BitCast<Word>(Tap{static_cast<int32_t>(tap.offset), weight}));
+      step_.all_inside &= tap.inside();
+    }
+    if (IsPixelType(draft_.input_type) || draft_.reducer != Reducer::kWeighted) return;
+    axis.exact_weights = static_cast<int32_t>(coefficients_.size());
+    for (const DraftTap& tap : source.table) coefficients_.push_back(ToWord(tap.weight));
+  }
+
+  const FilterDraft& draft_;
+  const std::vector<PlacedDigit> digits_;
+  FilterStep step_;
+  bool moves_bits_ = false;
+  int digit_count_ = 0;
+  std::vector<Word> coefficients_;
+};
+
+}  // namespace
+
+LoweredStep EncodeFilter(const FilterDraft& draft) { return Encoder(draft).Run(); }
+
+std::optional<LoweredStep> EncodeReduction(const FilterDraft& draft, Reducer reducer,
+                                           const std::vector<bool>& reduced) {
+  int64_t start = draft.origin;
+  for (const DraftAxis& axis : draft.axes) {
+    if (!axis.table.empty()) return std::nullopt;
+    start += axis.base * axis.stride;
+  }
+  if (start != 0 || draft.input_type == DType::kInt8 || !IsPixelType(draft.input_type))
+    return std::nullopt;
+
+  std::vector<PlacedDigit> digits = PlaceDigits(draft);
+  const auto in_input = [&](const PlacedDigit& digit) {
+    return digit.step * draft.axes[digit.axis].stride;
+  };
+  std::ranges::sort(digits, {}, in_input);
+  ReduceStep step{draft.input_type, draft.type, reducer, false, 1, 1, 1};
+  int64_t last_kept = 0;
+  for (const PlacedDigit& digit : digits) {
+    const bool kept = !reduced[digit.output_axis];
+    if (in_input(digit) != step.outer * step.length * step.inner) return std::nullopt;
+    if (kept ? digit.stride < std::exchange(last_kept, digit.stride) : step.outer > 1)
+      return std::nullopt;
+    int64_t& size = !kept ? step.length : step.length > 1 ? step.outer : step.inner;
+    if (digit.axis == draft.channel_axis) {
+      if (!kept || size > 1 || digit.size != draft.channels() || digit.step != 1)
+        return std::nullopt;
+      step.channels_are_inner = &size == &step.inner;
+    }
+    size *= digit.size;
+  }
+  if (draft.channel_axis >= 0 &&
+      std::ranges::count(digits, draft.channel_axis, &PlacedDigit::axis) != 1) {
+    return std::nullopt;
+  }
+  std::vector<Word> coefficients;
+  step.before = draft.after.Encode(draft.channels(), DType::kFloat32, coefficients);
+  return LoweredStep{.step = step,
+                     .coefficients = HostBuffer::Of(std::move(coefficients)),
+                     .workspace_bytes = step.WorkspaceBytes()};
+}
+
+}  // namespace fenc

@@ -1,0 +1,62 @@
+// A FilterStep while it is being put together, and how it becomes a step.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "server/ops/operation.h"
+#include "server/ops/tone_builder.h"
+
+namespace fenc {
+
+struct DraftTap {
+  bool inside() const { return offset > Tap::kOutside; }
+
+  int64_t offset = 0;
+  double weight = 1;
+};
+
+struct DraftAxis {
+  DraftTap TapAt(int64_t position, int64_t tap = 0) const {
+    return table.empty() ? DraftTap{position * stride} : table[position * taps + tap];
+  }
+
+  int64_t size = 1;
+  int64_t stride = 0;  // Without a table.
+  int64_t base = 0;
+  int64_t taps = 1;
+  bool has_windows = false;
+  std::vector<DraftTap> table;
+};
+
+struct DraftDigit {
+  int64_t size = 1;
+  int axis = 0;
+  int64_t step = 1;
+};
+
+struct FilterDraft {
+  int64_t channels() const { return channel_axis < 0 ? 1 : axes[channel_axis].size; }
+
+  DType input_type = DType::kFloat32;
+  DType type = DType::kFloat32;
+  Reducer reducer = Reducer::kCopy;
+  int64_t origin = 0;
+  std::vector<DraftAxis> axes;
+  std::vector<std::vector<DraftDigit>> digits;  // For each axis of the output, outermost first.
+  int channel_axis = -1;
+  ToneBuilder before;
+  ToneBuilder after;
+  // By channel, or empty if no tap needs one. Those of a pixel type are FP32.
+  std::vector<Word> outsides;
+  std::vector<Word> fills;
+};
+
+LoweredStep EncodeFilter(const FilterDraft& draft);
+
+// The draft, which must have no windows, followed by a reduction of some of its output's axes.
+// Gives nothing unless those lie together in a dense input.
+std::optional<LoweredStep> EncodeReduction(const FilterDraft& draft, Reducer reducer,
+                                           const std::vector<bool>& reduced);
+
+}  // namespace fenc
