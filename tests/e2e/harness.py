@@ -3,6 +3,7 @@
 import importlib
 import os
 import shutil
+import subprocess
 import time
 from contextlib import contextmanager
 
@@ -13,7 +14,7 @@ from tritonclient.grpc import InferenceServerClient, service_pb2_grpc
 from tritonclient.utils import InferenceServerException
 
 from examples.inference import infer, plan_of
-from examples.local_server import ROOT, local_server
+from examples.local_server import ROOT, SERVER, local_server
 from examples.scrape import Scrape
 
 
@@ -99,6 +100,11 @@ def assert_same_bits(actual, expected):
     """Unlike ==, this tells -0.0 from 0.0."""
     np.testing.assert_array_equal(actual, expected, strict=True)
     assert actual.tobytes() == expected.tobytes()
+
+
+def operator_table():
+    command = [SERVER, "--list-operators"]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
 def wait_until(condition):

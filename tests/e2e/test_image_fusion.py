@@ -148,7 +148,7 @@ def test_shuffle_to_uint8(serve_as_one_step):
         ([op("Round")], 0.5),
         ([op("Floor")], 0),
         ([op("Ceil"), op("Add", F32(1))], 0),
-        ([op("MaxPool", kernel_shape=[1, 2]), cast(np.int32)], 0),
+        ([op("MaxPool", kernel_shape=[1, 2]), CLIP, cast(np.uint8)], 0),
     ],
     ids=["cast", "round_cast", "round", "floor", "ceil", "max_pool_cast"],
 )

@@ -1,10 +1,12 @@
 """Each image operator runs channels-last on the GPU, however the model spells that."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
 
+from .harness import operator_table
 from .image_cases import assert_right, noise, random_grid
 from .image_graphs import (
     Sent,
@@ -72,13 +74,12 @@ def test_the_nhwc_domain_moves_only_the_image(assert_one_right_nhwc_step, name):
     assert_one_right_nhwc_step([replace(OPERATORS[name], domain=NHWC_DOMAIN)], OPERATORS[name], 20)
 
 
-@pytest.mark.parametrize("domain", ["", NHWC_DOMAIN])
 @pytest.mark.parametrize(
     ("resize", "factors"), [(resize_to, (2, 12, 7, 19)), (resize_by, (1, 1, 0.5, 2))]
 )
-def test_resize_directly_on_nhwc(assert_one_right_nhwc_step, domain, resize, factors):
+def test_the_nhwc_domain_resizes_by_its_own_axes(assert_one_right_nhwc_step, resize, factors):
     n, c, h, w = factors
-    direct = resize(n, h, w, c, mode="linear", domain=domain)
+    direct = resize(n, h, w, c, mode="linear", domain=NHWC_DOMAIN)
     assert_one_right_nhwc_step([direct], resize(n, c, h, w, mode="linear"), 19)
 
 
@@ -100,10 +101,31 @@ def test_the_nhwc_domain_with_other_ranks(serve, spatial):
     assert_right(channels_first(model(channels_last(x))), unrounded(conv, x), conv, x.dtype)
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "float16", "float64"])
-def test_other_types_stay_on_the_gpu(gpu_plan, dtype):
-    names = ["MaxPool", "DepthToSpace", "SpaceToDepth", "Resize", "Pad"]
-    operators = [to_nchw(), *(OPERATORS[name] for name in names), to_nhwc()]
-    plan = gpu_plan(model_of(operators, dtype, (2, 10, 14, 12)))
-    assert {(step["device"], step["layout"]) for step in plan["steps"]} == {("cuda", "NHWC")}
-    assert plan["fallbacks"] == []
+def with_type(operator, dtype):
+    def convert(operand):
+        is_weight = isinstance(operand, np.ndarray) and operand.dtype == np.float32
+        return operand.astype(dtype) if is_weight else operand
+
+    return replace(operator, operands=tuple(map(convert, operator.operands)))
+
+
+TAKE_BYTES = ["DepthToSpace", "GridSample", "MaxPool", "Pad", "Resize", "SpaceToDepth"]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "name"),
+    [*product(["uint8"], TAKE_BYTES), *product(["float16", "float64"], OPERATORS)],
+)
+def test_the_other_types_need_no_transpose_either(serve, device, dtype, name):
+    operators = [to_nchw(), with_type(OPERATORS[name], dtype), to_nhwc()]
+    steps = serve(model_of(operators, dtype, ("N", "H", "W", 12))).plan()["steps"]
+    # An operator may take several steps, to convert its operands.
+    assert all(f"{name}_1" in step["nodes"] for step in steps), steps
+    assert {step["device"] for step in steps} == {device}
+    assert "NHWC" in [step.get("layout") for step in steps]
+
+
+def test_the_registry_has_no_nhwc_operator_that_these_tests_miss():
+    rows = [line.strip("| ").split(" | ") for line in operator_table().splitlines()[2:]]
+    listed = {domain: set(names.split(", ")) for domain, nhwc, names in rows if nhwc == "Yes"}
+    assert listed == {"`ai.onnx`": set(OPERATORS), "`com.microsoft`": {"GridSample"}}

@@ -1,17 +1,16 @@
 """No node leaves the GPU silently, and the list of what runs there is the manual's."""
 
 import re
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from onnx import helper
 
-from examples.local_server import ROOT, SERVER, run_server
+from examples.local_server import ROOT, run_server
 from examples.onnx_models import label_encoder, make_model, tensor
 
-from .harness import assert_mentions, refused
+from .harness import assert_mentions, operator_table, refused
 from .image_graphs import model_of, op, to_nchw, to_nhwc
 from .models import small_table, write_model
 
@@ -59,7 +58,9 @@ def test_the_plan_lists_each_node_on_the_cpu(gpu_plan):
         ("magnitude", "Abs", "ai.onnx", 22),
         ("spell", "LabelEncoder", "ai.onnx.ml", 4),
     ]
-    assert all("string" in fallback["reason"] for fallback in plan["fallbacks"])
+    reasons = {fallback["node"]: fallback["reason"] for fallback in plan["fallbacks"]}
+    for node, cause in {"spell": "string", "double": "string", "magnitude": "feeds"}.items():
+        assert cause in reasons[node]
     on_cpu = {node for step in plan["steps"] if step["device"] == "cpu" for node in step["nodes"]}
     assert on_cpu == {"double", "magnitude", "spell"}
     assert len(plan["warnings"]) == 3
@@ -127,13 +128,15 @@ def test_a_strict_server_serves_only_the_other_models(gpu, start_server, reposit
         (op("LpPool", kernel_shape=[2, 2]), 18, ["ai.onnx", "18"]),
         (op("LpPool", domain="com.ms.internal.nhwc"), 18, ["com.ms.internal.nhwc", "18"]),
         (op("MaxPool", kernel_shape=[2, 2], domain="com.example"), 17, ["com.example", "17"]),
-        (op("GlobalMaxPool"), 6, ["ai.onnx", "6"]),
+        (op("Add", np.float32(1)), 6, ["ai.onnx", "6"]),
     ],
     ids=["operator", "nhwc_operator", "domain", "opset"],
 )
 def test_a_node_with_no_kernel_is_refused_with_the_facts(serve, operator, opset, facts):
-    with refused("UNIMPLEMENTED", f'"{operator.type}_0"', f'"{operator.type}"', *facts):
-        serve(model_of([operator], np.float32, [None] * 4, opset))
+    model = model_of([operator], np.float32, [None] * 4, opset)
+    model.graph.node[0].name = "subject"
+    with refused("UNIMPLEMENTED", '"subject"', operator.type, *facts):
+        serve(model)
 
 
 @pytest.mark.parametrize(
@@ -166,8 +169,6 @@ def test_a_wide_convolution_names_cudnn_if_the_server_has_loaded_it(serve, serve
 
 
 def test_the_manual_has_the_registrys_table():
-    listing = subprocess.run(
-        [SERVER, "--list-operators"], capture_output=True, text=True, check=True
-    )
-    assert_mentions(listing.stdout, "|---", "LabelEncoder", "ConvTranspose", "NHWC")
-    assert listing.stdout in (ROOT / "docs/operators.md").read_text()
+    table = operator_table()
+    assert_mentions(table, "|---", "LabelEncoder", "ConvTranspose", "NHWC")
+    assert table in (ROOT / "docs/operators.md").read_text()
