@@ -129,3 +129,11 @@ def test_the_registry_has_no_nhwc_operator_that_these_tests_miss():
     rows = [line.strip("| ").split(" | ") for line in operator_table().splitlines()[2:]]
     listed = {domain: set(names.split(", ")) for domain, nhwc, names in rows if nhwc == "Yes"}
     assert listed == {"`ai.onnx`": set(OPERATORS), "`com.microsoft`": {"GridSample"}}
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64", "float64"])
+def test_a_transpose_that_sinks_into_a_chain_of_columns(gpu_plan, serve, dtype):
+    x = noise(np.random.default_rng(23), dtype, (2, 3, 5))
+    model = model_of([to_nchw(3), op("Mul", np.array(7, dtype))], dtype, x.shape)
+    assert "Mul_1" in [node for step in gpu_plan(model)["steps"] for node in step["nodes"]]
+    np.testing.assert_array_equal(serve(model)(x), channels_first(x) * 7, strict=True)
