@@ -74,6 +74,7 @@ struct FilterStep {
 
   FENC_HOST_DEVICE int32_t PositionOf(const FilterAxis& axis, int32_t element) const {
     int32_t position = axis.base;
+    FENC_NO_UNROLL
     for (int i = axis.first_digit; i < axis.end_digit; ++i)
       position += digits[i].Of(element) * digits[i].step;
     return position;
@@ -81,6 +82,7 @@ struct FilterStep {
 
   FENC_HOST_DEVICE FilterLane LaneOf(const void* coefficients, int32_t element) const {
     FilterLane lane{origin, 0, 0, false, false};
+    FENC_NO_UNROLL
     for (int i = 1; i < axis_count; ++i) {
       const int32_t position = PositionOf(axes[i], element);
       const Tap tap = axes[i].TapAt(coefficients, position, 0);
@@ -114,6 +116,7 @@ struct FilterStep {
   bool planar = false;
   bool all_inside = false;       // No tap is outside or filled.
   bool uniform_outside = false;  // All channels have one outside value.
+  bool divides_by_powers_of_two = true;
   int32_t origin = 0;
   int32_t channel_axis = -1;
   int32_t outsides = 0;

@@ -6,3 +6,10 @@
 #else
 #define FENC_HOST_DEVICE __attribute__((always_inline)) inline
 #endif
+
+// For a loop that nearly always runs once or twice, which nvcc would unroll at some cost.
+#ifdef __CUDA_ARCH__
+#define FENC_NO_UNROLL _Pragma("unroll 1")
+#else
+#define FENC_NO_UNROLL
+#endif

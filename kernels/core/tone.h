@@ -75,6 +75,7 @@ struct Tone {
   // For values of one channel.
   FENC_HOST_DEVICE void Apply(const void* coefficients, int channel, float* values,
                               int count) const {
+    FENC_NO_UNROLL
     for (int stage = 0; stage < size; ++stage) {
       const Gain gain = GainAt(coefficients, stage, channel);
       stages[stage].Apply(values, count, [&](int) { return gain; });

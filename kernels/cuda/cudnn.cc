@@ -3,7 +3,6 @@
 #include <cudnn.h>
 #include <dlfcn.h>
 
-#include <algorithm>
 #include <map>
 #include <span>
 #include <utility>
@@ -48,46 +47,41 @@ class Problem {
 
   absl::Status Prepare(cudnnHandle_t handle, const ConvolveStep& step) {
     FENC_RETURN_IF_ERROR(Describe(step));
-    constexpr int kAsked = 8;
+    constexpr int kAsked = 16;
     int found = 0;
     if (step.transposed) {
       cudnnConvolutionBwdDataAlgoPerf_t ranked[kAsked];
       FENC_TRY_CUDNN(cudnnGetConvolutionBackwardDataAlgorithm_v7, handle, filter_, input_,
                      convolution_, output_, kAsked, &found, ranked);
-      return Choose(std::span(&ranked[0], found), step, backward_);
+      return Choose(handle, std::span(&ranked[0], found), step, backward_);
     }
     cudnnConvolutionFwdAlgoPerf_t ranked[kAsked];
     FENC_TRY_CUDNN(cudnnGetConvolutionForwardAlgorithm_v7, handle, input_, filter_, convolution_,
                    output_, kAsked, &found, ranked);
-    return Choose(std::span(&ranked[0], found), step, forward_);
+    return Choose(handle, std::span(&ranked[0], found), step, forward_);
   }
 
   absl::Status Run(cudnnHandle_t handle, const ConvolveStep& step, const StepArgs& args) const {
-    static constexpr float kFloats[] = {0, 1};
-    static constexpr double kDoubles[] = {0, 1};
-    const bool doubles = step.type == DType::kFloat64;
-    const void* zero = doubles ? static_cast<const void*>(kDoubles) : kFloats;
-    const void* one = doubles ? static_cast<const void*>(kDoubles + 1) : kFloats + 1;
+    const float zero = 0;
+    const float one = 1;
     if (step.transposed) {
-      FENC_TRY_CUDNN(cudnnConvolutionBackwardData, handle, one, filter_, args.inputs[1], input_,
+      FENC_TRY_CUDNN(cudnnConvolutionBackwardData, handle, &one, filter_, args.inputs[1], input_,
                      args.inputs[0], convolution_, backward_, args.workspace, step.workspace_bytes,
-                     zero, output_, args.outputs[0]);
+                     &zero, output_, args.outputs[0]);
     } else {
-      FENC_TRY_CUDNN(cudnnConvolutionForward, handle, one, input_, args.inputs[0], filter_,
+      FENC_TRY_CUDNN(cudnnConvolutionForward, handle, &one, input_, args.inputs[0], filter_,
                      args.inputs[1], convolution_, forward_, args.workspace, step.workspace_bytes,
-                     zero, output_, args.outputs[0]);
+                     &zero, output_, args.outputs[0]);
     }
     if (!step.has_bias) return absl::OkStatus();
-    FENC_TRY_CUDNN(cudnnAddTensor, handle, one, bias_, args.inputs[2], one, output_,
+    FENC_TRY_CUDNN(cudnnAddTensor, handle, &one, bias_, args.inputs[2], &one, output_,
                    args.outputs[0]);
     return absl::OkStatus();
   }
 
  private:
   absl::Status Describe(const ConvolveStep& step) {
-    const cudnnDataType_t compute =
-        step.type == DType::kFloat64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
-    const cudnnDataType_t type = step.type == DType::kFloat16 ? CUDNN_DATA_HALF : compute;
+    const cudnnDataType_t type = step.type == DType::kFloat16 ? CUDNN_DATA_HALF : CUDNN_DATA_FLOAT;
     const auto narrow = [](int64_t size) { return static_cast<int>(size); };
     const auto describe = [&](cudnnTensorDescriptor_t& tensor, auto... sizes) {
       FENC_TRY_CUDNN(cudnnCreateTensorDescriptor, &tensor);
@@ -108,7 +102,7 @@ class Problem {
     FENC_TRY_CUDNN(cudnnCreateConvolutionDescriptor, &convolution_);
     FENC_TRY_CUDNN(cudnnSetConvolution2dDescriptor, convolution_, narrow(y.pad_begin),
                    narrow(x.pad_begin), narrow(y.stride), narrow(x.stride), narrow(y.dilation),
-                   narrow(x.dilation), CUDNN_CROSS_CORRELATION, compute);
+                   narrow(x.dilation), CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT);
     FENC_TRY_CUDNN(cudnnSetConvolutionGroupCount, convolution_, narrow(step.groups));
     // By default cuDNN would round FP32 to TF32.
     FENC_TRY_CUDNN(cudnnSetConvolutionMathType, convolution_,
@@ -116,16 +110,29 @@ class Problem {
     return absl::OkStatus();
   }
 
+  cudnnStatus_t Need(cudnnHandle_t handle, cudnnConvolutionFwdAlgo_t algorithm,
+                     size_t& bytes) const {
+    return FENC_CUDNN(cudnnGetConvolutionForwardWorkspaceSize)(
+        handle, input_, filter_, convolution_, output_, algorithm, &bytes);
+  }
+  cudnnStatus_t Need(cudnnHandle_t handle, cudnnConvolutionBwdDataAlgo_t algorithm,
+                     size_t& bytes) const {
+    return FENC_CUDNN(cudnnGetConvolutionBackwardDataWorkspaceSize)(
+        handle, filter_, input_, convolution_, output_, algorithm, &bytes);
+  }
+
+  // A ranking's own figures may be for another math type, so each candidate is asked again.
   template <typename Ranking, typename Algorithm>
-  static absl::Status Choose(std::span<Ranking> ranked, const ConvolveStep& step,
-                             Algorithm& chosen) {
-    const auto best = std::ranges::find_if(ranked, [&](const Ranking& candidate) {
-      return candidate.status == CUDNN_STATUS_SUCCESS &&
-             std::cmp_less_equal(candidate.memory, step.workspace_bytes);
-    });
-    if (best == ranked.end()) return Unsupported("cuDNN has no algorithm for this convolution");
-    chosen = best->algo;
-    return absl::OkStatus();
+  absl::Status Choose(cudnnHandle_t handle, std::span<Ranking> ranked, const ConvolveStep& step,
+                      Algorithm& chosen) const {
+    for (const Ranking& candidate : ranked) {
+      size_t bytes = 0;
+      chosen = candidate.algo;
+      if (Need(handle, chosen, bytes) == CUDNN_STATUS_SUCCESS &&
+          std::cmp_less_equal(bytes, step.workspace_bytes))
+        return absl::OkStatus();
+    }
+    return Unsupported("cuDNN has no algorithm for this convolution");
   }
 
   cudnnTensorDescriptor_t input_ = nullptr;

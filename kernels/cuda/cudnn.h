@@ -20,7 +20,7 @@ class Cudnn {
   explicit Cudnn(cudaStream_t stream);
   ~Cudnn();
 
-  // The step has one or two axes, and equal padding at both ends of each.
+  // The step is FP16 or FP32, has one or two axes, and has equal padding at both ends of each.
   absl::Status Convolve(const ConvolveStep& step, const StepArgs& args);
 
  private:

@@ -24,62 +24,76 @@ struct Job {
   void* output;
 };
 
-// The windows of one lane. With two taps, all must be inside.
-template <typename T, Reducer kReducer, int kTaps>
-class LaneWindows {
+// The windows of one lane. Unless kGuarded, every tap is inside, and a copy's rows have no table.
+template <typename T, Reducer kReducer, int kTaps, bool kGuarded>
+class Lane {
  public:
   // Enough to keep memory busy, and few enough for the registers.
-  static constexpr int kRows = kTaps == 1 ? 8 : kTaps == 3 ? 2 : 4;
+  static constexpr int kBatch = kTaps == 1 || (kTaps == 2 && sizeof(T) == 1) ? 8 : 4;
 
-  __device__ LaneWindows(const Job& job, const FilterLane& lane)
+  __device__ Lane(const Job& job, int32_t element)
       : job_(job),
-        lane_(lane),
-        source_(static_cast<const T*>(job.input) + lane.offset),
-        outside_(FromWord<float>(job.step.OutsideAt(job.coefficients, lane.channel))) {
+        step_(job.step),
+        lane_(step_.LaneOf(job.coefficients, element)),
+        source_(static_cast<const T*>(job.input) + lane_.offset),
+        outside_(kGuarded ? FromWord<float>(step_.OutsideAt(job.coefficients, lane_.channel)) : 0) {
 #pragma unroll
-    for (int i = 0; i < kTaps; ++i) columns_[i] = ColumnTap(i);
+    for (int i = 0; i < kTaps; ++i) columns_[i] = ColumnAt(i);
   }
 
-  // Returns a bit for each row that is filled.
-  __device__ uint32_t Reduce(const int32_t (&positions)[kRows], float (&totals)[kRows]) const {
-    Tap first_taps[kRows];
-    uint32_t filled = 0;
+  // Makes kRows elements from the one that is at `position` on the row axis.
+  template <int kRows>
+  __device__ void Make(int32_t position, int32_t element) const {
+    Tap firsts[kRows];
+    float values[kRows] = {};
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
-      first_taps[r] = RowTap(positions[r], 0);
-      if (kTaps != 2 && first_taps[r].offset == Tap::kFilled) filled |= 1U << r;
+      firsts[r] = RowTap(position + r * job_.row.step, 0);
+      if constexpr (kTaps != kAnyTaps)
+        values[r] = JoinFixed(position + r * job_.row.step, firsts[r]);
     }
-    if constexpr (kTaps == kAnyTaps) {
-      ReduceAny(positions, totals);
-    } else {
+    if constexpr (kTaps == kAnyTaps) JoinAny(position, values);
+    if constexpr (kReducer == Reducer::kMean) Divide(firsts, values);
+    step_.after.Apply(job_.coefficients, lane_.channel, values, kRows);
+    if (kGuarded && !step_.all_inside) {
+      const auto fill = FromWord<float>(step_.FillAt(job_.coefficients, lane_.channel));
 #pragma unroll
-      for (int r = 0; r < kRows; ++r) totals[r] = ReduceFixed(positions[r], first_taps[r]);
+      for (int r = 0; r < kRows; ++r)
+        values[r] = lane_.filled || firsts[r].offset == Tap::kFilled ? fill : values[r];
     }
-    if constexpr (kReducer == Reducer::kMean) {
-      const float share = (kTaps == kAnyTaps ? ColumnTap(0) : columns_[0]).weight;
+    WithPlanarType(step_.output_type, [&](auto t) {
+      auto* target = Advance(static_cast<decltype(t)*>(job_.output), element);
 #pragma unroll
-      for (int r = 0; r < kRows; ++r) totals[r] /= first_taps[r].weight * share;
-    }
-    return filled;
+      for (int r = 0; r < kRows; ++r)
+        *Advance(target, r * job_.row.stride.value()) = ToPixel<decltype(t)>(values[r]);
+    });
   }
 
  private:
+  struct Column {
+    const T* source;
+    float weight;
+    bool inside;
+  };
+
+  __device__ Column ColumnAt(int i) const {
+    const Tap tap = step_.columns().TapAt(job_.coefficients, lane_.column, i);
+    const bool inside = tap.inside() && !lane_.outside;
+    return {Advance(source_, inside ? tap.offset : 0), tap.weight, inside};
+  }
+
   __device__ Tap RowTap(int32_t position, int tap) const {
-    const FilterAxis& rows = job_.step.rows();
-    if (kTaps <= 1) return rows.TapAt(job_.coefficients, position, tap);
+    const FilterAxis& rows = step_.rows();
+    if (kTaps == 1 && !kGuarded) return {position * rows.stride};
+    if (kTaps <= 1 && rows.table == FilterAxis::kNoTable) return {position * rows.stride};
     const int2* table = static_cast<const int2*>(job_.coefficients) + rows.table;
-    return BitCast<Tap>(__ldg(table + position * kTaps + tap));
+    return BitCast<Tap>(
+        __ldg(Advance(table, position * (kTaps == kAnyTaps ? rows.taps : kTaps)) + tap));
   }
 
-  __device__ Tap ColumnTap(int i) const {
-    Tap tap = job_.step.columns().TapAt(job_.coefficients, lane_.column, i);
-    if (lane_.outside) tap.offset = Tap::kOutside;
-    return tap;
-  }
-
-  __device__ float Read(Tap row, Tap column) const {
-    if (kTaps != 2 && !(row.inside() && column.inside())) return outside_;
-    return LoadPixel(source_ + (row.offset + column.offset));
+  __device__ float Read(Tap row, const Column& column) const {
+    if (kGuarded && !(row.inside() && column.inside)) return outside_;
+    return LoadPixel(Advance(column.source, row.offset));
   }
 
   static __device__ float Add(bool first, float total, float value, float weight) {
@@ -87,7 +101,7 @@ class LaneWindows {
     return first ? term : Join<kReducer>(total, term);
   }
 
-  __device__ float ReduceFixed(int32_t position, Tap first) const {
+  __device__ float JoinFixed(int32_t position, Tap first) const {
     Tap rows[kTaps > 0 ? kTaps : 1] = {first};
 #pragma unroll
     for (int i = 1; i < kTaps; ++i) rows[i] = RowTap(position, i);
@@ -103,24 +117,26 @@ class LaneWindows {
     return total;
   }
 
-  __device__ void ReduceAny(const int32_t (&positions)[kRows], float (&totals)[kRows]) const {
-    const FilterStep& step = job_.step;
-    for (int k = 0; k < step.columns().taps; ++k) {
-      const Tap column = ColumnTap(k);
+  template <int kRows>
+  __device__ void JoinAny(int32_t position, float (&totals)[kRows]) const {
+#pragma unroll 1
+    for (int k = 0; k < step_.columns().taps; ++k) {
+      const Column column = ColumnAt(k);
       float columns[kRows] = {};
-      for (int i = 0; i < step.rows().taps; ++i) {
+#pragma unroll 1
+      for (int i = 0; i < step_.rows().taps; ++i) {
         Tap rows[kRows];
         float values[kRows];
 #pragma unroll
         for (int r = 0; r < kRows; ++r) {
-          rows[r] = RowTap(positions[r], i);
+          rows[r] = RowTap(position + r * job_.row.step, i);
           values[r] = Read(rows[r], column);
         }
-        if (step.before.size > 0) {
-          step.before.Apply(job_.coefficients, lane_.channel, values, kRows);
+        if (step_.before.size > 0) {
+          step_.before.Apply(job_.coefficients, lane_.channel, values, kRows);
 #pragma unroll
           for (int r = 0; r < kRows; ++r)
-            values[r] = rows[r].inside() && column.inside() ? values[r] : outside_;
+            values[r] = rows[r].inside() && column.inside ? values[r] : outside_;
         }
 #pragma unroll
         for (int r = 0; r < kRows; ++r)
@@ -131,51 +147,47 @@ class LaneWindows {
     }
   }
 
+  template <int kRows>
+  __device__ void Divide(const Tap (&rows)[kRows], float (&totals)[kRows]) const {
+    const float share = (kTaps == kAnyTaps ? ColumnAt(0) : columns_[0]).weight;
+    if (step_.divides_by_powers_of_two) {
+      // Negating the exponent gives the exact reciprocal.
+#pragma unroll
+      for (int r = 0; r < kRows; ++r)
+        totals[r] *=
+            BitCast<float>(2 * BitCast<int32_t>(1.0F) - BitCast<int32_t>(rows[r].weight * share));
+    } else {
+#pragma unroll
+      for (int r = 0; r < kRows; ++r) totals[r] /= rows[r].weight * share;
+    }
+  }
+
   const Job& job_;
+  const FilterStep& step_;
   const FilterLane lane_;
   const T* const source_;
   const float outside_;
-  Tap columns_[kTaps > 0 ? kTaps : 1];
+  Column columns_[kTaps > 0 ? kTaps : 1];
 };
 
-template <typename T, Reducer kReducer, int kTaps>
-__global__ void __launch_bounds__(kBlockThreads, 5) FilterLanes(const __grid_constant__ Job job) {
-  using Windows = LaneWindows<T, kReducer, kTaps>;
-  constexpr int kRows = Windows::kRows;
-  const FilterStep& step = job.step;
+template <typename T, Reducer kReducer, int kTaps, bool kGuarded>
+__global__ void __launch_bounds__(kBlockThreads, kTaps == 1 ? 6 : 4)
+    FilterLanes(const __grid_constant__ Job job) {
+  using MyLane = Lane<T, kReducer, kTaps, kGuarded>;
   const uint32_t index = blockIdx.x * kBlockThreads + threadIdx.x;
   if (index >= job.lanes) return;
   const int32_t pitch = job.row.stride.value();
-  const int32_t element =
-      index + job.row.stride.Quotient(index) * pitch * (job.row.size.value() - 1);
-  const FilterLane lane = step.LaneOf(job.coefficients, element);
-  const Windows windows(job, lane);
-  const int32_t top = step.PositionOf(step.rows(), element);
+  const int32_t first = index + job.row.stride.Quotient(index) * pitch * (job.row.size.value() - 1);
+  const MyLane lane(job, first);
+  const int32_t top = job.step.PositionOf(job.step.rows(), first);
 
-  const int32_t begin = blockIdx.y * job.rows_per_thread;
-  const int32_t count = min(job.rows_per_thread, job.row.size.value() - begin);
-  for (int32_t done = 0; done < count; done += kRows) {
-    int32_t positions[kRows];
-    float values[kRows] = {};
-#pragma unroll
-    for (int r = 0; r < kRows; ++r)
-      positions[r] = top + (begin + min(done + r, count - 1)) * job.row.step;
-    const uint32_t filled = windows.Reduce(positions, values) | (lane.filled ? ~0U : 0);
-    step.after.Apply(job.coefficients, lane.channel, values, kRows);
-    if (filled != 0) {
-      const auto fill = FromWord<float>(step.FillAt(job.coefficients, lane.channel));
-#pragma unroll
-      for (int r = 0; r < kRows; ++r) values[r] = filled >> r & 1 ? fill : values[r];
-    }
-    WithPlanarType(step.output_type, [&](auto t) {
-      using Out = decltype(t);
-      Out* target = static_cast<Out*>(job.output) + (element + (begin + done) * pitch);
-#pragma unroll
-      for (int r = 0; r < kRows; ++r) {
-        if (done + r < count) target[r * pitch] = ToPixel<Out>(values[r]);
-      }
-    });
-  }
+  int32_t row = blockIdx.y * job.rows_per_thread;
+  const int32_t end = row + min(job.rows_per_thread, job.row.size.value() - row);
+#pragma unroll 1
+  for (; row <= end - MyLane::kBatch; row += MyLane::kBatch)
+    lane.template Make<MyLane::kBatch>(top + row * job.row.step, first + row * pitch);
+#pragma unroll 1
+  for (; row < end; ++row) lane.template Make<1>(top + row * job.row.step, first + row * pitch);
 }
 
 __global__ void FilterEach(const __grid_constant__ FilterStep step,
@@ -189,14 +201,21 @@ using Kernel = void (*)(Job);
 
 template <typename T, Reducer kReducer>
 Kernel WindowKernel(const FilterStep& step) {
-  const int taps = step.rows().taps;
-  if (step.before.size > 0 || taps != step.columns().taps)
-    return FilterLanes<T, kReducer, kAnyTaps>;
-  if (taps == 2 && step.all_inside) return FilterLanes<T, kReducer, 2>;
+  const bool is_square = step.before.size == 0 && step.rows().taps == step.columns().taps;
+  const int taps = is_square ? step.rows().taps : kAnyTaps;
+  if (taps == 2 && step.all_inside) return FilterLanes<T, kReducer, 2, false>;
+  // A maximum repeats a tap in place of its padding, but a mean cannot.
+  constexpr bool kGuarded = kReducer == Reducer::kMean;
   if constexpr (kReducer != Reducer::kWeighted) {
-    if (taps == 3) return FilterLanes<T, kReducer, 3>;
+    if (taps == 3 && (kGuarded || step.all_inside)) return FilterLanes<T, kReducer, 3, kGuarded>;
   }
-  return FilterLanes<T, kReducer, kAnyTaps>;
+  return FilterLanes<T, kReducer, kAnyTaps, true>;
+}
+
+template <typename T>
+Kernel CopyKernel(const FilterStep& step) {
+  const bool plain = step.all_inside && step.rows().table == FilterAxis::kNoTable;
+  return plain ? FilterLanes<T, Reducer::kCopy, 1, false> : FilterLanes<T, Reducer::kCopy, 1, true>;
 }
 
 template <typename T>
@@ -204,11 +223,11 @@ Kernel KernelFor(const FilterStep& step) {
   if (step.reducer == Reducer::kMax) return WindowKernel<T, Reducer::kMax>(step);
   if (step.reducer == Reducer::kMean) return WindowKernel<T, Reducer::kMean>(step);
   if (step.reducer == Reducer::kWeighted) return WindowKernel<T, Reducer::kWeighted>(step);
-  return FilterLanes<T, Reducer::kCopy, 1>;
+  return CopyKernel<T>(step);
 }
 
 Kernel KernelFor(const FilterStep& step) {
-  if (step.input_type == DType::kUint16) return FilterLanes<uint16_t, Reducer::kCopy, 1>;
+  if (step.input_type == DType::kUint16) return CopyKernel<uint16_t>(step);
   if (step.input_type == DType::kUint8) return KernelFor<uint8_t>(step);
   return step.input_type == DType::kFloat16 ? KernelFor<Half>(step) : KernelFor<float>(step);
 }

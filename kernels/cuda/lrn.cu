@@ -7,8 +7,12 @@ namespace {
 
 constexpr int kBatch = 8;
 
+__device__ __noinline__ float ExactPower(float base, float power) { return powf(base, power); }
+
 // The two fast functions are good to about one part in a million.
-__device__ float InversePower(float base, float power) { return exp2f(-power * __log2f(base)); }
+__device__ float InversePower(float base, float power) {
+  return base > 0 && power != 0 ? exp2f(-power * __log2f(base)) : ExactPower(base, -power);
+}
 __device__ double InversePower(double base, double power) { return pow(base, -power); }
 
 // A thread makes kBatch elements of one channel, `pitch` apart, which is whole pixels.
@@ -29,14 +33,14 @@ __global__ void __launch_bounds__(kBlockThreads)
 #pragma unroll
   for (int i = 0; i < kBatch; ++i) {
     offsets[i] = int64_t{i} * pitch.value() < left ? i * pitch.value() : 0;
-    values[i] = LoadPixel(input + first + offsets[i]);
+    values[i] = LoadPixel(Advance(input + first, offsets[i]));
     sums[i] = values[i] * values[i];
   }
   const auto add = [&](int32_t away) {
     const T* source = input + first + away;
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
-      const Real neighbour = LoadPixel(source + offsets[i]);
+      const Real neighbour = LoadPixel(Advance(source, offsets[i]));
       sums[i] = fma(neighbour, neighbour, sums[i]);
     }
   };
@@ -50,7 +54,7 @@ __global__ void __launch_bounds__(kBlockThreads)
 #pragma unroll
   for (int i = 0; i < kBatch; ++i) {
     if (i > 0 && offsets[i] == 0) continue;
-    output[first + offsets[i]] =
+    *Advance(output + first, offsets[i]) =
         ToPixel<T>(values[i] * InversePower(fma(scale, sums[i], bias), beta));
   }
 }

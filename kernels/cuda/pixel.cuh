@@ -1,4 +1,4 @@
-// Pixels to and from FP32, with the GPU's own instructions for FP16.
+// Addresses of pixels, and pixels to and from FP32, with the GPU's own instructions for FP16.
 #pragma once
 
 #include <type_traits>
@@ -8,6 +8,19 @@
 #include "kernels/core/half.h"
 
 namespace fenc::cuda {
+
+// base + count, in global memory, as one instruction. Left to itself the compiler regroups such
+// sums, and spends five on each.
+template <typename T>
+__device__ __forceinline__ T* Advance(T* base, int32_t count) {
+#ifdef __CUDA_ARCH__
+  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(base) : "r"(count), "n"(sizeof(T)));
+  __builtin_assume(__isGlobal(base));
+  return base;
+#else
+  return base + count;
+#endif
+}
 
 template <typename T>
 __device__ __forceinline__ ComputeType<T> LoadPixel(const T* address) {

@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(kBlockThreads) ReduceParts(const __grid_consta
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       const uint32_t mine = row + i * blockDim.y;
-      values[i] = mine < end ? static_cast<float>(LoadPixel(source + mine * inner)) : 0;
+      values[i] = mine < end ? static_cast<float>(LoadPixel(Advance(source, mine * inner))) : 0;
     }
     step.before.Apply(job.coefficients, channel, values, kBatch);
     float batch = values[0];

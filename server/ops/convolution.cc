@@ -11,7 +11,7 @@ namespace {
 
 // From this many channels a group, on both sides, a convolution is a matrix product worth cuDNN.
 constexpr int64_t kLeastWideChannels = 16;
-constexpr int64_t kCudnnWorkspaceBytes = 64 << 20;
+constexpr int64_t kLeastCudnnWorkspaceBytes = 1 << 20;
 
 struct ConvolutionAttributes {
   WindowAttributes window;
@@ -61,9 +61,12 @@ class Convolution final : public Operation {
                       .group_inputs = inputs[0].shape.back() / given_.groups,
                       .group_outputs = outputs[0].shape.back() / given_.groups};
     for (int axis = 0; axis < axes(); ++axis) step.axes[3 - axes() + axis] = *Resolve(inputs, axis);
-    step.workspace_bytes = by_cudnn_
-                               ? kCudnnWorkspaceBytes + *ByteSize(inputs[0]) + *ByteSize(outputs[0])
-                               : step.ArrangedWeightBytes();
+    step.workspace_bytes = step.ArrangedWeightBytes();
+    if (by_cudnn_) {
+      // Enough for cuDNN to copy every tensor into another layout.
+      step.workspace_bytes +=
+          kLeastCudnnWorkspaceBytes + *ByteSize(inputs[0]) + *ByteSize(outputs[0]);
+    }
     return {{.step = step, .workspace_bytes = step.workspace_bytes}};
   }
 
@@ -71,7 +74,8 @@ class Convolution final : public Operation {
     const Shape& weights = inputs[1].shape;
     if (std::min(weights.front() / given_.groups, weights.back()) < kLeastWideChannels)
       return nullptr;
-    if (axes() > 2 || !given_.output_shape.empty()) return nullptr;
+    if (axes() > 2 || !given_.output_shape.empty() || inputs[0].dtype == DType::kFloat64)
+      return nullptr;
     // cuDNN pads both ends alike, and that must hold whatever size a request's images have.
     for (int i = 0; i < axes(); ++i) {
       const WindowAxis& axis = given_.window.axes[i];
@@ -79,7 +83,9 @@ class Convolution final : public Operation {
       if (given_.window.pads_to_same() ? axis.stride > 1 || !odd_extent
                                        : axis.pad_begin != axis.pad_end)
         return nullptr;
-      if (weights[i + 1] == kFreeDim || given_.output_padding[i] >= axis.stride) return nullptr;
+      if (weights[i + 1] == kFreeDim || given_.output_padding[i] >= axis.stride ||
+          (given_.transposed && axis.dilation > 1))
+        return nullptr;
     }
     return std::make_shared<Convolution>(given_, /*by_cudnn=*/true);
   }

@@ -1,29 +1,12 @@
 #include "server/ops/filter_draft.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <ranges>
 
 namespace fenc {
 namespace {
-
-struct PlacedDigit : DraftDigit {
-  int64_t stride = 1;  // In the output.
-  int output_axis = 0;
-};
-
-// Outermost first, and without those of size one.
-std::vector<PlacedDigit> PlaceDigits(const FilterDraft& draft) {
-  std::vector<PlacedDigit> placed;
-  int64_t stride = 1;
-  for (int axis = static_cast<int>(draft.digits.size()) - 1; axis >= 0; --axis) {
-    for (const DraftDigit& digit : std::views::reverse(draft.digits[axis])) {
-      if (digit.size > 1) placed.insert(placed.begin(), {digit, stride, axis});
-      stride *= digit.size;
-    }
-  }
-  return placed;
-}
 
 class Encoder {
  public:
@@ -155,6 +138,8 @@ class Encoder {
                                : static_cast<float>(tap.weight);
       coefficients_.push_back(BitCast<Word>(Tap{static_cast<int32_t>(tap.offset), weight}));
       step_.all_inside &= tap.inside();
+      if (draft_.reducer == Reducer::kMean)
+        step_.divides_by_powers_of_two &= std::has_single_bit(static_cast<uint64_t>(tap.weight));
     }
     if (IsPixelType(draft_.input_type) || draft_.reducer != Reducer::kWeighted) return;
     axis.exact_weights = static_cast<int32_t>(coefficients_.size());
@@ -173,45 +158,16 @@ class Encoder {
 
 LoweredStep EncodeFilter(const FilterDraft& draft) { return Encoder(draft).Run(); }
 
-std::optional<LoweredStep> EncodeReduction(const FilterDraft& draft, Reducer reducer,
-                                           const std::vector<bool>& reduced) {
-  int64_t start = draft.origin;
-  for (const DraftAxis& axis : draft.axes) {
-    if (!axis.table.empty()) return std::nullopt;
-    start += axis.base * axis.stride;
-  }
-  if (start != 0 || draft.input_type == DType::kInt8 || !IsPixelType(draft.input_type))
-    return std::nullopt;
-
-  std::vector<PlacedDigit> digits = PlaceDigits(draft);
-  const auto in_input = [&](const PlacedDigit& digit) {
-    return digit.step * draft.axes[digit.axis].stride;
-  };
-  std::ranges::sort(digits, {}, in_input);
-  ReduceStep step{draft.input_type, draft.type, reducer, false, 1, 1, 1};
-  int64_t last_kept = 0;
-  for (const PlacedDigit& digit : digits) {
-    const bool kept = !reduced[digit.output_axis];
-    if (in_input(digit) != step.outer * step.length * step.inner) return std::nullopt;
-    if (kept ? digit.stride < std::exchange(last_kept, digit.stride) : step.outer > 1)
-      return std::nullopt;
-    int64_t& size = !kept ? step.length : step.length > 1 ? step.outer : step.inner;
-    if (digit.axis == draft.channel_axis) {
-      if (!kept || size > 1 || digit.size != draft.channels() || digit.step != 1)
-        return std::nullopt;
-      step.channels_are_inner = &size == &step.inner;
+std::vector<PlacedDigit> PlaceDigits(const FilterDraft& draft) {
+  std::vector<PlacedDigit> placed;
+  int64_t stride = 1;
+  for (int axis = static_cast<int>(draft.digits.size()) - 1; axis >= 0; --axis) {
+    for (const DraftDigit& digit : std::views::reverse(draft.digits[axis])) {
+      if (digit.size > 1) placed.insert(placed.begin(), {digit, stride, axis});
+      stride *= digit.size;
     }
-    size *= digit.size;
   }
-  if (draft.channel_axis >= 0 &&
-      std::ranges::count(digits, draft.channel_axis, &PlacedDigit::axis) != 1) {
-    return std::nullopt;
-  }
-  std::vector<Word> coefficients;
-  step.before = draft.after.Encode(draft.channels(), DType::kFloat32, coefficients);
-  return LoweredStep{.step = step,
-                     .coefficients = HostBuffer::Of(std::move(coefficients)),
-                     .workspace_bytes = step.WorkspaceBytes()};
+  return placed;
 }
 
 }  // namespace fenc

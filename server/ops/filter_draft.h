@@ -52,10 +52,17 @@ struct FilterDraft {
   std::vector<Word> fills;
 };
 
+struct PlacedDigit : DraftDigit {
+  int64_t stride = 1;  // In the output.
+  int output_axis = 0;
+};
+
+// Outermost first, and without those of size one.
+std::vector<PlacedDigit> PlaceDigits(const FilterDraft& draft);
+
 LoweredStep EncodeFilter(const FilterDraft& draft);
 
-// The draft, which must have no windows, followed by a reduction of some of its output's axes.
-// Gives nothing unless those lie together in a dense input.
+// The draft followed by a reduction of some of its output's axes, if one step can do both.
 std::optional<LoweredStep> EncodeReduction(const FilterDraft& draft, Reducer reducer,
                                            const std::vector<bool>& reduced);
 

@@ -16,7 +16,7 @@ absl::StatusOr<Values> ExpandBatchNormalization(ParseContext& context) {
   if (context.attributes.Flag("training_mode"))
     return Unsupported("training_mode is not supported");
   if (context.attributes.Int("spatial") == 0) return Unsupported("spatial=0 is not supported");
-  const int64_t channels = input.rank() > 1 ? input.shape[1] : 1;
+  int64_t channels = input.rank() > 1 ? input.shape[1] : 1;
 
   const DType real = input.dtype == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
   Values statistics;
@@ -24,8 +24,8 @@ absl::StatusOr<Values> ExpandBatchNormalization(ParseContext& context) {
     ValueId value = context.input(statistics.size() + 1);
     const Operand given = context.OperandOf(value);
     if (given.rank() != 1 || Differ(given.shape[0], channels))
-      return Invalid("its ", name, " is ", ToString(given), ", but its input has ", channels,
-                     " channels");
+      return Invalid("its ", name, " is ", ToString(given), ", but it is for ", channels, " channels");
+    channels = std::max(channels, given.shape[0]);
     for (int axis = 2; axis < input.rank(); ++axis) value = EmitUnsqueeze(context, value, -1);
     statistics.push_back(EmitCast(context, value, real));
   }

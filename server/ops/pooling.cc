@@ -25,9 +25,13 @@ int64_t MostTaps(const WindowAxis& axis) {
 
 class Pool final : public ComposedOperation {
  public:
-  // `variant` is count_include_pad for a mean, and storage_order for ArgMax.
-  Pool(WindowAttributes window, Reducer reducer, bool variant)
-      : window_(std::move(window)), reducer_(reducer), variant_(variant) {}
+  struct Options {
+    bool counts_padding = false;
+    bool column_major_indices = false;
+  };
+
+  Pool(WindowAttributes window, Reducer reducer, Options options)
+      : window_(std::move(window)), reducer_(reducer), options_(options) {}
 
   const char* kind() const override { return "window"; }
   bool NeedsExactInputs() const override { return reducer_ == Reducer::kArgMax; }
@@ -56,7 +60,7 @@ class Pool final : public ComposedOperation {
                const TensorType& /*output*/) const override {
     const Shape& shape = inputs[0].shape;
     Shape index_strides = DenseStrides(shape);
-    if (variant_) {
+    if (options_.column_major_indices) {
       std::exclusive_scan(shape.begin() + 2, shape.end(), index_strides.begin() + 2, int64_t{1},
                           std::multiplies());
     }
@@ -84,7 +88,7 @@ class Pool final : public ComposedOperation {
       const int64_t skipped = taps_before(0);
       const int64_t count = taps_before(axis.input) - skipped;
       const int64_t divisor =
-          std::max<int64_t>(variant_ ? taps_before(axis.input + axis.pad_end) : count, 1);
+          std::max<int64_t>(options_.counts_padding ? taps_before(axis.input + axis.pad_end) : count, 1);
       for (int64_t tap = 0; tap < MostTaps(axis); ++tap) {
         // A maximum may as well read its last tap again, which needs no test.
         const int64_t taken = reducer_ == Reducer::kMax ? std::min(tap, count - 1) : tap;
@@ -101,7 +105,7 @@ class Pool final : public ComposedOperation {
 
   WindowAttributes window_;
   Reducer reducer_;
-  bool variant_;
+  Options options_;
 };
 
 absl::StatusOr<WindowAttributes> ParseWindow(Attributes& attributes) {
@@ -115,11 +119,11 @@ absl::StatusOr<WindowAttributes> ParseWindow(Attributes& attributes) {
 
 absl::StatusOr<Values> ExpandMaxPool(ParseContext& context) {
   FENC_ASSIGN_OR_RETURN(const WindowAttributes window, ParseWindow(context.attributes));
-  const bool column_major = context.attributes.Flag("storage_order");
+  const Pool::Options options{.column_major_indices = context.attributes.Flag("storage_order")};
   Values outputs = {
-      context.Emit(std::make_shared<Pool>(window, Reducer::kMax, false), context.inputs)};
+      context.Emit(std::make_shared<Pool>(window, Reducer::kMax, Pool::Options{}), context.inputs)};
   if (context.node.outputs.size() > 1) {
-    outputs.push_back(context.Emit(std::make_shared<Pool>(window, Reducer::kArgMax, column_major),
+    outputs.push_back(context.Emit(std::make_shared<Pool>(window, Reducer::kArgMax, options),
                                    context.inputs));
   }
   return outputs;
@@ -128,7 +132,7 @@ absl::StatusOr<Values> ExpandMaxPool(ParseContext& context) {
 absl::StatusOr<OperationPtr> ParseAveragePool(ParseContext& context) {
   FENC_ASSIGN_OR_RETURN(WindowAttributes window, ParseWindow(context.attributes));
   return std::make_shared<Pool>(std::move(window), Reducer::kMean,
-                                context.attributes.Flag("count_include_pad"));
+                                Pool::Options{context.attributes.Flag("count_include_pad")});
 }
 
 class GlobalPool final : public Reduction {

@@ -42,6 +42,9 @@ class Lookup final : public Operation {
 
   const char* kind() const override { return "lookup"; }
   bool NeedsExactInputs() const override { return true; }
+  OperationPtr Permuted(std::span<const int64_t> /*permutation*/) const override {
+    return std::make_shared<Lookup>(*this);
+  }
   absl::StatusOr<Types> Infer(const Operands& inputs) const override;
   absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override {
     return Infer(inputs);
@@ -51,6 +54,9 @@ class Lookup final : public Operation {
  private:
   LookupStep step_;
 };
+
+AggregateStep Aggregate(AggregateStep::Kind how, const StridedView& kept,
+                        const StridedView& reduced);
 
 // Operand 1 lists the axes. If it is absent or empty, that means all of them, or with
 // `empty_means_none` none.

@@ -67,7 +67,7 @@ absl::StatusOr<Types> Reduction::Infer(const Operands& inputs) const {
   return Types{output};
 }
 
-Lowering Reduction::Lower(const Operands& inputs, const Types& outputs) const {
+Lowering Reduction::Lower(const Operands& inputs, const Types& /*outputs*/) const {
   const std::vector<bool> is_reduced = *ReducedAxes(inputs);
   const Shape strides = DenseStrides(inputs[0].shape);
   std::vector<MapAxis> kept;
@@ -76,18 +76,19 @@ Lowering Reduction::Lower(const Operands& inputs, const Types& outputs) const {
     (is_reduced[axis] ? reduced : kept).push_back({inputs[0].shape[axis], strides[axis]});
   }
   const DType type = inputs[0].dtype;
-  const StridedView along = StridedView::Of(type, reduced);
-  return {{AggregateStep{Product(outputs[0].shape), how_, along.walk.Elements(),
-                         StartOf(how_, type), StridedView::Of(type, kept), along}}};
+  return {{Aggregate(how_, StridedView::Of(type, kept), StridedView::Of(type, reduced))}};
+}
+
+AggregateStep Aggregate(Kind how, const StridedView& kept, const StridedView& reduced) {
+  return {kept.walk.Elements(),    how,  reduced.walk.Elements(),
+          StartOf(how, kept.type), kept, reduced};
 }
 
 // Reductions over an image's pixels, which is how PyTorch exports a global pool, have their own
 // kernel.
 Link Reduction::LinkOf(const Operands& inputs) const {
-  const DType type = inputs[0].dtype;
-  const bool suits =
-      how_ == Kind::kMax ? type != DType::kInt8 : how_ == Kind::kMean && IsFloat(type);
-  return {suits && IsPixelType(type) && inputs[0].rank() >= 3 ? Link::kEnds : Link::kNone};
+  const bool pools = how_ == Kind::kMax || (how_ == Kind::kMean && IsFloat(inputs[0].dtype));
+  return {pools && inputs[0].rank() >= 3 ? Link::kEnds : Link::kNone};
 }
 
 bool Reduction::Compose(FilterBuilder& builder, const Operands& inputs,

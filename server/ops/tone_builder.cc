@@ -23,11 +23,22 @@ Gain GainOf(Op op, float constant, bool constant_first) {
   return constant_first ? Gain{-1, constant} : Gain{.bias = -constant};
 }
 
-// Far enough from overflow that reordering cannot cause one.
+// Reordering such a gain can cause neither an overflow nor much cancellation.
 bool IsModerate(const Gain& gain) {
-  constexpr float kLargest = 1e12F;
-  return std::abs(gain.scale) < kLargest && std::abs(gain.scale) > 1 / kLargest &&
-         std::abs(gain.bias) < kLargest;
+  constexpr float kLargestScale = 1e12F;
+  constexpr float kLargestBias = 256;
+  return std::abs(gain.scale) < kLargestScale && std::abs(gain.scale) > 1 / kLargestScale &&
+         std::abs(gain.bias) <= kLargestBias;
+}
+
+std::vector<Gain> InTurn(const std::vector<Gain>& firsts, const std::vector<Gain>& seconds) {
+  std::vector<Gain> both(std::max(firsts.size(), seconds.size()));
+  for (size_t i = 0; i < both.size(); ++i) {
+    const Gain first = OfChannel(firsts, i);
+    const Gain second = OfChannel(seconds, i);
+    both[i] = {first.scale * second.scale, std::fma(first.bias, second.scale, second.bias)};
+  }
+  return both;
 }
 
 bool OnlyScales(const ToneStage& stage) {
@@ -86,14 +97,9 @@ void ToneBuilder::AppendScaling(Adjustment next, bool exact) {
         std::ranges::all_of(next.gains, [](Gain gain) { return gain.scale == 1; }) &&
         std::ranges::all_of(last.gains,
                             [](Gain gain) { return gain.bias == 0 && std::signbit(gain.bias); });
+    std::vector<Gain> both = InTurn(last.gains, next.gains);
     if (adds_the_missing_bias || (reorders && last.stage.scaling == Scaling::kMultiply &&
-                                  std::ranges::all_of(last.gains, IsModerate))) {
-      std::vector<Gain> both(std::max(last.gains.size(), next.gains.size()));
-      for (size_t i = 0; i < both.size(); ++i) {
-        const Gain first = OfChannel(last.gains, i);
-        const Gain second = OfChannel(next.gains, i);
-        both[i] = {first.scale * second.scale, std::fma(first.bias, second.scale, second.bias)};
-      }
+                                  std::ranges::all_of(last.gains, IsModerate) && std::ranges::all_of(both, IsModerate))) {
       last.gains = std::move(both);
       return;
     }

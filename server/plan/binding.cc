@@ -134,8 +134,7 @@ class Binder {
       if (node.operation->Gathers()) launch.status = next_status_++;
       if (lowered.written_operand)
         launch.outputs = {House(values_[node.inputs[*lowered.written_operand]], node.device)};
-      if (node.device == Device::kCuda)
-        launch.workspace = Reserve(lowered.workspace_bytes, node.device);
+      if (node.device == Device::kCuda) launch.workspace = Workspace(lowered.workspace_bytes);
       for (const int i : InputsOf(*node.operation, inputs, lowered)) {
         launch.inputs.push_back(Fetch(OwnerOf(node.inputs[i]), node.device));
       }
@@ -178,6 +177,15 @@ class Binder {
     return {Space::kScratch, device, std::exchange(used, used + RoundUp(bytes, kAlignment))};
   }
 
+  // Steps run one after another, and so can share one.
+  Location Workspace(int64_t bytes) {
+    if (bytes > workspace_bytes_) {
+      workspace_ = Reserve(bytes, Device::kCuda);
+      workspace_bytes_ = bytes;
+    }
+    return workspace_;
+  }
+
   Location Keep(const HostBuffer& data) {
     binding_.evaluated.push_back(data);
     return {Space::kEvaluated, Device::kCpu, std::ssize(binding_.evaluated) - 1};
@@ -217,6 +225,8 @@ class Binder {
   std::vector<BoundValue> values_;
   Binding binding_;
   int next_status_ = 0;
+  Location workspace_{Space::kScratch, Device::kCuda};
+  int64_t workspace_bytes_ = 0;
 };
 
 }  // namespace

@@ -4,10 +4,13 @@
 // a Transpose of its own from that twin. Fusion then takes every Transpose into the step beside it,
 // so that only the twins exist in memory. An NCHW model is left alone.
 
+#include <algorithm>
+
 #include <absl/container/flat_hash_map.h>
 
 #include "kernels/core/status_macros.h"
 #include "server/ops/movement.h"
+#include "server/plan/evaluate.h"
 #include "server/plan/passes.h"
 
 namespace fenc {
@@ -109,26 +112,34 @@ class LayoutPass {
   // For any other, such as a sum of two images: it runs on the twins if all its tensors have one.
   absl::Status RunOnTwins(PlanNode node) {
     const int rank = plan_.values[node.outputs[0]].type.rank();
+    const auto has_twin = [&](ValueId id) {
+      return FromTwin(id) != nullptr && plan_.values[id].type.rank() == rank;
+    };
+    const auto can_move = [&](ValueId id) { return has_twin(id) || plan_.OperandOf(id).data; };
     PlanNode moved = node;
-    moved.operation = rank >= 3 ? node.operation->Permuted(ToChannelsLast(rank)) : nullptr;
-    for (ValueId& id : moved.inputs) {
-      if (moved.operation == nullptr) break;
-      const TensorType& type = plan_.values[id].type;
-      const PlanNode* transpose = FromTwin(id);
-      if (transpose != nullptr && type.rank() == rank) {
-        id = transpose->inputs[0];
-        moved.channels_last = true;
-      } else if (!plan_.values[id].constant || FreeProduct(type.shape) != 1) {
-        moved.operation = nullptr;
-      }
-    }
-    if (moved.operation == nullptr || !moved.channels_last) {
+    moved.channels_last =
+        std::ranges::any_of(node.inputs, has_twin) && std::ranges::all_of(node.inputs, can_move);
+    moved.operation =
+        moved.channels_last ? node.operation->Permuted(ToChannelsLast(rank)) : nullptr;
+    if (moved.operation == nullptr) {
       Add(std::move(node));
       return absl::OkStatus();
+    }
+    for (ValueId& id : moved.inputs) {
+      FENC_ASSIGN_OR_RETURN(id, has_twin(id) ? FromTwin(id)->inputs[0] : TwinOfConstant(id, rank));
     }
     FENC_ASSIGN_OR_RETURN(const ValueId twin, AddAnew(std::move(moved)));
     AddFromTwin(node, twin, node.outputs[0]);
     return absl::OkStatus();
+  }
+
+  absl::StatusOr<ValueId> TwinOfConstant(ValueId id, int rank) {
+    Operand constant = plan_.OperandOf(id);
+    constant.shape.insert(constant.shape.begin(), rank - constant.rank(), 1);
+    const Transpose transpose(ToChannelsLast(rank));
+    FENC_ASSIGN_OR_RETURN(const Types types, transpose.Infer({constant}));
+    FENC_ASSIGN_OR_RETURN(const auto data, Evaluate(transpose, {constant}, types));
+    return plan_.AddConstant({types[0], data[0]});
   }
 
   Plan& plan_;

@@ -137,9 +137,7 @@ class Fuser {
     for (const int i : cone.nodes) {
       const PlanNode& node = plan_.nodes[i];
       steps += node.operation->IsView(plan_.OperandsOf(node.inputs)) ? 0 : 1;
-      if (fused.names.empty() || fused.names.back() != node.names.back()) {
-        fused.names.insert(fused.names.end(), node.names.begin(), node.names.end());
-      }
+      fused.AddNamesOf(node);
     }
     // One step alone has a kernel that suits it better.
     if (steps < 2 || cone.tensors.size() > kMostColumnInputs) return std::nullopt;

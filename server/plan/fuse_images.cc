@@ -96,9 +96,7 @@ class Fuser {
       members.push_back({node->operation, first, static_cast<int>(node->inputs.size()),
                          first + plan_.LinkOf(*node).operand, exact_[node->outputs[0]]});
       fused.inputs.insert(fused.inputs.end(), node->inputs.begin(), node->inputs.end());
-      for (const std::string& name : node->names) {
-        if (std::ranges::count(fused.names, name) == 0) fused.names.push_back(name);
-      }
+      fused.AddNamesOf(*node);
       fused.channels_last |= node->channels_last;
       if (Filters(node)) kind = node->operation->kind();
       node->only_infers = true;

@@ -50,16 +50,15 @@ class GraphParser {
 
   absl::Status AddNode(Node& node) {
     const OperatorInfo* info = FindOperator(node.domain, node.op_type);
-    if (info == nullptr) {
+    const auto refuse = [&](const char* why) {
       return Unsupported("node ", Quote(node.name), ": the operator ", Quote(node.op_type),
-                         " (domain ", Quote(node.domain), ", opset ", node.opset,
-                         ") is not supported");
-    }
+                         " (domain ", Quote(node.domain), ", opset ", node.opset, ") ", why);
+    };
+    if (info == nullptr) return refuse("is not supported");
     // Before opset 7, broadcasting had other rules.
     if (node.domain == "ai.onnx" && node.opset < 7 && info->inputs == 2 &&
-        info->layout != Layout::kImage) {
-      return Unsupported("node ", Quote(node.name), ": ", info->op_type, " needs opset 7 or later");
-    }
+        info->layout != Layout::kImage)
+      return refuse("needs opset 7 or later");
     DropOmitted(node.inputs);
     if (info->most_outputs != OperatorInfo::kAny) DropOmitted(node.outputs);
     return Annotate(ParseNode(node, *info), Label({.names = {node.name}, .info = info}));

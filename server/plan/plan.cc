@@ -8,6 +8,12 @@
 
 namespace fenc {
 
+void PlanNode::AddNamesOf(const PlanNode& other) {
+  for (const std::string& name : other.names) {
+    if (std::ranges::count(names, name) == 0) names.push_back(name);
+  }
+}
+
 ValueId Plan::AddValue(TensorType type) {
   values.push_back({std::move(type)});
   return static_cast<ValueId>(values.size() - 1);

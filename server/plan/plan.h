@@ -50,6 +50,7 @@ struct Port {
 };
 
 struct PlanNode {
+  void AddNamesOf(const PlanNode& other);
   std::vector<std::string> names;      // The model's nodes that this one does the work of.
   const OperatorInfo* info = nullptr;  // Null for a fused node.
   OperationPtr operation;

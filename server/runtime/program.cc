@@ -10,6 +10,13 @@ namespace {
 
 // Bindings are cheap to remake, so a full cache is simply emptied.
 constexpr size_t kMostBindings = 256;
+constexpr int64_t kMostBindingBytes = 64 << 20;
+
+int64_t BytesOf(const Binding& binding) {
+  int64_t bytes = binding.gpu_coefficients ? std::ssize(*binding.gpu_coefficients) : 0;
+  for (const HostBuffer& data : binding.evaluated) bytes += data.size();
+  return bytes;
+}
 
 }  // namespace
 
@@ -68,7 +75,12 @@ absl::StatusOr<std::shared_ptr<const Binding>> Program::Bind(const Signature& si
   FENC_ASSIGN_OR_RETURN(Binding made, fenc::Bind(plan_, signature));
   auto binding = std::make_shared<const Binding>(std::move(made));
   const std::lock_guard lock(mutex_);
-  if (bindings_.size() >= kMostBindings) bindings_.clear();
+  const int64_t bytes = BytesOf(*binding);
+  if (bindings_.size() >= kMostBindings || binding_bytes_ + bytes > kMostBindingBytes) {
+    bindings_.clear();
+    binding_bytes_ = 0;
+  }
+  binding_bytes_ += bytes;
   bindings_.emplace(signature, binding);
   return binding;
 }

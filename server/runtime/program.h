@@ -48,6 +48,7 @@ class Program {
   std::vector<DeviceMemory> memory_;
 
   mutable std::mutex mutex_;
+  mutable int64_t binding_bytes_ = 0;
   mutable absl::flat_hash_map<Signature, std::shared_ptr<const Binding>> bindings_;
 };
 

@@ -98,6 +98,12 @@ TEST_F(LayoutTest, TransposesSinkThroughSumsAndJoins) {
               ElementsAre("window NHWC", "map NHWC", "map NHWC", "map NHWC"));
 }
 
+TEST_F(LayoutTest, ColumnFusionTakesTheTransposesThatThePassAdded) {
+  const std::string row = Permute(graph.Input({DType::kFloat32, {1, 1, 40}}), {0, 2, 1});
+  const std::string output = graph.Add("Abs", {graph.Add("Cast", {row}, {{"to", int64_t{11}}})});
+  EXPECT_THAT(StepsOf(graph.Plan({output})), ElementsAre("columns"));
+}
+
 TEST_F(LayoutTest, AnNchwModelIsLeftAlone) {
   EXPECT_THAT(StepsOf(graph.Plan({Pool(image)})), ElementsAre("window"));
 }
