@@ -14,6 +14,10 @@ class Fill final : public Operation {
  public:
   bool IsParameter(size_t operand) const override { return operand == 1; }
 
+  absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override {
+    return Types{OfListedSizes(inputs[0].dtype, inputs[1])};
+  }
+
   absl::StatusOr<Types> Infer(const Operands& inputs) const override {
     const std::vector<int64_t> sizes = inputs[1].Integers();
     const TensorType output{inputs[0].dtype, {sizes.begin(), sizes.end()}};

@@ -119,6 +119,13 @@ inline Types KeepingOnlyRank(const TensorType& type) {
   return {{type.dtype, Shape(type.rank(), kFreeDim), type.any_rank}};
 }
 
+// For sizes that come with the request: the length of their list is the rank.
+inline TensorType OfListedSizes(DType dtype, const TensorType& sizes) {
+  const int64_t rank = sizes.rank() == 1 ? sizes.shape[0] : kFreeDim;
+  if (rank == kFreeDim || rank > kMaxTensorRank) return {.dtype = dtype, .any_rank = true};
+  return {dtype, Shape(rank, kFreeDim)};
+}
+
 // A number as an element of the type.
 Word ConvertedWord(double value, DType type);
 

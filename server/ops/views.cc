@@ -30,9 +30,8 @@ class View final : public Operation {
 
   // A Reshape's rank is known even when its sizes are not.
   absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override {
-    const int64_t rank = is_reshape_ && inputs[1].rank() == 1 ? inputs[1].shape[0] : kFreeDim;
-    if (rank == kFreeDim || rank > kMaxTensorRank) return Operation::InferLoosely(inputs);
-    return Types{{inputs[0].dtype, Shape(rank, kFreeDim)}};
+    return is_reshape_ ? Types{OfListedSizes(inputs[0].dtype, inputs[1])}
+                       : Operation::InferLoosely(inputs);
   }
 
   bool OnlyMoves() const override { return true; }

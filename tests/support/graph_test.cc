@@ -24,6 +24,8 @@ GraphResult GraphTest::RunAsPlanned(const std::string& output, const std::vector
   std::vector<const void*> inputs;
   for (const Tensor& tensor : data) {
     signature.inputs.push_back(tensor.type.shape);
+    if (program->plan().values[program->plan().inputs[inputs.size()].value].is_parameter)
+      signature.parameters.emplace_back(tensor.data.data<char>(), tensor.data.size());
     inputs.push_back(tensor.data.data());
   }
   const auto binding = program->Bind(signature);
