@@ -91,7 +91,7 @@ class GeneralFilter {
       Read(word);
       return pixels_ ? Toned(step_.after, FromWord<float>(word)) : word;
     }
-    double total = step_.reducer == Reducer::kMax ? -INFINITY : 0;
+    double total = step_.reducer == Reducer::kMax ? -HUGE_VAL : 0;
     do {
       Read(word);
       const double term = ValueOf(word) * (step_.reducer == Reducer::kWeighted ? Weight() : 1);

@@ -40,6 +40,8 @@ struct ReduceStep {
 };
 
 template <Reducer kReducer>
-inline constexpr float kEmptyTotal = kReducer == Reducer::kMax ? -INFINITY : 0;
+inline constexpr float kEmptyTotal = -INFINITY;
+template <>
+inline constexpr float kEmptyTotal<Reducer::kMean> = 0;
 
 }  // namespace fenc

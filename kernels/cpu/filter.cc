@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <span>
+#include <cstring>
 
 #include "kernels/core/general_filter.h"
 #include "kernels/cpu/filter_lanes.h"
@@ -43,11 +43,8 @@ class RowFilter {
 
   HWY_NOINLINE void ApplyTone(const Tone& tone, const FilterLanes::Gains& gains,
                               float* values) const {
-    for (int stage = 0; stage < tone.size; ++stage) {
-      tone.stages[stage].Apply(values, size_, [&own = gains[stage]](int i) {
-        return Gain{own.scales[i], own.biases[i]};
-      });
-    }
+    for (int stage = 0; stage < tone.size; ++stage)
+      tone.stages[stage].Apply(values, size_, gains[stage]);
   }
 
   // One tap of every lane, straight from the input.
@@ -106,7 +103,6 @@ class RowFilter {
   HWY_NOINLINE void Reduce() {
     if (lanes_.uses_strip) FillStrip<kReducer>();
     for (int column = 0; column < step_.columns().taps; ++column) {
-      const auto weight = [weights = lanes_.WeightsOf(column)](int i) { return weights[i]; };
       if (lanes_.uses_strip) {
         Gather(lanes_.OffsetsOf(column));
       } else {
@@ -118,6 +114,7 @@ class RowFilter {
               [&](int) { return row.weight; });
         }
       }
+      const auto weight = [weights = lanes_.WeightsOf(column)](int i) { return weights[i]; };
       JoinAll<kReducer>(totals_, size_, column == 0, [&](int i) { return column_[i]; }, weight);
     }
     if (kReducer != Reducer::kMean) return;
@@ -126,13 +123,24 @@ class RowFilter {
     for (int i = 0; i < size_; ++i) totals_[i] /= row_divisor * divisors[i];
   }
 
+  // A pass of its own: joined with a maximum, the compiler would make branches of it.
   void Gather(const int32_t* HWY_RESTRICT offsets) {
+    namespace hn = hwy::HWY_NAMESPACE;
     constexpr int kRun = FilterLanes::kRun;
+    const int size = size_;
     if (lanes_.gathers_runs) {
-      for (int i = 0; i < size_; i += kRun) std::copy_n(strip_ + offsets[i], kRun, column_ + i);
-    } else {
-      for (int i = 0; i < size_; ++i) column_[i] = strip_[offsets[i]];
+      for (int i = 0; i < size; i += kRun)
+        std::memcpy(column_ + i, strip_ + offsets[i], kRun * sizeof(float));
+      return;
     }
+    const hn::ScalableTag<float> floats;
+    const hn::RebindToSigned<decltype(floats)> integers;
+    const auto lanes = static_cast<int>(hn::Lanes(floats));
+    int i = 0;
+    for (; i + lanes <= size; i += lanes)
+      hn::StoreU(hn::GatherIndex(floats, strip_, hn::LoadU(integers, offsets + i)), floats,
+                 column_ + i);
+    for (; i < size; ++i) column_[i] = strip_[offsets[i]];
   }
 
   void Store(int32_t row_element) const {

@@ -85,9 +85,7 @@ void FilterLanes::Add(int32_t index) {
   for (const auto& [tone, gains] :
        {std::pair{&step_.before, &gains_before}, {&step_.after, &gains_after}}) {
     for (int stage = 0; stage < tone->size; ++stage) {
-      const Gain gain = tone->GainAt(coefficients_, stage, lane.channel);
-      (*gains)[stage].scales[size] = gain.scale;
-      (*gains)[stage].biases[size] = gain.bias;
+      (*gains)[stage].Set(size, tone->GainAt(coefficients_, stage, lane.channel));
     }
   }
 }

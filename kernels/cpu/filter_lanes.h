@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "kernels/core/filter_step.h"
+#include "kernels/cpu/gain_list.h"
 
 namespace fenc::cpu {
 
@@ -13,13 +14,9 @@ struct FilterLanes {
   static constexpr int kMostLanes = 2048;
   static constexpr int kMostStrip = 4096;
   static constexpr int kMostTaps = 8192;  // Of all lanes together.
-  static constexpr int kRun = 4;
+  static constexpr int kRun = 8;
 
-  struct StageGains {
-    float scales[kMostLanes];
-    float biases[kMostLanes];
-  };
-  using Gains = std::array<StageGains, Tone::kMostStages>;
+  using Gains = std::array<GainList<kMostLanes>, Tone::kMostStages>;
 
   FilterLanes(const FilterStep& step, const void* coefficients);
 
@@ -49,7 +46,7 @@ struct FilterLanes {
   Gains gains_after;
 
  private:
-  void Add(int32_t lane);
+  void Add(int32_t index);
   bool WidenStrip(int lane);
   void Summarise();
 

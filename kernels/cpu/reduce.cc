@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "kernels/cpu/gain_list.h"
 #include "kernels/cpu/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -21,12 +22,12 @@ void ReduceColumns(const ReduceStep& step, const StepArgs& args, int64_t outer, 
   using Total = std::conditional_t<kReducer == Reducer::kMax, float, double>;
   Total totals[kMostColumns];
   float values[kMostColumns];
-  Gain gains[Tone::kMostStages][kMostColumns];
+  GainList<kMostColumns> gains[Tone::kMostStages];
   std::fill_n(totals, rows * columns, kEmptyTotal<kReducer>);
   for (int stage = 0; stage < step.before.size; ++stage) {
     for (int64_t i = 0; i < rows * columns; ++i) {
-      gains[stage][i] =
-          step.before.GainAt(args.coefficients, stage, step.ChannelOf(outer, first + i % columns));
+      gains[stage].Set(i, step.before.GainAt(args.coefficients, stage,
+                                             step.ChannelOf(outer, first + i % columns)));
     }
   }
   for (int64_t row = 0; row < step.length; row += rows) {
@@ -37,7 +38,7 @@ void ReduceColumns(const ReduceStep& step, const StepArgs& args, int64_t outer, 
       for (int i = 0; i < size; ++i) values[i] = static_cast<float>(source[i]);
     });
     for (int stage = 0; stage < step.before.size; ++stage)
-      step.before.stages[stage].Apply(values, size, [&](int i) { return gains[stage][i]; });
+      step.before.stages[stage].Apply(values, size, gains[stage]);
     for (int i = 0; i < size; ++i) totals[i] = Join<kReducer, Total>(totals[i], values[i]);
   }
   for (int64_t column = 0; column < columns; ++column) {

@@ -99,9 +99,10 @@ class Convolution final : public Operation {
     FENC_RETURN_IF_ERROR(CheckFilterSizes(inputs[1], inputs[1]));
     const int64_t whole = weights.front();
     const int64_t grouped = weights.back() == kFreeDim ? kFreeDim : weights.back() * given_.groups;
-    if (whole != kFreeDim && whole % given_.groups != 0)
+    if (whole != kFreeDim && whole % given_.groups != 0) {
       return Invalid("group, ", given_.groups, ", does not divide its weights' ", whole,
                      " channels");
+    }
     const auto [from, to] =
         given_.transposed ? std::pair{whole, grouped} : std::pair{grouped, whole};
     if (Differ(from, inputs[0].shape.back())) {
@@ -167,9 +168,10 @@ absl::StatusOr<Values> ExpandConvolution(ParseContext& context) {
     return Invalid("its weights are ", ToString(weights), "; expected rank ", images.rank());
   for (const ValueId id : context.inputs) {
     const Operand operand = context.OperandOf(id);
-    if (operand.dtype != images.dtype || operand.any_rank)
+    if (operand.dtype != images.dtype || operand.any_rank) {
       return Invalid("expected operands of ", NameOf(images.dtype), " with shapes, got ",
                      ToString(operand));
+    }
   }
   FENC_ASSIGN_OR_RETURN(ConvolutionAttributes given,
                         Parse(context.attributes, images.rank() - 2, kTransposed));

@@ -1,6 +1,7 @@
 #include "server/ops/filter_builder.h"
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <ranges>
 
@@ -142,7 +143,7 @@ bool FilterBuilder::Filter(Reducer reducer, std::vector<Windows> windows, Word f
   if (HasTap(windows, Tap::kFilled)) SetFill(fill);
   for (Windows& along : windows) {
     // ArgMax lists its images and channels only to give them their share of the index.
-    if (along.axis == draft_.channel_axis && !(reducer == Reducer::kArgMax && along.axis < 2))
+    if (along.axis == draft_.channel_axis && (reducer != Reducer::kArgMax || along.axis >= 2))
       return false;
     DraftAxis& axis = draft_.axes[along.axis];
     for (DraftTap& tap : along.table) {
@@ -182,9 +183,10 @@ bool FilterBuilder::Regroup() {
     const auto movers = std::ranges::count_if(draft_.digits, moves);
     if ((!source.table.empty() || axis == draft_.channel_axis) && movers != 1) return false;
     if (source.table.empty()) draft_.origin += source.base * source.stride;
-    if (axis == draft_.channel_axis)
+    if (axis == draft_.channel_axis) {
       channel_output =
           static_cast<int>(std::ranges::find_if(draft_.digits, moves) - draft_.digits.begin());
+    }
   }
   std::vector<DraftAxis> axes(draft_.digits.size());
   for (int i = 0; i < std::ssize(axes); ++i) {
@@ -242,7 +244,7 @@ bool FilterBuilder::SetFill(Word fill) {
 
 // What was filled so far is now read like a window's padding, so the two must have one value.
 bool FilterBuilder::SetOutside(Reducer reducer, const std::vector<Windows>& windows) {
-  const double nothing = reducer == Reducer::kMax ? -INFINITY : 0;
+  const double nothing = reducer == Reducer::kMax ? -HUGE_VAL : 0;
   Word padding = ConvertedWord(nothing, draft_.type);
   if (IsPixelType(draft_.type)) padding = Apply({Op::kCast, draft_.type, DType::kFloat32}, padding);
   if (draft_.fills.empty()) {

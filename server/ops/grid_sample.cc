@@ -21,9 +21,10 @@ class GridSample final : public Operation {
     const Operand& grid = inputs[1];
     if (Differ(grid.shape[0], images.shape[0]))
       return Invalid("its grid is for ", grid.shape[0], " images, but it has ", images.shape[0]);
-    if (Differ(grid.shape.back(), step_.axes))
+    if (Differ(grid.shape.back(), step_.axes)) {
       return Invalid("its grid has ", grid.shape.back(), " coordinates a point; expected ",
                      step_.axes);
+    }
     FENC_RETURN_IF_ERROR(CheckHasPixels(std::span(images.shape).subspan(1, step_.axes)));
     TensorType output{images.dtype, grid.shape};
     output.shape.front() = std::max(grid.shape[0], images.shape[0]);

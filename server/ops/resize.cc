@@ -65,7 +65,7 @@ class Resize final : public ComposedOperation {
  private:
   absl::StatusOr<std::vector<double>> Read(const Operand& operand, const char* name,
                                            size_t per_axis) const {
-    const std::vector<double> values = operand.Reals();
+    std::vector<double> values = operand.Reals();
     if (values.size() != per_axis * axes_.size()) {
       return Invalid(name, " has ", values.size(), " values; expected ", per_axis * axes_.size());
     }

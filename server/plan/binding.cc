@@ -234,7 +234,7 @@ class Binder {
 bool Signature::operator==(const Signature& other) const {
   // A predicate keeps these few words from becoming a call to memcmp for every shape.
   const auto same = [](const Shape& a, const Shape& b) {
-    return std::equal(a.begin(), a.end(), b.begin(), b.end(), std::equal_to());
+    return std::ranges::equal(a, b, std::equal_to());
   };
   return std::ranges::equal(inputs, other.inputs, same) && outputs == other.outputs &&
          memory == other.memory && parameters == other.parameters;

@@ -155,9 +155,10 @@ TEST_P(PoolingTest, GlobalPoolsOfAwkwardSizes) {
     for (const int64_t length : {1, 7, 20, 131, 4099, 30'011}) {
       if (channels * length > 300'000) continue;
       SCOPED_TRACE(testing::Message() << length << " by " << channels);
-      for (int repeat = 0; repeat < (length < 200 ? 5 : 2); ++repeat)
+      for (int repeat = 0; repeat < (length < 200 ? 5 : 2); ++repeat) {
         Check(
             {kCases[round++ % std::size(kCases)], 2, channels, {{length, 0, length}}, false, true});
+      }
     }
   }
 }
