@@ -13,6 +13,12 @@ namespace fenc::cuda {
 namespace {
 
 constexpr int kAnyTaps = 0;
+// How many blocks of a copy share a multiprocessor. One of sm_75 holds only four.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+constexpr int kCopyBlocks = 6;
+#else
+constexpr int kCopyBlocks = 4;
+#endif
 
 struct Job {
   FilterStep step;
@@ -171,7 +177,7 @@ class Lane {
 };
 
 template <typename T, Reducer kReducer, int kTaps, bool kGuarded>
-__global__ void __launch_bounds__(kBlockThreads, kTaps == 1 ? 6 : 4)
+__global__ void __launch_bounds__(kBlockThreads, kTaps == 1 ? kCopyBlocks : 4)
     FilterLanes(const __grid_constant__ Job job) {
   using MyLane = Lane<T, kReducer, kTaps, kGuarded>;
   const uint32_t index = blockIdx.x * kBlockThreads + threadIdx.x;
