@@ -46,7 +46,8 @@ struct Adjusting {
 
 std::optional<Adjusting> AsAdjustment(Function function, const Operands& inputs) {
   // With both known, as when the image also decides a shape, nothing tells which is the image.
-  if (inputs.size() > 2 || (inputs.size() == 2 && inputs[0].data && inputs[1].data)) return std::nullopt;
+  if (inputs.size() > 2 || (inputs.size() == 2 && inputs[0].data && inputs[1].data))
+    return std::nullopt;
   const int image = inputs.size() == 2 && !inputs[1].data ? 1 : 0;
   Adjusting result{.operand = image};
   std::vector<float> constants;

@@ -87,8 +87,8 @@ class Pool final : public ComposedOperation {
       };
       const int64_t skipped = taps_before(0);
       const int64_t count = taps_before(axis.input) - skipped;
-      const int64_t divisor =
-          std::max<int64_t>(options_.counts_padding ? taps_before(axis.input + axis.pad_end) : count, 1);
+      const int64_t divisor = std::max<int64_t>(
+          options_.counts_padding ? taps_before(axis.input + axis.pad_end) : count, 1);
       for (int64_t tap = 0; tap < MostTaps(axis); ++tap) {
         // A maximum may as well read its last tap again, which needs no test.
         const int64_t taken = reducer_ == Reducer::kMax ? std::min(tap, count - 1) : tap;
@@ -123,8 +123,8 @@ absl::StatusOr<Values> ExpandMaxPool(ParseContext& context) {
   Values outputs = {
       context.Emit(std::make_shared<Pool>(window, Reducer::kMax, Pool::Options{}), context.inputs)};
   if (context.node.outputs.size() > 1) {
-    outputs.push_back(context.Emit(std::make_shared<Pool>(window, Reducer::kArgMax, options),
-                                   context.inputs));
+    outputs.push_back(
+        context.Emit(std::make_shared<Pool>(window, Reducer::kArgMax, options), context.inputs));
   }
   return outputs;
 }

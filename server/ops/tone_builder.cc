@@ -98,8 +98,9 @@ void ToneBuilder::AppendScaling(Adjustment next, bool exact) {
         std::ranges::all_of(last.gains,
                             [](Gain gain) { return gain.bias == 0 && std::signbit(gain.bias); });
     std::vector<Gain> both = InTurn(last.gains, next.gains);
-    if (adds_the_missing_bias || (reorders && last.stage.scaling == Scaling::kMultiply &&
-                                  std::ranges::all_of(last.gains, IsModerate) && std::ranges::all_of(both, IsModerate))) {
+    if (adds_the_missing_bias ||
+        (reorders && last.stage.scaling == Scaling::kMultiply &&
+         std::ranges::all_of(last.gains, IsModerate) && std::ranges::all_of(both, IsModerate))) {
       last.gains = std::move(both);
       return;
     }

@@ -150,7 +150,8 @@ TEST_P(ImageTest, LocalResponseNormalisations) {
 
 TEST_P(ImageTest, AMeanFarFromZeroIsSubtractedBeforeScaling) {
   const TensorType pixel{DType::kFloat32, {1, 1, 1, 1}};
-  const std::string centred = graph.Add("Sub", {graph.Input(pixel), graph.Constant(TensorOf(pixel, {1e6}))});
+  const std::string centred =
+      graph.Add("Sub", {graph.Input(pixel), graph.Constant(TensorOf(pixel, {1e6}))});
   const std::string output = graph.Add("Div", {centred, graph.Constant(TensorOf(pixel, {0.003}))});
   EXPECT_NEAR(Run(output, {TensorOf(pixel, {1e6 + 1})}, {}).values.at(0), 1 / 0.003, 1e-3);
 }
@@ -158,15 +159,19 @@ TEST_P(ImageTest, AMeanFarFromZeroIsSubtractedBeforeScaling) {
 TEST_P(ImageTest, AnImageThatIsAlsoAParameterIsNotTakenForAConstant) {
   const TensorType pixel{DType::kFloat32, {1, 3, 1, 1}};
   const std::string x = graph.Input(pixel);
-  const std::string difference = graph.Add("Sub", {graph.Constant(TensorOf(pixel, {10, 20, 30})), x});
-  const std::string output = graph.Add("Pad", {difference, List({0, 1, 0, 0, 0, 0, 0, 0}), graph.Add("ReduceMin", {x})});
-  EXPECT_EQ(Run(output, {TensorOf(pixel, {1, 2, 3})}, {}).values, (std::vector<double>{1, 9, 18, 27}));
+  const std::string difference =
+      graph.Add("Sub", {graph.Constant(TensorOf(pixel, {10, 20, 30})), x});
+  const std::string output =
+      graph.Add("Pad", {difference, List({0, 1, 0, 0, 0, 0, 0, 0}), graph.Add("ReduceMin", {x})});
+  EXPECT_EQ(Run(output, {TensorOf(pixel, {1, 2, 3})}, {}).values,
+            (std::vector<double>{1, 9, 18, 27}));
 }
 
 TEST_P(ImageTest, BindingsWithLargeTablesDoNotPileUp) {
   const std::string x = graph.Input({DType::kUint8, {kFreeDim}});
   const std::string output = graph.Add("Pad", {x, List({0, 3'000'000})});
-  const auto program = Program::Create(graph.Plan({output}, {GetParam().device}).value(), backends).value();
+  const auto program =
+      Program::Create(graph.Plan({output}, {GetParam().device}).value(), backends).value();
   const std::weak_ptr<const Binding> first = program->Bind({{{1}}, {0}}).value();
   for (int64_t size = 2; size < 4; ++size) ASSERT_TRUE(program->Bind({{{size}}, {0}}).ok());
   EXPECT_TRUE(first.expired());
