@@ -137,9 +137,10 @@ class RowFilter {
     const hn::RebindToSigned<decltype(floats)> integers;
     const auto lanes = static_cast<int>(hn::Lanes(floats));
     int i = 0;
-    for (; i + lanes <= size; i += lanes)
+    for (; i + lanes <= size; i += lanes) {
       hn::StoreU(hn::GatherIndex(floats, strip_, hn::LoadU(integers, offsets + i)), floats,
                  column_ + i);
+    }
     for (; i < size; ++i) column_[i] = strip_[offsets[i]];
   }
 

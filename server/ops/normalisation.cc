@@ -23,9 +23,10 @@ absl::StatusOr<Values> ExpandBatchNormalization(ParseContext& context) {
   for (const char* name : {"scale", "bias", "mean", "variance"}) {
     ValueId value = context.input(statistics.size() + 1);
     const Operand given = context.OperandOf(value);
-    if (given.rank() != 1 || Differ(given.shape[0], channels))
+    if (given.rank() != 1 || Differ(given.shape[0], channels)) {
       return Invalid("its ", name, " is ", ToString(given), ", but it is for ", channels,
                      " channels");
+    }
     channels = std::max(channels, given.shape[0]);
     for (int axis = 2; axis < input.rank(); ++axis) value = EmitUnsqueeze(context, value, -1);
     statistics.push_back(EmitCast(context, value, real));
