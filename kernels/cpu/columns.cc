@@ -39,26 +39,18 @@ class ColumnMachine {
           LookUp(instruction, result);
           break;
       }
-      if (instruction.output_column >= 0) Store(instruction.output_column, result);
+      if (instruction.output_column >= 0)
+        StoreColumn(step_, instruction.output_column, result, first_row_, size_, args_.outputs[0]);
       std::swap(result, registers_[instruction.target]);
     }
   }
 
  private:
-  void Load(const ColumnInstruction& instruction, Word* HWY_RESTRICT result) const {
-    const int64_t width = instruction.width;
-    WithStoredType(instruction.function.result, [&, size = size_]<typename T>(T) {
-      const T* source =
-          static_cast<const T*>(args_.inputs[ColumnsStep::kFirstTensor + instruction.which]) +
-          first_row_ * width + instruction.column;
-      if (width == 1) {
-        // With many inputs there are more streams than the hardware's prefetcher follows.
-        for (int i = 0; i < size; i += 64 / sizeof(T)) __builtin_prefetch(source + kRows + i);
-        for (int i = 0; i < size; ++i) result[i] = ToWord(source[i]);
-      } else {
-        for (int i = 0; i < size; ++i) result[i] = ToWord(source[i * width]);
-      }
-    });
+  void Load(const ColumnInstruction& instruction, Word* result) const {
+    const Word* words = LoadColumn(
+        instruction.function.result, args_.inputs[ColumnsStep::kFirstTensor + instruction.which],
+        instruction.width, instruction.column, first_row_, size_, result);
+    if (words != result) std::copy_n(words, size_, result);
   }
 
   const Word* Operand(const ColumnInstruction& instruction, int i) {
@@ -96,13 +88,6 @@ class ColumnMachine {
       const int row = FirstUnknown(table, key_type, keys, size_);
       status.Fail((first_row_ + row) * instruction.width + instruction.column, keys[row]);
     }
-  }
-
-  void Store(int64_t column, const Word* words) const {
-    WithStoredType(step_.type, [&, size = size_, width = int64_t{step_.width}]<typename T>(T) {
-      T* target = static_cast<T*>(args_.outputs[0]) + first_row_ * width + column;
-      for (int i = 0; i < size; ++i) target[i * width] = FromWord<T>(words[i]);
-    });
   }
 
   const ColumnsStep& step_;

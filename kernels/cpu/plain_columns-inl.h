@@ -45,15 +45,16 @@ inline void MakePlainRow(const ColumnsStep& step, const StepArgs& args,
 }
 
 // Returns the block's elements as words, in `buffer` unless they are words already.
-inline const Word* LoadPlain(const PlainColumn& plain, const void* input, int64_t first, int size,
-                             Word* HWY_RESTRICT buffer) {
+inline const Word* LoadColumn(DType type, const void* input, int64_t width, int64_t column,
+                              int64_t first, int size, Word* HWY_RESTRICT buffer) {
   const Word* words = buffer;
-  WithStoredType(plain.input_type, [&, width = int64_t{plain.width}]<typename T>(T) {
-    const T* source = static_cast<const T*>(input) + first * width + plain.column;
+  WithStoredType(type, [&]<typename T>(T) {
+    const T* source = static_cast<const T*>(input) + first * width + column;
     if (width > 1) {
       for (int i = 0; i < size; ++i) buffer[i] = ToWord(source[i * width]);
       return;
     }
+    // With many inputs there are more streams than the hardware's prefetcher follows.
     for (int i = 0; i < size; i += 64 / sizeof(T)) __builtin_prefetch(source + 2 * size + i);
     if constexpr (std::is_same_v<T, Word>) {
       words = source;
@@ -64,16 +65,20 @@ inline const Word* LoadPlain(const PlainColumn& plain, const void* input, int64_
   return words;
 }
 
+inline void StoreColumn(const ColumnsStep& step, int64_t column, const Word* words, int64_t first,
+                        int size, void* output) {
+  WithStoredType(step.type, [&, width = int64_t{step.width}]<typename T>(T) {
+    T* HWY_RESTRICT target = static_cast<T*>(output) + first * width + column;
+    for (int i = 0; i < size; ++i) target[i * width] = FromWord<T>(words[i]);
+  });
+}
+
 inline void StorePlain(const ColumnsStep& step, const PlainColumn& plain, const Word* words,
                        int64_t first, int size, void* output) {
+  if (step.type != DType::kFloat32)
+    return StoreColumn(step, plain.output_column, words, first, size, output);
   const int64_t width = step.width;
   const int64_t start = first * width + plain.output_column;
-  if (step.type != DType::kFloat32) {
-    return WithStoredType(step.type, [&]<typename T>(T) {
-      T* HWY_RESTRICT target = static_cast<T*>(output) + start;
-      for (int i = 0; i < size; ++i) target[i * width] = FromWord<T>(words[i]);
-    });
-  }
   WithPlainValue(plain.value_type, [&, stages = plain]<typename T>(T) {
     float* HWY_RESTRICT target = static_cast<float*>(output) + start;
     for (int i = 0; i < size; ++i)
@@ -93,7 +98,8 @@ inline void MakePlainColumns(const ColumnsStep& step, const StepArgs& args,
     const void* input = args.inputs[ColumnsStep::kFirstTensor + plain.input];
     for (int done = 0; done < rows; done += CodeBlock::kSize) {
       const int size = std::min(CodeBlock::kSize, rows - done);
-      const Word* words = LoadPlain(plain, input, first + done, size, loaded);
+      const Word* words = LoadColumn(plain.input_type, input, plain.width, plain.column,
+                                     first + done, size, loaded);
       if (plain.table != PlainColumn::kNoTable) {
         args.table_statuses[plain.table].unknown_keys += LookUpWords(
             args.tables[plain.table], plain.input_type, words, size, plain.default_value, values);

@@ -32,6 +32,11 @@ bool Moves(const Digits& digits, int axis) {
   return std::ranges::count(digits, axis, &DraftDigit::axis) > 0;
 }
 
+// As a draft holds its fills and outside values.
+Word AsDrafted(DType type, Word word) {
+  return IsPixelType(type) ? Apply({Op::kCast, type, DType::kFloat32}, word) : word;
+}
+
 bool HasTap(const std::vector<Windows>& windows, int64_t marker) {
   return std::ranges::any_of(windows, [&](const Windows& along) {
     return std::ranges::count(along.table, marker, &DraftTap::offset) > 0;
@@ -237,7 +242,7 @@ void FilterBuilder::PickChannels(const std::vector<int64_t>& channels) {
 }
 
 bool FilterBuilder::SetFill(Word fill) {
-  if (IsPixelType(draft_.type)) fill = Apply({Op::kCast, draft_.type, DType::kFloat32}, fill);
+  fill = AsDrafted(draft_.type, fill);
   if (draft_.fills.empty()) draft_.fills = {fill};
   return std::ranges::count(draft_.fills, fill) == std::ssize(draft_.fills);
 }
@@ -245,8 +250,7 @@ bool FilterBuilder::SetFill(Word fill) {
 // What was filled so far is now read like a window's padding, so the two must have one value.
 bool FilterBuilder::SetOutside(Reducer reducer, const std::vector<Windows>& windows) {
   const double nothing = reducer == Reducer::kMax ? -HUGE_VAL : 0;
-  Word padding = ConvertedWord(nothing, draft_.type);
-  if (IsPixelType(draft_.type)) padding = Apply({Op::kCast, draft_.type, DType::kFloat32}, padding);
+  const Word padding = AsDrafted(draft_.type, ConvertedWord(nothing, draft_.type));
   if (draft_.fills.empty()) {
     draft_.outsides = {padding};
     return true;

@@ -41,11 +41,10 @@ class Encoder {
       step_.input_type = step_.output_type =
           SizeOf(draft_.type) == 4 ? DType::kFloat32 : BitsOf(draft_.type);
     }
-    const auto is_planar = [](DType type) { return IsPixelType(type) && type != DType::kInt8; };
     const auto is_huge = [](int64_t taps) { return taps > FilterStep::kMostPlanarTaps; };
     step_.planar = moves_bits_
                        ? SizeOf(draft_.type) <= 4
-                       : is_planar(step_.input_type) && is_planar(step_.output_type) &&
+                       : HasTunedKernels(step_.input_type) && HasTunedKernels(step_.output_type) &&
                              std::ranges::count(draft_.axes, true, &DraftAxis::has_windows) <= 2 &&
                              std::ranges::none_of(draft_.axes, is_huge, &DraftAxis::taps);
   }

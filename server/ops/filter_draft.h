@@ -9,6 +9,8 @@
 
 namespace fenc {
 
+constexpr bool HasTunedKernels(DType type) { return IsPixelType(type) && type != DType::kInt8; }
+
 struct DraftTap {
   bool inside() const { return offset > Tap::kOutside; }
 

@@ -38,7 +38,4 @@ inline absl::Status CheckHasPixels(std::span<const int64_t> spatial_sizes) {
   return Invalid("its images have no pixels");
 }
 
-// Whether two sizes differ, as far as is known yet.
-inline bool Differ(int64_t a, int64_t b) { return a != b && a != kFreeDim && b != kFreeDim; }
-
 }  // namespace fenc

@@ -40,8 +40,7 @@ class Concat final : public Operation {
   bool OnlyMoves() const override { return true; }
 
   OperationPtr Permuted(std::span<const int64_t> permutation) const override {
-    const int axis = *ResolveAxis(axis_, static_cast<int>(permutation.size()));
-    return std::make_shared<Concat>(std::ranges::find(permutation, axis) - permutation.begin());
+    return std::make_shared<Concat>(AxisAfter(permutation, axis_));
   }
 
   bool IsView(const Operands& inputs) const override { return inputs.size() == 1; }

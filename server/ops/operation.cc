@@ -23,6 +23,11 @@ absl::StatusOr<std::vector<bool>> ResolveAxes(const std::vector<int64_t>& axes, 
   return listed;
 }
 
+int AxisAfter(std::span<const int64_t> permutation, int64_t axis) {
+  const int before = *ResolveAxis(axis, static_cast<int>(permutation.size()));
+  return static_cast<int>(std::ranges::find(permutation, before) - permutation.begin());
+}
+
 absl::StatusOr<std::vector<int>> ListAxes(const std::optional<std::vector<int64_t>>& axes,
                                           int rank) {
   std::vector<int> list(axes ? axes->size() : rank);

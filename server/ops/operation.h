@@ -111,9 +111,14 @@ absl::StatusOr<int> ResolveAxis(int64_t axis, int rank);
 // One flag for each axis: whether it is listed.
 absl::StatusOr<std::vector<bool>> ResolveAxes(const std::vector<int64_t>& axes, int rank);
 
+// Where an axis, which must be in range, lies after a transposition.
+int AxisAfter(std::span<const int64_t> permutation, int64_t axis);
 // The listed axes in their order, or else all of them.
 absl::StatusOr<std::vector<int>> ListAxes(const std::optional<std::vector<int64_t>>& axes,
                                           int rank);
+
+// Whether two sizes differ, as far as is known yet.
+inline bool Differ(int64_t a, int64_t b) { return a != b && a != kFreeDim && b != kFreeDim; }
 
 inline Types KeepingOnlyRank(const TensorType& type) {
   return {{type.dtype, Shape(type.rank(), kFreeDim), type.any_rank}};

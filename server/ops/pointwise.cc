@@ -142,9 +142,7 @@ bool Pointwise::Compose(FilterBuilder& builder, const Operands& inputs,
 
 OperationPtr Pointwise::Permuted(std::span<const int64_t> permutation) const {
   if (!feature_axis_) return std::make_shared<Pointwise>(*this);
-  const int axis = *ResolveAxis(*feature_axis_, static_cast<int>(permutation.size()));
-  const auto moved = static_cast<int>(std::ranges::find(permutation, axis) - permutation.begin());
-  return std::make_shared<Pointwise>(op_, to_, moved);
+  return std::make_shared<Pointwise>(op_, to_, AxisAfter(permutation, *feature_axis_));
 }
 
 std::vector<MapAxis> BroadcastAxes(const Shape& input, const Shape& output) {

@@ -15,9 +15,8 @@ int64_t InputStride(const FilterDraft& draft, const PlacedDigit& digit) {
 // The reduced axes must lie together in a dense input.
 std::optional<LoweredStep> EncodeTuned(const FilterDraft& draft, Reducer reducer,
                                        const std::vector<bool>& reduced) {
-  const auto is_tuned = [](DType type) { return IsPixelType(type) && type != DType::kInt8; };
   std::vector<PlacedDigit> digits = PlaceDigits(draft);
-  if (!is_tuned(draft.input_type) || !is_tuned(draft.type) ||
+  if (!HasTunedKernels(draft.input_type) || !HasTunedKernels(draft.type) ||
       (draft.channel_axis >= 0 &&
        std::ranges::count(digits, draft.channel_axis, &PlacedDigit::axis) != 1)) {
     return std::nullopt;

@@ -16,8 +16,7 @@ Word StartOf(Kind how, DType type) {
   const double infinity = std::numeric_limits<double>::infinity() * (how == Kind::kMax ? -1 : 1);
   if (type == DType::kBool) return how == Kind::kMax ? 0 : 1;
   // The cast saturates.
-  return Apply({Op::kCast, DType::kFloat64, IsFloat(type) ? DType::kFloat64 : type},
-               ToWord(infinity));
+  return ConvertedWord(infinity, IsFloat(type) ? DType::kFloat64 : type);
 }
 
 template <Kind kHow>

@@ -22,11 +22,10 @@ absl::StatusOr<std::vector<int64_t>> WindowAttributes::ReadList(Attributes& attr
 
 absl::StatusOr<WindowAttributes> WindowAttributes::Parse(Attributes& attributes,
                                                          size_t spatial_axes) {
-  const size_t count = spatial_axes;
-  FENC_ASSIGN_OR_RETURN(const auto kernel, ReadList(attributes, "kernel_shape", count, 1));
-  FENC_ASSIGN_OR_RETURN(const auto strides, ReadList(attributes, "strides", count, 1));
-  FENC_ASSIGN_OR_RETURN(const auto dilations, ReadList(attributes, "dilations", count, 1));
-  FENC_ASSIGN_OR_RETURN(const auto pads, ReadList(attributes, "pads", 2 * count, 0));
+  FENC_ASSIGN_OR_RETURN(const auto kernel, ReadList(attributes, "kernel_shape", spatial_axes, 1));
+  FENC_ASSIGN_OR_RETURN(const auto strides, ReadList(attributes, "strides", spatial_axes, 1));
+  FENC_ASSIGN_OR_RETURN(const auto dilations, ReadList(attributes, "dilations", spatial_axes, 1));
+  FENC_ASSIGN_OR_RETURN(const auto pads, ReadList(attributes, "pads", 2 * spatial_axes, 0));
 
   WindowAttributes window;
   window.auto_pad = static_cast<AutoPad>(
@@ -34,12 +33,12 @@ absl::StatusOr<WindowAttributes> WindowAttributes::Parse(Attributes& attributes,
   if (window.auto_pad != AutoPad::kNotSet && std::ranges::max(pads) > 0) {
     return Invalid("it has both auto_pad and pads; keep one");
   }
-  for (size_t i = 0; i < count; ++i) {
+  for (size_t i = 0; i < spatial_axes; ++i) {
     window.axes.push_back({.kernel = kernel[i],
                            .stride = strides[i],
                            .dilation = dilations[i],
                            .pad_begin = pads[i],
-                           .pad_end = pads[count + i]});
+                           .pad_end = pads[spatial_axes + i]});
   }
   return window;
 }

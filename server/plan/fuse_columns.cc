@@ -52,7 +52,7 @@ ValueId AddBytes(Plan& plan, std::vector<T> elements) {
 }
 
 // Numbers the loads by their place in `tensors`, and tells the node what the programs use.
-void Link(ColumnPrograms& programs, const Values& tensors, PlanNode& node) {
+void LinkPrograms(ColumnPrograms& programs, const Values& tensors, PlanNode& node) {
   const auto renumber = [&](int32_t& value) {
     value = static_cast<int32_t>(std::ranges::lower_bound(tensors, value) - tensors.begin());
   };
@@ -145,7 +145,7 @@ class Fuser {
     if (!programs) return std::nullopt;
 
     const Values tensors(cone.tensors.begin(), cone.tensors.end());
-    Link(*programs, tensors, fused);
+    LinkPrograms(*programs, tensors, fused);
     if (SkipsAStrictLookup(cone, fused.tables)) return std::nullopt;
     const TensorType type = plan_.values[output].type;
     const ColumnsStep step{.plain_columns = static_cast<int32_t>(programs->plain.size()),

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <functional>
 #include <set>
 #include <string>
 
@@ -19,9 +20,8 @@ void DropOmitted(std::vector<std::string>& names) {
 
 bool Contradicts(const TensorType& declared, const TensorType& inferred) {
   if (declared.dtype != inferred.dtype) return true;
-  const auto agree = [](int64_t a, int64_t b) { return a == b || a == kFreeDim || b == kFreeDim; };
   return !declared.any_rank && !inferred.any_rank &&
-         !std::ranges::equal(declared.shape, inferred.shape, agree);
+         !std::ranges::equal(declared.shape, inferred.shape, std::not_fn(Differ));
 }
 
 class GraphParser {
