@@ -49,7 +49,8 @@ struct FilterAxis {
   int32_t table = kNoTable;  // Like all places among the coefficients, in units of eight bytes.
   int32_t exact_weights = kNoTable;  // The same weights as FP64, for types that FP32 cannot hold.
   int32_t taps = 1;
-  int32_t stride = 0;  // Without a table.
+  bool even = false;   // Each position's taps are the last one's, moved by the stride.
+  int32_t stride = 0;  // Without a table, or with an even one.
   int32_t base = 0;    // The position when all digits are zero.
   int32_t first_digit = 0;
   int32_t end_digit = 0;

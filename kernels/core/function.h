@@ -7,6 +7,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "kernels/core/reducer.h"
 #include "kernels/core/text.h"
 #include "kernels/core/word.h"
 
@@ -164,7 +165,7 @@ FENC_HOST_DEVICE void WithArithmetic(Function function, Visit& visit) {
     case Op::kEqual:
       return FENC_VISIT(x == y);
     case Op::kBeats:
-      return FENC_VISIT(!(x <= y) && !IsNan(y));
+      return FENC_VISIT(Beats(x, y));
     case Op::kRamp:
       return FENC_VISIT(static_cast<W>(x) + static_cast<W>(c) * static_cast<W>(y));
     default:

@@ -9,6 +9,7 @@
 
 #include "kernels/core/dtype.h"
 #include "kernels/core/half.h"
+#include "kernels/core/pack.h"
 
 namespace fenc {
 
@@ -64,8 +65,8 @@ struct SampleStep {
     return result;
   }
 
-  // Makes every `step`th channel of an output pixel, from `begin`.
-  template <int kAxes, int kCount, typename T, typename Real = ComputeType<T>>
+  // Makes every `step`th pack of kWidth channels of an output pixel, from the pack `begin`.
+  template <int kAxes, int kCount, int kWidth = 1, typename T, typename Real = ComputeType<T>>
   FENC_HOST_DEVICE void Sample(const T* __restrict input, const Real* __restrict grid,
                                int32_t pixel, int32_t begin, int32_t step,
                                T* __restrict output) const {
@@ -87,14 +88,19 @@ struct SampleStep {
       }
       offsets[corner] = inside ? place * channels : -1;
     }
-    for (int32_t channel = begin; channel < channels; channel += step) {
-      Real total = -Real{0};
+    using Channels = Pack<T, kWidth>;
+    for (int32_t channel = begin * kWidth; channel < channels; channel += step * kWidth) {
+      Real totals[kWidth];
+      for (Real& total : totals) total = -Real{0};
       for (int corner = 0; corner < kCorners; ++corner) {
-        const Real value =
-            offsets[corner] < 0 ? 0 : static_cast<Real>(input[offsets[corner] + channel]);
-        total += value * weights[corner];
+        const Channels read =
+            offsets[corner] < 0 ? Channels{} : Channels::At(input + offsets[corner] + channel);
+        for (int i = 0; i < kWidth; ++i)
+          totals[i] += static_cast<Real>(read.values[i]) * weights[corner];
       }
-      output[pixel * channels + channel] = static_cast<T>(total);
+      Channels rounded;
+      for (int i = 0; i < kWidth; ++i) rounded.values[i] = static_cast<T>(totals[i]);
+      Channels::At(output + pixel * channels + channel) = rounded;
     }
   }
 

@@ -68,8 +68,8 @@ bool LaunchDepthwise(const ConvolveStep& step, const Tensors<T>& tensors, const 
   if (y.kernel == 7) kernel = Depthwise<T, 7>;
   if (kernel == nullptr) return false;
   const Plane plane = PlaneOf(step, step.groups);
-  const dim3 grid(CeilDiv(plane.lanes, kBlockThreads), CeilDiv(y.output, kDepthwiseRows));
-  kernel<<<grid, kBlockThreads, 0, queue.stream>>>(plane, tensors);
+  const int64_t blocks = CeilDiv(plane.lanes, kBlockThreads) * CeilDiv(y.output, kDepthwiseRows);
+  kernel<<<blocks, kBlockThreads, 0, queue.stream>>>(plane, tensors);
   return true;
 }
 
@@ -85,8 +85,7 @@ void LaunchThin(const ConvolveStep& step, const Tensors<T>& tensors, void* works
   const Plane plane = PlaneOf(step, quads * step.groups);
   const Groups groups{static_cast<int32_t>(step.group_inputs),
                       static_cast<int32_t>(step.group_outputs), Divisor(quads),
-                      step.group_outputs % kQuad == 0 &&
-                          reinterpret_cast<uintptr_t>(tensors.output) % (sizeof(T) * kQuad) == 0};
+                      step.group_outputs % kQuad == 0 && Pack<T, kQuad>::Aligns(tensors.output)};
   const WindowAxis& y = step.axes[1];
   const int64_t phases = step.transposed ? y.stride : 1;
   const dim3 grid(CeilDiv(plane.lanes, kBlockThreads),

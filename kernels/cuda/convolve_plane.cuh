@@ -43,4 +43,18 @@ struct Plane {
   Divisor lanes_per_pixel;
 };
 
+// Which column of which image a thread works on, and on which part of its pixels.
+struct Place {
+  __device__ Place(const Plane& plane, uint32_t lane)
+      : image(plane.lanes_per_image.Quotient(lane)),
+        across(plane.lanes_per_image.Remainder(lane)),
+        x(plane.lanes_per_pixel.Quotient(across)),
+        part(plane.lanes_per_pixel.Remainder(across)) {}
+
+  int32_t image;
+  int32_t across;  // The lane within its image.
+  int32_t x;
+  int32_t part;
+};
+
 }  // namespace fenc::cuda

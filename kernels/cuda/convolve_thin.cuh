@@ -1,6 +1,7 @@
 // Convolution and its transpose for groups of few channels.
 #pragma once
 
+#include "kernels/core/pack.h"
 #include "kernels/cuda/convolve_plane.cuh"
 #include "kernels/cuda/grid.cuh"
 #include "kernels/cuda/pixel.cuh"
@@ -76,10 +77,7 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
          const float4* __restrict__ weights) {
   const uint32_t lane = blockIdx.x * kBlockThreads + threadIdx.x;
   if (lane >= plane.lanes) return;
-  const int32_t image = plane.lanes_per_image.Quotient(lane);
-  const int32_t across = plane.lanes_per_image.Remainder(lane);
-  const int32_t x = plane.lanes_per_pixel.Quotient(across);
-  const int32_t quad = plane.lanes_per_pixel.Remainder(across);
+  const auto [image, across, x, quad] = Place(plane, lane);
   const int32_t group = groups.quads.Quotient(quad);
   const int32_t in_group = groups.quads.Remainder(quad) * kQuad;
   const int32_t channel = group * groups.outputs + in_group;
@@ -124,15 +122,13 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
     T* target =
         tensors.output +
         (((image * plane.y.output + row) * plane.x.output + x) * plane.output_channels + channel);
-    struct alignas(sizeof(T) * kQuad) Quad {
-      T values[kQuad];
-    } pixels;
+    Pack<T, kQuad> pixels;
 #pragma unroll
     for (int q = 0; q < kQuad; ++q) {
       pixels.values[q] = ToPixel<T>(totals[r][q]);
       if (!groups.stores_quads && in_group + q < groups.outputs) target[q] = pixels.values[q];
     }
-    if (groups.stores_quads) *reinterpret_cast<Quad*>(target) = pixels;
+    if (groups.stores_quads) Pack<T, kQuad>::At(target) = pixels;
   }
 }
 

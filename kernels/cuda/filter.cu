@@ -13,11 +13,11 @@ namespace fenc::cuda {
 namespace {
 
 constexpr int kAnyTaps = 0;
-// How many blocks of a copy share a multiprocessor. One of sm_75 holds only four.
+// How many blocks of a light kernel share a multiprocessor. One of sm_75 holds only four.
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-constexpr int kCopyBlocks = 6;
+constexpr int kLightBlocks = 6;
 #else
-constexpr int kCopyBlocks = 4;
+constexpr int kLightBlocks = 4;
 #endif
 
 struct Job {
@@ -30,9 +30,21 @@ struct Job {
   void* output;
 };
 
-// The windows of one lane. Unless kGuarded, every tap is inside, and a copy's rows have no table.
-template <typename T, Reducer kReducer, int kTaps, bool kGuarded>
+enum class Rows {
+  kEven,     // Every tap is inside, and each row's are a stride below the last one's.
+  kListed,   // Every tap is inside.
+  kGuarded,  // Anything.
+};
+
+// The windows of one lane.
+template <typename T, Reducer kReducer, int kTaps, Rows kKind>
 class Lane {
+  static constexpr bool kGuarded = kKind == Rows::kGuarded;
+  // Bytes are joined as integers, which is as exact and leaves one conversion for a whole window.
+  using Value =
+      std::conditional_t<std::is_same_v<T, uint8_t> && !kGuarded && kReducer != Reducer::kWeighted,
+                         int32_t, float>;
+
  public:
   // Enough to keep memory busy, and few enough for the registers.
   static constexpr int kBatch = kTaps == 1 || (kTaps == 2 && sizeof(T) == 1) ? 8 : 4;
@@ -44,7 +56,10 @@ class Lane {
         source_(static_cast<const T*>(job.input) + lane_.offset),
         outside_(kGuarded ? FromWord<float>(step_.OutsideAt(job.coefficients, lane_.channel)) : 0) {
 #pragma unroll
-    for (int i = 0; i < kTaps; ++i) columns_[i] = ColumnAt(i);
+    for (int i = 0; i < kTaps; ++i) {
+      columns_[i] = ColumnAt(i);
+      if (kKind == Rows::kEven && kTaps > 1) top_[i] = step_.rows().TapAt(job.coefficients, 0, i);
+    }
   }
 
   // Makes kRows elements from the one that is at `position` on the row axis.
@@ -90,20 +105,21 @@ class Lane {
 
   __device__ Tap RowTap(int32_t position, int tap) const {
     const FilterAxis& rows = step_.rows();
-    if (kTaps == 1 && !kGuarded) return {position * rows.stride};
+    if (kKind == Rows::kEven) return {top_[tap].offset + position * rows.stride, top_[tap].weight};
     if (kTaps <= 1 && rows.table == FilterAxis::kNoTable) return {position * rows.stride};
     const int2* table = static_cast<const int2*>(job_.coefficients) + rows.table;
     return BitCast<Tap>(
         __ldg(Advance(table, position * (kTaps == kAnyTaps ? rows.taps : kTaps)) + tap));
   }
 
-  __device__ float Read(Tap row, const Column& column) const {
+  __device__ Value Read(Tap row, const Column& column) const {
     if (kGuarded && !(row.inside() && column.inside)) return outside_;
+    if constexpr (std::is_integral_v<Value>) return __ldg(Advance(column.source, row.offset));
     return LoadPixel(Advance(column.source, row.offset));
   }
 
-  static __device__ float Add(bool first, float total, float value, float weight) {
-    const float term = Term<kReducer>(value, weight);
+  static __device__ Value Add(bool first, Value total, Value value, float weight) {
+    const Value term = Term<kReducer, Value>(value, weight);
     return first ? term : Join<kReducer>(total, term);
   }
 
@@ -111,10 +127,10 @@ class Lane {
     Tap rows[kTaps > 0 ? kTaps : 1] = {first};
 #pragma unroll
     for (int i = 1; i < kTaps; ++i) rows[i] = RowTap(position, i);
-    float total = 0;
+    Value total = 0;
 #pragma unroll
     for (int k = 0; k < kTaps; ++k) {
-      float column = 0;
+      Value column = 0;
 #pragma unroll
       for (int i = 0; i < kTaps; ++i)
         column = Add(i == 0, column, Read(rows[i], columns_[k]), rows[i].weight);
@@ -174,12 +190,13 @@ class Lane {
   const T* const source_;
   const float outside_;
   Column columns_[kTaps > 0 ? kTaps : 1];
+  Tap top_[kTaps > 0 ? kTaps : 1];  // The first row's, if the rows are even.
 };
 
-template <typename T, Reducer kReducer, int kTaps, bool kGuarded>
-__global__ void __launch_bounds__(kBlockThreads, kTaps == 1 ? kCopyBlocks : 4)
+template <typename T, Reducer kReducer, int kTaps, Rows kKind>
+__global__ void __launch_bounds__(kBlockThreads, kTaps == 1 ? kLightBlocks : 4)
     FilterLanes(const __grid_constant__ Job job) {
-  using MyLane = Lane<T, kReducer, kTaps, kGuarded>;
+  using MyLane = Lane<T, kReducer, kTaps, kKind>;
   const uint32_t index = blockIdx.x * kBlockThreads + threadIdx.x;
   if (index >= job.lanes) return;
   const int32_t pitch = job.row.stride.value();
@@ -209,19 +226,23 @@ template <typename T, Reducer kReducer>
 Kernel WindowKernel(const FilterStep& step) {
   const bool is_square = step.before.size == 0 && step.rows().taps == step.columns().taps;
   const int taps = is_square ? step.rows().taps : kAnyTaps;
-  if (taps == 2 && step.all_inside) return FilterLanes<T, kReducer, 2, false>;
-  // A maximum repeats a tap in place of its padding, but a mean cannot.
-  constexpr bool kGuarded = kReducer == Reducer::kMean;
   if constexpr (kReducer != Reducer::kWeighted) {
-    if (taps == 3 && (kGuarded || step.all_inside)) return FilterLanes<T, kReducer, 3, kGuarded>;
+    if (taps == 2 && step.all_inside && step.rows().even)
+      return FilterLanes<T, kReducer, 2, Rows::kEven>;
+    // A maximum repeats a tap in place of its padding, but a mean cannot.
+    constexpr Rows kKind = kReducer == Reducer::kMean ? Rows::kGuarded : Rows::kListed;
+    if (taps == 3 && (kKind == Rows::kGuarded || step.all_inside))
+      return FilterLanes<T, kReducer, 3, kKind>;
   }
-  return FilterLanes<T, kReducer, kAnyTaps, true>;
+  if (taps == 2 && step.all_inside) return FilterLanes<T, kReducer, 2, Rows::kListed>;
+  return FilterLanes<T, kReducer, kAnyTaps, Rows::kGuarded>;
 }
 
 template <typename T>
 Kernel CopyKernel(const FilterStep& step) {
   const bool plain = step.all_inside && step.rows().table == FilterAxis::kNoTable;
-  return plain ? FilterLanes<T, Reducer::kCopy, 1, false> : FilterLanes<T, Reducer::kCopy, 1, true>;
+  return plain ? FilterLanes<T, Reducer::kCopy, 1, Rows::kEven>
+               : FilterLanes<T, Reducer::kCopy, 1, Rows::kGuarded>;
 }
 
 template <typename T>

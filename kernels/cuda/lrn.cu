@@ -7,16 +7,14 @@ namespace {
 
 constexpr int kBatch = 8;
 
-__device__ __noinline__ float ExactPower(float base, float power) { return powf(base, power); }
-
-// The two fast functions are good to about one part in a million.
-__device__ float InversePower(float base, float power) {
-  return base > 0 && power != 0 ? exp2f(-power * __log2f(base)) : ExactPower(base, -power);
+// The two fast functions are good to about one part in a million, for a positive base.
+template <bool kFast, typename Real>
+__device__ Real InversePower(Real base, Real power) {
+  return kFast ? exp2f(-power * __log2f(base)) : pow(base, -power);
 }
-__device__ double InversePower(double base, double power) { return pow(base, -power); }
 
 // A thread makes kBatch elements of one channel, `pitch` apart, which is whole pixels.
-template <typename T, typename Real = ComputeType<T>>
+template <typename T, bool kFast, typename Real = ComputeType<T>>
 __global__ void __launch_bounds__(kBlockThreads)
     Normalise(const LrnStep step, Divisor pitch, Divisor channels, const T* __restrict__ input,
               T* __restrict__ output) {
@@ -55,7 +53,7 @@ __global__ void __launch_bounds__(kBlockThreads)
   for (int i = 0; i < kBatch; ++i) {
     if (i > 0 && offsets[i] == 0) continue;
     *Advance(output + first, offsets[i]) =
-        ToPixel<T>(values[i] * InversePower(fma(scale, sums[i], bias), beta));
+        ToPixel<T>(values[i] * InversePower<kFast>(fma(scale, sums[i], bias), beta));
   }
 }
 
@@ -66,11 +64,15 @@ void Launch(const LrnStep& step, const StepArgs& args, const Queue& queue) {
   const int64_t pixels = step.channels <= 4096 ? kBlockThreads : 1;
   const int64_t pitch = pixels * step.channels;
   const int64_t blocks = CeilDiv(CeilDiv(step.pixels, pixels * kBatch) * pitch, kBlockThreads);
+  const bool suits_logarithms =
+      static_cast<float>(step.bias) > 0 && step.scale >= 0 && step.beta != 0;
   WithFloatType(step.type, [&](auto t) {
     using T = decltype(t);
-    Normalise<T><<<blocks, kBlockThreads, 0, queue.stream>>>(
-        step, Divisor(pitch), Divisor(step.channels), static_cast<const T*>(args.inputs[0]),
-        static_cast<T*>(args.outputs[0]));
+    const auto kernel =
+        suits_logarithms ? Normalise<T, !std::is_same_v<T, double>> : Normalise<T, false>;
+    kernel<<<blocks, kBlockThreads, 0, queue.stream>>>(step, Divisor(pitch), Divisor(step.channels),
+                                                       static_cast<const T*>(args.inputs[0]),
+                                                       static_cast<T*>(args.outputs[0]));
   });
 }
 

@@ -59,21 +59,28 @@ __global__ void __launch_bounds__(kBlockThreads) ReduceParts(const __grid_consta
   const uint32_t end = min((part + 1) * job.part_length, static_cast<uint32_t>(step.length));
 
   Total<kReducer> total = kEmptyTotal<kReducer>;
-  for (uint32_t row = part * job.part_length + threadIdx.y; column < inner && row < end;
-       row += kBatch * blockDim.y) {
+  // Only the last batch of a thread may be short.
+  const auto add_batch = [&](uint32_t row, auto is_short) {
     float values[kBatch];
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       const uint32_t mine = row + i * blockDim.y;
-      values[i] = mine < end ? static_cast<float>(LoadPixel(Advance(source, mine * inner))) : 0;
+      values[i] = LoadPixel(Advance(source, (is_short ? min(mine, end - 1) : mine) * inner));
     }
     step.before.Apply(job.coefficients, channel, values, kBatch);
     float batch = values[0];
 #pragma unroll
     for (int i = 1; i < kBatch; ++i) {
-      if (row + i * blockDim.y < end) batch = Join<kReducer>(batch, values[i]);
+      const bool repeats = is_short && row + i * blockDim.y >= end;
+      batch = Join<kReducer>(batch, kReducer == Reducer::kMean && repeats ? -0.0F : values[i]);
     }
     total = Join<kReducer, Total<kReducer>>(total, batch);
+  };
+  if (column < inner) {
+    uint32_t row = part * job.part_length + threadIdx.y;
+    for (; row + (kBatch - 1) * blockDim.y < end; row += kBatch * blockDim.y)
+      add_batch(row, std::false_type{});
+    if (row < end) add_batch(row, std::true_type{});
   }
   total = JoinRows<kReducer>(total);
   if (threadIdx.y > 0 || column >= inner) return;

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <bit>
 
 #include "kernels/cuda/grid.cuh"
 #include "kernels/cuda/kernels.h"
@@ -7,31 +6,39 @@
 namespace fenc::cuda {
 namespace {
 
-// 2^share_bits neighbouring threads share a pixel, and take its channels in turn.
-template <typename T, int kAxes, int kTaps>
+constexpr int kPackWidth = 4;
+
+// Neighbouring threads share a pixel, and take its packs of channels in turn.
+template <typename T, int kAxes, int kTaps, int kWidth>
 __global__ void __launch_bounds__(kBlockThreads)
-    Sample(const __grid_constant__ SampleStep step, int share_bits, const T* __restrict__ images,
+    Sample(const __grid_constant__ SampleStep step, Divisor sharers, const T* __restrict__ images,
            const ComputeType<T>* __restrict__ grid, T* __restrict__ output) {
   const uint32_t thread = blockIdx.x * kBlockThreads + threadIdx.x;
-  const int32_t pixel = thread >> share_bits;
-  if (pixel >= step.images * step.output_pixels) return;
-  const int32_t sharers = 1 << share_bits;
-  step.Sample<kAxes, kTaps>(images, grid, pixel, thread & (sharers - 1), sharers, output);
+  if (thread >= static_cast<uint32_t>(step.images * step.output_pixels * sharers.value())) return;
+  step.Sample<kAxes, kTaps, kWidth>(images, grid, sharers.Quotient(thread),
+                                    sharers.Remainder(thread), sharers.value(), output);
 }
 
 }  // namespace
 
 void Launch(const SampleStep& step, const StepArgs& args, const Queue& queue) {
-  // At least three channels each repay the work of placing the taps.
-  const int share_bits = std::bit_width(std::clamp(step.channels / 3U, 1U, 8U)) - 1;
-  const int64_t threads = int64_t{step.images} * step.output_pixels << share_bits;
-  const int64_t blocks = CeilDiv(threads, kBlockThreads);
   WithSampler(step, [&](auto t, auto axes, auto taps) {
     using T = decltype(t);
-    Sample<T, decltype(axes)::value, decltype(taps)::value>
-        <<<blocks, kBlockThreads, 0, queue.stream>>>(
-            step, share_bits, static_cast<const T*>(args.inputs[0]),
-            static_cast<const ComputeType<T>*>(args.inputs[1]), static_cast<T*>(args.outputs[0]));
+    constexpr int kAxes = decltype(axes)::value;
+    constexpr int kTaps = decltype(taps)::value;
+    // Only the usual cases are worth a second kernel.
+    constexpr int kWidth = kAxes == 2 && kTaps <= 2 && sizeof(T) <= 4 ? kPackWidth : 1;
+    const bool packs = kWidth > 1 && step.channels % kWidth == 0 &&
+                       Pack<T, kWidth>::Aligns(args.inputs[0]) &&
+                       Pack<T, kWidth>::Aligns(args.outputs[0]);
+    // At least three channels each repay the work of placing the taps.
+    const int sharers = std::clamp(step.channels / (packs ? kWidth : 3), 1, 8);
+    const int64_t blocks =
+        CeilDiv(int64_t{step.images} * step.output_pixels * sharers, kBlockThreads);
+    const auto kernel = packs ? Sample<T, kAxes, kTaps, kWidth> : Sample<T, kAxes, kTaps, 1>;
+    kernel<<<blocks, kBlockThreads, 0, queue.stream>>>(
+        step, Divisor(sharers), static_cast<const T*>(args.inputs[0]),
+        static_cast<const ComputeType<T>*>(args.inputs[1]), static_cast<T*>(args.outputs[0]));
   });
 }
 

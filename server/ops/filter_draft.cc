@@ -129,7 +129,23 @@ class Encoder {
     if (!source.table.empty()) AddTable(source, axis);
   }
 
+  static std::optional<int64_t> EvenStride(const DraftAxis& source) {
+    const std::vector<DraftTap>& taps = source.table;
+    if (source.size < 2 || !std::ranges::all_of(taps, &DraftTap::inside)) return std::nullopt;
+    const int64_t stride = taps[source.taps].offset - taps[0].offset;
+    const auto follows = [&](const DraftTap& last, const DraftTap& next) {
+      return next.offset == last.offset + stride && next.weight == last.weight;
+    };
+    const bool even =
+        std::equal(taps.begin(), taps.end() - source.taps, taps.begin() + source.taps, follows);
+    return even ? std::optional(stride) : std::nullopt;
+  }
+
   void AddTable(const DraftAxis& source, FilterAxis& axis) {
+    if (const auto stride = EvenStride(source)) {
+      axis.even = true;
+      axis.stride = static_cast<int32_t>(*stride);
+    }
     axis.table = static_cast<int32_t>(coefficients_.size());
     for (const DraftTap& tap : source.table) {
       const float weight = draft_.reducer == Reducer::kArgMax
