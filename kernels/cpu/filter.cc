@@ -80,11 +80,33 @@ class RowFilter {
     }
   }
 
+  // Reading two rows at once keeps more of memory's latency hidden.
+  template <Reducer kReducer>
+  void StartStripWithTwoRows() {
+    const Tap first = RowTap(0);
+    const Tap second = RowTap(1);
+    const auto join = [&](float a, float b) {
+      return Join<kReducer>(Term<kReducer>(a, first.weight), Term<kReducer>(b, second.weight));
+    };
+    WithPlanarType(step_.input_type, [&, size = lanes_.strip_size]<typename T>(T) {
+      const T* source = static_cast<const T*>(args_.inputs[0]) + lanes_.strip_start;
+      const T* upper = source + first.offset;
+      const T* lower = source + second.offset;
+      float* HWY_RESTRICT strip = strip_;
+      for (int i = 0; i < size; ++i)
+        strip[i] = join(static_cast<float>(upper[i]), static_cast<float>(lower[i]));
+      strip[size] = join(lanes_.outsides[0], lanes_.outsides[0]);
+    });
+  }
+
   // The element after the strip stands for every column that is outside.
   template <Reducer kReducer>
   void FillStrip() {
     const int size = lanes_.strip_size;
-    for (int tap = 0; tap < step_.rows().taps; ++tap) {
+    const bool pairs = kReducer != Reducer::kMax && step_.rows().taps > 1 && RowTap(0).inside() &&
+                       RowTap(1).inside();
+    if (pairs) StartStripWithTwoRows<kReducer>();
+    for (int tap = pairs ? 2 : 0; tap < step_.rows().taps; ++tap) {
       const Tap row = RowTap(tap);
       const auto weight = [&](int) { return row.weight; };
       const auto outside = [value = lanes_.outsides[0]](int) { return value; };
@@ -103,6 +125,10 @@ class RowFilter {
   HWY_NOINLINE void Reduce() {
     if (lanes_.uses_strip) FillStrip<kReducer>();
     for (int column = 0; column < step_.columns().taps; ++column) {
+      if (kReducer != Reducer::kMax && lanes_.uses_strip && lanes_.gathers_runs) {
+        AddRuns<kReducer>(column);
+        continue;
+      }
       if (lanes_.uses_strip) {
         Gather(lanes_.OffsetsOf(column));
       } else {
@@ -121,6 +147,21 @@ class RowFilter {
     const float* divisors = lanes_.WeightsOf(0);
     const float row_divisor = RowTap(0).weight;
     for (int i = 0; i < size_; ++i) totals_[i] /= row_divisor * divisors[i];
+  }
+
+  template <Reducer kReducer>
+  void AddRuns(int column) {
+    namespace hn = hwy::HWY_NAMESPACE;
+    const hn::CappedTag<float, FilterLanes::kRun> floats;
+    const int32_t* offsets = lanes_.OffsetsOf(column);
+    const float* weights = lanes_.WeightsOf(column);
+    const int size = size_;
+    for (int i = 0; i < size; i += static_cast<int>(hn::Lanes(floats))) {
+      auto term = hn::LoadU(floats, strip_ + offsets[i]);
+      if (kReducer == Reducer::kWeighted) term = hn::Mul(term, hn::LoadU(floats, weights + i));
+      hn::Store(column == 0 ? term : hn::Add(hn::Load(floats, totals_ + i), term), floats,
+                totals_ + i);
+    }
   }
 
   // A pass of its own: joined with a maximum, the compiler would make branches of it.
