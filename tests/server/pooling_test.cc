@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <span>
 #include <vector>
 
 #include "server/ops/movement.h"
@@ -167,7 +168,51 @@ TEST_P(PoolingTest, TheMeanOfALargeImageKeepsItsPrecision) {
   const TensorType type{DType::kFloat32, {1, 1, 1 << 20}};
   const std::string output = graph.Add("GlobalAveragePool", {graph.Input(type)});
   const GraphResult result = Run(output, {TensorOf(type, std::vector(1 << 20, 0.1))}, {});
-  EXPECT_FLOAT_EQ(static_cast<float>(result.values.at(0)), 0.1F);
+  const double last_place = std::nextafter(0.1F, 1.0F) - 0.1F;
+  EXPECT_NEAR(result.values.at(0), 0.1F, last_place);
+}
+
+TEST_P(PoolingTest, IndicesPointAtTheFirstMaximumInEitherStorageOrder) {
+  constexpr int64_t kPlanes = 6;
+  constexpr int64_t kHeight = 7;
+  constexpr int64_t kWidth = 9;
+  for (const Case pool : std::span(kCases).first(5)) {
+    for (const int64_t column_major : {0, 1}) {
+      const TensorType type{pool.type, {2, kPlanes / 2, kHeight, kWidth}};
+      const std::vector<double> input = RandomValues(Product(type.shape), type.dtype, INT32_MAX);
+      std::vector<double> wanted;
+      for (int64_t window = 0; window < kPlanes * 3 * 4; ++window) {
+        const int64_t plane = window / 12 * kHeight * kWidth;
+        std::pair<double, int64_t> best{-kInfinity, 0};
+        for (int64_t tap = 0; tap < 9; ++tap) {
+          const int64_t y = window / 4 % 3 * 2 + tap / 3;
+          const int64_t x = window % 4 * 2 + tap % 3;
+          const double value = input[plane + y * kWidth + x];
+          if (value > best.first)
+            best = {value, column_major == 1 ? x * kHeight + y : y * kWidth + x};
+        }
+        wanted.push_back(static_cast<double>(plane + best.second));
+      }
+      graph = {};
+      graph.Add("MaxPool", {graph.Input(type)},
+                {{"kernel_shape", Ints({3, 3})},
+                 {"strides", Ints({2, 2})},
+                 {"storage_order", column_major}});
+      EXPECT_EQ(Run(graph.AddOutput(), {TensorOf(type, input)}, {}).values, wanted);
+    }
+  }
+}
+
+TEST_P(PoolingTest, AnImageWithNoPixelsIsRefusedByAPoolButNotByAReduction) {
+  const Tensor empty = TensorOf({DType::kFloat32, {2, 1, 0}}, {});
+  const std::string input = graph.Input({DType::kFloat32, {2, 1, kFreeDim}});
+  const auto reduce = [&](const char* op_type) {
+    return Run(graph.Add(op_type, {input, graph.Constant(Ints({2}))}), {empty}, {}).values;
+  };
+  EXPECT_EQ(reduce("ReduceMax"), std::vector(2, -kInfinity));
+  EXPECT_EQ(reduce("ReduceMean"), std::vector(2, kNanMarker));
+  EXPECT_EQ(Run(graph.Add("GlobalMaxPool", {input}), {empty}, {}).outcome.status.code(),
+            absl::StatusCode::kInvalidArgument);
 }
 
 FENC_TEST_ON(PoolingTest, AllTargets());

@@ -30,6 +30,11 @@ std::string GraphBuilder::Add(const std::string& op_type, const std::vector<std:
   return name;
 }
 
+std::string GraphBuilder::AddOutput() {
+  Node& node = graph_.nodes.back();
+  return node.outputs.emplace_back(absl::StrCat(node.name, "_", node.outputs.size()));
+}
+
 absl::StatusOr<PlannedModel> GraphBuilder::Plan(const std::vector<std::string>& outputs,
                                                 const PlanOptions& options) const {
   Graph graph = graph_;

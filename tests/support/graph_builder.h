@@ -20,6 +20,9 @@ class GraphBuilder {
   std::string Add(const std::string& op_type, const std::vector<std::string>& inputs,
                   const std::map<std::string, Attribute>& attributes = {});
 
+  // Gives the last node another output.
+  std::string AddOutput();
+
   absl::StatusOr<PlannedModel> Plan(const std::vector<std::string>& outputs,
                                     const PlanOptions& options = {}) const;
 
