@@ -4,10 +4,9 @@
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 
-set(schemas health.proto inference.proto model_config.proto)
-list(TRANSFORM schemas PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
-set(messages
-  health.pb.cc health.pb.h inference.pb.cc inference.pb.h model_config.pb.cc model_config.pb.h)
+set(names health inference model_config shared_memory statistics)
+list(TRANSFORM names REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/\\0.proto" OUTPUT_VARIABLE schemas)
+list(TRANSFORM names REPLACE ".+" "\\0.pb.cc;\\0.pb.h" OUTPUT_VARIABLE messages)
 list(TRANSFORM messages PREPEND ${generated}/proto/)
 set(stubs inference.grpc.pb.cc inference.grpc.pb.h)
 list(TRANSFORM stubs PREPEND ${generated}/proto/)

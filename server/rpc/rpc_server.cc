@@ -10,23 +10,13 @@
 #include <grpcpp/server_builder.h>
 
 #include "proto/health.pb.h"
+#include "server/rpc/channel_settings.h"
 #include "server/rpc/service.h"
 
 namespace fenc {
 namespace {
 
-// So that a request with exactly the limit in tensors has room for its names and shapes.
-constexpr int kEnvelopeBytes = 1 << 20;
 constexpr auto kShutdownGrace = std::chrono::seconds(20);
-
-void Configure(const RpcOptions& options, grpc::ServerBuilder& builder) {
-  builder.SetMaxReceiveMessageSize(options.max_request_bytes + kEnvelopeBytes);
-  // By default a second server would silently share the port.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  // By default a client that pings more than once in five minutes is cut off.
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 9000);
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
-}
 
 }  // namespace
 
@@ -47,7 +37,7 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const RpcOptions& op
                                          [server = self.get()] { return server->Ready(); },
                                          [server = self.get()] { server->UpdateReadiness(); }});
   grpc::ServerBuilder builder;
-  Configure(options, builder);
+  ConfigureChannels(options.max_request_bytes, builder);
   builder.AddListeningPort(options.address.ToString(), grpc::InsecureServerCredentials(),
                            &self->port_);
   builder.RegisterService(self->service_.get());

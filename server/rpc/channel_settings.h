@@ -1,0 +1,21 @@
+// How the server's connections are set up. The benchmark's echo server uses the same.
+#pragma once
+
+#include <grpcpp/server_builder.h>
+
+namespace fenc {
+
+inline constexpr int kUsualMaxRequestBytes = 256 << 20;
+
+inline void ConfigureChannels(int max_request_bytes, grpc::ServerBuilder& builder) {
+  // So that a request with exactly the limit in tensors has room for its names and shapes.
+  constexpr int kEnvelopeBytes = 1 << 20;
+  builder.SetMaxReceiveMessageSize(max_request_bytes + kEnvelopeBytes);
+  // By default a second server would silently share the port.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  // By default a client that pings more than once in five minutes is cut off.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 9000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+}
+
+}  // namespace fenc
