@@ -1,9 +1,10 @@
 # The library. Its public headers are the ones directly in this folder.
 fenc_library(fenc_client
-  SOURCES client.cc datatype.cc infer.cc shape.cc tensor.cc
-          internal/address.cc internal/connection.cc internal/wire.cc
+  SOURCES client.cc client_regions.cc datatype.cc infer.cc shape.cc shared_memory.cc tensor.cc
+          internal/address.cc internal/connection.cc internal/endpoint.cc internal/event_loop.cc
+          internal/raw_call.cc internal/raw_stream.cc internal/retry.cc internal/wire.cc
   PUBLIC absl::span absl::status absl::statusor absl::strings absl::time
-  PRIVATE absl::str_format fenc_grpc)
+  PRIVATE absl::cleanup absl::random_random absl::str_format fenc_proto gRPC::grpc++)
 
 fenc_library(fenc_client_image
   SOURCES image/image_input.cc image/image_limits.cc image/image_output.cc image/image_shape.cc
@@ -18,17 +19,24 @@ fenc_library(fenc_client_files
   PRIVATE absl::str_format)
 
 fenc_library(fenc_client_csv
-  SOURCES csv/cell.cc csv/columns.cc csv/header.cc csv/number.cc csv/reader.cc
+  SOURCES csv/batch.cc csv/cell.cc csv/columns.cc csv/header.cc csv/number.cc csv/reader.cc
           csv/record_reader.cc csv/writer.cc
   PUBLIC absl::str_format csv::csv fenc_client_files)
 
+fenc_library(fenc_client_bench
+  SOURCES bench/dataset.cc bench/load.cc bench/random_data.cc bench/report.cc bench/tally.cc
+          bench/workload.cc
+  PUBLIC fenc_client
+  PRIVATE absl::str_format fenc_proto gRPC::grpc++ nlohmann_json::nlohmann_json)
+
 fenc_library(fenc_client_cli
-  SOURCES cli/command_line.cc cli/describe_command.cc cli/file_binding.cc cli/infer_command.cc
+  SOURCES cli/bench_command.cc cli/bench_inputs.cc cli/command_line.cc cli/describe_command.cc
+          cli/file_binding.cc cli/infer_command.cc
           cli/models_command.cc cli/plan.cc cli/progress.cc cli/row_stream.cc
           cli/table_command.cc cli/terminal.cc cli/verify_command.cc
           table/column_type.cc table/duplicates.cc table/model_folder.cc table/onnx_model.cc
           table/source.cc table/stored_column.cc table/table.cc
-  PUBLIC fenc_client_csv nlohmann_json::nlohmann_json
+  PUBLIC fenc_client_bench fenc_client_csv nlohmann_json::nlohmann_json
   PRIVATE absl::str_format CLI11::CLI11 onnx_proto)
 set_source_files_properties(cli/command_line.cc PROPERTIES
   COMPILE_DEFINITIONS FENC_VERSION="${PROJECT_VERSION}")

@@ -2,14 +2,15 @@
 
 #include <utility>
 
-#include "absl/status/status.h"
-#include "absl/strings/str_cat.h"
 #include "client/internal/address.h"
 #include "client/internal/connection.h"
+#include "client/internal/errors.h"
 #include "client/internal/wire.h"
 
 namespace fenc::client {
 namespace {
+
+constexpr int kMaxConnections = 1024;
 
 template <typename Request>
 Request RequestAbout(const ModelId& model) {
@@ -19,68 +20,123 @@ Request RequestAbout(const ModelId& model) {
   return request;
 }
 
+absl::Status CheckLimits(const ClientOptions& options) {
+  if (options.timeout <= absl::ZeroDuration()) {
+    return Invalid(
+        "timeout %s: expected a positive duration; use absl::InfiniteDuration() for none",
+        absl::FormatDuration(options.timeout));
+  }
+  if (options.connections < 1 || options.connections > kMaxConnections) {
+    return Invalid("connections %d: expected 1 to %d", options.connections, kMaxConnections);
+  }
+  const RetryOptions& retry = options.retry;
+  if (retry.max_attempts < 1) {
+    return Invalid("max_attempts %d: expected 1 or more; 1 turns retries off", retry.max_attempts);
+  }
+  if (retry.initial_backoff <= absl::ZeroDuration() || retry.max_backoff < retry.initial_backoff) {
+    return Invalid("backoff from %s to %s: expected 0 < initial_backoff <= max_backoff",
+                   absl::FormatDuration(retry.initial_backoff),
+                   absl::FormatDuration(retry.max_backoff));
+  }
+  return absl::OkStatus();
+}
+
+using Future = std::future<absl::StatusOr<InferResult>>;
+
+// A callback that makes `future` ready.
+InferCallback Fulfilling(Future& future) {
+  const auto promise = std::make_shared<std::promise<absl::StatusOr<InferResult>>>();
+  future = promise->get_future();
+  return [promise](absl::StatusOr<InferResult> result) { promise->set_value(std::move(result)); };
+}
+
 }  // namespace
 
 absl::StatusOr<Client> Client::Create(const ClientOptions& options) {
-  if (absl::Status status = internal::CheckAddress(options.address); !status.ok()) return status;
-  if (options.timeout <= absl::ZeroDuration()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("timeout ", absl::FormatDuration(options.timeout),
-                     ": expected a positive duration; use absl::InfiniteDuration() for none"));
-  }
-  return Client(std::make_shared<Connection>(options));
+  FENC_TRY_ASSIGN(const auto addresses, internal::ParseAddresses(options.address));
+  FENC_TRY(CheckLimits(options));
+  return Client(std::make_shared<Connection>(options, addresses));
 }
 
 Client::Client(std::shared_ptr<const Connection> connection) : connection_(std::move(connection)) {}
 
+const ClientOptions& Client::options() const { return connection_->options(); }
+
 absl::StatusOr<bool> Client::Live(const CallOptions& options) const {
-  const auto response = connection_->Call(&Connection::Stub::ServerLive, {}, options);
-  if (!response.ok()) return response.status();
-  return response->live();
+  inference::ServerLiveResponse reply;
+  FENC_TRY(
+      connection_->Call("ServerLive", inference::ServerLiveRequest(), reply, options).status());
+  return reply.live();
 }
 
 absl::StatusOr<bool> Client::Ready(const CallOptions& options) const {
-  const auto response = connection_->Call(&Connection::Stub::ServerReady, {}, options);
-  if (!response.ok()) return response.status();
-  return response->ready();
+  const inference::ServerReadyRequest request;
+  inference::ServerReadyResponse reply;
+  FENC_TRY(connection_->Call("ServerReady", request, reply, options).status());
+  return reply.ready();
 }
 
 absl::StatusOr<bool> Client::ModelReady(const ModelId& model, const CallOptions& options) const {
-  const auto response = connection_->Call(
-      &Connection::Stub::ModelReady, RequestAbout<inference::ModelReadyRequest>(model), options);
-  if (!response.ok()) return response.status();
-  return response->ready();
+  const auto request = RequestAbout<inference::ModelReadyRequest>(model);
+  inference::ModelReadyResponse reply;
+  FENC_TRY(connection_->Call("ModelReady", request, reply, options).status());
+  return reply.ready();
 }
 
 absl::StatusOr<std::vector<ModelStatus>> Client::Models(const CallOptions& options) const {
-  const auto response = connection_->Call(&Connection::Stub::RepositoryIndex, {}, options);
-  if (!response.ok()) return response.status();
-  return internal::FromWire(*response);
+  const inference::RepositoryIndexRequest request;
+  inference::RepositoryIndexResponse reply;
+  FENC_TRY(connection_->Call("RepositoryIndex", request, reply, options).status());
+  return internal::FromWire(reply);
 }
 
 absl::StatusOr<ModelDescription> Client::Describe(const ModelId& model,
                                                   const CallOptions& options) const {
-  const auto response =
-      connection_->Call(&Connection::Stub::ModelMetadata,
-                        RequestAbout<inference::ModelMetadataRequest>(model), options);
-  if (!response.ok()) return response.status();
-  absl::StatusOr<ModelDescription> description = internal::FromWire(*response);
-  if (!description.ok()) return connection_->MalformedReplyError(description.status());
+  const auto request = RequestAbout<inference::ModelMetadataRequest>(model);
+  inference::ModelMetadataResponse reply;
+  FENC_TRY_ASSIGN(const auto* server, connection_->Call("ModelMetadata", request, reply, options));
+  absl::StatusOr<ModelDescription> description = internal::FromWire(reply);
+  if (!description.ok()) return server->MalformedReplyError(description.status());
   return description;
 }
 
 absl::StatusOr<InferResult> Client::Infer(const InferRequest& request,
                                           const CallOptions& options) const {
-  auto response =
-      connection_->Call(&Connection::Stub::ModelInfer, internal::ToWire(request), options);
-  if (!response.ok()) return response.status();
-  absl::StatusOr<InferResult> result = internal::FromWire(*std::move(response));
-  if (!result.ok()) return connection_->MalformedReplyError(result.status());
-  for (const RequestedOutput& wanted : request.outputs) {
-    const absl::StatusOr<Tensor> output = result->Output(wanted.name);
-    if (!output.ok()) return connection_->MalformedReplyError(output.status());
-  }
+  inference::ModelInferResponse reply;
+  FENC_TRY_ASSIGN(const auto* server,
+                  connection_->Call("ModelInfer", internal::ToWire(request), reply, options));
+  absl::StatusOr<InferResult> result = internal::FromWire(std::move(reply), request.outputs);
+  if (!result.ok()) return server->MalformedReplyError(result.status());
   return result;
+}
+
+void Client::InferAsync(const InferRequest& request, InferCallback done,
+                        const CallOptions& options) const {
+  connection_->StartInfer(request, std::move(done), options);
+}
+
+Future Client::InferAsync(const InferRequest& request, const CallOptions& options) const {
+  Future future;
+  InferAsync(request, Fulfilling(future), options);
+  return future;
+}
+
+InferStream Client::OpenStream(const CallOptions& options) const {
+  return connection_->OpenStream(options);
+}
+
+Future InferStream::Infer(const InferRequest& request) const {
+  Future future;
+  Infer(request, Fulfilling(future));
+  return future;
+}
+
+absl::StatusOr<std::vector<ModelStatistics>> Client::Statistics(const ModelId& model,
+                                                                const CallOptions& options) const {
+  const auto request = RequestAbout<inference::ModelStatisticsRequest>(model);
+  inference::ModelStatisticsResponse reply;
+  FENC_TRY(connection_->Call("ModelStatistics", request, reply, options).status());
+  return internal::FromWire(reply);
 }
 
 }  // namespace fenc::client

@@ -3,35 +3,54 @@
 #ifndef FENC_CLIENT_CLIENT_H_
 #define FENC_CLIENT_CLIENT_H_
 
+#include <future>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 #include "absl/time/time.h"
 #include "client/infer.h"
 #include "client/model.h"
+#include "client/shared_memory.h"
+#include "client/stream.h"
 
 namespace fenc::client {
 
-// Option and request structs gain members only at their end, with defaults that change nothing.
+// Option and request structs gain members only at their end, with defaults.
+
+// Only UNAVAILABLE is retried. The defaults wait over a second in all, which outlasts the time that
+// a client takes to notice that a server is back.
+struct RetryOptions {
+  int max_attempts = 7;                                     // 1 turns retries off.
+  absl::Duration initial_backoff = absl::Milliseconds(20);  // Doubles; each wait varies by 20%.
+  absl::Duration max_backoff = absl::Seconds(1);
+};
 
 struct ClientOptions {
-  std::string address = "127.0.0.1:8001";     // HOST:PORT, with an IPv6 host in brackets.
-  absl::Duration timeout = absl::Minutes(1);  // For each call; may be infinite.
+  // HOST:PORT, with an IPv6 host in brackets, or unix:PATH; or several, with commas between.
+  // Calls take turns among those that are up, and among all the addresses that a HOST has.
+  std::string address = "127.0.0.1:8001";
+  absl::Duration timeout = absl::Minutes(1);  // For each call, with its retries; may be infinite.
+  int connections = 1;                        // To each address.
+  RetryOptions retry;
 };
 
 struct CallOptions {
   std::optional<absl::Duration> timeout;  // Replaces the client's.
 };
 
-// Safe to call from many threads at once. Copies share one connection.
+// Safe to call from many threads at once. Copies share their connections.
 // An error from the server keeps its gRPC code; a malformed reply is INTERNAL.
 class Client {
  public:
   // Only checks the options: the first call connects, and later ones reconnect when they must.
   static absl::StatusOr<Client> Create(const ClientOptions& options = {});
+
+  const ClientOptions& options() const;
 
   absl::StatusOr<bool> Live(const CallOptions& options = {}) const;
   absl::StatusOr<bool> Ready(const CallOptions& options = {}) const;
@@ -45,6 +64,34 @@ class Client {
 
   absl::StatusOr<InferResult> Infer(const InferRequest& request,
                                     const CallOptions& options = {}) const;
+
+  // Both return at once, with no further need of `request` or of this client.
+  void InferAsync(const InferRequest& request, InferCallback done,
+                  const CallOptions& options = {}) const;
+  std::future<absl::StatusOr<InferResult>> InferAsync(const InferRequest& request,
+                                                      const CallOptions& options = {}) const;
+
+  // The stream stays with one server, and is not retried. The timeout is for each request.
+  // With several addresses, this waits until one of them is connected.
+  InferStream OpenStream(const CallOptions& options = {}) const;
+
+  // An empty name asks for every model. With several servers, one of them answers.
+  absl::StatusOr<std::vector<ModelStatistics>> Statistics(const ModelId& model = {},
+                                                          const CallOptions& options = {}) const;
+
+  // A region belongs to one server, so these fail on a client with a list of addresses.
+  absl::Status RegisterSystemRegion(const SystemRegion& region,
+                                    const CallOptions& options = {}) const;
+  // `ipc_handle` is the bytes of the cudaIpcMemHandle_t.
+  absl::Status RegisterCudaRegion(const CudaRegion& region, absl::string_view ipc_handle,
+                                  const CallOptions& options = {}) const;
+  // An empty name is refused: to the server it means the regions of all its clients.
+  absl::Status UnregisterSystemRegion(const std::string& name,
+                                      const CallOptions& options = {}) const;
+  absl::Status UnregisterCudaRegion(const std::string& name, const CallOptions& options = {}) const;
+  // The regions of all the server's clients, by name.
+  absl::StatusOr<std::vector<SystemRegion>> SystemRegions(const CallOptions& options = {}) const;
+  absl::StatusOr<std::vector<CudaRegion>> CudaRegions(const CallOptions& options = {}) const;
 
  private:
   class Connection;

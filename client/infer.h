@@ -5,13 +5,16 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <limits>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "client/model.h"
+#include "client/shared_memory.h"
 #include "client/tensor.h"
 
 namespace fenc::client {
@@ -19,9 +22,9 @@ namespace fenc::client {
 // Protobuf's ceiling on one request or reply.
 inline constexpr size_t kMaxMessageBytes = std::numeric_limits<int32_t>::max();
 
-// A struct, because the protocol gives each output its own parameters.
 struct RequestedOutput {
   std::string name;
+  std::optional<SharedRange> destination;  // Where the server may write it, instead of the reply.
 };
 
 struct InferRequest {
@@ -29,6 +32,7 @@ struct InferRequest {
   std::vector<Tensor> inputs;
   std::vector<RequestedOutput> outputs;  // Empty asks for all of them.
   std::string id;                        // A label of the caller's, which the reply repeats.
+  std::vector<SharedTensor> shared_inputs;
 };
 
 struct InferResult {
@@ -38,7 +42,12 @@ struct InferResult {
   ModelId model;  // With the version that ran.
   std::vector<Tensor> outputs;
   std::string id;
+  // Those that had a destination. Each range is cut to the bytes written, except for BYTES.
+  std::vector<SharedTensor> shared_outputs;
 };
+
+// Called once, on the library's one background thread: it must not wait for another result.
+using InferCallback = std::function<void(absl::StatusOr<InferResult>)>;
 
 }  // namespace fenc::client
 

@@ -3,10 +3,12 @@
 #ifndef FENC_CLIENT_MODEL_H_
 #define FENC_CLIENT_MODEL_H_
 
+#include <cstdint>
 #include <map>
 #include <string>
 #include <vector>
 
+#include "absl/time/time.h"
 #include "client/datatype.h"
 #include "client/shape.h"
 
@@ -39,6 +41,26 @@ struct ModelDescription {
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
   std::map<std::string, std::string> properties;
+};
+
+// How many requests passed through a stage, and the time that they spent there in all.
+struct StageStatistics {
+  uint64_t count = 0;
+  absl::Duration total;
+};
+
+// One version's figures since it was loaded.
+struct ModelStatistics {
+  ModelId model;
+  absl::Time last_inference;  // The Unix epoch if there was none.
+  uint64_t rows = 0;
+  uint64_t executions = 0;  // Requests that are merged share one.
+  StageStatistics success;
+  StageStatistics fail;
+  StageStatistics queue;
+  StageStatistics compute_input;
+  StageStatistics compute_infer;
+  StageStatistics compute_output;
 };
 
 // The property in which a fenc server gives the model's plan, as JSON.

@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "client/cli/bench_command.h"
 #include "client/cli/describe_command.h"
 #include "client/cli/infer_command.h"
 #include "client/cli/models_command.h"
@@ -20,8 +21,9 @@ namespace {
 
 // Added to the command and to each subcommand, so that they go anywhere and show in every help.
 void AddConnectionFlags(CLI::App& app, ClientOptions& options) {
-  app.add_option("-u,--url", options.address, "The server's gRPC address")
-      ->type_name("HOST:PORT")
+  app.add_option("-u,--url", options.address,
+                 "The server's gRPC address, HOST:PORT or unix:PATH; or several")
+      ->type_name("ADDRESS,...")
       ->capture_default_str();
 
   const auto set_timeout = [&options](const std::string& text) {
@@ -45,12 +47,16 @@ void AddModelArguments(CLI::App& app, ModelId& model) {
       ->type_name("V");
 }
 
+void AddFormatFlag(CLI::App& app, std::string& format) {
+  app.add_option("--format", format, "How to print it")
+      ->check(CLI::IsMember({"text", "json"}))
+      ->capture_default_str();
+}
+
 CLI::App& AddDescribe(CLI::App& app, DescribeArguments& arguments) {
   CLI::App& describe = *app.add_subcommand("describe", "Show a model's inputs, outputs and plan");
   AddModelArguments(describe, arguments.model);
-  describe.add_option("--format", arguments.format, "How to print it")
-      ->check(CLI::IsMember({"text", "json"}))
-      ->capture_default_str();
+  AddFormatFlag(describe, arguments.format);
   return describe;
 }
 
@@ -174,6 +180,45 @@ CLI::App& AddTable(CLI::App& app, TableArguments& arguments) {
   return table;
 }
 
+// CLI::Range would let NaN through.
+CLI::Validator Between(double least, double most) {
+  const auto check = [least, most](const std::string& text) {
+    double value = 0;
+    if (absl::SimpleAtod(text, &value) && value >= least && value <= most) return std::string();
+    return absl::StrFormat(R"(expected a number from %.10g to %.10g, got "%s")", least, most, text);
+  };
+  return {check, ""};
+}
+
+CLI::App& AddBench(CLI::App& app, BenchArguments& arguments) {
+  CLI::App& bench = *app.add_subcommand("bench", "Measure a model's throughput and latency");
+  bench.add_option("MODEL", arguments.model, "The model's name")->required();
+  bench
+      .add_option("--input", arguments.inputs,
+                  "One CSV file, or a .npy file for each input; by default random data")
+      ->type_name("[NAME=]FILE");
+  bench.add_option("--shape", arguments.shapes, "An input's dimensions after the first")
+      ->type_name("NAME:D1,D2");
+  const auto add = [&bench](const char* flag, auto& value, const char* type, double least,
+                            double most, const char* help) {
+    return bench.add_option(flag, value, help)->type_name(type)->check(Between(least, most));
+  };
+  add("--rows", arguments.rows, "N", 1, 1 << 30, "Rows in each request; by default 1");
+  add("--concurrency", arguments.concurrency, "C", 1, 1 << 16,
+      "Calls in flight; by default 1, or with --rate at most 64");
+  add("--connections", arguments.connections, "K", 1, 1024, "By default C, up to 16");
+  add("--rate", arguments.rate, "R", 0.001, 1e8, "Send R calls a second, whatever the replies do");
+  add("--seconds", arguments.seconds, "S", 0.001, 1e7, "How long to measure")
+      ->capture_default_str();
+  add("--warmup-seconds", arguments.warmup_seconds, "W", 0, 1e7, "How long to run before that")
+      ->capture_default_str();
+  bench.add_flag("--streaming", arguments.streaming, "Use one stream on each connection");
+  bench.add_option("--shared-memory", arguments.shared_memory, "Pass tensors in shared memory")
+      ->check(CLI::IsMember({"system"}));
+  AddFormatFlag(bench, arguments.format);
+  return bench;
+}
+
 Command PrintCommand(const std::string& text) {
   return {.run = [text](const Client&, std::ostream& out) {
     out << text;
@@ -189,6 +234,7 @@ absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv) {
   InferArguments infer_arguments;
   VerifyArguments verify_arguments;
   TableArguments table_arguments;
+  BenchArguments bench_arguments;
 
   CLI::App app("Makes, inspects and calls the models of a fenc server.", "fenc");
   app.set_version_flag("--version", "fenc " FENC_VERSION);
@@ -199,7 +245,8 @@ absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv) {
   CLI::App& infer = AddInfer(app, infer_arguments);
   CLI::App& verify = AddVerify(app, verify_arguments);
   CLI::App& table = AddTable(app, table_arguments);
-  for (CLI::App* level : {&app, &models, &describe, &infer, &verify}) {
+  CLI::App& bench = AddBench(app, bench_arguments);
+  for (CLI::App* level : {&app, &models, &describe, &infer, &verify, &bench}) {
     AddConnectionFlags(*level, command.client);
   }
 
@@ -230,6 +277,10 @@ absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv) {
     command.run = [verify_arguments](const Client& client, std::ostream& out) {
       return RunVerify(client, verify_arguments, out);
     };
+  } else if (bench.parsed()) {
+    command.run = [bench_arguments](const Client& client, std::ostream& out) {
+      return RunBench(client, bench_arguments, out);
+    };
   } else if (table.parsed()) {
     const auto sources = TableSources(table_arguments);
     if (!sources.ok()) return sources.status();
@@ -238,7 +289,7 @@ absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv) {
     };
   } else {
     return absl::InvalidArgumentError(
-        R"(expected a subcommand: models, describe, infer, verify or table; see "fenc --help")");
+        R"(expected a subcommand: models, describe, infer, verify, bench or table; see "fenc --help")");
   }
   return command;
 }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/status/status.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -105,6 +106,10 @@ absl::StatusOr<std::vector<FileBinding>> BindOutputs(const ModelDescription& mod
     }
   }
   return bindings;
+}
+
+bool IsCsv(const std::string& path) {
+  return absl::EndsWithIgnoreCase(path, ".csv") || absl::EndsWithIgnoreCase(path, ".tsv");
 }
 
 absl::StatusOr<CsvBinding> BindCsv(const ModelDescription& model, const std::string& argument) {

@@ -24,6 +24,9 @@ absl::StatusOr<std::vector<FileBinding>> BindInputs(const ModelDescription& mode
 absl::StatusOr<std::vector<FileBinding>> BindOutputs(const ModelDescription& model,
                                                      const std::vector<std::string>& arguments);
 
+// Goes by the extension.
+bool IsCsv(const std::string& path);
+
 struct CsvBinding {
   std::vector<TensorSpec> outputs;
   std::string path;

@@ -5,7 +5,6 @@
 #include <system_error>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "client/cli/file_binding.h"
 #include "client/cli/progress.h"
 #include "client/csv/writer.h"
@@ -52,10 +51,6 @@ absl::Status SaveOutputs(const InferResult& result, const std::vector<FileBindin
     if (absl::Status status = file.Commit(); !status.ok()) return status;
   }
   return absl::OkStatus();
-}
-
-bool IsCsv(const std::string& path) {
-  return absl::EndsWithIgnoreCase(path, ".csv") || absl::EndsWithIgnoreCase(path, ".tsv");
 }
 
 absl::Status InferCsv(const Client& client, const ModelDescription& model,

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "client/cli/progress.h"
+#include "client/csv/batch.h"
 #include "client/csv/reader.h"
 #include "client/internal/errors.h"
 
@@ -27,40 +28,6 @@ size_t ChooseBatchRows(const RowStream& stream, const InputColumns& columns) {
     cells += width > 0 ? width : kAssumedWidth;
   }
   return std::max<size_t>(1, kBatchCells / cells);
-}
-
-// Gives a tensor for each input, and adds the line of each row to `lines`.
-absl::StatusOr<std::vector<Tensor>> ReadBatch(CsvReader& reader,
-                                              const std::vector<TensorSpec>& inputs,
-                                              size_t max_rows, std::vector<int64_t>& lines) {
-  std::vector<std::string> data(inputs.size());
-  std::vector<size_t> widths(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) widths[i] = RowWidth(inputs[i].shape);
-  std::string element;
-  for (size_t bytes = 0; lines.size() < max_rows && bytes < kBatchBytes;) {
-    FENC_TRY_ASSIGN(const bool more, reader.Next());
-    if (!more) break;
-    lines.push_back(reader.line());
-    for (size_t i = 0, column = 0; i < inputs.size(); ++i) {
-      for (const size_t end = column + widths[i]; column < end; ++column) {
-        FENC_TRY(reader.Parse(column, inputs[i].datatype, element));
-        if (inputs[i].datatype == DataType::kBytes) {
-          const auto length = static_cast<uint32_t>(element.size());
-          data[i].append(reinterpret_cast<const char*>(&length), sizeof(length));
-        }
-        data[i] += element;
-        bytes += element.size();
-      }
-    }
-  }
-  std::vector<Tensor> tensors;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    auto [name, datatype, shape] = inputs[i];
-    shape[0] = std::ssize(lines);
-    FENC_TRY_ASSIGN(Tensor tensor, Tensor::FromRaw(name, datatype, shape, std::move(data[i])));
-    tensors.push_back(std::move(tensor));
-  }
-  return tensors;
 }
 
 absl::StatusOr<std::vector<Tensor>> Call(const Client& client, const InferRequest& request,
@@ -98,7 +65,8 @@ absl::Status StreamRows(const Client& client, const ModelDescription& model,
   for (Progress progress("running");; progress.Update(reader)) {
     const bool first = reader.rows_read() == 0;
     RowBatch batch;
-    FENC_TRY_ASSIGN(request.inputs, ReadBatch(reader, columns.inputs, batch_rows, batch.lines));
+    FENC_TRY_ASSIGN(request.inputs,
+                    ReadBatch(reader, columns.inputs, batch_rows, kBatchBytes, batch.lines));
     if (batch.lines.empty() && !first) break;
     FENC_TRY_ASSIGN(const auto outputs, Call(client, request, stream.path, batch.lines));
     FENC_TRY_ASSIGN(batch.columns, ColumnsOfOutputs(outputs, batch.lines.size()));

@@ -1,67 +1,181 @@
 #include "client/internal/connection.h"
 
-#include <string>
+#include <iterator>
+#include <optional>
+#include <utility>
 
-#include "absl/strings/str_cat.h"
-#include "grpcpp/create_channel.h"
-#include "grpcpp/security/credentials.h"
-#include "grpcpp/support/channel_arguments.h"
+#include "absl/time/clock.h"
+#include "client/internal/errors.h"
+#include "client/internal/event_loop.h"
+#include "client/internal/raw_call.h"
+#include "client/internal/raw_stream.h"
+#include "client/internal/retry.h"
+#include "client/internal/wire.h"
 
 namespace fenc::client {
 namespace {
 
-std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
-  grpc::ChannelArguments arguments;
-  // The default of 4 MiB is less than one batch of images.
-  arguments.SetMaxReceiveMessageSize(static_cast<int>(kMaxMessageBytes));
-  // Otherwise an http_proxy meant for downloads also captures calls to 127.0.0.1.
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  // The scheme keeps a host named like one, such as "unix", a host.
-  return grpc::CreateCustomChannel(absl::StrCat("dns:///", address),
-                                   grpc::InsecureChannelCredentials(), arguments);
+using internal::Endpoint;
+using internal::EventLoop;
+
+absl::StatusOr<grpc::ByteBuffer> BytesOf(const google::protobuf::MessageLite& request) {
+  FENC_TRY_ASSIGN(const grpc::Slice slice, internal::Serialize(request));
+  return grpc::ByteBuffer(&slice, 1);
+}
+
+// Through the loop, because a caller may hold a lock that its callback takes.
+void FailLater(InferCallback done, const absl::Status& error) {
+  EventLoop::Shared().RunAfter(absl::ZeroDuration(),
+                               [done = std::move(done), error] { done(error); });
+}
+
+inference::ModelInferResponse& Unwrap(inference::ModelInferResponse& reply) { return reply; }
+
+inference::ModelInferResponse& Unwrap(inference::ModelStreamInferResponse& reply) {
+  return *reply.mutable_infer_response();
+}
+
+template <typename Reply>
+absl::StatusOr<InferResult> ReadResult(const Endpoint& endpoint, grpc::ByteBuffer& bytes,
+                                       const std::vector<RequestedOutput>& wanted) {
+  Reply reply;
+  const absl::Status parsed = internal::Parse(bytes, reply);
+  if (!parsed.ok()) return endpoint.MalformedReplyError(parsed);
+  absl::StatusOr<InferResult> result = internal::FromWire(std::move(Unwrap(reply)), wanted);
+  if (!result.ok()) return endpoint.MalformedReplyError(result.status());
+  return result;
 }
 
 }  // namespace
 
-Client::Connection::Connection(const ClientOptions& options)
-    : options_(options),
-      channel_(OpenChannel(options.address)),
-      stub_(inference::GRPCInferenceService::NewStub(channel_)) {}
+class Client::Connection::AsyncInfer : public std::enable_shared_from_this<AsyncInfer> {
+ public:
+  AsyncInfer(const Connection& connection, const grpc::ByteBuffer& request,
+             std::vector<RequestedOutput> wanted, absl::Duration timeout, InferCallback done)
+      : connection_(connection.shared_from_this()),
+        request_(request),
+        wanted_(std::move(wanted)),
+        timeout_(timeout),
+        retries_(connection.options_.retry, absl::Now() + timeout),
+        done_(std::move(done)) {}
 
-absl::Status Client::Connection::MalformedReplyError(const absl::Status& problem) const {
-  return absl::InternalError(
-      absl::StrCat("malformed reply from ", options_.address, ": ", problem.message()));
+  void Attempt() {
+    endpoint_ = &connection_->Pick(endpoint_);
+    internal::StartRawCall(*endpoint_, internal::MethodPath("ModelInfer"), request_,
+                           retries_.deadline(), EventLoop::Shared(),
+                           std::bind_front(&AsyncInfer::OnReply, shared_from_this()));
+  }
+
+ private:
+  void OnReply(const grpc::Status& status, grpc::ByteBuffer& reply) {
+    if (status.ok()) {
+      return done_(ReadResult<inference::ModelInferResponse>(*endpoint_, reply, wanted_));
+    }
+    const absl::Status error = endpoint_->CallError(status, timeout_);
+    const std::optional<absl::Duration> delay = retries_.NextDelay(error, absl::Now());
+    if (!delay) return done_(error);
+    EventLoop::Shared().RunAfter(*delay, [self = shared_from_this()] { self->Attempt(); });
+  }
+
+  std::shared_ptr<const Connection> connection_;
+  grpc::ByteBuffer request_;
+  std::vector<RequestedOutput> wanted_;
+  absl::Duration timeout_;
+  internal::RetrySchedule retries_;
+  InferCallback done_;
+  const Endpoint* endpoint_ = nullptr;
+};
+
+Client::Connection::Connection(ClientOptions options,
+                               const std::vector<internal::Address>& addresses)
+    : options_(std::move(options)) {
+  for (int i = 0; i < options_.connections; ++i) {
+    for (const internal::Address& address : addresses) {
+      endpoints_.emplace_back(address, internal::Balancing::kRoundRobin);
+    }
+  }
 }
 
-absl::Status Client::Connection::CallError(const grpc::Status& status,
-                                           absl::Duration timeout) const {
-  // The two libraries number their codes alike.
-  const auto code = static_cast<absl::StatusCode>(status.error_code());
-  const std::string& address = options_.address;
-  const std::string message = status.error_message();
-
-  if (code == absl::StatusCode::kDeadlineExceeded) {
-    return {code, absl::StrFormat("no result from %s within %s (%s)", address,
-                                  absl::FormatDuration(timeout), message)};
-  }
-  if (code == absl::StatusCode::kUnavailable) {
-    // A healthy server also answers UNAVAILABLE, for a model that is not ready.
-    if (channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY) {
-      return {code, absl::StrFormat("%s (server %s)", message, address)};
+// gRPC's round_robin covers the addresses of one name, but takes no list of names or sockets.
+const Endpoint& Client::Connection::Pick(const Endpoint* failed) const {
+  if (endpoints_.size() == 1) return endpoints_.front();
+  std::vector<const Endpoint*> best;
+  std::pair<bool, Endpoint::Health> best_rank;
+  for (const Endpoint& endpoint : endpoints_) {
+    const Endpoint::Health health = endpoint.CheckHealth();
+    const bool shunned = health == Endpoint::Health::kUnreachable ||
+                         (failed != nullptr && failed->address() == endpoint.address());
+    const std::pair rank(shunned, health);
+    if (best.empty() || rank < best_rank) {
+      best.clear();
+      best_rank = rank;
     }
-    return {code, absl::StrFormat("cannot reach %s (%s); check that the server is running and "
-                                  "that this is its gRPC port",
-                                  address, message)};
+    if (rank == best_rank) best.push_back(&endpoint);
   }
-  if (code == absl::StatusCode::kUnimplemented && !message.empty()) {
-    return {code,
-            absl::StrFormat("the server at %s does not offer this call: %s", address, message)};
+  return *best[turn_++ % best.size()];
+}
+
+absl::StatusOr<const Endpoint*> Client::Connection::Call(const char* method, const Message& request,
+                                                         Message& reply,
+                                                         const CallOptions& options) const {
+  const absl::Duration timeout = options.timeout.value_or(options_.timeout);
+  internal::RetrySchedule retries(options_.retry, absl::Now() + timeout);
+  FENC_TRY_ASSIGN(const grpc::ByteBuffer request_bytes, BytesOf(request));
+  for (const Endpoint* endpoint = &Pick();; endpoint = &Pick(endpoint)) {
+    grpc::ByteBuffer reply_bytes;
+    const grpc::Status status = internal::RawCall(*endpoint, internal::MethodPath(method),
+                                                  request_bytes, retries.deadline(), reply_bytes);
+    if (status.ok()) {
+      const absl::Status parsed = internal::Parse(reply_bytes, reply);
+      if (!parsed.ok()) return endpoint->MalformedReplyError(parsed);
+      return endpoint;
+    }
+    const absl::Status error = endpoint->CallError(status, timeout);
+    const std::optional<absl::Duration> delay = retries.NextDelay(error, absl::Now());
+    if (!delay) return error;
+    absl::SleepFor(*delay);
   }
-  if (message.empty()) {
-    return {code, absl::StrCat("the server at ", address, " answered ",
-                               absl::StatusCodeToString(code), " and gave no reason")};
+}
+
+absl::Status Client::Connection::CallOnlyServer(const char* method, const Message& request,
+                                                Message& reply, const CallOptions& options) const {
+  if (std::ssize(endpoints_) > options_.connections) {
+    return Invalid(R"(shared memory is registered with one server, but "%s" lists several)",
+                   options_.address);
   }
-  return {code, message};
+  return Call(method, request, reply, options).status();
+}
+
+void Client::Connection::StartInfer(const InferRequest& request, InferCallback done,
+                                    const CallOptions& options) const {
+  const absl::StatusOr<grpc::ByteBuffer> bytes = BytesOf(internal::ToWire(request));
+  if (!bytes.ok()) return FailLater(std::move(done), bytes.status());
+  std::make_shared<AsyncInfer>(*this, *bytes, request.outputs,
+                               options.timeout.value_or(options_.timeout), std::move(done))
+      ->Attempt();
+}
+
+InferStream Client::Connection::OpenStream(const CallOptions& options) const {
+  const absl::Duration timeout = options.timeout.value_or(options_.timeout);
+  const Endpoint* chosen = &Pick();
+  // A stream cannot move, so it must not start on an address that turns out to be down.
+  const absl::Time deadline = absl::Now() + timeout;
+  for (size_t left = endpoints_.size() - 1;
+       left > 0 && !chosen->Connect(deadline - absl::Now()).ok(); --left) {
+    chosen = &Pick(chosen);
+  }
+  const std::shared_ptr<const Endpoint> endpoint(shared_from_this(), chosen);
+  const auto stream = std::make_shared<internal::RawStream>(*chosen, timeout, EventLoop::Shared());
+
+  return InferStream([endpoint, stream, timeout](const InferRequest& request, InferCallback done) {
+    const absl::StatusOr<grpc::ByteBuffer> bytes = BytesOf(internal::ToWire(request));
+    if (!bytes.ok()) return FailLater(std::move(done), bytes.status());
+    stream->Send(*bytes, [endpoint, timeout, wanted = request.outputs, done = std::move(done)](
+                             const grpc::Status& status, grpc::ByteBuffer& reply) {
+      if (!status.ok()) return done(endpoint->CallError(status, timeout));
+      done(ReadResult<inference::ModelStreamInferResponse>(*endpoint, reply, wanted));
+    });
+  });
 }
 
 }  // namespace fenc::client

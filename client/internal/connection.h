@@ -1,56 +1,52 @@
-// The gRPC channel behind a Client: its settings, its deadlines and the wording of its failures.
+// What stands behind a Client: gives each attempt an endpoint, and retries within the deadline.
 
 #ifndef FENC_CLIENT_INTERNAL_CONNECTION_H_
 #define FENC_CLIENT_INTERNAL_CONNECTION_H_
 
+#include <atomic>
+#include <cstddef>
 #include <memory>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "absl/strings/str_format.h"
-#include "absl/time/clock.h"
-#include "absl/time/time.h"
 #include "client/client.h"
-#include "grpcpp/channel.h"
-#include "proto/inference.grpc.pb.h"
+#include "client/internal/address.h"
+#include "client/internal/endpoint.h"
+#include "google/protobuf/message_lite.h"
 
 namespace fenc::client {
 
-class Client::Connection {
+class Client::Connection : public std::enable_shared_from_this<Connection> {
  public:
-  using Stub = inference::GRPCInferenceService::Stub;
+  using Message = google::protobuf::MessageLite;
 
-  template <typename Request, typename Response>
-  using Method = grpc::Status (Stub::*)(grpc::ClientContext*, const Request&, Response*);
+  Connection(ClientOptions options, const std::vector<internal::Address>& addresses);
 
-  explicit Connection(const ClientOptions& options);
+  const ClientOptions& options() const { return options_; }
 
-  template <typename Request, typename Response>
-  absl::StatusOr<Response> Call(Method<Request, Response> method, const Request& request,
-                                const CallOptions& options) const {
-    // gRPC aborts the process on a message that it cannot serialise.
-    if (const size_t size = request.ByteSizeLong(); size > kMaxMessageBytes) {
-      return absl::InvalidArgumentError(absl::StrFormat(
-          "a request of %d bytes is over the protocol's 2 GiB; split the batch", size));
-    }
-    const absl::Duration timeout = options.timeout.value_or(options_.timeout);
-    grpc::ClientContext context;
-    context.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
-    Response response;
-    const grpc::Status status = (*stub_.*method)(&context, request, &response);
-    if (!status.ok()) return CallError(status, timeout);
-    return response;
-  }
+  // Gives the endpoint that answered.
+  absl::StatusOr<const internal::Endpoint*> Call(const char* method, const Message& request,
+                                                 Message& reply, const CallOptions& options) const;
 
-  // Blames the server for a reply that failed validation with `problem`.
-  absl::Status MalformedReplyError(const absl::Status& problem) const;
+  // For state that lives in one server.
+  absl::Status CallOnlyServer(const char* method, const Message& request, Message& reply,
+                              const CallOptions& options) const;
+
+  void StartInfer(const InferRequest& request, InferCallback done,
+                  const CallOptions& options) const;
+
+  InferStream OpenStream(const CallOptions& options) const;
 
  private:
-  absl::Status CallError(const grpc::Status& status, absl::Duration timeout) const;
+  class AsyncInfer;
+
+  // Takes turns among the healthiest endpoints, avoiding the address that has just `failed`.
+  const internal::Endpoint& Pick(const internal::Endpoint* failed = nullptr) const;
 
   ClientOptions options_;
-  std::shared_ptr<grpc::Channel> channel_;
-  std::unique_ptr<Stub> stub_;
+  std::vector<internal::Endpoint> endpoints_;
+  mutable std::atomic<size_t> turn_ = 0;
 };
 
 }  // namespace fenc::client

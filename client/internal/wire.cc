@@ -1,10 +1,12 @@
 #include "client/internal/wire.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_format.h"
+#include "client/internal/errors.h"
 
 namespace fenc::client::internal {
 namespace {
@@ -33,6 +35,43 @@ absl::StatusOr<std::vector<TensorSpec>> SpecsFromWire(const Messages& tensors) {
   return specs;
 }
 
+inference::ModelInferRequest::InferInputTensor& AddInput(const TensorSpec& spec,
+                                                         inference::ModelInferRequest& message) {
+  auto& input = *message.add_inputs();
+  input.set_name(spec.name);
+  input.set_datatype(std::string(DataTypeName(spec.datatype)));
+  input.mutable_shape()->Add(spec.shape.begin(), spec.shape.end());
+  return input;
+}
+
+template <typename Message>
+void SetRange(const SharedRange& range, Message& tensor) {
+  auto& parameters = *tensor.mutable_parameters();
+  parameters["shared_memory_region"].set_string_param(range.region);
+  parameters["shared_memory_offset"].set_int64_param(static_cast<int64_t>(range.offset));
+  parameters["shared_memory_byte_size"].set_int64_param(static_cast<int64_t>(range.size));
+}
+
+// The caller will read the range that this returns, so it must lie within the one offered.
+absl::StatusOr<SharedTensor> SharedOutput(TensorSpec spec, SharedRange range,
+                                          const std::string& raw) {
+  if (!raw.empty()) {
+    return Invalid(R"(output "%s" came in the reply instead of in shared memory)", spec.name);
+  }
+  FENC_TRY_ASSIGN(const size_t count, CountElements(spec.shape));
+  const size_t size = count * ElementSize(spec.datatype);
+  if (size > range.size) {
+    return Invalid(R"(output "%s" has %d bytes, but its destination holds %d)", spec.name, size,
+                   range.size);
+  }
+  if (spec.datatype != DataType::kBytes) range.size = size;
+  return SharedTensor{std::move(spec), std::move(range)};
+}
+
+StageStatistics StageFromWire(const inference::StatisticDuration& stage) {
+  return {.count = stage.count(), .total = absl::Nanoseconds(stage.ns())};
+}
+
 }  // namespace
 
 inference::ModelInferRequest ToWire(const InferRequest& request) {
@@ -41,14 +80,17 @@ inference::ModelInferRequest ToWire(const InferRequest& request) {
   message.set_model_version(request.model.version);
   message.set_id(request.id);
   for (const Tensor& tensor : request.inputs) {
-    auto& input = *message.add_inputs();
-    input.set_name(tensor.name());
-    input.set_datatype(std::string(DataTypeName(tensor.datatype())));
-    input.mutable_shape()->Add(tensor.shape().begin(), tensor.shape().end());
+    AddInput({tensor.name(), tensor.datatype(), tensor.shape()}, message);
     message.add_raw_input_contents(std::string(tensor.raw()));
   }
-  for (const RequestedOutput& output : request.outputs) {
-    message.add_outputs()->set_name(output.name);
+  // An input in shared memory takes no raw slot, though an output there takes an empty one.
+  for (const SharedTensor& tensor : request.shared_inputs) {
+    SetRange(tensor.range, AddInput(tensor.spec, message));
+  }
+  for (const RequestedOutput& wanted : request.outputs) {
+    auto& output = *message.add_outputs();
+    output.set_name(wanted.name);
+    if (wanted.destination) SetRange(*wanted.destination, output);
   }
   return message;
 }
@@ -79,7 +121,27 @@ absl::StatusOr<ModelDescription> FromWire(const inference::ModelMetadataResponse
   return model;
 }
 
-absl::StatusOr<InferResult> FromWire(inference::ModelInferResponse response) {
+std::vector<ModelStatistics> FromWire(const inference::ModelStatisticsResponse& response) {
+  std::vector<ModelStatistics> models;
+  for (const auto& model : response.model_stats()) {
+    const inference::InferStatistics& stages = model.inference_stats();
+    models.push_back(
+        {.model = {std::string(model.name()), std::string(model.version())},
+         .last_inference = absl::UnixEpoch() + absl::Milliseconds(model.last_inference()),
+         .rows = model.inference_count(),
+         .executions = model.execution_count(),
+         .success = StageFromWire(stages.success()),
+         .fail = StageFromWire(stages.fail()),
+         .queue = StageFromWire(stages.queue()),
+         .compute_input = StageFromWire(stages.compute_input()),
+         .compute_infer = StageFromWire(stages.compute_infer()),
+         .compute_output = StageFromWire(stages.compute_output())});
+  }
+  return models;
+}
+
+absl::StatusOr<InferResult> FromWire(inference::ModelInferResponse response,
+                                     const std::vector<RequestedOutput>& wanted) {
   if (response.raw_output_contents_size() != response.outputs_size()) {
     return absl::InvalidArgumentError(
         absl::StrFormat("%d outputs came with %d raw contents; only raw replies are read",
@@ -89,13 +151,23 @@ absl::StatusOr<InferResult> FromWire(inference::ModelInferResponse response) {
                                .version = std::string(response.model_version())},
                      .id = std::string(response.id())};
   for (int i = 0; i < response.outputs_size(); ++i) {
-    absl::StatusOr<TensorSpec> spec = SpecFromWire(response.outputs(i));
-    if (!spec.ok()) return spec.status();
-    absl::StatusOr<Tensor> tensor =
-        Tensor::FromRaw(std::move(spec->name), spec->datatype, std::move(spec->shape),
-                        std::move(*response.mutable_raw_output_contents(i)));
-    if (!tensor.ok()) return tensor.status();
-    result.outputs.push_back(*std::move(tensor));
+    FENC_TRY_ASSIGN(TensorSpec spec, SpecFromWire(response.outputs(i)));
+    std::string& raw = *response.mutable_raw_output_contents(i);
+    const auto asked = std::ranges::find(wanted, spec.name, &RequestedOutput::name);
+    if (asked != wanted.end() && asked->destination) {
+      FENC_TRY_ASSIGN(SharedTensor tensor, SharedOutput(std::move(spec), *asked->destination, raw));
+      result.shared_outputs.push_back(std::move(tensor));
+    } else {
+      FENC_TRY_ASSIGN(Tensor tensor, Tensor::FromRaw(std::move(spec.name), spec.datatype,
+                                                     std::move(spec.shape), std::move(raw)));
+      result.outputs.push_back(std::move(tensor));
+    }
+  }
+  for (const RequestedOutput& output : wanted) {
+    const auto is_it = [&](const SharedTensor& tensor) { return tensor.spec.name == output.name; };
+    if (std::ranges::none_of(result.shared_outputs, is_it)) {
+      FENC_TRY(result.Output(output.name).status());
+    }
   }
   return result;
 }

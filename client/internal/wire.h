@@ -17,8 +17,11 @@ inference::ModelInferRequest ToWire(const InferRequest& request);
 std::vector<ModelStatus> FromWire(const inference::RepositoryIndexResponse& response);
 absl::StatusOr<ModelDescription> FromWire(const inference::ModelMetadataResponse& response);
 
-// Moves the outputs' data out of `response`.
-absl::StatusOr<InferResult> FromWire(inference::ModelInferResponse response);
+std::vector<ModelStatistics> FromWire(const inference::ModelStatisticsResponse& response);
+
+// Moves the outputs' data out of `response`, which must have each of those `wanted`.
+absl::StatusOr<InferResult> FromWire(inference::ModelInferResponse response,
+                                     const std::vector<RequestedOutput>& wanted);
 
 }  // namespace fenc::client::internal
 

@@ -1,0 +1,218 @@
+#include "client/bench/load.h"
+
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <array>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "absl/time/clock.h"
+#include "client/internal/address.h"
+#include "client/internal/endpoint.h"
+#include "client/internal/errors.h"
+#include "client/internal/event_loop.h"
+#include "client/internal/raw_call.h"
+#include "client/internal/raw_stream.h"
+#include "client/internal/wire.h"
+
+namespace fenc::client {
+namespace {
+
+using Clock = Tally::Clock;
+
+// A signal handler can wake nobody, so sleepers look at the flag this often.
+constexpr std::chrono::milliseconds kStopCheckInterval(50);
+
+Clock::time_point After(Clock::time_point start, Tally::Seconds delay) {
+  return start + std::chrono::duration_cast<Clock::duration>(delay);
+}
+
+// Serialised once. Protobuf merges messages that are laid end to end, so a call is two references.
+class Messages {
+ public:
+  absl::Status Prepare(const Workload& workload, size_t slots) {
+    for (size_t i = 0; i < workload.request_count(); ++i) {
+      FENC_TRY_ASSIGN(const InferRequest request, workload.Request(i));
+      FENC_TRY_ASSIGN(requests_.emplace_back(), internal::Serialize(internal::ToWire(request)));
+    }
+    for (size_t slot = 0; slot < slots; ++slot) {
+      const InferRequest request{.outputs = workload.Outputs(slot)};
+      FENC_TRY_ASSIGN(outputs_.emplace_back(), internal::Serialize(internal::ToWire(request)));
+    }
+    return absl::OkStatus();
+  }
+
+  grpc::ByteBuffer Next(size_t slot) {
+    const std::array parts = {requests_[turn_++ % requests_.size()], outputs_[slot]};
+    return {parts.data(), parts[1].size() == 0 ? 1 : parts.size()};
+  }
+
+ private:
+  std::vector<grpc::Slice> requests_;
+  std::vector<grpc::Slice> outputs_;
+  std::atomic<size_t> turn_ = 0;
+};
+
+// What the workers share.
+struct Run {
+  bool Over(Clock::time_point now) const { return now >= end || stop; }
+
+  void SleepUntil(Clock::time_point time) const {
+    for (auto now = Clock::now(); now < time && !stop; now = Clock::now()) {
+      std::this_thread::sleep_until(std::min(time, now + kStopCheckInterval));
+    }
+  }
+
+  const LoadOptions& options;
+  const std::atomic<bool>& stop;
+  absl::Duration timeout;
+  size_t workers;
+  std::string path = internal::MethodPath("ModelInfer");
+  Messages messages;
+  Clock::time_point start;
+  Clock::time_point warm;
+  Clock::time_point end;
+};
+
+// Drives some of the connections. Its loop takes the replies, and in a closed loop also sends.
+class Worker {
+ public:
+  Worker(Run& run, size_t index) : run_(run), index_(index) {}
+
+  absl::Status Connect(const std::vector<internal::Address>& addresses) {
+    const LoadOptions& options = run_.options;
+    for (size_t i = index_; i < options.connections; i += run_.workers) {
+      const internal::Endpoint& endpoint = endpoints_.emplace_back(
+          addresses[i % addresses.size()], internal::Balancing::kFirstAddress);
+      FENC_TRY(endpoint.Connect(run_.timeout));
+      internal::RawStream* stream =
+          options.streaming ? &streams_.emplace_back(endpoint, run_.timeout, loop_) : nullptr;
+      for (size_t slot = i; slot < options.concurrency; slot += options.connections) {
+        idle_.push_back(&slots_.emplace_back(Slot{slot, &endpoint, stream}));
+      }
+    }
+    // So that successive calls at a fixed rate take different connections.
+    std::ranges::sort(idle_, {}, &Slot::number);
+    return absl::OkStatus();
+  }
+
+  // Returns when the run is over and the last reply is in.
+  void Drive() {
+    if (run_.options.rate > 0) {
+      Pace();
+    } else {
+      std::unique_lock lock(mutex_);
+      const std::deque<Slot*> slots = std::exchange(idle_, {});
+      lock.unlock();
+      for (Slot* slot : slots) Send(*slot, Clock::now());
+    }
+    std::unique_lock lock(mutex_);
+    slot_freed_.wait(lock, [this] { return idle_.size() == slots_.size(); });
+  }
+
+  const Tally& tally() const { return tally_; }
+  uint64_t unsent() const { return unsent_; }
+
+ private:
+  struct Slot {
+    size_t number;
+    const internal::Endpoint* endpoint;
+    internal::RawStream* stream;
+    Clock::time_point due;
+  };
+
+  // A call that finds no idle slot goes late but keeps its due time, so the wait counts.
+  void Pace() {
+    prctl(PR_SET_TIMERSLACK, 1);  // The default 50 us would show up as latency.
+    const double rate = run_.options.rate;
+    for (uint64_t call = index_;; call += run_.workers) {
+      const auto due = After(run_.start, Tally::Seconds(static_cast<double>(call) / rate));
+      run_.SleepUntil(std::min(due, run_.end));
+      if (due >= run_.end || run_.stop) return;
+
+      std::unique_lock lock(mutex_);
+      slot_freed_.wait(lock, [this] { return !idle_.empty(); });
+      if (Clock::now() >= run_.end) {
+        const double calls_left = Tally::Seconds(run_.end - due).count() * rate;
+        unsent_ = 1 + static_cast<uint64_t>(calls_left) / run_.workers;
+        return;
+      }
+      Slot& slot = *idle_.front();
+      idle_.pop_front();
+      lock.unlock();
+      Send(slot, due);
+    }
+  }
+
+  void Send(Slot& slot, Clock::time_point due) {
+    slot.due = due;
+    const grpc::ByteBuffer request = run_.messages.Next(slot.number);
+    const auto done = [this, &slot](const grpc::Status& status, grpc::ByteBuffer& /*reply*/) {
+      OnReply(slot, status);
+    };
+    if (slot.stream != nullptr) return slot.stream->Send(request, done);
+    internal::StartRawCall(*slot.endpoint, run_.path, request, absl::Now() + run_.timeout, loop_,
+                           done);
+  }
+
+  void OnReply(Slot& slot, const grpc::Status& status) {
+    const Clock::time_point now = Clock::now();
+    if (!status.ok()) {
+      tally_.AddError(slot.endpoint->CallError(status, run_.timeout), now);
+    } else if (now >= run_.warm) {
+      tally_.AddSuccess(now - slot.due);
+    }
+    if (run_.options.rate == 0 && !run_.Over(now)) return Send(slot, now);
+    const std::lock_guard lock(mutex_);
+    idle_.push_back(&slot);
+    slot_freed_.notify_one();
+  }
+
+  Run& run_;
+  size_t index_;
+  Tally tally_;
+  uint64_t unsent_ = 0;
+  std::deque<internal::Endpoint> endpoints_;
+  std::deque<Slot> slots_;
+  std::mutex mutex_;
+  std::condition_variable slot_freed_;
+  std::deque<Slot*> idle_;
+  internal::EventLoop loop_;
+  std::deque<internal::RawStream> streams_;  // Last, since the loop waits for them to close.
+};
+
+}  // namespace
+
+absl::StatusOr<LoadResult> RunLoad(const ClientOptions& server, const Workload& workload,
+                                   const LoadOptions& options, const std::atomic<bool>& stop) {
+  FENC_TRY_ASSIGN(const auto addresses, internal::ParseAddresses(server.address));
+  // The server may well be on this machine, and need the other half.
+  const size_t cores = std::thread::hardware_concurrency() / 2;
+  Run run{options, stop, server.timeout, std::clamp<size_t>(cores, 1, options.connections)};
+  FENC_TRY(run.messages.Prepare(workload, options.concurrency));
+  std::deque<Worker> workers;
+  for (size_t i = 0; i < run.workers; ++i)
+    FENC_TRY(workers.emplace_back(run, i).Connect(addresses));
+
+  run.start = Clock::now();
+  run.warm = After(run.start, options.warmup);
+  run.end = After(run.warm, options.duration);
+  {
+    std::deque<std::jthread> threads;
+    for (Worker& worker : workers) threads.emplace_back([&worker] { worker.Drive(); });
+  }
+  LoadResult result{.elapsed = std::max(Clock::now(), run.warm) - run.warm};
+  for (const Worker& worker : workers) {
+    result.tally.Merge(worker.tally());
+    result.unsent += worker.unsent();
+  }
+  return result;
+}
+
+}  // namespace fenc::client

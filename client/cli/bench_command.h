@@ -1,0 +1,36 @@
+// `fenc bench`: measures the throughput and latency of a served model.
+
+#ifndef FENC_CLIENT_CLI_BENCH_COMMAND_H_
+#define FENC_CLIENT_CLI_BENCH_COMMAND_H_
+
+#include <cstddef>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "client/client.h"
+
+namespace fenc::client {
+
+struct BenchArguments {
+  std::string model;
+  std::vector<std::string> inputs;  // Each is [NAME=]FILE.
+  std::vector<std::string> shapes;  // Each is NAME:D1,D2.
+  size_t rows = 0;                  // Zero chooses, here and in the next two.
+  size_t concurrency = 0;
+  size_t connections = 0;
+  double rate = 0;  // Zero is a closed loop.
+  double seconds = 10;
+  double warmup_seconds = 1;
+  bool streaming = false;
+  std::string shared_memory;
+  std::string format = "text";
+};
+
+// Prints the report even if calls failed or a signal cut the run short, and then fails.
+absl::Status RunBench(const Client& client, const BenchArguments& arguments, std::ostream& out);
+
+}  // namespace fenc::client
+
+#endif  // FENC_CLIENT_CLI_BENCH_COMMAND_H_

@@ -1,0 +1,155 @@
+#include "client/cli/bench_inputs.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "client/bench/random_data.h"
+#include "client/cli/file_binding.h"
+#include "client/cli/progress.h"
+#include "client/csv/batch.h"
+#include "client/csv/columns.h"
+#include "client/files/tensor_file.h"
+#include "client/internal/errors.h"
+
+namespace fenc::client {
+namespace {
+
+// Random requests differ up to about this many elements in all.
+constexpr size_t kRandomElements = size_t{1} << 20;
+constexpr size_t kMaxRandomRequests = 4096;
+
+absl::Status ApplyShape(const std::string& argument, ModelDescription& model) {
+  // A name may have colons of its own, as in "image:0".
+  const size_t colon = argument.rfind(':');
+  const auto input = std::ranges::find(model.inputs, argument.substr(0, colon), &TensorSpec::name);
+  if (colon == std::string::npos || input == model.inputs.end()) {
+    return Invalid(R"(--shape %s: expected NAME:D1,D2 for an input; see "fenc describe %s")",
+                   argument, model.name);
+  }
+  const std::vector<std::string> sizes = absl::StrSplit(argument.substr(colon + 1), ',');
+  Shape shape = input->shape;
+  bool fits = sizes.size() + 1 == shape.size();
+  for (size_t i = 1; fits && i < shape.size(); ++i) {
+    fits = absl::SimpleAtoi(sizes[i - 1], &shape[i]) && shape[i] > 0 &&
+           (input->shape[i] < 0 || input->shape[i] == shape[i]);
+  }
+  if (!fits) {
+    return Invalid(
+        R"(--shape %s: input "%s" is %s; give each dimension after the first, which --rows sets)",
+        argument, input->name, FormatShape(input->shape));
+  }
+  input->shape = std::move(shape);
+  return absl::OkStatus();
+}
+
+absl::Status CheckRowsAreSized(const ModelDescription& model) {
+  for (const TensorSpec& input : model.inputs) {
+    for (size_t i = 1; i < input.shape.size(); ++i) {
+      if (input.shape[i] >= 0) continue;
+      return Invalid(R"(input "%s" is %s; give its dimensions after the first with --shape %s:...)",
+                     input.name, FormatShape(input.shape), input.name);
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Which inputs hold rows, and how many of them a request takes.
+struct RowRule {
+  bool Slices(const TensorSpec& input) const {
+    return !input.shape.empty() && (input.shape[0] < 0 || input.shape[0] == fixed_rows);
+  }
+
+  size_t request_rows;
+  int64_t fixed_rows = -1;  // Set for a model with no free first dimension.
+};
+
+absl::StatusOr<RowRule> ChooseRows(const ModelDescription& model, size_t asked) {
+  const RowRule free{.request_rows = std::max<size_t>(asked, 1)};
+  if (std::ranges::any_of(model.inputs, [&](const auto& input) { return free.Slices(input); })) {
+    return free;
+  }
+  const bool has_rows = !model.inputs.empty() && !model.inputs[0].shape.empty();
+  const int64_t fixed = has_rows ? std::max<int64_t>(model.inputs[0].shape[0], 1) : 1;
+  if (asked != 0 && std::cmp_not_equal(asked, fixed)) {
+    return Invalid(R"(--rows %d: model "%s" takes exactly %d; leave the flag out)", asked,
+                   model.name, fixed);
+  }
+  return RowRule{static_cast<size_t>(fixed), fixed};
+}
+
+absl::StatusOr<Dataset> RandomInputs(const ModelDescription& model, const RowRule& rule) {
+  FENC_TRY(CheckRowsAreSized(model));
+  size_t row_elements = 1;
+  for (const TensorSpec& input : model.inputs) {
+    if (rule.Slices(input)) row_elements += RowWidth(input.shape);
+  }
+  const size_t requests =
+      std::clamp<size_t>(kRandomElements / row_elements / rule.request_rows, 1, kMaxRandomRequests);
+  std::mt19937_64 random;  // The default seed, so that runs compare.
+  std::vector<Tensor> sliced;
+  std::vector<Tensor> whole;
+  for (TensorSpec input : model.inputs) {
+    const bool slices = rule.Slices(input);
+    if (slices) input.shape[0] = static_cast<int64_t>(requests * rule.request_rows);
+    FENC_TRY_ASSIGN(Tensor tensor, RandomTensor(input, random));
+    (slices ? sliced : whole).push_back(std::move(tensor));
+  }
+  PrintNote("the inputs are random, so lookups will mostly miss; give real keys with --input");
+  return Dataset::Create(sliced, std::move(whole), rule.request_rows);
+}
+
+absl::StatusOr<Dataset> CsvInputs(const ModelDescription& model, const std::string& path,
+                                  const RowRule& rule) {
+  FENC_TRY(CheckRowsAreSized(model));
+  FENC_TRY_ASSIGN(InputColumns columns, ColumnsOfInputs(model, {}));
+  columns.wanted.advice = "name the columns in a header as the model does, or use .npy files";
+  FENC_TRY_ASSIGN(CsvReader reader, CsvReader::Open(path, columns.wanted, {}));
+  std::vector<int64_t> lines;
+  // One row more than can be sent shows that the file was too long.
+  FENC_TRY_ASSIGN(const std::vector<Tensor> inputs,
+                  ReadBatch(reader, columns.inputs, kMaxPreparedRequests * rule.request_rows + 1,
+                            2 * kMaxPreparedBytes, lines));
+  PrintNotes(reader);
+  return Dataset::Create(inputs, {}, rule.request_rows);
+}
+
+absl::StatusOr<Dataset> FileInputs(const ModelDescription& model,
+                                   const std::vector<std::string>& files, const RowRule& rule) {
+  if (std::ranges::any_of(files, IsCsv)) {
+    if (files.size() == 1) return CsvInputs(model, files[0], rule);
+    return Invalid("a CSV file holds all the inputs; give --input once");
+  }
+  FENC_TRY_ASSIGN(const std::vector<FileBinding> bindings, BindInputs(model, files));
+  std::vector<Tensor> sliced;
+  std::vector<Tensor> whole;
+  for (const auto& [input, path] : bindings) {
+    FENC_TRY_ASSIGN(Tensor tensor, ReadTensorFile(path, input, {.on_note = PrintNote}));
+    (rule.Slices(input) ? sliced : whole).push_back(std::move(tensor));
+  }
+  return Dataset::Create(sliced, std::move(whole), rule.request_rows);
+}
+
+}  // namespace
+
+absl::StatusOr<Dataset> BenchInputs(ModelDescription model, const BenchArguments& arguments) {
+  for (const std::string& shape : arguments.shapes) FENC_TRY(ApplyShape(shape, model));
+  FENC_TRY_ASSIGN(const RowRule rule, ChooseRows(model, arguments.rows));
+  if (arguments.inputs.empty()) return RandomInputs(model, rule);
+
+  FENC_TRY_ASSIGN(Dataset data, FileInputs(model, arguments.inputs, rule));
+  if (const size_t used = data.request_count() * data.request_rows(); used < data.total_rows()) {
+    PrintNote(absl::StrFormat("only the first %d rows are sent, to bound memory", used));
+  } else if (data.total_rows() < data.request_rows()) {
+    PrintNote(absl::StrFormat("the input has only %d rows, so each request repeats them",
+                              data.total_rows()));
+  }
+  return data;
+}
+
+}  // namespace fenc::client

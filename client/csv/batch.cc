@@ -1,0 +1,45 @@
+#include "client/csv/batch.h"
+
+#include <string>
+#include <utility>
+
+#include "client/csv/columns.h"
+#include "client/internal/errors.h"
+
+namespace fenc::client {
+
+absl::StatusOr<std::vector<Tensor>> ReadBatch(CsvReader& reader,
+                                              const std::vector<TensorSpec>& inputs,
+                                              size_t max_rows, size_t max_bytes,
+                                              std::vector<int64_t>& lines) {
+  std::vector<std::string> data(inputs.size());
+  std::vector<size_t> widths(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) widths[i] = RowWidth(inputs[i].shape);
+  std::string element;
+  for (size_t bytes = 0; lines.size() < max_rows && bytes < max_bytes;) {
+    FENC_TRY_ASSIGN(const bool more, reader.Next());
+    if (!more) break;
+    lines.push_back(reader.line());
+    for (size_t i = 0, column = 0; i < inputs.size(); ++i) {
+      for (const size_t end = column + widths[i]; column < end; ++column) {
+        FENC_TRY(reader.Parse(column, inputs[i].datatype, element));
+        if (inputs[i].datatype == DataType::kBytes) {
+          const auto length = static_cast<uint32_t>(element.size());
+          data[i].append(reinterpret_cast<const char*>(&length), sizeof(length));
+        }
+        data[i] += element;
+        bytes += element.size();
+      }
+    }
+  }
+  std::vector<Tensor> tensors;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    auto [name, datatype, shape] = inputs[i];
+    shape[0] = std::ssize(lines);
+    FENC_TRY_ASSIGN(Tensor tensor, Tensor::FromRaw(name, datatype, shape, std::move(data[i])));
+    tensors.push_back(std::move(tensor));
+  }
+  return tensors;
+}
+
+}  // namespace fenc::client
