@@ -11,3 +11,7 @@ foreach(name image lookup model)
   fenc_compile_quickly(fenc-${name}-bench)
 endforeach()
 target_link_libraries(fenc-image-bench PRIVATE nlohmann_json::nlohmann_json)
+
+# A baseline, so it is optimised as fully as the server is, and allocates as the server does.
+add_executable(fenc-echo-server echo_server.cc ${PROJECT_SOURCE_DIR}/server/huge_pages.cc)
+target_link_libraries(fenc-echo-server PRIVATE fenc_grpc absl::flat_hash_map)
