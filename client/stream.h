@@ -20,6 +20,7 @@ namespace fenc::client {
 class InferStream {
  public:
   // Neither waits. Requests queue in memory, so bound the number that await a result.
+  // One over 2 GiB is never sent, and fails ahead of its turn.
   void Infer(const InferRequest& request, InferCallback done) const {
     send_(request, std::move(done));
   }

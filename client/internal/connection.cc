@@ -1,5 +1,6 @@
 #include "client/internal/connection.h"
 
+#include <functional>
 #include <iterator>
 #include <optional>
 #include <utility>
@@ -170,11 +171,17 @@ InferStream Client::Connection::OpenStream(const CallOptions& options) const {
   return InferStream([endpoint, stream, timeout](const InferRequest& request, InferCallback done) {
     const absl::StatusOr<grpc::ByteBuffer> bytes = BytesOf(internal::ToWire(request));
     if (!bytes.ok()) return FailLater(std::move(done), bytes.status());
-    stream->Send(*bytes, [endpoint, timeout, wanted = request.outputs, done = std::move(done)](
-                             const grpc::Status& status, grpc::ByteBuffer& reply) {
-      if (!status.ok()) return done(endpoint->CallError(status, timeout));
-      done(ReadResult<inference::ModelStreamInferResponse>(*endpoint, reply, wanted));
-    });
+    stream->Send(
+        *bytes, [endpoint, timeout, id = request.id, wanted = request.outputs,
+                 done = std::move(done)](const grpc::Status& status, grpc::ByteBuffer& reply) {
+          if (!status.ok()) return done(endpoint->CallError(status, timeout));
+          auto result = ReadResult<inference::ModelStreamInferResponse>(*endpoint, reply, wanted);
+          if (result.ok() && result->id != id) {
+            result = endpoint->MalformedReplyError(
+                Invalid(R"(request "%s" got the reply to "%s")", id, result->id));
+          }
+          done(std::move(result));
+        });
   });
 }
 

@@ -67,6 +67,12 @@ absl::Status Endpoint::CallError(const grpc::Status& status, absl::Duration time
     return {code, absl::StrFormat("no result from %s within %s (%s)", address_,
                                   absl::FormatDuration(timeout), message)};
   }
+  // A gRPC server cancels the calls that arrive as it shuts down. This side never cancels a call
+  // that somebody awaits, so the code can mean nothing else.
+  if (code == absl::StatusCode::kCancelled) {
+    return absl::UnavailableError(absl::StrFormat(
+        "the server at %s dropped the call, as one does when it stops (%s)", address_, message));
+  }
   if (code == absl::StatusCode::kUnavailable) {
     // A healthy server also answers UNAVAILABLE, for a model that is not ready.
     if (channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY) {

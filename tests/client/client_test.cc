@@ -27,14 +27,19 @@ class ClientTest : public testing::Test {
 };
 
 TEST(ClientOptionsTest, AreCheckedWithoutConnecting) {
-  for (const char* address : {"localhost:1", "127.0.0.1:65535", "[::1]:8001"}) {
+  for (const char* address :
+       {"localhost:1", "127.0.0.1:65535", "[::1]:8001", "unix:a.sock", "a:1, unix:/b,c:2"}) {
     EXPECT_TRUE(Client::Create({.address = address}).ok()) << address;
   }
   for (const char* address : {"", "localhost", ":1", "localhost:0", "localhost:65536", "::1:8001",
-                              "localhost:+1", "http://localhost:8001"}) {
+                              "localhost:+1", "http://localhost:8001", "unix:", "a:1,", "a:1,b"}) {
     EXPECT_THAT(Client::Create({.address = address}), FailsWith("HOST:PORT")) << address;
   }
   EXPECT_THAT(Client::Create({.timeout = absl::ZeroDuration()}), FailsWith("positive"));
+  EXPECT_THAT(Client::Create({.address = "unix:/" + std::string(107, 'a')}), FailsWith("107"));
+  EXPECT_THAT(Client::Create({.connections = 0}), FailsWith("connections 0"));
+  EXPECT_THAT(Client::Create({.retry = {.max_attempts = 0}}), FailsWith("max_attempts 0"));
+  EXPECT_THAT(Client::Create({.retry = {.max_backoff = {}}}), FailsWith("max_backoff"));
 }
 
 TEST_F(ClientTest, ReportsHealth) {
@@ -59,6 +64,20 @@ TEST_F(ClientTest, DescribesAModel) {
                         ElementsAre(FieldsAre("y", DataType::kBytes, Shape{})),
                         ElementsAre(Pair("k", "v"))));
   EXPECT_EQ(client.Describe({"echo", "2"}).status(), absl::NotFoundError("no such model"));
+}
+
+TEST_F(ClientTest, ReadsStatistics) {
+  server.SetStatistics(R"(model_stats {
+      name: 'echo' version: '1' last_inference: 1500 inference_count: 40 execution_count: 3
+      inference_stats {
+        success {count: 1 ns: 10} fail {count: 2 ns: 20} queue {count: 3 ns: 30}
+        compute_input {count: 4 ns: 40} compute_infer {count: 5 ns: 50}
+        compute_output {count: 6 ns: 60}}})");
+  const auto stage = [](unsigned count) { return FieldsAre(count, absl::Nanoseconds(10 * count)); };
+  EXPECT_THAT(client.Statistics().value(),
+              ElementsAre(FieldsAre(FieldsAre("echo", "1"), absl::FromUnixMillis(1500), 40, 3,
+                                    stage(1), stage(2), stage(3), stage(4), stage(5), stage(6))));
+  EXPECT_THAT(client.Statistics({"other"}), FailsWith("no such model"));
 }
 
 TEST_F(ClientTest, SendsTheWholeRequestAndReadsTheWholeReply) {
@@ -94,16 +113,19 @@ TEST_F(ClientTest, RefusesMalformedReplies) {
       {[](Reply& reply) { reply.mutable_outputs(0)->add_shape(-1); }, "negative"},
       {[](Reply& reply) { reply.mutable_outputs(0)->set_datatype("FP8"); }, "FP8"},
       {[](Reply& reply) { reply.mutable_outputs(0)->set_name("z"); }, R"(no output "x")"},
+      {[](Reply& reply) { reply.set_id("not UTF-8: \xff"); }, "it is no inference.Model"},
   };
   for (const auto& test : cases) {
     server.on_infer = [&](const auto&, Reply& reply) {
       test.first(reply);
       return absl::OkStatus();
     };
-    const absl::Status status = client.Infer(request).status();
-    EXPECT_TRUE(absl::IsInternal(status));
-    EXPECT_THAT(status, FailsWith("malformed reply from " + server.address()));
-    EXPECT_THAT(status, FailsWith(test.second));
+    for (const auto& result : {client.Infer(request), client.InferAsync(request).get(),
+                               client.OpenStream().Infer(request).get()}) {
+      EXPECT_TRUE(absl::IsInternal(result.status()));
+      EXPECT_THAT(result, FailsWith("malformed reply from " + server.address()));
+      EXPECT_THAT(result, FailsWith(test.second));
+    }
   }
 }
 

@@ -34,7 +34,11 @@ TEST(CommandLineTest, NamesTheMistake) {
   EXPECT_THAT(Parse({"describe"}), FailsWith(R"(see "fenc describe --help")"));
   EXPECT_THAT(Parse({"describe", "m", "--format", "xml"}), FailsWith("xml"));
   EXPECT_THAT(Parse({"infer", "m", "--input", "a.npy"}), FailsWith("--output"));
+  EXPECT_THAT(Parse({"bench", "m", "--shared-memory", "cuda"}), FailsWith("cuda"));
   for (const char* seconds : {"0", "-1", "nan", "soon"}) {
+    for (const char* flag : {"--seconds", "--rate", "--rows", "--concurrency", "--connections"}) {
+      EXPECT_THAT(Parse({"bench", "m", flag, seconds}), FailsWith(flag)) << seconds;
+    }
     EXPECT_THAT(Parse({"models", "--timeout-seconds", seconds}), FailsWith("above 0")) << seconds;
   }
 }
