@@ -54,7 +54,7 @@ class Session {
   std::string device_description() const { return rig_.description(); }
 
   Json Answer(const Json& request) {
-    Signature signature{.outputs = {0}, .memory = rig_.device()};
+    Signature signature{.outputs = {0}, .memory = {rig_.memory()}};
     for (const Json& input : request.at("inputs")) {
       const std::vector<int64_t> shape = input.at("shape");
       signature.inputs.emplace_back(shape.begin(), shape.end());

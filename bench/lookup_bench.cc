@@ -58,7 +58,7 @@ class Bench {
     const auto run = [this, work, &program] {
       const void* inputs[] = {work.queries.get()};
       void* outputs[] = {work.results.get()};
-      return rig_.TimeRequest(program, {{{work.count}}, {0}, rig_.device()}, inputs, outputs);
+      return rig_.TimeRequest(program, {{{work.count}}, {0}, {rig_.memory()}}, inputs, outputs);
     };
     Register(distribution + "/" + NameOf(facts.index), work, run, true, facts.bytes);
   }

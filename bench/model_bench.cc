@@ -37,7 +37,7 @@ HostBuffer PointAtTexts(const HostBuffer& raw) {
 
 void Register(const fs::path& folder, int64_t rows, const Program& program, Rig& rig) {
   const Plan& plan = program.plan();
-  Workload work{{.outputs = std::vector<int>(plan.outputs.size()), .memory = rig.device()}};
+  Workload work{{.outputs = std::vector<int>(plan.outputs.size()), .memory = {rig.memory()}}};
   std::iota(work.signature.outputs.begin(), work.signature.outputs.end(), 0);
   for (const Port& port : plan.inputs) {
     HostBuffer data = ReadFile(folder / absl::StrCat("input_", work.inputs.size()));

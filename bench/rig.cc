@@ -32,7 +32,9 @@ std::unique_ptr<Program> Rig::Load(const std::filesystem::path& folder,
                                    std::optional<IndexKind> index) {
   ModelFiles files;
   const ModelSource source{.file = folder / "model.onnx", .folder = folder};
-  return Program::Create(PlanModel(source, {device_, index}, files).value(), backends_).value();
+  return Program::Create(PlanModel(source, {.device = device_, .index = index}, files).value(),
+                         backends_)
+      .value();
 }
 
 HostBuffer Rig::Download(const DeviceMemory& memory, int64_t bytes) {

@@ -33,6 +33,7 @@ class Rig {
   // The seconds that `enqueue` and what it enqueues take.
   double Time(const std::function<void()>& enqueue);
   // The seconds that one request takes, with its data already on the device.
+  Memory memory() const { return device_ == Device::kCuda ? Memory::kGpu : Memory::kPageable; }
   double TimeRequest(const Program& program, const Signature& signature,
                      std::span<const void* const> inputs, std::span<void* const> outputs);
 

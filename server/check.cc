@@ -17,12 +17,10 @@ absl::Status Check(const Options& options) {
   for (const std::string& note : scan.notes) spdlog::warn("{}", note);
   if (scan.models.empty()) return Invalid("no models in ", Quote(options.repository.string()));
 
-  PlanOptions defaults{.device = options.device.value_or(Device::kCpu),
-                       .index = options.index,
-                       .strict_placement = options.strict_placement};
+  Device device = options.device.value_or(Device::kCpu);
   if (!options.device) {
     FENC_ASSIGN_OR_RETURN(const Backends backends, OpenBackends(options));
-    if (backends.cuda != nullptr) defaults.device = Device::kCuda;
+    if (backends.cuda != nullptr) device = Device::kCuda;
   }
 
   std::deque<Plan> plans;
@@ -30,7 +28,7 @@ absl::Status Check(const Options& options) {
   absl::Status first_failure;
   for (const ModelSource& source : scan.models) {
     ModelFiles files;
-    absl::StatusOr<PlannedModel> planned = PlanModel(source, defaults, files);
+    absl::StatusOr<PlannedModel> planned = PlanModel(source, options.PlanFor(device), files);
     const Plan* plan = planned.ok() ? &plans.emplace_back(std::move(planned->plan)) : nullptr;
     summaries.push_back(
         {source.name, source.version, plan, std::string(planned.status().message())});

@@ -1,12 +1,13 @@
 #include <spdlog/spdlog.h>
 
 #include "kernels/core/status_macros.h"
+#include "kernels/table/cores.h"
 #include "server/commands.h"
 
 namespace fenc {
 
 absl::StatusOr<Backends> OpenBackends(const Options& options) {
-  Backends backends{.cpu = MakeCpuBackend()};
+  Backends backends{.cpu = MakeCpuBackend(AvailableCores())};
   if (options.device == Device::kCpu) {
     spdlog::info("device: cpu");
     return backends;

@@ -40,7 +40,7 @@ void AddModelFlags(CLI::App& app, Options& options) {
       ->required();
   app.add_option_function<std::string>(
          "--device", [&](const std::string& text) { SetDevice(text, options); },
-         "Where models run; auto, the default, uses a GPU if there is one")
+         "Where models run; auto, the default, uses a GPU for the requests that repay it")
       ->type_name("auto|cpu|cuda[:N]");
   app.add_option_function<std::string>(
          "--index",
@@ -72,6 +72,8 @@ void AddServingFlags(CLI::App& app, Options& options) {
   app.add_option("--grpc-port", options.rpc.address.port, "0 takes any free port")
       ->default_val(8001)
       ->check(port);
+  app.add_option("--unix-socket", options.rpc.unix_socket, "Serve gRPC on this socket too")
+      ->type_name("PATH");
   app.add_option("--metrics-port", options.metrics.port, "0 takes any free port")
       ->default_val(8002)
       ->check(port);
@@ -80,17 +82,25 @@ void AddServingFlags(CLI::App& app, Options& options) {
       ->capture_default_str()
       ->check(CLI::Range(1, 2000 << 20));
   app.add_option("--workers", options.workers,
-                 "Requests run at once (default: 4 with a GPU, else one for each core)")
+                 "Batches run at once on each device (default: 4 on a GPU, and one for each core)")
       ->check(CLI::Range(1, 1024));
   app.add_option("--cuda-memory-pool-byte-size", options.cuda.pool_bytes,
                  "GPU memory set aside for requests (default 2 GiB, or a quarter of what is free)")
       ->check(CLI::Range(int64_t{1} << 20, int64_t{1} << 40));
+  app.add_option("--pinned-memory-pool-byte-size", options.cuda.pinned_bytes,
+                 "Pinned host memory for requests to a GPU and their replies")
+      ->capture_default_str()
+      ->check(CLI::Range(int64_t{1} << 10, int64_t{1} << 40));
   AddSeconds(app, "--drain-delay-seconds", options.drain_delay,
              "How long to go on serving, unready, after SIGTERM (default 0)");
   app.add_flag("--allow-model-control", options.rpc.allow_model_control,
                "Let clients load and unload models");
-  app.add_flag("--allow-shared-memory", options.allow_shared_memory,
-               "Reserved: this version has no shared-memory transport");
+  app.add_flag("--allow-shared-memory", options.shared_memory.allowed,
+               "Let clients register system and CUDA shared memory");
+  app.add_option("--max-shared-memory-bytes", options.shared_memory.most_bytes,
+                 "The most in all registered regions together")
+      ->capture_default_str()
+      ->check(CLI::Range(int64_t{1}, int64_t{1} << 46));
 }
 
 }  // namespace

@@ -14,6 +14,14 @@ namespace fenc {
 struct Options {
   using Seconds = std::chrono::duration<double>;
 
+  // What each model's fenc.yaml starts from.
+  PlanOptions PlanFor(Device chosen) const {
+    return {.device = chosen,
+            .index = index,
+            .also_on_cpu = !device && chosen == Device::kCuda,
+            .strict_placement = strict_placement};
+  }
+
   std::filesystem::path repository;
   std::optional<Device> device;  // Nothing means auto.
   CudaOptions cuda;
@@ -21,11 +29,11 @@ struct Options {
   std::optional<int> workers;
 
   RpcOptions rpc;
+  SharedMemoryOptions shared_memory;
   ListenAddress metrics;
 
   bool exit_on_error = true;
   bool strict_placement = false;
-  bool allow_shared_memory = false;
   Seconds poll_period{5};
   Seconds drain_delay{0};
 

@@ -8,7 +8,7 @@
 #include <spdlog/spdlog.h>
 
 #include "kernels/core/status_macros.h"
-#include "kernels/table/parallel_for.h"
+#include "kernels/table/cores.h"
 #include "server/commands.h"
 #include "server/metrics/metrics_server.h"
 
@@ -70,25 +70,21 @@ absl::Status LoadAndPoll(const std::stop_token& stop, const Options& options,
 // Things stop in the reverse of the order in which they start here.
 absl::Status Serve(const Options& options) {
   sigset_t signals = BlockSignals();
-  if (options.allow_shared_memory) {
-    spdlog::warn(
-        "--allow-shared-memory has no effect: this version has no shared-memory transport");
-  }
   FENC_ASSIGN_OR_RETURN(const Backends backends, OpenBackends(options));
   const bool has_gpu = backends.cuda != nullptr;
 
   const auto metrics = std::make_shared<Metrics>();
-  Repository repository(options.repository,
-                        {.device = has_gpu ? Device::kCuda : Device::kCpu,
-                         .index = options.index,
-                         .strict_placement = options.strict_placement},
+  Repository repository(options.repository, options.PlanFor(has_gpu ? Device::kCuda : Device::kCpu),
                         backends, *metrics);
   FENC_RETURN_IF_ERROR(repository.Scan());
   FENC_ASSIGN_OR_RETURN(const auto metrics_server, MetricsServer::Start(options.metrics, metrics));
-  const int workers = options.workers.value_or(has_gpu ? kGpuWorkers : AvailableCores());
-  FENC_ASSIGN_OR_RETURN(const auto scheduler, Scheduler::Create(backends, {.workers = workers}));
+  Regions regions(options.shared_memory, backends);
+  const int cores = AvailableCores();
+  const PerDevice<int> workers{options.workers.value_or(cores),
+                               options.workers.value_or(kGpuWorkers)};
+  FENC_ASSIGN_OR_RETURN(const auto scheduler, Scheduler::Create(backends, {cores, workers}));
   FENC_ASSIGN_OR_RETURN(const auto rpc,
-                        RpcServer::Start(options.rpc, repository, *scheduler, *metrics));
+                        RpcServer::Start(options.rpc, repository, *scheduler, regions, *metrics));
   const std::string& host = options.metrics.host;
   spdlog::info("gRPC on {}, metrics on http://{}/metrics",
                ListenAddress{host, rpc->port()}.ToString(),

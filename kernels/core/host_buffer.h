@@ -35,6 +35,9 @@ class HostBuffer {
   }
   int64_t size() const { return size_; }
   HostBuffer First(int64_t size) const { return {memory_, size}; }
+  HostBuffer Part(int64_t offset, int64_t size) const {
+    return Adopt(memory_, data() + offset, size);
+  }
   std::shared_ptr<std::byte> Share() const { return {memory_, data()}; }
 
  private:

@@ -15,6 +15,7 @@
 #include "kernels/core/map_step.h"
 #include "kernels/core/reduce_step.h"
 #include "kernels/core/sample_step.h"
+#include "kernels/core/share.h"
 #include "kernels/core/table_view.h"
 
 namespace fenc {
@@ -49,6 +50,7 @@ struct StepArgs {
   StepStatus* status = nullptr;                // For failures that concern no table.
   const void* coefficients = nullptr;          // What the host worked out for these shapes.
   void* workspace = nullptr;
+  Share share;  // A CPU kernel makes only this share of the output.
 };
 
 }  // namespace fenc

@@ -25,6 +25,11 @@ struct StepStatus {
 #endif
   }
 
+  void Add(const StepStatus& other) {
+    unknown_keys += other.unknown_keys;
+    if (other.failed()) Fail(other.first_failing_element(), other.culprit);
+  }
+
   uint64_t unknown_keys = 0;
   uint64_t failure = 0;  // The element's position inverted, so that the maximum is the first.
   int64_t culprit = 0;   // The element, as a word.

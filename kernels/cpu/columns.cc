@@ -103,8 +103,9 @@ void Columns(const ColumnsStep& step, const StepArgs& args) {
   const std::span plain(static_cast<const PlainColumn*>(args.inputs[0]), step.plain_columns);
   const std::span code(static_cast<const ColumnInstruction*>(args.inputs[1]), step.instructions);
   ColumnMachine machine(step, args);
-  for (int64_t first = 0; first < step.rows; first += kPlainRows) {
-    const int64_t end = std::min<int64_t>(first + kPlainRows, step.rows);
+  const auto [top, bottom] = args.share.Of(step.rows, ColumnMachine::kRows);
+  for (int64_t first = top; first < bottom; first += kPlainRows) {
+    const int64_t end = std::min<int64_t>(first + kPlainRows, bottom);
     MakePlainColumns(step, args, plain, first, static_cast<int>(end - first));
     for (int64_t row = first; row < end; row += ColumnMachine::kRows) machine.RunBlock(row, code);
   }

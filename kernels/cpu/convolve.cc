@@ -26,9 +26,10 @@ class BlockConvolver {
         bias_(step.has_bias ? static_cast<const T*>(args.inputs[2]) : nullptr),
         output_(static_cast<T*>(args.outputs[0])) {}
 
-  void Run() {
+  void Run(Share share) {
     const auto& [z, y, x] = step_.axes;
-    for (row_ = 0; row_ < step_.images * z.output * y.output; ++row_) {
+    const auto [begin, end] = share.Of(step_.images * z.output * y.output);
+    for (row_ = begin; row_ < end; ++row_) {
       for (left_ = 0; left_ < x.output; left_ += kPixels) {
         size_ = std::min<int64_t>(kPixels, x.output - left_);
         // Thin groups go several at a time, to share the work of placing their taps.
@@ -95,7 +96,7 @@ class BlockConvolver {
 };
 
 void Convolve(const ConvolveStep& step, const StepArgs& args) {
-  WithFloatType(step.type, [&]<typename T>(T) { BlockConvolver<T>(step, args).Run(); });
+  WithFloatType(step.type, [&]<typename T>(T) { BlockConvolver<T>(step, args).Run(args.share); });
 }
 
 }  // namespace fenc::cpu::HWY_NAMESPACE

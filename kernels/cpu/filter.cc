@@ -208,10 +208,11 @@ class RowFilter {
 };
 
 void FilterPlanar(const FilterStep& step, const StepArgs& args) {
-  FilterLanes lanes(step, args.coefficients);
+  FilterLanes lanes(step, args.coefficients, args.share);
   while (lanes.Next()) {
     RowFilter filter(step, args, lanes);
-    for (int32_t row = 0; row < lanes.rows; ++row) filter.MakeRow(lanes.ElementOfRow(row));
+    for (int32_t row = lanes.first_row; row < lanes.end_row; ++row)
+      filter.MakeRow(lanes.ElementOfRow(row));
   }
 }
 
@@ -227,7 +228,9 @@ void Run(const FilterStep& step, const StepArgs& args) {
   if (step.planar) return HWY_DYNAMIC_DISPATCH(FilterPlanar)(step, args);
   const StepBuffers buffers = args.buffers();
   GeneralFilter filter(step, buffers);
-  for (int32_t element = 0; element < step.elements; ++element) filter.Compute(element);
+  const auto [begin, end] = args.share.Of(step.elements);
+  for (auto element = static_cast<int32_t>(begin); element < end; ++element)
+    filter.Compute(element);
 }
 
 }  // namespace fenc::cpu

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <tuple>
 
 namespace fenc::cpu {
 namespace {
@@ -31,29 +32,34 @@ bool CountsUp(const int32_t* values, int size, int run) {
 
 }  // namespace
 
-FilterLanes::FilterLanes(const FilterStep& step, const void* coefficients)
+FilterLanes::FilterLanes(const FilterStep& step, const void* coefficients, Share share)
     : step_(step),
       coefficients_(coefficients),
       pitch_(std::min(kMostLanes, kMostTaps / step.columns().taps / kRun * kRun)) {
   for (int i = 0; i < step.axes[step.axis_count - 1].end_digit; ++i) {
     const bool of_rows = i < step.rows().end_digit;
-    (of_rows ? rows : lanes_) *= step.digits[i].size.value();
+    (of_rows ? rows_ : end_lane_) *= step.digits[i].size.value();
     if (!of_rows) digits_[digit_count_++] = step.digits[i];
   }
   std::ranges::sort(std::span(digits_).first(digit_count_), {},
                     [](const Digit& digit) { return digit.stride.value(); });
+  // Threads that share the rows each set every lane up, and those that share few lanes run short
+  // loops.
+  const bool shares_lanes = end_lane_ / share.count >= kMostLanes || rows_ < share.count;
+  std::tie(next_lane_, end_lane_) = (shares_lanes ? share : Share{}).Of(end_lane_, kRun);
+  std::tie(first_row, end_row) = (shares_lanes ? Share{} : share).Of(rows_);
 }
 
 int32_t FilterLanes::ElementOfRow(int32_t row) const {
   // The smaller digits go first, so that neighbouring input rows follow one another.
   const std::span<const Digit> digits(step_.digits.data(), step_.rows().end_digit);
   if (digits.empty()) return 0;
-  const int32_t phases = rows / digits[0].size.value();
+  const int32_t phases = rows_ / digits[0].size.value();
   return row / phases * digits[0].stride.value() + ElementOf(digits.subspan(1), row % phases);
 }
 
 bool FilterLanes::Next() {
-  const int most = std::min(pitch_, lanes_ - next_lane_);
+  const int most = std::min(pitch_, end_lane_ - next_lane_);
   uses_strip = step_.reducer != Reducer::kCopy && step_.before.size == 0 && step_.uniform_outside;
   strip_size = 0;
   for (size = 0; size < most; ++size) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "kernels/core/filter_step.h"
+#include "kernels/core/share.h"
 #include "kernels/cpu/gain_list.h"
 
 namespace fenc::cpu {
@@ -18,7 +19,7 @@ struct FilterLanes {
 
   using Gains = std::array<GainList<kMostLanes>, Tone::kMostStages>;
 
-  FilterLanes(const FilterStep& step, const void* coefficients);
+  FilterLanes(const FilterStep& step, const void* coefficients, Share share);
 
   // Moves to the next batch, if there is one.
   bool Next();
@@ -27,7 +28,8 @@ struct FilterLanes {
   const int32_t* OffsetsOf(int tap) const { return offsets_ + int64_t{tap} * pitch_; }
   const float* WeightsOf(int tap) const { return weights_ + int64_t{tap} * pitch_; }
 
-  int32_t rows = 1;
+  int32_t first_row = 0;
+  int32_t end_row = 0;
   int size = 0;
   // With a strip, offsets count from its start, and an outside tap's is its size.
   bool uses_strip = false;
@@ -54,7 +56,8 @@ struct FilterLanes {
   const void* coefficients_;
   int pitch_;
   int32_t next_lane_ = 0;
-  int32_t lanes_ = 1;
+  int32_t end_lane_ = 1;
+  int32_t rows_ = 1;
   int digit_count_ = 0;
   std::array<Digit, FilterStep::kMostDigits> digits_;  // The lanes', innermost first.
   int32_t offsets_[kMostTaps];

@@ -9,7 +9,8 @@ namespace {
 template <typename GeneralStep>
 void ComputeEach(const GeneralStep& step, const StepArgs& args) {
   const StepBuffers buffers = args.buffers();
-  for (int64_t element = 0; element < step.elements; ++element) step.Compute(element, buffers);
+  const auto [begin, end] = args.share.Of(step.elements);
+  for (int64_t element = begin; element < end; ++element) step.Compute(element, buffers);
 }
 
 }  // namespace
@@ -21,8 +22,9 @@ void Run(const AggregateStep& step, const StepArgs& args) { ComputeEach(step, ar
 void Run(const PointwiseStep& step, const StepArgs& args) {
   constexpr int64_t kBlock = 256;
   Word words[3][kBlock];
-  for (int64_t first = 0; first < step.elements; first += kBlock) {
-    const int64_t size = std::min(kBlock, step.elements - first);
+  const auto [begin, end] = args.share.Of(step.elements, kBlock);
+  for (int64_t first = begin; first < end; first += kBlock) {
+    const int64_t size = std::min(kBlock, end - first);
     for (int input = 0; input < 3; ++input) {
       if (input >= step.input_count) {
         std::iota(words[input], words[input] + size, first);

@@ -41,7 +41,8 @@ void Lookup(const LookupStep& step, const StepArgs& args) {
   StepStatus& status = args.table_statuses[step.table];
   Word key_buffer[CodeBlock::kSize];
   Word value_buffer[CodeBlock::kSize];
-  for (int64_t start = 0; start < step.count; start += CodeBlock::kSize) {
+  const auto [begin, end] = args.share.Of(step.count, CodeBlock::kSize);
+  for (int64_t start = begin; start < end; start += CodeBlock::kSize) {
     const auto size = static_cast<int>(std::min<int64_t>(CodeBlock::kSize, step.count - start));
     const Word* keys = ReadKeys(step, args.inputs[0], start, size, key_buffer);
     int unknown = 0;

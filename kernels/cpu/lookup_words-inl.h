@@ -79,7 +79,8 @@ inline int FirstUnknown(const TableView& table, DType key_type, const Word* keys
   Word ones[CodeBlock::kSize];
   LookUpWords(table, key_type, keys, size, 0, zeros);
   LookUpWords(table, key_type, keys, size, 1, ones);
-  return static_cast<int>(std::mismatch(zeros, zeros + size, ones).first - zeros);
+  // In shared memory a client may have changed the keys since, so there may be none.
+  return static_cast<int>(std::mismatch(zeros, zeros + size - 1, ones).first - zeros);
 }
 
 }  // namespace fenc::cpu::HWY_NAMESPACE

@@ -49,8 +49,13 @@ void NormaliseAs(const LrnStep& step, const T* input, T* HWY_RESTRICT output) {
 }
 
 void Normalise(const LrnStep& step, const StepArgs& args) {
+  const auto [begin, end] = args.share.Of(step.pixels);
+  LrnStep mine = step;
+  mine.pixels = static_cast<int32_t>(end - begin);
+  const int64_t first = begin * step.channels;
   WithFloatType(step.type, [&]<typename T>(T) {
-    NormaliseAs(step, static_cast<const T*>(args.inputs[0]), static_cast<T*>(args.outputs[0]));
+    NormaliseAs(mine, static_cast<const T*>(args.inputs[0]) + first,
+                static_cast<T*>(args.outputs[0]) + first);
   });
 }
 

@@ -50,9 +50,15 @@ void Copy(const MapStep& step, const T* input, T* output) {
 }  // namespace
 
 void Run(const MapStep& step, const StepArgs& args) {
+  const MapAxis outer = step.axes[0];
+  const auto [begin, end] = args.share.Of(outer.size);
+  MapStep mine = step;
+  mine.axes[0].size = end - begin;
+  mine.offset += begin * outer.stride;
+  const int64_t first = step.Elements() / outer.size * begin;
   WithBitsOfSize(step.element_size, [&]<typename T>(T) {
-    Copy(step, static_cast<const T*>(args.inputs[0]) + step.offset,
-         static_cast<T*>(args.outputs[0]));
+    Copy(mine, static_cast<const T*>(args.inputs[0]) + mine.offset,
+         static_cast<T*>(args.outputs[0]) + first);
   });
 }
 

@@ -56,9 +56,11 @@ void ReduceColumns(const ReduceStep& step, const StepArgs& args, int64_t outer, 
 void Reduce(const ReduceStep& step, const StepArgs& args) {
   const auto reduce =
       step.reducer == Reducer::kMax ? ReduceColumns<Reducer::kMax> : ReduceColumns<Reducer::kMean>;
-  for (int64_t outer = 0; outer < step.outer; ++outer) {
-    for (int64_t first = 0; first < step.inner; first += kMostColumns)
-      reduce(step, args, outer, first, std::min(kMostColumns, step.inner - first));
+  const int64_t across = CeilDiv(step.inner, kMostColumns);
+  const auto [begin, end] = args.share.Of(step.outer * across);
+  for (int64_t tile = begin; tile < end; ++tile) {
+    const int64_t first = tile % across * kMostColumns;
+    reduce(step, args, tile / across, first, std::min(kMostColumns, step.inner - first));
   }
 }
 

@@ -5,8 +5,10 @@
 namespace fenc::cpu {
 
 void Run(const SampleStep& step, const StepArgs& args) {
+  const std::pair<int32_t, int32_t> pixels =
+      args.share.Of(int64_t{step.images} * step.output_pixels);
   WithSampler(step, [&]<typename T>(T, auto axes, auto taps) {
-    for (int32_t pixel = 0; pixel < step.images * step.output_pixels; ++pixel) {
+    for (int32_t pixel = pixels.first; pixel < pixels.second; ++pixel) {
       step.Sample<axes(), taps()>(static_cast<const T*>(args.inputs[0]),
                                   static_cast<const ComputeType<T>*>(args.inputs[1]), pixel, 0, 1,
                                   static_cast<T*>(args.outputs[0]));

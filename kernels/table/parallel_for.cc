@@ -1,18 +1,12 @@
 #include "kernels/table/parallel_for.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <thread>
 #include <vector>
 
-namespace fenc {
+#include "kernels/table/cores.h"
 
-int AvailableCores() {
-  cpu_set_t allowed{};
-  sched_getaffinity(0, sizeof(allowed), &allowed);
-  return std::max(CPU_COUNT(&allowed), 1);
-}
+namespace fenc {
 
 int BuildThreads(int64_t keys) {
   constexpr int64_t kKeysPerThread = 1 << 17;

@@ -7,9 +7,6 @@
 
 namespace fenc {
 
-// Those that this process may run on.
-int AvailableCores();
-
 // How many threads to use on `keys` keys: one for a small table, and never all of a large machine.
 int BuildThreads(int64_t keys);
 

@@ -1,60 +1,90 @@
 #include "server/batching/scheduler.h"
 
+#include <algorithm>
+#include <numeric>
+
 #include "kernels/core/status_macros.h"
+#include "server/batching/run_batch.h"
 
 namespace fenc {
+namespace {
+
+using std::chrono::microseconds;
+
+// The cost model. docs/performance.md has the measurements that it is fitted to.
+constexpr Cost kHandOff = microseconds(60);  // To another thread, and back.
+constexpr Cost kGpuRoundTrip = microseconds(30);
+constexpr Cost kGpuAction = microseconds(5);
+constexpr Cost kByteOverBus{0.03};
+constexpr Cost kByteCopied{0.1};
+constexpr double kShareOfHelpers = 0.5;  // Cores share their memory, and wake late.
+
+// gRPC's threads serve every connection, and spend about this long on a call as it is.
+constexpr Cost kMostOnCallersThread = microseconds(200);
+
+int64_t AllInputBytes(const Request& request) {
+  const Plan& plan = request.program->plan();
+  int64_t bytes = 0;
+  for (size_t i = 0; i < plan.inputs.size(); ++i)
+    bytes += Product(request.signature.inputs[i]) * SizeOf(plan.TypeOf(plan.inputs[i]).dtype);
+  return bytes;
+}
+
+// The request is bound for the GPU. Steps that are on the CPU even then count for neither side.
+bool GpuIsSooner(const Request& request, int cores) {
+  const Binding& binding = *request.binding;
+  const Cost work = binding.cpu_cost.cuda;
+  const Cost on_cpu = work <= kMostOnCallersThread
+                          ? work
+                          : 2 * kHandOff + work / (1 + kShareOfHelpers * (cores - 1));
+  if (on_cpu <= kHandOff + kGpuRoundTrip) return false;
+  const auto launches = std::ranges::count_if(
+      binding.actions, [](const auto& action) { return std::holds_alternative<Launch>(action); });
+  const int64_t bytes =
+      std::reduce(binding.output_bytes.begin(), binding.output_bytes.end(), AllInputBytes(request));
+  return kHandOff + kGpuRoundTrip + kGpuAction * launches + kByteOverBus * bytes < on_cpu;
+}
+
+bool IsBrief(const Request& request) {
+  return !request.binding->uses_gpu() &&
+         request.binding->cpu_cost.cpu +
+                 kByteCopied * (AllInputBytes(request) + request.output_bytes) <=
+             kMostOnCallersThread;
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Scheduler>> Scheduler::Create(const Backends& backends,
                                                              const SchedulerOptions& options) {
-  std::unique_ptr<Scheduler> scheduler(new Scheduler(options));
-  for (int i = 0; i < options.workers; ++i) {
-    FENC_ASSIGN_OR_RETURN(std::unique_ptr<Executor> executor, Executor::Create(backends));
-    scheduler->workers_.emplace_back(
-        [self = scheduler.get(), executor = std::move(executor)] { self->Work(*executor); });
+  std::unique_ptr<Scheduler> scheduler(new Scheduler(backends.cpu, options.cores));
+  for (const Device device : kDevices) {
+    if (backends[device] == nullptr) continue;
+    FENC_ASSIGN_OR_RETURN(scheduler->workers_[device],
+                          Workers::Start(device == Device::kCpu ? Backends{backends.cpu} : backends,
+                                         options.workers[device], options.limits));
   }
   return scheduler;
 }
 
-Scheduler::~Scheduler() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  changed_.notify_all();
-  workers_.clear();
+absl::Status Scheduler::Route(Request& request, const Routes& routes) const {
+  FENC_RETURN_IF_ERROR(request.Bind(*routes.main));
+  if (routes.on_cpu == nullptr || std::ranges::count(request.signature.memory, Memory::kGpu) > 0)
+    return absl::OkStatus();
+  const bool stays = routes.gpu_min_bytes ? AllInputBytes(request) >= *routes.gpu_min_bytes
+                                          : GpuIsSooner(request, cores_);
+  return stays ? absl::OkStatus() : request.Bind(*routes.on_cpu);
 }
 
-void Scheduler::Submit(std::unique_ptr<QueuedRequest> request) {
-  std::unique_lock lock(mutex_);
-  if (waiting_.size() >= options_.most_waiting ||
-      request->bytes() > options_.most_waiting_bytes - waiting_bytes_) {
-    const std::string reason = absl::StrCat("the queue is full, with ", waiting_.size(),
-                                            " requests of ", waiting_bytes_, " bytes; retry later");
-    lock.unlock();
-    request->Complete({absl::UnavailableError(reason)});
-    return;
+void Scheduler::Submit(std::unique_ptr<Request> request, const Routes& routes) {
+  const Clock::duration delay = request->mergeable ? routes.max_queue_delay : Clock::duration{};
+  if (delay > Clock::duration{} || !IsBrief(*request)) {
+    const Device device = request->binding->uses_gpu() ? Device::kCuda : Device::kCpu;
+    return workers_[device]->Submit(std::move(request), delay);
   }
-  waiting_bytes_ += request->bytes();
-  waiting_.push_back(std::move(request));
-  lock.unlock();
-  changed_.notify_one();
-}
-
-std::unique_ptr<QueuedRequest> Scheduler::Next() {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return stopping_ || !waiting_.empty(); });
-  if (waiting_.empty()) return nullptr;
-  std::unique_ptr<QueuedRequest> request = std::move(waiting_.front());
-  waiting_.pop_front();
-  waiting_bytes_ -= request->bytes();
-  return request;
-}
-
-void Scheduler::Work(Executor& executor) {
-  while (const std::unique_ptr<QueuedRequest> request = Next()) {
-    const absl::StatusOr<Job> job = request->Prepare();
-    request->Complete(job.ok() ? executor.Run(*job) : Outcome{job.status()});
-  }
+  Batch alone;
+  alone.push_back(std::move(request));
+  // Without a GPU an executor holds next to nothing, and making one cannot fail.
+  RunBatch(std::move(alone), **Executor::Create({cpu_}));
 }
 
 }  // namespace fenc

@@ -1,38 +1,27 @@
-// A bounded queue of requests, and the workers that run them. Each worker has its own streams.
+// Decides where each request runs: on which device, and on which thread.
 #pragma once
 
-#include <condition_variable>
-#include <cstdint>
-#include <deque>
 #include <memory>
-#include <mutex>
-#include <thread>
-#include <vector>
+#include <optional>
 
 #include <absl/status/statusor.h>
 
-#include "server/runtime/executor.h"
+#include "server/batching/workers.h"
 
 namespace fenc {
 
-class QueuedRequest {
- public:
-  virtual ~QueuedRequest() = default;
-
-  // What it holds while it waits.
-  virtual int64_t bytes() const = 0;
-
-  // Called when its turn comes. An error, such as an expired deadline, drops the request.
-  virtual absl::StatusOr<Job> Prepare() = 0;
-
-  // Called exactly once, whatever happens.
-  virtual void Complete(Outcome outcome) = 0;
+// The ways to run one model.
+struct Routes {
+  std::unique_ptr<Program> main;
+  std::unique_ptr<Program> on_cpu;       // If the main one uses the GPU, and need not.
+  std::optional<int64_t> gpu_min_bytes;  // Of inputs. It replaces the cost model.
+  Clock::duration max_queue_delay{};
 };
 
 struct SchedulerOptions {
-  int workers = 1;
-  size_t most_waiting = 4096;
-  int64_t most_waiting_bytes = int64_t{4} << 30;
+  int cores = 1;
+  PerDevice<int> workers = {1, 1};
+  QueueLimits limits;
 };
 
 class Scheduler {
@@ -40,26 +29,18 @@ class Scheduler {
   static absl::StatusOr<std::unique_ptr<Scheduler>> Create(const Backends& backends,
                                                            const SchedulerOptions& options);
 
-  // Finishes what is queued.
-  ~Scheduler();
+  // Binds the request to the program that should answer it soonest.
+  absl::Status Route(Request& request, const Routes& routes) const;
 
-  // A full queue refuses at once, with UNAVAILABLE.
-  void Submit(std::unique_ptr<QueuedRequest> request);
+  // Takes a request that has been routed. A brief one is complete when this returns.
+  void Submit(std::unique_ptr<Request> request, const Routes& routes);
 
  private:
-  explicit Scheduler(const SchedulerOptions& options) : options_(options) {}
+  Scheduler(std::shared_ptr<Backend> cpu, int cores) : cpu_(std::move(cpu)), cores_(cores) {}
 
-  // Null when it is time to stop.
-  std::unique_ptr<QueuedRequest> Next();
-  void Work(Executor& executor);
-
-  const SchedulerOptions options_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<std::unique_ptr<QueuedRequest>> waiting_;
-  int64_t waiting_bytes_ = 0;
-  bool stopping_ = false;
-  std::vector<std::jthread> workers_;
+  const std::shared_ptr<Backend> cpu_;
+  const int cores_;
+  PerDevice<std::unique_ptr<Workers>> workers_;
 };
 
 }  // namespace fenc

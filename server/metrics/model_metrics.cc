@@ -15,6 +15,10 @@ prometheus::Histogram::BucketBoundaries LatencyBuckets() {
           25e-3, 50e-3, 100e-3, 250e-3, 500e-3, 1,      2.5,  5,      10};
 }
 
+prometheus::Histogram::BucketBoundaries RowBuckets() {
+  return {1, 2, 4, 8, 16, 32, 64, 256, 1 << 10, 1 << 12, 1 << 14, 1 << 16, 1 << 20, 1 << 24};
+}
+
 }  // namespace
 
 RequestCounter::RequestCounter(prometheus::Registry& registry, const prometheus::Labels& labels)
@@ -39,7 +43,16 @@ ModelMetrics::ModelMetrics(const prometheus::Labels& labels, const Plan& plan)
       duration_(AddFamily<prometheus::Histogram>(
                     registry_, "fenc_request_duration_seconds",
                     "Time from a request's arrival, parsed, until its reply is ready.", labels)
-                    .Add({}, LatencyBuckets())) {
+                    .Add({}, LatencyBuckets())),
+      batch_rows_(AddFamily<prometheus::Histogram>(
+                      registry_, "fenc_batch_rows",
+                      "Rows in each run of the model, which may be for several requests.", labels)
+                      .Add({}, RowBuckets())) {
+  auto& devices =
+      AddFamily<prometheus::Counter>(registry_, "fenc_device_requests_total",
+                                     "Requests that ran, by whether they used the GPU.", labels);
+  for (const Device device : kDevices)
+    devices_[device] = &devices.Add({{"device", NameOf(device)}});
   auto& stages = AddFamily<prometheus::Histogram>(registry_, "fenc_stage_duration_seconds",
                                                   "Time in each stage of a request.", labels);
   for (size_t i = 0; i < stages_.size(); ++i) {
@@ -62,6 +75,9 @@ ModelMetrics::ModelMetrics(const prometheus::Labels& labels, const Plan& plan)
     tables_.push_back({&keys.Add({{"table", table.name}}), &misses.Add({{"table", table.name}})});
     bytes.Add({{"table", table.name}, {"device", NameOf(table.device)}})
         .Set(static_cast<double>(table.bytes));
+    if (!plan.also_on_cpu || table.device == Device::kCpu) continue;
+    bytes.Add({{"table", table.name}, {"device", NameOf(Device::kCpu)}})
+        .Set(static_cast<double>(table.host_copy_bytes));
   }
 }
 
@@ -73,8 +89,11 @@ void ModelMetrics::RequestFinished(const RequestReport& report) {
   }
   for (size_t i = 0; i < report.keys.size(); ++i) {
     tables_[i].keys->Increment(static_cast<double>(report.keys[i]));
-    tables_[i].misses->Increment(static_cast<double>(report.unknown_keys[i]));
+    if (report.unknown_keys[i] > 0)
+      tables_[i].misses->Increment(static_cast<double>(report.unknown_keys[i]));
   }
+  if (report.device) devices_[*report.device]->Increment();
+  if (report.batch_rows) batch_rows_.Observe(static_cast<double>(*report.batch_rows));
   pending_.Decrement();
 }
 

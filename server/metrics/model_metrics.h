@@ -49,6 +49,8 @@ class ModelMetrics final : public ModelObserver {
   prometheus::Gauge& pending_;
   prometheus::Histogram& duration_;
   std::array<prometheus::Histogram*, kStageNames.size()> stages_{};
+  prometheus::Histogram& batch_rows_;
+  PerDevice<prometheus::Counter*> devices_;
   std::vector<TableCounters> tables_;
 };
 

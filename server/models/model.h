@@ -6,17 +6,19 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "server/batching/scheduler.h"
 #include "server/models/observer.h"
-#include "server/runtime/program.h"
+#include "server/models/statistics.h"
 
 namespace fenc {
 
 struct Model {
-  const Plan& plan() const { return program->plan(); }
+  const Plan& plan() const { return routes.main->plan(); }
 
   std::string name;
   std::string version;
-  std::unique_ptr<Program> program;
+  Routes routes;
+  mutable Statistics statistics;
   std::shared_ptr<ModelObserver> observer;
   std::string plan_json;
   // By name: the position in the plan.

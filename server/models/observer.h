@@ -16,8 +16,8 @@
 namespace fenc {
 
 // The parts of a request's time in the server, in order.
-enum class Stage { kDecode, kQueue, kAllocate, kCompute };
-inline constexpr std::array kStageNames = {"decode", "queue", "allocate", "compute"};
+enum class Stage { kDecode, kQueue, kGather, kCompute, kEncode };
+inline constexpr std::array kStageNames = {"decode", "queue", "gather", "compute", "encode"};
 
 struct RequestReport {
   using Seconds = std::chrono::duration<double>;
@@ -25,6 +25,9 @@ struct RequestReport {
   absl::StatusCode code = absl::StatusCode::kOk;
   Seconds total{};
   std::array<std::optional<Seconds>, kStageNames.size()> stages;  // Those that it finished.
+  std::optional<Device> device;                                   // If its steps ran.
+  int64_t rows = 0;
+  std::optional<int64_t> batch_rows;  // For the first of the requests that ran together.
   // By table; both are empty if its steps did not run.
   std::span<const int64_t> keys;
   std::span<const int64_t> unknown_keys;

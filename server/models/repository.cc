@@ -159,6 +159,15 @@ absl::Status Repository::NoSuchModel(const std::string& name) const {
       absl::StrCat("there is no model ", Quote(name), "; the models are: ", QuoteList(names)));
 }
 
+std::vector<std::shared_ptr<const Model>> Repository::Serving() const {
+  const std::shared_lock lock(entries_mutex_);
+  std::vector<std::shared_ptr<const Model>> models;
+  for (const auto& [name, entry] : entries_) {
+    if (entry.serving != nullptr) models.push_back(entry.serving);
+  }
+  return models;
+}
+
 std::vector<ModelStatus> Repository::Index() const {
   const std::shared_lock lock(entries_mutex_);
   std::vector<ModelStatus> index;

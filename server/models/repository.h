@@ -47,6 +47,7 @@ class Repository {
   // An empty version means the one being served.
   absl::StatusOr<std::shared_ptr<const Model>> Find(const std::string& name,
                                                     const std::string& version) const;
+  std::vector<std::shared_ptr<const Model>> Serving() const;
   std::vector<ModelStatus> Index() const;
 
   // The first loading is over, and there is a model to serve.

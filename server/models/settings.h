@@ -1,6 +1,8 @@
 // A model's fenc.yaml.
 #pragma once
 
+#include <chrono>
+#include <optional>
 #include <string>
 
 #include <absl/status/statusor.h>
@@ -9,7 +11,13 @@
 
 namespace fenc {
 
-// Returns `options` with the file's settings in place of the server's.
-absl::StatusOr<PlanOptions> ApplySettings(const std::string& yaml, PlanOptions options);
+struct Settings {
+  PlanOptions plan;
+  std::optional<int64_t> gpu_min_bytes;
+  std::chrono::nanoseconds max_queue_delay{};
+};
+
+// The server's options, with the file's settings in their place.
+absl::StatusOr<Settings> ParseSettings(const std::string& yaml, const PlanOptions& defaults);
 
 }  // namespace fenc

@@ -32,6 +32,8 @@ class Convolution final : public Operation {
   const char* library() const override { return by_cudnn_ ? "cuDNN" : nullptr; }
   bool IsChannelsLast() const override { return true; }
 
+  bool KeepsRows(const Operands& inputs) const override { return OnlyFirstHasRows(inputs); }
+
   absl::StatusOr<Types> Infer(const Operands& inputs) const override {
     const Operand& images = inputs[0];
     FENC_ASSIGN_OR_RETURN(const int64_t channels, OutputChannels(inputs));

@@ -14,6 +14,8 @@ class Fill final : public Operation {
  public:
   bool IsParameter(size_t operand) const override { return operand == 1; }
 
+  bool KeepsRows(const Operands& inputs) const override { return !inputs[0].has_rows; }
+
   absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override {
     return Types{OfListedSizes(inputs[0].dtype, inputs[1])};
   }

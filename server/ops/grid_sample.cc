@@ -16,6 +16,10 @@ class GridSample final : public Operation {
   bool IsChannelsLast() const override { return true; }
   bool NeedsExactInputs() const override { return step_.taps == 1; }
 
+  bool KeepsRows(const Operands& inputs) const override {
+    return std::ranges::all_of(inputs, &Operand::has_rows);
+  }
+
   absl::StatusOr<Types> Infer(const Operands& inputs) const override {
     const Operand& images = inputs[0];
     const Operand& grid = inputs[1];

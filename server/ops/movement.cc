@@ -39,6 +39,10 @@ class Concat final : public Operation {
 
   bool OnlyMoves() const override { return true; }
 
+  bool KeepsRows(const Operands& inputs) const override {
+    return std::ranges::all_of(inputs, &Operand::has_rows) && MovesWithinRows(inputs);
+  }
+
   OperationPtr Permuted(std::span<const int64_t> permutation) const override {
     return std::make_shared<Concat>(AxisAfter(permutation, axis_));
   }
@@ -79,6 +83,11 @@ class Gather final : public Operation {
 
   const char* kind() const override { return "gather"; }
   bool Gathers() const override { return true; }
+
+  bool KeepsRows(const Operands& inputs) const override {
+    const bool picks_rows = *ResolveAxis(axis_, inputs[0].rank()) == 0;
+    return inputs[0].has_rows != picks_rows && inputs[1].has_rows == picks_rows;
+  }
 
   absl::StatusOr<Types> Infer(const Operands& inputs) const override {
     FENC_ASSIGN_OR_RETURN(const int axis, ResolveAxis(axis_, inputs[0].rank()));

@@ -23,6 +23,7 @@ class Transpose final : public Operation {
   absl::StatusOr<Types> Infer(const Operands& inputs) const override;
   bool IsView(const Operands& inputs) const override;
   bool MovesWithinRows(const Operands& /*inputs*/) const override { return permutation_[0] == 0; }
+  bool KeepsRows(const Operands& inputs) const override { return MovesWithinRows(inputs); }
   Lowering Lower(const Operands& inputs, const Types& outputs) const override;
 
   Link LinkOf(const Operands& /*inputs*/) const override { return {Link::kMoves}; }

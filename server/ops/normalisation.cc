@@ -52,6 +52,8 @@ class Lrn final : public Operation {
   const char* kind() const override { return "window"; }
   bool IsChannelsLast() const override { return true; }
 
+  bool KeepsRows(const Operands& /*inputs*/) const override { return true; }
+
   absl::StatusOr<Types> Infer(const Operands& inputs) const override {
     FENC_RETURN_IF_ERROR(CheckFilterSizes(inputs[0], inputs[0]));
     return Types{inputs[0]};

@@ -47,6 +47,10 @@ Word ConvertedWord(double value, DType type) {
   return Narrow(type, Apply({Op::kCast, DType::kFloat64, type}, ToWord(value)));
 }
 
+bool OnlyFirstHasRows(const Operands& inputs) {
+  return inputs[0].has_rows && std::ranges::count_if(inputs, &Operand::has_rows) == 1;
+}
+
 Shape DenseStrides(const Shape& shape) {
   Shape strides(shape.size());
   std::exclusive_scan(shape.rbegin(), shape.rend(), strides.rbegin(), int64_t{1},

@@ -22,6 +22,9 @@ struct Operand : TensorType {
   std::optional<HostBuffer> data;  // Known for constants, and for a request's parameters.
   // At load, for a list made from shapes and constants: its elements, or kFreeDim for each unknown.
   std::optional<HostBuffer> partial_data;
+  // While batching is being proved safe: its first axis is the request's rows or, if it is a list
+  // of sizes, its first element is their number.
+  bool has_rows = false;
 };
 
 struct LoweredStep {
@@ -78,6 +81,10 @@ class Operation {
   // Whether it only moves elements, and only within each row of the first axis.
   virtual bool MovesWithinRows(const Operands& /*inputs*/) const { return false; }
 
+  // Whether each row of the output depends only on the same row of the operands that have rows, and
+  // not on its position. Every parameter is known, and the output has as many rows as they do.
+  virtual bool KeepsRows(const Operands& /*inputs*/) const { return false; }
+
   // Whether every element of the output is one of an input's.
   virtual bool OnlyMoves() const { return Gathers(); }
 
@@ -116,6 +123,8 @@ int AxisAfter(std::span<const int64_t> permutation, int64_t axis);
 // The listed axes in their order, or else all of them.
 absl::StatusOr<std::vector<int>> ListAxes(const std::optional<std::vector<int64_t>>& axes,
                                           int rank);
+
+bool OnlyFirstHasRows(const Operands& inputs);
 
 // Whether two sizes differ, as far as is known yet.
 inline bool Differ(int64_t a, int64_t b) { return a != b && a != kFreeDim && b != kFreeDim; }

@@ -39,6 +39,13 @@ class Pad final : public ComposedOperation {
 
   Link LinkOf(const Operands& /*inputs*/) const override { return {Link::kMoves}; }
 
+  bool KeepsRows(const Operands& inputs) const override {
+    const auto moves_rows = [](const Margins& along) {
+      return along.axis == 0 && (along.begin != 0 || along.end != 0);
+    };
+    return OnlyFirstHasRows(inputs) && std::ranges::none_of(*MarginsOf(inputs), moves_rows);
+  }
+
   absl::StatusOr<Types> Infer(const Operands& inputs) const override {
     const Operand& value = inputs[kValue];
     if (value.present && (value.dtype != inputs[kData].dtype || Product(value.shape) > 1)) {

@@ -122,6 +122,13 @@ Lowering Pointwise::Lower(const Operands& inputs, const Types& outputs) const {
   return {{step}};
 }
 
+bool Pointwise::KeepsRows(const Operands& inputs) const {
+  const int rank = std::ranges::max(inputs, {}, &Operand::rank).rank();
+  return std::ranges::all_of(inputs, [&](const Operand& input) {
+    return input.has_rows ? input.rank() == rank : input.rank() < rank || input.shape[0] == 1;
+  });
+}
+
 bool Pointwise::NeedsExactInputs() const {
   return (op_ >= Op::kLess && op_ <= Op::kBeats) || op_ >= Op::kFloor ||
          (op_ == Op::kCast && !IsFloat(to_));

@@ -37,6 +37,10 @@ class Pool final : public ComposedOperation {
   bool NeedsExactInputs() const override { return reducer_ == Reducer::kArgMax; }
   Link LinkOf(const Operands& /*inputs*/) const override { return {Link::kFilters}; }
 
+  bool KeepsRows(const Operands& /*inputs*/) const override {
+    return reducer_ != Reducer::kArgMax;  // An index counts the images before it.
+  }
+
   absl::StatusOr<Types> Infer(const Operands& inputs) const override {
     const Operand& input = inputs[0];
     FENC_RETURN_IF_ERROR(CheckType(reducer_, input));

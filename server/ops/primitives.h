@@ -19,6 +19,7 @@ class Pointwise final : public Operation {
   absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override;
   Lowering Lower(const Operands& inputs, const Types& outputs) const override;
 
+  bool KeepsRows(const Operands& inputs) const override;
   bool NeedsExactInputs() const override;
   Link LinkOf(const Operands& inputs) const override;
   bool Compose(FilterBuilder& builder, const Operands& inputs,
@@ -41,6 +42,7 @@ class Lookup final : public Operation {
   const LookupStep& step() const { return step_; }
 
   const char* kind() const override { return "lookup"; }
+  bool KeepsRows(const Operands& /*inputs*/) const override { return true; }
   bool NeedsExactInputs() const override { return true; }
   OperationPtr Permuted(std::span<const int64_t> /*permutation*/) const override {
     return std::make_shared<Lookup>(*this);
@@ -74,6 +76,9 @@ class Reduction : public Operation {
   absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override;
   Lowering Lower(const Operands& inputs, const Types& outputs) const override;
 
+  bool KeepsRows(const Operands& inputs) const override {
+    return OnlyFirstHasRows(inputs) && !ReducedAxes(inputs)->front();
+  }
   bool NeedsExactInputs() const override { return finds_place(); }
   Link LinkOf(const Operands& inputs) const override;
   bool Compose(FilterBuilder& builder, const Operands& inputs,

@@ -22,6 +22,15 @@ class Resize final : public ComposedOperation {
   const char* kind() const override { return "window"; }
   Link LinkOf(const Operands& /*inputs*/) const override { return {Link::kFilters}; }
 
+  bool KeepsRows(const Operands& inputs) const override {
+    const bool lists_rows_first = axes_[0] == 0 && aspect_ == Aspect::kStretch;
+    if (!inputs[kImage].has_rows || inputs[kRoi].has_rows || inputs[kScales].has_rows ||
+        (inputs[kSizes].has_rows && !lists_rows_first))
+      return false;
+    return std::ranges::none_of(
+        *Resolve(inputs), [](const ResizeAxis& axis) { return axis.axis == 0 && axis.changes(); });
+  }
+
   absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override {
     TensorType output{inputs[kImage].dtype, inputs[kImage].shape};
     // PyTorch joins the new height and width to the rest of the image's shape.

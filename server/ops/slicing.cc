@@ -39,6 +39,10 @@ class Slicing : public Operation {
   bool OnlyMoves() const override { return true; }
   Link LinkOf(const Operands& /*inputs*/) const override { return {Link::kMoves}; }
 
+  bool KeepsRows(const Operands& inputs) const override {
+    return OnlyFirstHasRows(inputs) && MovesWithinRows(inputs);
+  }
+
   bool Compose(FilterBuilder& builder, const Operands& inputs,
                const TensorType& /*output*/) const override {
     const std::vector<Range> ranges = *RangesOf(inputs);

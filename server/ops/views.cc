@@ -23,6 +23,10 @@ class View final : public Operation {
   bool IsParameter(size_t operand) const override { return operand == 1; }
   bool IsView(const Operands& /*inputs*/) const override { return true; }
 
+  bool KeepsRows(const Operands& inputs) const override {
+    return is_reshape_ ? inputs[0].has_rows : OnlyFirstHasRows(inputs);
+  }
+
   absl::StatusOr<Types> Infer(const Operands& inputs) const override {
     FENC_ASSIGN_OR_RETURN(const std::optional<Shape> shape, reshape_(inputs));
     return Types{{inputs[0].dtype, shape.value_or(Shape{}), !shape}};

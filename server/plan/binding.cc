@@ -5,6 +5,7 @@
 
 #include "kernels/core/checked.h"
 #include "kernels/core/status_macros.h"
+#include "server/ops/primitives.h"
 #include "server/plan/evaluate.h"
 
 namespace fenc {
@@ -14,6 +15,8 @@ using Space = Location::Space;
 
 // Enough for any vector access, and for the GPU to read whole sectors.
 constexpr int64_t kAlignment = 256;
+// Up to this size, a kernel reaches across the bus in less time than it takes to queue a copy.
+constexpr int64_t kMostUncopiedBytes = 64 << 10;
 
 class Binder {
  public:
@@ -54,8 +57,20 @@ class Binder {
 
   BoundValue& OwnerOf(ValueId id) { return values_[values_[id].owner]; }
 
-  Location OutputLocation(size_t output) const {
-    return {Space::kOutput, signature_.memory, static_cast<int64_t>(output)};
+  Location CallersBuffer(Space space, size_t position) const {
+    const size_t index = position + (space == Space::kOutput ? plan_.inputs.size() : 0);
+    const Memory memory = signature_.memory[signature_.memory.size() == 1 ? 0 : index];
+    return {space, memory == Memory::kGpu ? Device::kCuda : Device::kCpu,
+            static_cast<int64_t>(position), memory == Memory::kPinned};
+  }
+  Location OutputLocation(size_t output) const { return CallersBuffer(Space::kOutput, output); }
+
+  // A lookup goes through its keys and values once and in order, so at any size it can use pinned
+  // memory in place. Both directions of the bus then work at once, and beside the search.
+  static bool Reaches(const PlanNode& node, const std::optional<Location>& buffer, int64_t bytes) {
+    if (!buffer || buffer->device == node.device) return buffer.has_value();
+    return buffer->pinned && (bytes <= kMostUncopiedBytes ||
+                              dynamic_cast<const Lookup*>(node.operation.get()) != nullptr);
   }
 
   Operands OperandsOf(const Values& ids) const {
@@ -94,7 +109,8 @@ class Binder {
     for (int64_t i = 0; i < std::ssize(plan_.inputs); ++i) {
       const Port& input = plan_.inputs[i];
       FENC_RETURN_IF_ERROR(Define(input.value, {plan_.TypeOf(input).dtype, signature_.inputs[i]}));
-      values_[input.value].copies[signature_.memory] = {Space::kInput, signature_.memory, i};
+      const Location given = CallersBuffer(Space::kInput, i);
+      values_[input.value].copies[given.device] = given;
       if (!plan_.values[input.value].is_parameter) continue;
       values_[input.value].data = HostBuffer::Of(std::vector(parameter->begin(), parameter->end()));
       ++parameter;
@@ -124,19 +140,21 @@ class Binder {
     if (node.runs_at_binding || node.only_infers || values_[first].owner != first) return;
     std::vector<Location> outputs;
     outputs.reserve(node.outputs.size());
-    for (const ValueId id : node.outputs) outputs.push_back(House(values_[id], node.device));
+    for (const ValueId id : node.outputs) outputs.push_back(House(values_[id], node));
     if (values_[first].bytes == 0) return;
     Use(node.device);
     const Operands inputs = OperandsOf(node.inputs);
     for (const LoweredStep& lowered : node.operation->Lower(inputs, TypesOf(node.outputs))) {
       Launch launch{
           &node, lowered.step, {}, outputs, PlaceCoefficients(lowered.coefficients, node.device)};
+      launch.cpu_cost = CpuCostOf(launch.step, node, plan_);
+      binding_.cpu_cost[node.device] += launch.cpu_cost;
       if (node.operation->Gathers()) launch.status = next_status_++;
       if (lowered.written_operand)
-        launch.outputs = {House(values_[node.inputs[*lowered.written_operand]], node.device)};
+        launch.outputs = {House(values_[node.inputs[*lowered.written_operand]], node)};
       if (node.device == Device::kCuda) launch.workspace = Workspace(lowered.workspace_bytes);
       for (const int i : InputsOf(*node.operation, inputs, lowered)) {
-        launch.inputs.push_back(Fetch(OwnerOf(node.inputs[i]), node.device));
+        launch.inputs.push_back(Fetch(OwnerOf(node.inputs[i]), node));
       }
       auto* lookup = std::get_if<LookupStep>(&launch.step);
       if (lookup != nullptr) lookup->table = node.tables[0];
@@ -151,24 +169,24 @@ class Binder {
   void Deliver(size_t output) {
     const BoundValue& value = OwnerOf(plan_.outputs[signature_.outputs[output]].value);
     const Location target = OutputLocation(output);
-    if (value.copies[target.device] != target) AddCopy(value, target);
+    if (value.copies.cpu != target && value.copies.cuda != target) AddCopy(value, target);
   }
 
-  Location Fetch(BoundValue& value, Device device) {
-    if (value.copies[device]) return *value.copies[device];
-    const BoundValue before = value;
-    AddCopy(before, House(value, device));
-    return *value.copies[device];
+  Location Fetch(BoundValue& value, const PlanNode& reader) {
+    std::optional<Location>& copy = value.copies[reader.device];
+    if (copy) return *copy;
+    if (Reaches(reader, value.copies.cpu, value.bytes)) return *value.copies.cpu;
+    const bool reply_is_there = value.reply && value.reply->device == reader.device;
+    const Location target = reply_is_there ? *value.reply : Reserve(value.bytes, reader.device);
+    AddCopy(value, target);
+    return copy.emplace(target);
   }
 
   // A wanted value is written straight into the caller's buffer where it can be.
-  Location House(BoundValue& value, Device device) {
-    if (value.reply && value.reply->device == device) {
-      value.copies[device] = value.reply;
-    } else {
-      value.copies[device] = Reserve(value.bytes, device);
-    }
-    return *value.copies[device];
+  Location House(BoundValue& value, const PlanNode& writer) {
+    const bool in_reply = Reaches(writer, value.reply, value.bytes);
+    return value.copies[writer.device].emplace(in_reply ? *value.reply
+                                                        : Reserve(value.bytes, writer.device));
   }
 
   Location Reserve(int64_t bytes, Device device) {
@@ -209,7 +227,9 @@ class Binder {
   void AddCopy(const BoundValue& value, const Location& target) {
     if (value.bytes == 0) return;
     const Device other = target.device == Device::kCpu ? Device::kCuda : Device::kCpu;
-    const Location source = *value.copies[value.copies[target.device] ? target.device : other];
+    const Device holder = value.copies[target.device] ? target.device : other;
+    Location source = *value.copies[holder];
+    source.device = holder;  // What the GPU wrote to pinned memory is copied in the GPU's turn.
     Use(source.device == Device::kCuda ? source.device : target.device);
     binding_.actions.emplace_back(Copy{source, target, value.bytes});
   }

@@ -9,9 +9,13 @@
 #include <absl/status/statusor.h>
 
 #include "kernels/core/step.h"
+#include "server/plan/cost.h"
 #include "server/plan/plan.h"
 
 namespace fenc {
+
+// Where one of the caller's buffers is. The GPU can address pinned memory, across its bus.
+enum class Memory : uint8_t { kPageable, kPinned, kGpu };
 
 // Everything about a request that a binding depends on.
 struct Signature {
@@ -26,9 +30,10 @@ struct Signature {
   // Of the shapes. With dozens of inputs, hashing each in earnest costs a one-row request dearly.
   uint64_t Digest() const;
 
-  std::vector<Shape> inputs;            // In the plan's order, and matching its types.
-  std::vector<int> outputs;             // Positions in plan.outputs of those wanted.
-  Device memory = Device::kCpu;         // Where the caller's buffers are.
+  std::vector<Shape> inputs;  // In the plan's order, and matching its types.
+  std::vector<int> outputs;   // Positions in plan.outputs of those wanted.
+  // One for all the buffers; or one for each input, and then one for each wanted output.
+  absl::InlinedVector<Memory, 8> memory = {Memory::kPageable};
   std::vector<std::string> parameters;  // The bytes of each input that is a parameter, in order.
 };
 
@@ -40,6 +45,7 @@ struct Location {
   Space space = Space::kScratch;
   Device device = Device::kCpu;
   int64_t at = 0;  // Which input, wanted output, constant or evaluated value; or else an offset.
+  bool pinned = false;
 };
 
 struct Copy {
@@ -55,11 +61,13 @@ struct Launch {
   std::vector<Location> outputs;
   std::optional<Location> coefficients;
   std::optional<Location> workspace;
-  int status = 0;  // For a step that can fail without a table: its StepStatus.
+  Cost cpu_cost{};  // On whichever device it runs.
+  int status = 0;   // For a step that can fail without a table: its StepStatus.
 };
 
 // It points into its plan.
 struct Binding {
+  bool uses_gpu() const { return scratch_bytes.cuda > 0; }
   // An executor keeps this much on the GPU from one request to the next. More go with each request.
   static constexpr int64_t kMostCoefficientBytes = 1 << 20;
   std::vector<std::variant<Copy, Launch>> actions;
@@ -71,6 +79,7 @@ struct Binding {
   // Each device's scratch starts with the statuses. It is 0 for a
   // device that has no part in the request.
   PerDevice<int64_t> scratch_bytes;
+  PerDevice<Cost> cpu_cost;             // Of the steps that are on each device.
   std::vector<int64_t> keys_looked_up;  // By table.
 };
 

@@ -19,18 +19,6 @@ std::vector<const PlanNode*> StepsOf(const Plan& plan) {
   return steps;
 }
 
-// What the model holds for as long as it is loaded.
-PerDevice<int64_t> MemoryOf(const Plan& plan) {
-  PerDevice<int64_t> bytes;
-  for (const PlanTable& table : plan.tables) bytes[table.device] += table.bytes;
-  for (const Value& value : plan.values) {
-    if (!value.constant) continue;
-    bytes.cpu += value.constant->size();
-    if (value.read_on_gpu) bytes.cuda += value.constant->size();
-  }
-  return bytes;
-}
-
 void AddPlan(const Plan& plan, Json& model) {
   model["warnings"] = plan.warnings;
   for (const PlanNode* node : StepsOf(plan)) {
@@ -40,6 +28,8 @@ void AddPlan(const Plan& plan, Json& model) {
     step["nodes"] = node->names;
     model["steps"].push_back(std::move(step));
   }
+  model["row_wise"] = plan.row_wise;
+  model["also_on_cpu"] = plan.also_on_cpu;
   model["fallbacks"] = Json::array();
   for (const Fallback& node : plan.fallbacks) {
     model["fallbacks"].push_back({{"node", node.name},
@@ -83,6 +73,9 @@ void AddPlan(const Plan& plan, std::string& text) {
              NameOf(table.value_type), ", ", NameOf(table.index), " on ", NameOf(table.device),
              ", ", table.bytes, " bytes");
   }
+  if (plan.also_on_cpu) add_line("route", "small requests run the same steps on the cpu");
+  add_line("batch", plan.row_wise ? "row-wise, so requests may be merged"
+                                  : "not proved row-wise, so each request runs alone");
   const PerDevice<int64_t> memory = MemoryOf(plan);
   add_line("memory", memory.cpu, " bytes on the host, ", memory.cuda, " on the GPU");
   for (const std::string& warning : plan.warnings) add_line("warning", warning);

@@ -30,14 +30,17 @@ void Prune(ParsedGraph& parsed);
 // Finds the values that decide shapes, and the nodes that must run to make a binding.
 absl::Status MarkParameters(Plan& plan);
 
+// Whether it is proved that requests may be joined along their first axis and their outputs split.
+bool IsRowWise(const Plan& plan);
+
 // Turns chains of arithmetic and movement around at most one filter into single steps.
 void FuseImages(Plan& plan);
 
 // Turns row-wise chains of picking, arithmetic, lookups and joining into single steps.
 void FuseColumns(Plan& plan);
 
-// Puts each node, with its tables, on `target` if it can run there.
-void Place(Plan& plan, Device target);
+// Puts each node, with its tables, on `target` if it can run there, and gives cuDNN its part.
+void Place(Plan& plan, Device target, bool (*has_cudnn)());
 
 // For a plan made for the GPU: warns of each node that is on the CPU, or if `strict` refuses it.
 absl::Status ReportFallbacks(ParsedGraph& parsed, bool strict);

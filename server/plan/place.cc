@@ -19,7 +19,7 @@ bool LacksGpuKernel(const Plan& plan, const PlanNode& node) {
 
 }  // namespace
 
-void Place(Plan& plan, Device target) {
+void Place(Plan& plan, Device target, bool (*has_cudnn)()) {
   for (PlanTable& table : plan.tables) table.device = target;
   std::vector<bool> read_on_host(plan.values.size());
   // Fused steps may share a table, which then takes all of its readers to the host.
@@ -45,8 +45,11 @@ void Place(Plan& plan, Device target) {
     if (table.key_type == DType::kString || table.value_type == DType::kString)
       table.device = Device::kCpu;
   }
-  for (const PlanNode& node : plan.nodes) {
+  for (PlanNode& node : plan.nodes) {
     if (node.device != Device::kCuda) continue;
+    OperationPtr faster = node.operation->ThroughCudnn(plan.OperandsOf(node.inputs));
+    if (faster != nullptr && has_cudnn != nullptr && has_cudnn())
+      node.operation = std::move(faster);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (!node.operation->IsParameter(i)) plan.values[node.inputs[i]].read_on_gpu = true;
     }

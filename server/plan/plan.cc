@@ -53,6 +53,25 @@ Link Plan::LinkOf(const PlanNode& node) const {
   return node.operation->LinkOf(OperandsOf(node.inputs));
 }
 
+bool Plan::Uses(Device device) const {
+  return std::ranges::count(nodes, device, &PlanNode::device) > 0 ||
+         std::ranges::count(tables, device, &PlanTable::device) > 0;
+}
+
+PerDevice<int64_t> MemoryOf(const Plan& plan) {
+  PerDevice<int64_t> bytes;
+  for (const PlanTable& table : plan.tables) {
+    bytes[table.device] += table.bytes;
+    bytes.cpu += table.host_copy_bytes;
+  }
+  for (const Value& value : plan.values) {
+    if (!value.constant) continue;
+    bytes.cpu += value.constant->size();
+    if (value.read_on_gpu) bytes.cuda += value.constant->size();
+  }
+  return bytes;
+}
+
 std::string Label(const PlanNode& node) {
   if (node.info == nullptr || node.names.size() > 1)
     return absl::StrCat("nodes ", QuoteList(node.names));

@@ -72,7 +72,8 @@ struct PlanTable {
   int64_t keys = 0;
   Device device = Device::kCpu;
   IndexKind index = IndexKind::kSorted;
-  int64_t bytes = 0;  // 0 if an equal table holds the memory.
+  int64_t bytes = 0;            // 0 if an equal table holds the memory.
+  int64_t host_copy_bytes = 0;  // Of the index that the same model has for the CPU.
 };
 
 // A node of the model that runs on the CPU, although the plan is for the GPU.
@@ -91,6 +92,7 @@ struct Plan {
   Operands OperandsOf(const Values& ids) const;
   bool IsStep(const PlanNode& node) const;
   Link LinkOf(const PlanNode& node) const;
+  bool Uses(Device device) const;
   const TensorType& TypeOf(const Port& port) const { return values[port.value].type; }
 
   std::vector<Value> values;
@@ -100,8 +102,13 @@ struct Plan {
   std::vector<PlanTable> tables;
   std::vector<Fallback> fallbacks;
   std::vector<std::string> warnings;
+  bool row_wise = false;          // Requests may be merged.
+  bool also_on_cpu = false;       // The model has a second plan, for small requests.
   std::vector<HostBuffer> texts;  // Keeps alive what string constants and table values point to.
 };
+
+// What a model holds for as long as it is loaded.
+PerDevice<int64_t> MemoryOf(const Plan& plan);
 
 // Such as: node "pool" (MaxPool).
 std::string Label(const PlanNode& node);

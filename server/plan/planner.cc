@@ -1,11 +1,52 @@
 #include "server/plan/planner.h"
 
 #include <map>
+#include <utility>
 
 #include "kernels/core/status_macros.h"
 #include "server/plan/passes.h"
 
 namespace fenc {
+namespace {
+
+// Builds the indexes of a model's plans. Equal tables share their entries, and so share an index on
+// each device.
+class Indexer {
+ public:
+  explicit Indexer(std::optional<IndexKind> kind) : kind_(kind) {}
+
+  absl::Status Add(const Table& table, PlanTable& facts, std::vector<Index>& indexes) {
+    const auto [found, is_new] = built_.try_emplace({table.entries.data(), facts.device});
+    if (is_new) {
+      const IndexKind usual = facts.device == Device::kCuda ? IndexKind::kSorted : IndexKind::kHash;
+      FENC_ASSIGN_OR_RETURN(found->second, BuildIndex(table, kind_.value_or(usual)));
+    }
+    facts.index = found->second.view.kind;
+    facts.bytes = is_new ? found->second.bytes() : 0;
+    indexes.push_back(found->second);
+    return absl::OkStatus();
+  }
+
+ private:
+  const std::optional<IndexKind> kind_;
+  std::map<std::pair<const void*, Device>, Index> built_;
+};
+
+absl::Status AddIndexes(std::vector<Table> tables, std::optional<IndexKind> kind,
+                        PlannedModel& model) {
+  Indexer indexer(kind);
+  for (size_t i = 0; i < tables.size(); ++i) {
+    const Table table = std::move(tables[i]);  // Freed before the next index is built.
+    FENC_RETURN_IF_ERROR(indexer.Add(table, model.plan.tables[i], model.indexes));
+    if (model.on_cpu == nullptr) continue;
+    PlanTable& copy = model.on_cpu->plan.tables[i];
+    FENC_RETURN_IF_ERROR(indexer.Add(table, copy, model.on_cpu->indexes));
+    model.plan.tables[i].host_copy_bytes = copy.bytes;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
 
 absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options) {
   FENC_ASSIGN_OR_RETURN(ParsedGraph parsed, ParseGraph(std::move(graph), options.tables));
@@ -14,40 +55,24 @@ absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options) {
   FENC_RETURN_IF_ERROR(UseChannelsLast(plan));
   Prune(parsed);
   FENC_RETURN_IF_ERROR(MarkParameters(plan));
+  plan.row_wise = IsRowWise(plan);
   if (options.fuse) {
     FuseImages(plan);
     FuseColumns(plan);
   }
-  Place(plan, options.device);
+  auto on_cpu = options.also_on_cpu ? std::make_unique<PlannedModel>(PlannedModel{plan}) : nullptr;
+  Place(plan, options.device, options.has_cudnn);
   if (options.device == Device::kCuda)
     FENC_RETURN_IF_ERROR(ReportFallbacks(parsed, options.strict_placement));
-  for (PlanNode& node : plan.nodes) {
-    if (node.device != Device::kCuda || options.has_cudnn == nullptr) continue;
-    OperationPtr faster = node.operation->ThroughCudnn(plan.OperandsOf(node.inputs));
-    if (faster != nullptr && options.has_cudnn()) node.operation = std::move(faster);
-  }
+  plan.also_on_cpu = on_cpu != nullptr && plan.Uses(Device::kCuda);
 
-  // Equal tables share their entries, and so share an index on each device.
-  std::map<std::pair<const void*, Device>, size_t> first_users;
-  std::vector<size_t> owners;
-  owners.reserve(plan.tables.size());
-  for (size_t i = 0; i < plan.tables.size(); ++i) {
-    owners.push_back(
-        first_users.try_emplace({parsed.tables[i].entries.data(), plan.tables[i].device}, i)
-            .first->second);
+  PlannedModel model{std::move(plan)};
+  if (model.plan.also_on_cpu) {
+    Place(on_cpu->plan, Device::kCpu, nullptr);
+    model.on_cpu = std::move(on_cpu);
   }
-  std::vector<Index> indexes(plan.tables.size());
-  for (size_t i = 0; i < plan.tables.size(); ++i) {
-    PlanTable& facts = plan.tables[i];
-    const IndexKind usual = facts.device == Device::kCuda ? IndexKind::kSorted : IndexKind::kHash;
-    const Table table = std::move(parsed.tables[i]);  // Freed before the next index is built.
-    FENC_ASSIGN_OR_RETURN(indexes[i], owners[i] == i
-                                          ? BuildIndex(table, options.index.value_or(usual))
-                                          : indexes[owners[i]]);
-    facts.index = indexes[i].view.kind;
-    facts.bytes = owners[i] == i ? indexes[i].bytes() : 0;
-  }
-  return PlannedModel{std::move(plan), std::move(indexes)};
+  FENC_RETURN_IF_ERROR(AddIndexes(std::move(parsed.tables), options.index, model));
+  return model;
 }
 
 }  // namespace fenc

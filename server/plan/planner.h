@@ -1,6 +1,7 @@
 // Turns a graph into a plan and the indexes that the plan needs. It needs no GPU.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -14,6 +15,7 @@ namespace fenc {
 struct PlanOptions {
   Device device = Device::kCpu;
   std::optional<IndexKind> index;  // By default: sorted on the GPU, hash on the CPU.
+  bool also_on_cpu = false;        // Beside a plan for the GPU, make one for the CPU.
   TableOptions tables;
   bool strict_placement = false;
   bool (*has_cudnn)() = nullptr;  // Asked only by a model that could use it.
@@ -22,7 +24,8 @@ struct PlanOptions {
 
 struct PlannedModel {
   Plan plan;
-  std::vector<Index> indexes;  // One for each of plan.tables, still in host memory.
+  std::vector<Index> indexes;            // One for each of plan.tables, still in host memory.
+  std::unique_ptr<PlannedModel> on_cpu;  // If plan.also_on_cpu.
 };
 
 absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options);

@@ -10,8 +10,7 @@ namespace {
 
 template <typename T, typename Word>
 absl::StatusOr<const void*> ReadField(const google::protobuf::RepeatedField<Word>& field,
-                                      const char* name, const TensorType& type,
-                                      DecodedRequest& decoded) {
+                                      const char* name, const TensorType& type, Decoded& decoded) {
   if (field.size() != Product(type.shape)) {
     return Invalid(ToString(type), " needs ", Product(type.shape), " values in ", name, ", got ",
                    field.size());
@@ -27,7 +26,7 @@ absl::StatusOr<const void*> ReadField(const google::protobuf::RepeatedField<Word
       }
       buffer.data<T>()[i] = static_cast<T>(field[i]);
     }
-    return decoded.narrowed.emplace_back(buffer).data();
+    return decoded.buffers.emplace_back(buffer).data();
   }
 }
 
@@ -40,8 +39,14 @@ int64_t CountTyped(const inference::InferTensorContents& contents) {
          contents.fp64_contents_size() + contents.bytes_contents_size();
 }
 
-absl::StatusOr<const void*> ReadRawTexts(const std::string& raw, const TensorType& type,
-                                         DecodedRequest& decoded) {
+absl::StatusOr<const void*> ReadRawTexts(const Pieces& pieces, const TensorType& type,
+                                         Decoded& decoded) {
+  std::string_view raw = pieces.empty() ? "" : pieces[0];
+  if (pieces.size() > 1) {
+    FENC_ASSIGN_OR_RETURN(const HostBuffer whole, HostBuffer::Allocate(SizeOf(pieces)));
+    Gather(pieces, whole.data());
+    raw = {decoded.buffers.emplace_back(whole).data<char>(), static_cast<size_t>(whole.size())};
+  }
   const int64_t count = Product(type.shape);
   const auto mismatch = [&] {
     return Invalid(raw.size(), " bytes are not the ", count, " length-prefixed strings of ",
@@ -57,11 +62,11 @@ absl::StatusOr<const void*> ReadRawTexts(const std::string& raw, const TensorTyp
     at += kTextHeaderBytes + std::ssize(ViewOf(raw.data() + at));
   }
   if (at != std::ssize(raw)) return mismatch();
-  return decoded.narrowed.emplace_back(elements).data();
+  return decoded.buffers.emplace_back(elements).data();
 }
 
 absl::StatusOr<const void*> ReadTyped(const inference::InferTensorContents& from,
-                                      const TensorType& type, DecodedRequest& decoded) {
+                                      const TensorType& type, Decoded& decoded) {
   switch (type.dtype) {
     case DType::kBool:
       return ReadField<bool>(from.bool_contents(), "bool_contents", type, decoded);
@@ -93,7 +98,7 @@ absl::StatusOr<const void*> ReadTyped(const inference::InferTensorContents& from
       const std::vector<std::string_view> strings(from.bytes_contents().begin(),
                                                   from.bytes_contents().end());
       for (const std::string_view string : strings) decoded.bytes += std::ssize(string);
-      return decoded.narrowed.emplace_back(Tensor::Texts(strings, type.shape).data).data();
+      return decoded.buffers.emplace_back(Tensor::Texts(strings, type.shape).data).data();
     }
     case DType::kFloat16:
       break;

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 
 #include <absl/status/statusor.h>
 
@@ -16,8 +15,8 @@ int64_t CountTyped(const inference::InferTensorContents& contents);
 
 // Both give the tensor's elements. Any memory that they need is added to `decoded`.
 absl::StatusOr<const void*> ReadTyped(const inference::InferTensorContents& from,
-                                      const TensorType& type, DecodedRequest& decoded);
-absl::StatusOr<const void*> ReadRawTexts(const std::string& raw, const TensorType& type,
-                                         DecodedRequest& decoded);
+                                      const TensorType& type, Decoded& decoded);
+absl::StatusOr<const void*> ReadRawTexts(const Pieces& pieces, const TensorType& type,
+                                         Decoded& decoded);
 
 }  // namespace fenc

@@ -12,23 +12,14 @@ namespace fenc {
 namespace {
 
 using Input = inference::ModelInferRequest::InferInputTensor;
-using Parameters = google::protobuf::Map<std::string, inference::InferParameter>;
+
+constexpr int64_t kMostParameterBytes = 4096;
 
 std::string NamesOf(const std::vector<Port>& ports) {
   std::vector<std::string> names;
   names.reserve(ports.size());
   for (const Port& port : ports) names.push_back(port.name);
   return QuoteList(names);
-}
-
-// Other parameters are ignored; these two would change what the tensor means.
-absl::Status RefuseExtensions(const Parameters& parameters) {
-  if (parameters.empty()) return absl::OkStatus();
-  if (parameters.contains("shared_memory_region")) {
-    return Unsupported("shared memory is not supported");
-  }
-  if (parameters.contains("classification")) return Unsupported("classification is not supported");
-  return absl::OkStatus();
 }
 
 absl::StatusOr<TensorType> ReadType(const Input& input, const TensorType& declared,
@@ -48,122 +39,189 @@ absl::StatusOr<TensorType> ReadType(const Input& input, const TensorType& declar
   return type;
 }
 
-// `raw` is null in a typed request.
-absl::Status DecodeInput(const Input& input, const std::string* raw, int position,
-                         const Model& model, DecodedRequest& decoded) {
-  const TensorType& declared = model.plan().TypeOf(model.plan().inputs[position]);
-  FENC_ASSIGN_OR_RETURN(TensorType type, ReadType(input, declared, model));
-  FENC_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(type));
-  const int64_t typed = CountTyped(input.contents());
-  if (raw == nullptr) {
-    FENC_ASSIGN_OR_RETURN(decoded.inputs[position], ReadTyped(input.contents(), type, decoded));
-    if (typed != Product(type.shape)) return Invalid("it has contents of another type too");
-  } else if (typed > 0) {
-    return Invalid(
-        "it has typed contents in a request with raw_input_contents; use one or the other");
-  } else if (type.dtype == DType::kString) {
-    FENC_ASSIGN_OR_RETURN(decoded.inputs[position], ReadRawTexts(*raw, type, decoded));
-  } else if (std::ssize(*raw) != bytes) {
-    return Invalid(ToString(type), " needs ", bytes, " bytes, got ", raw->size());
-  } else {
-    decoded.inputs[position] = raw->data();
-  }
-  decoded.bytes += raw != nullptr ? std::ssize(*raw) : bytes;
-  decoded.signature.inputs[position] = std::move(type.shape);
-  return absl::OkStatus();
-}
+class Decoder {
+ public:
+  Decoder(const RequestMessage& message, const Model& model, const DecodeOptions& options,
+          Request& request, Decoded& decoded)
+      : message_(message),
+        model_(model),
+        plan_(model.plan()),
+        options_(options),
+        request_(request),
+        decoded_(decoded) {}
 
-absl::Status DecodeInputs(const inference::ModelInferRequest& request, const Model& model,
-                          DecodedRequest& decoded) {
-  const std::vector<Port>& ports = model.plan().inputs;
-  for (const Input& input : request.inputs())
-    FENC_RETURN_IF_ERROR(RefuseExtensions(input.parameters()));
-  const int raws = request.raw_input_contents_size();
-  if (raws != 0 && raws != request.inputs_size()) {
-    return Invalid("the request has ", request.inputs_size(), " inputs but ", raws,
-                   " raw_input_contents");
+  absl::Status Run() {
+    FENC_RETURN_IF_ERROR(ReadOutputs());
+    FENC_RETURN_IF_ERROR(ReadInputs());
+    CopyParameters();
+    NoteMemory();
+    return ReadTimeout();
   }
-  decoded.inputs.resize(ports.size());
-  decoded.signature.inputs.resize(ports.size());
-  std::vector<bool> seen(ports.size());
-  for (int i = 0; i < request.inputs_size(); ++i) {
-    const Input& input = request.inputs(i);
-    const auto found = model.inputs.find(input.name());
-    if (found == model.inputs.end()) {
-      return Invalid("there is no input ", Quote(input.name()),
-                     "; the inputs are: ", NamesOf(ports));
-    }
-    if (seen[found->second]) return Invalid("input ", Quote(input.name()), " is sent twice");
-    seen[found->second] = true;
-    const std::string* raw = raws > 0 ? &request.raw_input_contents(i) : nullptr;
-    if (absl::Status status = DecodeInput(input, raw, found->second, model, decoded);
-        !status.ok()) {
-      return Annotate(status, "input ", Quote(input.name()));
-    }
-  }
-  if (const auto missing = std::ranges::find(seen, false); missing != seen.end()) {
-    return Invalid("input ", Quote(ports[missing - seen.begin()].name), " is missing");
-  }
-  return absl::OkStatus();
-}
 
-// Some inputs, such as a Reshape's sizes, decide shapes. Their bytes are part of the signature.
-absl::Status CopyParameters(const Plan& plan, DecodedRequest& decoded) {
-  constexpr int64_t kMostBytes = 4096;
-  for (size_t i = 0; i < plan.inputs.size(); ++i) {
-    const Value& value = plan.values[plan.inputs[i].value];
-    if (!value.is_parameter) continue;
-    const int64_t bytes = Product(decoded.signature.inputs[i]) * SizeOf(value.type.dtype);
-    if (bytes > kMostBytes) {
-      return Invalid("input ", Quote(plan.inputs[i].name),
-                     " decides a shape, so it may have at most ", kMostBytes, " bytes; got ",
-                     bytes);
+ private:
+  absl::Status ReadOutputs() {
+    std::vector<int>& wanted = request_.signature.outputs;
+    std::vector<bool> seen(plan_.outputs.size());
+    for (const auto& output : message_.fields().outputs()) {
+      const auto found = model_.outputs.find(output.name());
+      if (found == model_.outputs.end()) {
+        return Invalid("there is no output ", Quote(output.name()),
+                       "; the outputs are: ", NamesOf(plan_.outputs));
+      }
+      if (seen[found->second])
+        return Invalid("output ", Quote(output.name()), " is asked for twice");
+      seen[found->second] = true;
+      // Other unknown parameters are ignored; this one would change what the tensor means.
+      if (!output.parameters().empty() && output.parameters().contains("classification"))
+        return Unsupported("classification is not supported");
+      auto shared = SharedRange::Of(output.parameters(), options_.regions);
+      if (!shared.ok()) return Annotate(shared.status(), "output ", Quote(output.name()));
+      const DType type = plan_.TypeOf(plan_.outputs[found->second]).dtype;
+      wanted.push_back(found->second);
+      request_.outputs.push_back(*shared ? (*shared)->InPlaceFor(type) : std::nullopt);
+      decoded_.shared_outputs.push_back(*std::move(shared));
     }
-    const auto* data = static_cast<const char*>(decoded.inputs[i]);
-    decoded.signature.parameters.emplace_back(data, data + bytes);
-  }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<std::vector<int>> DecodeOutputs(const inference::ModelInferRequest& request,
-                                               const Model& model) {
-  std::vector<int> wanted;
-  for (const auto& output : request.outputs()) {
-    FENC_RETURN_IF_ERROR(RefuseExtensions(output.parameters()));
-    const auto found = model.outputs.find(output.name());
-    if (found == model.outputs.end()) {
-      return Invalid("there is no output ", Quote(output.name()),
-                     "; the outputs are: ", NamesOf(model.plan().outputs));
+    if (wanted.empty()) {
+      wanted.resize(plan_.outputs.size());
+      std::iota(wanted.begin(), wanted.end(), 0);
+      request_.outputs.resize(wanted.size());
+      decoded_.shared_outputs.resize(wanted.size());
     }
-    if (std::ranges::count(wanted, found->second) > 0) {
-      return Invalid("output ", Quote(output.name()), " is asked for twice");
+    return absl::OkStatus();
+  }
+
+  absl::Status ReadInputs() {
+    const auto& inputs = message_.fields().inputs();
+    const auto is_in_message = [](const Input& input) {
+      return input.parameters().empty() || !input.parameters().contains("shared_memory_region");
+    };
+    const auto in_message = std::ranges::count_if(inputs, is_in_message);
+    const auto raws = std::ssize(message_.raw_inputs());
+    if (raws != 0 && raws != in_message) {
+      return Invalid("the request has ", in_message, " inputs",
+                     in_message < inputs.size() ? " outside shared memory" : "", " but ", raws,
+                     " raw_input_contents");
     }
-    wanted.push_back(found->second);
+    request_.inputs.resize(plan_.inputs.size());
+    request_.signature.inputs.resize(plan_.inputs.size());
+    std::vector<bool> seen(plan_.inputs.size());
+    for (const Input& input : inputs) {
+      const auto found = model_.inputs.find(input.name());
+      if (found == model_.inputs.end()) {
+        return Invalid("there is no input ", Quote(input.name()),
+                       "; the inputs are: ", NamesOf(plan_.inputs));
+      }
+      if (seen[found->second]) return Invalid("input ", Quote(input.name()), " is sent twice");
+      seen[found->second] = true;
+      if (const absl::Status status = ReadInput(input, found->second); !status.ok())
+        return Annotate(status, "input ", Quote(input.name()));
+    }
+    if (const auto missing = std::ranges::find(seen, false); missing != seen.end()) {
+      return Invalid("input ", Quote(plan_.inputs[missing - seen.begin()].name), " is missing");
+    }
+    return absl::OkStatus();
   }
-  if (wanted.empty()) {
-    wanted.resize(model.outputs.size());
-    std::iota(wanted.begin(), wanted.end(), 0);
+
+  absl::Status ReadInput(const Input& input, int position) {
+    const Value& declared = plan_.values[plan_.inputs[position].value];
+    FENC_ASSIGN_OR_RETURN(TensorType type, ReadType(input, declared.type, model_));
+    FENC_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(type));
+    FENC_ASSIGN_OR_RETURN(const auto shared, SharedRange::Of(input.parameters(), options_.regions));
+    if (declared.is_parameter && bytes > kMostParameterBytes) {
+      return Invalid("it decides a shape, so it may have at most ", kMostParameterBytes,
+                     " bytes; got ", bytes);
+    }
+    RequestInput& target = request_.inputs[position];
+    request_.signature.inputs[position] = type.shape;
+    const int64_t typed = CountTyped(input.contents());
+    if (!shared && message_.raw_inputs().empty()) {
+      FENC_ASSIGN_OR_RETURN(const void* elements, ReadTyped(input.contents(), type, decoded_));
+      if (typed != Product(type.shape)) return Invalid("it has contents of another type too");
+      target.pieces = {{static_cast<const char*>(elements), static_cast<size_t>(bytes)}};
+      return Count(bytes);
+    }
+    if (typed > 0) {
+      return Invalid("it has typed contents ",
+                     shared ? "and a shared_memory_region" : "in a request with raw_input_contents",
+                     "; use one or the other");
+    }
+    if (!shared) target.pieces = message_.raw_inputs()[next_raw_++];
+    const int64_t given = shared ? shared->size() : SizeOf(target.pieces);
+    if (type.dtype != DType::kString && given != bytes)
+      return Invalid(ToString(type), " needs ", bytes, " bytes, got ", given);
+    FENC_RETURN_IF_ERROR(shared ? ReadShared(*shared, declared, target) : Count(given));
+    if (type.dtype != DType::kString) return absl::OkStatus();
+    FENC_ASSIGN_OR_RETURN(const void* texts, ReadRawTexts(target.pieces, type, decoded_));
+    target.pieces = {{static_cast<const char*>(texts), static_cast<size_t>(bytes)}};
+    return absl::OkStatus();
   }
-  return wanted;
-}
 
-}  // namespace
+  absl::Status ReadShared(const SharedRange& range, const Value& declared, RequestInput& target) {
+    decoded_.shared_inputs.push_back(range);
+    const auto overwrites = [&](const auto& output) { return output && output->Overlaps(range); };
+    if (!declared.is_parameter && std::ranges::none_of(decoded_.shared_outputs, overwrites))
+      target.in_place = range.InPlaceFor(declared.type.dtype);
+    if (target.in_place) return absl::OkStatus();
+    FENC_RETURN_IF_ERROR(Annotate(Count(range.size()), "it cannot be read in place"));
+    FENC_ASSIGN_OR_RETURN(const HostBuffer copy, range.Read());
+    target.pieces = {
+        {decoded_.buffers.emplace_back(copy).data<char>(), static_cast<size_t>(copy.size())}};
+    return absl::OkStatus();
+  }
 
-absl::StatusOr<DecodedRequest> Decode(const inference::ModelInferRequest& request,
-                                      const Model& model) {
-  DecodedRequest decoded;
-  FENC_RETURN_IF_ERROR(DecodeInputs(request, model, decoded));
-  FENC_RETURN_IF_ERROR(CopyParameters(model.plan(), decoded));
-  FENC_ASSIGN_OR_RETURN(decoded.signature.outputs, DecodeOutputs(request, model));
-  if (const auto found = request.parameters().find("timeout");
-      found != request.parameters().end()) {
+  absl::Status Count(int64_t bytes) {
+    decoded_.bytes += bytes;
+    if (decoded_.bytes <= options_.max_request_bytes) return absl::OkStatus();
+    return absl::ResourceExhaustedError(absl::StrCat("with it the inputs have ", decoded_.bytes,
+                                                     " bytes; --max-request-bytes is ",
+                                                     options_.max_request_bytes));
+  }
+
+  // Some inputs, such as a Reshape's sizes, decide shapes. Their bytes are part of the signature.
+  void CopyParameters() {
+    for (size_t i = 0; i < plan_.inputs.size(); ++i) {
+      if (!plan_.values[plan_.inputs[i].value].is_parameter) continue;
+      const Pieces& pieces = request_.inputs[i].pieces;
+      Gather(pieces, request_.signature.parameters.emplace_back(SizeOf(pieces), '\0').data());
+    }
+  }
+
+  void NoteMemory() {
+    const auto is_shared = [](const auto& output) { return output.has_value(); };
+    if (decoded_.shared_inputs.empty() && std::ranges::none_of(request_.outputs, is_shared)) return;
+    auto& memory = request_.signature.memory;
+    memory.clear();
+    for (const RequestInput& input : request_.inputs)
+      memory.push_back(input.in_place.value_or(InPlace{}).memory);
+    for (const auto& output : request_.outputs) memory.push_back(output.value_or(InPlace{}).memory);
+  }
+
+  absl::Status ReadTimeout() {
+    const Parameters& parameters = message_.fields().parameters();
+    const auto found = parameters.find("timeout");
+    if (found == parameters.end()) return absl::OkStatus();
     const inference::InferParameter& timeout = found->second;
     if (!timeout.has_int64_param() || timeout.int64_param() < 0) {
       return Invalid("the timeout parameter must be an int64 number of microseconds, 0 or more");
     }
-    if (timeout.int64_param() > 0) decoded.queue_timeout.emplace(timeout.int64_param());
+    if (timeout.int64_param() > 0) decoded_.queue_timeout.emplace(timeout.int64_param());
+    return absl::OkStatus();
   }
-  return decoded;
+
+  const RequestMessage& message_;
+  const Model& model_;
+  const Plan& plan_;
+  const DecodeOptions& options_;
+  Request& request_;
+  Decoded& decoded_;
+  size_t next_raw_ = 0;
+};
+
+}  // namespace
+
+absl::Status Decode(const RequestMessage& message, const Model& model, const DecodeOptions& options,
+                    Request& request, Decoded& decoded) {
+  return Decoder(message, model, options, request, decoded).Run();
 }
 
 }  // namespace fenc

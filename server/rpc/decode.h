@@ -6,22 +6,30 @@
 #include <optional>
 #include <vector>
 
-#include <absl/status/statusor.h>
+#include <absl/status/status.h>
 
-#include "proto/inference.pb.h"
 #include "server/models/model.h"
+#include "server/rpc/request_message.h"
+#include "server/rpc/shared_range.h"
 
 namespace fenc {
 
-struct DecodedRequest {
-  Signature signature;
-  std::vector<const void*> inputs;   // In the plan's order; most point into the request itself.
-  std::vector<HostBuffer> narrowed;  // Strings, and typed contents that came in wider words.
-  int64_t bytes = 0;
+// What a Request's tensors point into, besides the message; and what only its reply needs.
+struct Decoded {
+  std::vector<HostBuffer> buffers;  // Strings, narrowed contents, and copies of shared memory.
+  std::vector<SharedRange> shared_inputs;
+  std::vector<std::optional<SharedRange>> shared_outputs;  // For each that is wanted.
+  int64_t bytes = 0;  // Of the inputs that are not used in place.
   std::optional<std::chrono::microseconds> queue_timeout;
 };
 
-absl::StatusOr<DecodedRequest> Decode(const inference::ModelInferRequest& request,
-                                      const Model& model);
+struct DecodeOptions {
+  const Regions& regions;
+  int64_t max_request_bytes = 0;
+};
+
+// Fills in the request's signature, inputs and outputs.
+absl::Status Decode(const RequestMessage& message, const Model& model, const DecodeOptions& options,
+                    Request& request, Decoded& decoded);
 
 }  // namespace fenc

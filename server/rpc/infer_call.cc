@@ -1,154 +1,105 @@
 #include "server/rpc/infer_call.h"
 
-#include <chrono>
-#include <new>
-#include <numeric>
-#include <vector>
+#include <utility>
 
 #include "kernels/core/status_macros.h"
 #include "server/graph/quote.h"
-#include "server/rpc/decode.h"
 
 namespace fenc {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-// Protobuf cannot send 2 GiB; the margin is for the reply's names and shapes.
-constexpr int64_t kMostReplyBytes = INT32_MAX - (16 << 20);
-
-absl::Status CheckReplySize(int64_t bytes) {
-  if (bytes <= kMostReplyBytes) return absl::OkStatus();
-  return absl::ResourceExhaustedError(absl::StrCat("the reply would have ", bytes,
-                                                   " bytes; the limit is ", kMostReplyBytes,
-                                                   "; send smaller batches"));
-}
-
-// A small request can ask for a reply that there is no memory for.
-template <typename Build>
-absl::Status GuardMemory(Build&& build_reply) {
-  try {
-    return build_reply();
-  } catch (const std::bad_alloc&) {
-    return absl::ResourceExhaustedError("there is no memory for the reply; send smaller batches");
-  }
-}
-
-class Inference final : public QueuedRequest {
+class Inference final : public Request {
  public:
-  Inference(InferCall call, std::shared_ptr<const Model> model)
-      : call_(std::move(call)), model_(std::move(model)) {
+  explicit Inference(std::unique_ptr<InferCall> call) : call_(std::move(call)) {}
+
+  const Model& model() const { return *model_; }
+
+  // Finishes the call if it names no model that is being served.
+  bool FindModel(const InferParts& parts) {
+    const absl::Status parsed = message_.Parse(call_->Fragments());
+    const inference::ModelInferRequest& fields = message_.fields();
+    reply_.fields.set_id(parsed.ok() ? fields.id() : "");
+    auto found =
+        parsed.ok() ? parts.repository.Find(fields.model_name(), fields.model_version()) : parsed;
+    if (!found.ok()) {
+      parts.observer.RequestUnrouted(found.status().code());
+      call_->Finish(found.status(), reply_);
+      return false;
+    }
+    model_ = *std::move(found);
     model_->observer->RequestArrived();
+    return true;
   }
 
-  absl::Status Check() {
-    FENC_ASSIGN_OR_RETURN(decoded_, Decode(*call_.request, *model_));
-    if (decoded_.bytes > call_.max_request_bytes) {
-      return absl::ResourceExhaustedError(absl::StrCat("the inputs have ", decoded_.bytes,
-                                                       " bytes; --max-request-bytes is ",
-                                                       call_.max_request_bytes));
-    }
-    FENC_ASSIGN_OR_RETURN(binding_, model_->program->Bind(decoded_.signature));
+  absl::Status Check(const InferParts& parts) {
     FENC_RETURN_IF_ERROR(
-        CheckReplySize(std::reduce(binding_->output_bytes.begin(), binding_->output_bytes.end())));
-    EndStage(Stage::kDecode);
+        Decode(message_, *model_, {parts.regions, parts.max_request_bytes}, *this, decoded_));
+    FENC_RETURN_IF_ERROR(parts.scheduler.Route(*this, model_->routes));
+    FENC_RETURN_IF_ERROR(CheckOutputsFit(*this, decoded_));
+    checked_ = Clock::now();
     return absl::OkStatus();
   }
 
-  int64_t bytes() const override { return decoded_.bytes; }
-
-  absl::StatusOr<Job> Prepare() override {
-    const RequestReport::Seconds waited = EndStage(Stage::kQueue);
-    FENC_RETURN_IF_ERROR(call_.check_wanted());
-    if (decoded_.queue_timeout && waited > *decoded_.queue_timeout) {
+  absl::Status CheckWanted() const override {
+    if (decoded_.queue_timeout &&
+        RequestReport::Seconds(Clock::now() - *checked_) > *decoded_.queue_timeout)
       return absl::DeadlineExceededError("the request waited longer than its timeout parameter");
-    }
-    FENC_RETURN_IF_ERROR(GuardMemory([this] {
-      LayOutResponse();
-      return absl::OkStatus();
-    }));
-    EndStage(Stage::kAllocate);
-    return Job{model_->program.get(), binding_.get(), decoded_.inputs, outputs_};
+    return call_->CheckWanted();
   }
 
-  void Complete(Outcome outcome) override {
-    if (outcome.status.ok()) outcome.status = GuardMemory([this] { return WriteTexts(); });
-    if (report_.stages[static_cast<size_t>(Stage::kAllocate)]) EndStage(Stage::kCompute);
-    if (!outcome.unknown_keys.empty()) {
-      report_.keys = binding_->keys_looked_up;
-      report_.unknown_keys = outcome.unknown_keys;
+  void Complete(Completion completion) override {
+    absl::Status status;
+    // What was read from a region that has shrunk is not what the client wrote.
+    for (const SharedRange& range : decoded_.shared_inputs) status.Update(range.CheckIntact());
+    status.Update(completion.outcome.status);
+    if (status.ok()) {
+      reply_.fields.set_model_name(model_->name);
+      reply_.fields.set_model_version(model_->version);
+      status = AddOutputs(*this, decoded_, std::move(completion.outputs), reply_);
     }
-    report_.code = outcome.status.code();
-    report_.total = Clock::now() - arrival_;
-    model_->observer->RequestFinished(report_);
-    call_.finish(outcome.status.ok() ? outcome.status
-                                     : Annotate(outcome.status, "model ", Quote(model_->name)));
+    Report(status, completion);
+    call_->Finish(status.ok() ? status : Annotate(status, "model ", Quote(model_->name)), reply_);
   }
 
  private:
-  RequestReport::Seconds EndStage(Stage stage) {
+  void Report(const absl::Status& status, const Completion& completion) const {
     const Clock::time_point now = Clock::now();
-    return report_.stages[static_cast<size_t>(stage)].emplace(now - std::exchange(lap_, now));
-  }
-
-  // Outputs are always raw: stock clients cannot read typed ones.
-  void LayOutResponse() {
-    inference::ModelInferResponse& response = *call_.response;
-    response.set_model_name(model_->name);
-    response.set_model_version(model_->version);
-    response.set_id(call_.request->id());
-    for (size_t i = 0; i < binding_->outputs.size(); ++i) {
-      const TensorType& type = binding_->outputs[i];
-      auto& output = *response.add_outputs();
-      output.set_name(model_->plan().outputs[decoded_.signature.outputs[i]].name);
-      output.set_datatype(NameOf(type.dtype));
-      output.mutable_shape()->Add(type.shape.begin(), type.shape.end());
-      std::string& contents = *response.add_raw_output_contents();
-      contents.resize(binding_->output_bytes[i]);
-      outputs_.push_back(contents.data());
+    RequestReport report{.code = status.code(),
+                         .total = now - arrival_,
+                         .rows = rows,
+                         .batch_rows = completion.batch_rows};
+    const std::optional<Clock::time_point> ends[] = {
+        checked_, completion.started, completion.gathered, completion.computed,
+        status.ok() ? std::optional(now) : std::nullopt};
+    for (size_t i = 0; i < report.stages.size() && ends[i]; ++i)
+      report.stages[i] = *ends[i] - (i == 0 ? arrival_ : *ends[i - 1]);
+    if (completion.computed) report.device = binding->uses_gpu() ? Device::kCuda : Device::kCpu;
+    if (!completion.outcome.unknown_keys.empty()) {
+      report.keys = binding->keys_looked_up;
+      report.unknown_keys = completion.outcome.unknown_keys;
     }
-  }
-
-  // A step leaves pointers in an output of strings; the reply needs what they point to.
-  absl::Status WriteTexts() {
-    int64_t total = 0;
-    for (int i = 0; i < std::ssize(binding_->outputs); ++i) {
-      std::string& contents = *call_.response->mutable_raw_output_contents(i);
-      const bool is_text = binding_->outputs[i].dtype == DType::kString;
-      const std::span texts(reinterpret_cast<const Text*>(contents.data()),
-                            is_text ? contents.size() / sizeof(Text) : 0);
-      int64_t bytes = is_text ? 0 : std::ssize(contents);
-      for (const Text text : texts) bytes += kTextHeaderBytes + std::ssize(ViewOf(text));
-      total += bytes;
-      FENC_RETURN_IF_ERROR(CheckReplySize(total));
-      if (!is_text) continue;
-      std::string written(bytes, '\0');
-      char* next = written.data();
-      for (const Text text : texts) next = WriteText(ViewOf(text), next);
-      contents = std::move(written);
-    }
-    return absl::OkStatus();
+    model_->statistics.Add(report);
+    model_->observer->RequestFinished(report);
   }
 
   const Clock::time_point arrival_ = Clock::now();
-  Clock::time_point lap_ = arrival_;
-  const InferCall call_;
-  const std::shared_ptr<const Model> model_;
-  DecodedRequest decoded_;
-  std::shared_ptr<const Binding> binding_;
-  std::vector<void*> outputs_;
-  RequestReport report_;
+  std::optional<Clock::time_point> checked_;
+  const std::unique_ptr<InferCall> call_;
+  RequestMessage message_;
+  std::shared_ptr<const Model> model_;
+  Decoded decoded_;
+  Reply reply_;
 };
 
 }  // namespace
 
-void StartInfer(InferCall call, std::shared_ptr<const Model> model, Scheduler& scheduler) {
-  auto inference = std::make_unique<Inference>(std::move(call), std::move(model));
-  if (absl::Status status = inference->Check(); !status.ok()) {
-    inference->Complete({std::move(status)});
-    return;
-  }
-  scheduler.Submit(std::move(inference));
+void StartInfer(std::unique_ptr<InferCall> call, const InferParts& parts) {
+  auto inference = std::make_unique<Inference>(std::move(call));
+  if (!inference->FindModel(parts)) return;
+  if (absl::Status status = inference->Check(parts); !status.ok())
+    return inference->Complete({{std::move(status)}});
+  const Routes& routes = inference->model().routes;
+  parts.scheduler.Submit(std::move(inference), routes);
 }
 
 }  // namespace fenc

@@ -1,4 +1,4 @@
-// One ModelInfer call, from its arrival to its reply.
+// One inference, from its arrival to its reply, by whichever call it came.
 #pragma once
 
 #include <functional>
@@ -6,23 +6,36 @@
 
 #include <absl/status/status.h>
 
-#include "proto/inference.pb.h"
 #include "server/batching/scheduler.h"
-#include "server/models/model.h"
+#include "server/models/repository.h"
+#include "server/rpc/regions.h"
+#include "server/rpc/reply.h"
 
 namespace fenc {
 
-// The transport's side of a call. The messages must stay alive until `finish` is called.
-struct InferCall {
-  const inference::ModelInferRequest* request = nullptr;
-  inference::ModelInferResponse* response = nullptr;
+struct InferParts {
+  Repository& repository;
+  Scheduler& scheduler;
+  Regions& regions;
+  ServerObserver& observer;
   int64_t max_request_bytes = 0;
-  // An error once the client has gone or its deadline has passed.
-  std::function<absl::Status()> check_wanted;
-  // Called exactly once, on any thread.
-  std::function<void(const absl::Status&)> finish;
 };
 
-void StartInfer(InferCall call, std::shared_ptr<const Model> model, Scheduler& scheduler);
+// The transport's side of an inference.
+class InferCall {
+ public:
+  virtual ~InferCall() = default;
+
+  // The serialised request. Its bytes live as long as this does.
+  virtual Pieces Fragments() const = 0;
+
+  // An error once the client has gone or its deadline has passed.
+  virtual absl::Status CheckWanted() const = 0;
+
+  // Called exactly once, on any thread. After an error, only the reply's id is of use.
+  virtual void Finish(const absl::Status& status, Reply& reply) = 0;
+};
+
+void StartInfer(std::unique_ptr<InferCall> call, const InferParts& parts);
 
 }  // namespace fenc

@@ -29,6 +29,31 @@ void Fill(const Plan& plan, const Port& port, ConfigTensor& tensor) {
   CopyShape(plan.TypeOf(port), *tensor.mutable_dims());
 }
 
+void Fill(const Statistics::Tally& tally, inference::StatisticDuration& duration) {
+  duration.set_count(tally.count);
+  duration.set_ns(tally.time.count());
+}
+
+template <typename Message>
+void FillCompute(const Statistics::ByStage& stages, Message& message) {
+  Fill(stages[Stage::kGather], *message.mutable_compute_input());
+  Fill(stages[Stage::kCompute], *message.mutable_compute_infer());
+  Fill(stages[Stage::kEncode], *message.mutable_compute_output());
+}
+
+template <typename Response, typename FillRest>
+absl::Status List(const absl::StatusOr<Regions::Listing>& listing, Response& response,
+                  FillRest&& fill_rest) {
+  if (!listing.ok()) return listing.status();
+  for (const auto& [name, region] : *listing) {
+    auto& status = (*response.mutable_regions())[name];
+    status.set_name(name);
+    status.set_byte_size(region->size);
+    fill_rest(*region, status);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 void FillMetadata(const Model& model, inference::ModelMetadataResponse& metadata) {
@@ -47,6 +72,51 @@ void FillConfig(const Model& model, inference::ModelConfig& config) {
   config.set_backend("fenc");
   for (const Port& port : model.plan().inputs) Fill(model.plan(), port, *config.add_input());
   for (const Port& port : model.plan().outputs) Fill(model.plan(), port, *config.add_output());
+  if (!model.plan().row_wise) return;
+  config.mutable_dynamic_batching()->set_max_queue_delay_microseconds(model.routes.max_queue_delay /
+                                                                      std::chrono::microseconds(1));
+}
+
+void FillStatistics(const Model& model, inference::ModelStatistics& statistics) {
+  const Statistics::Totals totals = model.statistics.Read();
+  statistics.set_name(model.name);
+  statistics.set_version(model.version);
+  statistics.set_last_inference(totals.last_request.time_since_epoch() /
+                                std::chrono::milliseconds(1));
+  statistics.set_inference_count(totals.rows);
+  statistics.set_execution_count(totals.executions);
+  inference::InferStatistics& requests = *statistics.mutable_inference_stats();
+  Fill(totals.successes, *requests.mutable_success());
+  Fill(totals.failures, *requests.mutable_fail());
+  Fill(totals.requests[Stage::kQueue], *requests.mutable_queue());
+  FillCompute(totals.requests, requests);
+  for (const auto& [rows, stages] : totals.batches) {
+    inference::InferBatchStatistics& batches = *statistics.add_batch_stats();
+    batches.set_batch_size(rows);
+    FillCompute(stages, batches);
+  }
+  const PerDevice<int64_t> memory = MemoryOf(model.plan());
+  for (const Device device : kDevices) {
+    if (memory[device] == 0) continue;
+    inference::MemoryUsage& usage = *statistics.add_memory_usage();
+    usage.set_type(device == Device::kCpu ? "CPU" : "GPU");
+    usage.set_byte_size(memory[device]);
+  }
+}
+
+absl::Status ListRegions(const Regions& regions, const std::string& name,
+                         inference::SystemSharedMemoryStatusResponse& response) {
+  return List(regions.List(Regions::Kind::kSystem, name), response,
+              [](const Region& region, auto& status) {
+                status.set_key(region.key);
+                status.set_offset(region.offset);
+              });
+}
+
+absl::Status ListRegions(const Regions& regions, const std::string& name,
+                         inference::CudaSharedMemoryStatusResponse& response) {
+  return List(regions.List(Regions::Kind::kCuda, name), response,
+              [](const Region& region, auto& status) { status.set_device_id(region.device_id); });
 }
 
 }  // namespace fenc

@@ -9,9 +9,11 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
+#include "kernels/core/status_macros.h"
 #include "proto/health.pb.h"
 #include "server/rpc/channel_settings.h"
 #include "server/rpc/service.h"
+#include "server/rpc/unix_socket.h"
 
 namespace fenc {
 namespace {
@@ -24,7 +26,7 @@ RpcServer::RpcServer(const Repository& repository) : repository_(repository) {}
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const RpcOptions& options,
                                                             Repository& repository,
-                                                            Scheduler& scheduler,
+                                                            Scheduler& scheduler, Regions& regions,
                                                             ServerObserver& observer) {
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
@@ -32,14 +34,20 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const RpcOptions& op
   grpc::health::v1::HealthCheckRequest::descriptor();
 
   std::unique_ptr<RpcServer> self(new RpcServer(repository));
-  self->service_ = MakeInferenceService({repository, scheduler, observer, options.max_request_bytes,
-                                         options.allow_model_control,
-                                         [server = self.get()] { return server->Ready(); },
-                                         [server = self.get()] { server->UpdateReadiness(); }});
+  self->service_ =
+      MakeInferenceService({{repository, scheduler, regions, observer, options.max_request_bytes},
+                            options.allow_model_control,
+                            [server = self.get()] { return server->Ready(); },
+                            [server = self.get()] { server->UpdateReadiness(); }});
   grpc::ServerBuilder builder;
   ConfigureChannels(options.max_request_bytes, builder);
   builder.AddListeningPort(options.address.ToString(), grpc::InsecureServerCredentials(),
                            &self->port_);
+  if (!options.unix_socket.empty()) {
+    FENC_RETURN_IF_ERROR(CheckUnixSocket(options.unix_socket));
+    builder.AddListeningPort(UriOfUnixSocket(options.unix_socket),
+                             grpc::InsecureServerCredentials());
+  }
   builder.RegisterService(self->service_.get());
   {
     const std::lock_guard lock(self->mutex_);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <filesystem>
 #include <memory>
 #include <mutex>
 
@@ -10,6 +11,7 @@
 #include "server/batching/scheduler.h"
 #include "server/models/repository.h"
 #include "server/rpc/listen_address.h"
+#include "server/rpc/regions.h"
 
 namespace grpc {
 class Server;
@@ -20,6 +22,7 @@ namespace fenc {
 
 struct RpcOptions {
   ListenAddress address;
+  std::filesystem::path unix_socket;  // Beside the address, unless it is empty.
   int max_request_bytes = 256 << 20;
   bool allow_model_control = false;
 };
@@ -28,7 +31,7 @@ class RpcServer {
  public:
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const RpcOptions& options,
                                                           Repository& repository,
-                                                          Scheduler& scheduler,
+                                                          Scheduler& scheduler, Regions& regions,
                                                           ServerObserver& observer);
 
   // Stops listening and waits for the calls in progress, so the scheduler must still be running.

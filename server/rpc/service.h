@@ -4,9 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "server/batching/scheduler.h"
-#include "server/models/observer.h"
-#include "server/models/repository.h"
+#include "server/rpc/infer_call.h"
 
 namespace grpc {
 class Service;
@@ -15,10 +13,7 @@ class Service;
 namespace fenc {
 
 struct ServiceParts {
-  Repository& repository;
-  Scheduler& scheduler;
-  ServerObserver& observer;
-  int64_t max_request_bytes = 0;
+  InferParts infer;
   bool allow_model_control = false;
   std::function<bool()> is_ready;
   std::function<void()> models_changed;

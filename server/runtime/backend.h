@@ -11,6 +11,7 @@
 
 #include "kernels/core/host_buffer.h"
 #include "kernels/core/step.h"
+#include "server/plan/cost.h"
 #include "server/plan/plan.h"
 
 namespace fenc {
@@ -28,9 +29,10 @@ class Stream {
   virtual void CopyFromHost(void* to, const void* from, int64_t bytes) = 0;
   // The host's bytes have been written when Wait returns.
   virtual void CopyToHost(void* to, const void* from, int64_t bytes) = 0;
+  // Between buffers that the device can address, which for a GPU includes pinned memory.
   virtual void CopyOnDevice(void* to, const void* from, int64_t bytes) = 0;
   virtual void Zero(void* to, int64_t bytes) = 0;
-  virtual void Run(const Step& step, const StepArgs& args) = 0;
+  virtual void Run(const Step& step, const StepArgs& args, Cost cpu_cost) = 0;
 
   // Waits for this stream alone.
   virtual absl::Status Wait() = 0;
@@ -53,16 +55,36 @@ class Backend {
   virtual absl::StatusOr<DeviceMemory> Borrow(int64_t bytes) = 0;
 
   virtual absl::StatusOr<std::unique_ptr<Stream>> NewStream() = 0;
+
+  // Host memory that the device can address, or nothing if there is none to spare. It never waits,
+  // and may outlive the back end.
+  virtual std::optional<HostBuffer> BorrowPinned(int64_t /*bytes*/) { return std::nullopt; }
+
+  // The rest is for clients' shared memory, and may be slow.
+
+  // Lets the device address the host's bytes, for as long as the result lives.
+  virtual absl::StatusOr<DeviceMemory> Pin(std::byte* /*data*/, int64_t /*bytes*/) {
+    return absl::UnimplementedError("it is not a GPU");
+  }
+  // Opens the first bytes of another process's allocation.
+  virtual absl::StatusOr<DeviceMemory> Import(const std::string& /*handle*/, int64_t /*device*/,
+                                              int64_t /*bytes*/) {
+    return absl::UnimplementedError("it is not a GPU");
+  }
+  // Between any two places, on the host or the device. It waits.
+  virtual absl::Status Copy(void* to, const void* from, int64_t bytes) = 0;
 };
 
 // `cuda` is null in a server without a GPU.
 using Backends = PerDevice<std::shared_ptr<Backend>>;
 
-std::shared_ptr<Backend> MakeCpuBackend();
+// A long step is spread over up to `cores` threads.
+std::shared_ptr<Backend> MakeCpuBackend(int cores = 1);
 
 struct CudaOptions {
   int device = 0;
   std::optional<int64_t> pool_bytes;  // By default 2 GiB, or a quarter of what is free if less.
+  int64_t pinned_bytes = 256 << 20;
 };
 
 // Needs no GPU. The first call loads the library.

@@ -1,8 +1,12 @@
+#include <algorithm>
 #include <cstring>
+#include <mutex>
+#include <vector>
 
 #include "kernels/core/status_macros.h"
 #include "kernels/cpu/kernels.h"
 #include "server/runtime/backend.h"
+#include "server/runtime/crew.h"
 
 namespace fenc {
 namespace {
@@ -10,9 +14,16 @@ namespace {
 // A small request can ask for huge intermediate tensors.
 constexpr int64_t kMostBorrowedBytes = int64_t{4} << 30;
 
-// Work happens at once, on the caller's thread.
+// Less would not repay waking a thread.
+constexpr Cost kLeastShare = std::chrono::microseconds(100);
+// Several, because cores are not equally fast or equally free.
+constexpr int kSharesPerThread = 4;
+
+// Work happens at once, on the caller's thread and perhaps the crew's.
 class CpuStream final : public Stream {
  public:
+  explicit CpuStream(Crew& crew) : crew_(crew) {}
+
   void CopyFromHost(void* to, const void* from, int64_t bytes) override {
     std::memcpy(to, from, bytes);
   }
@@ -23,12 +34,34 @@ class CpuStream final : public Stream {
     std::memcpy(to, from, bytes);
   }
   void Zero(void* to, int64_t bytes) override { std::memset(to, 0, bytes); }
-  void Run(const Step& step, const StepArgs& args) override { cpu::Run(step, args); }
   absl::Status Wait() override { return absl::OkStatus(); }
+
+  void Run(const Step& step, const StepArgs& args, Cost cpu_cost) override {
+    const double most = crew_.helpers() == 0 ? 1 : (crew_.helpers() + 1) * kSharesPerThread;
+    const auto shares = static_cast<int>(std::min(cpu_cost / kLeastShare, most));
+    if (shares <= 1) return cpu::Run(step, args);
+    std::mutex mutex;
+    crew_.Run(shares, [&](Share share) {
+      std::vector<StepStatus> statuses(args.tables.size() + 1);
+      StepArgs mine = args;
+      mine.table_statuses = statuses.data();
+      mine.status = &statuses.back();
+      mine.share = share;
+      cpu::Run(step, mine);
+      const std::lock_guard lock(mutex);
+      for (size_t i = 0; i < args.tables.size(); ++i) args.table_statuses[i].Add(statuses[i]);
+      if (mine.status->failed()) args.status->Add(*mine.status);
+    });
+  }
+
+ private:
+  Crew& crew_;
 };
 
 class CpuBackend final : public Backend {
  public:
+  explicit CpuBackend(int cores) : crew_(cores - 1) {}
+
   std::string description() const override { return "cpu"; }
 
   absl::StatusOr<DeviceMemory> Upload(const HostBuffer& data) override { return data.Share(); }
@@ -44,12 +77,20 @@ class CpuBackend final : public Backend {
   }
 
   absl::StatusOr<std::unique_ptr<Stream>> NewStream() override {
-    return std::make_unique<CpuStream>();
+    return std::make_unique<CpuStream>(crew_);
   }
+
+  absl::Status Copy(void* to, const void* from, int64_t bytes) override {
+    std::memcpy(to, from, bytes);
+    return absl::OkStatus();
+  }
+
+ private:
+  Crew crew_;
 };
 
 }  // namespace
 
-std::shared_ptr<Backend> MakeCpuBackend() { return std::make_shared<CpuBackend>(); }
+std::shared_ptr<Backend> MakeCpuBackend(int cores) { return std::make_shared<CpuBackend>(cores); }
 
 }  // namespace fenc

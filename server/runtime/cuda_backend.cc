@@ -1,5 +1,8 @@
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 
 #include "kernels/core/checked.h"
 #include "kernels/core/status_macros.h"
@@ -14,26 +17,53 @@ namespace {
 constexpr int64_t kAlignment = 256;
 constexpr int64_t kUsualPoolBytes = int64_t{2} << 30;
 
+DeviceMemory Own(int device, void* memory, cudaError_t (*release)(void*)) {
+  return {static_cast<std::byte*>(memory), [device, release](std::byte* owned) {
+            cudaSetDevice(device);
+            FromCuda(release(owned)).IgnoreError();
+          }};
+}
+
 absl::StatusOr<DeviceMemory> Allocate(int device, int64_t bytes) {
   FENC_RETURN_IF_ERROR(FromCuda(cudaSetDevice(device)));
   void* memory = nullptr;
   FENC_RETURN_IF_ERROR(Annotate(FromCuda(cudaMalloc(&memory, std::max<int64_t>(bytes, 1))),
                                 "cannot allocate ", bytes, " bytes of GPU memory"));
-  return DeviceMemory(static_cast<std::byte*>(memory), [device](std::byte* allocated) {
-    cudaSetDevice(device);
-    cudaFree(allocated);
-  });
+  return Own(device, memory, cudaFree);
+}
+
+// Replies are sent from it, so gRPC may hold parts of it until the very end.
+struct PinnedPool {
+  explicit PinnedPool(int64_t bytes) : ranges(bytes) {}
+  PinnedPool(const PinnedPool&) = delete;
+  PinnedPool& operator=(const PinnedPool&) = delete;
+  ~PinnedPool() { cudaFreeHost(memory); }
+
+  void* memory = nullptr;
+  RangePool ranges;
+};
+
+// How much of its allocation lies at and after an address. Only the driver's own interface tells.
+int64_t BytesFrom(const void* address) {
+  using GetRange = int (*)(uint64_t* base, size_t* size, uint64_t address);
+  static const auto get_range = reinterpret_cast<GetRange>(
+      dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuMemGetAddressRange_v2"));
+  const auto start = reinterpret_cast<uint64_t>(address);
+  uint64_t base = 0;
+  size_t size = 0;
+  return get_range(&base, &size, start) == 0 ? static_cast<int64_t>(base + size - start) : 0;
 }
 
 class CudaBackend final : public Backend {
  public:
   CudaBackend(int device, std::string name, const cuda::Chip& chip, DeviceMemory memory,
-              int64_t pool_bytes)
+              int64_t pool_bytes, std::shared_ptr<PinnedPool> pinned)
       : device_(device),
         name_(std::move(name)),
         chip_(chip),
         memory_(std::move(memory)),
-        pool_(pool_bytes) {}
+        pool_(pool_bytes),
+        pinned_(std::move(pinned)) {}
 
   std::string description() const override {
     return absl::StrCat("cuda:", device_, " (", name_, ")");
@@ -41,10 +71,7 @@ class CudaBackend final : public Backend {
 
   absl::StatusOr<DeviceMemory> Upload(const HostBuffer& data) override {
     FENC_ASSIGN_OR_RETURN(DeviceMemory memory, Allocate(device_, data.size()));
-    if (data.size() == 0) return memory;
-    FENC_RETURN_IF_ERROR(FromCuda(cudaMemcpyAsync(memory.get(), data.data(), data.size(),
-                                                  cudaMemcpyHostToDevice, cudaStreamPerThread)));
-    FENC_RETURN_IF_ERROR(FromCuda(cudaStreamSynchronize(cudaStreamPerThread)));
+    FENC_RETURN_IF_ERROR(Copy(memory.get(), data.data(), data.size()));
     return memory;
   }
 
@@ -64,12 +91,61 @@ class CudaBackend final : public Backend {
     return MakeCudaStream(device_, chip_);
   }
 
+  std::optional<HostBuffer> BorrowPinned(int64_t bytes) override {
+    const int64_t size = RoundUp(std::max<int64_t>(bytes, 1), kAlignment);
+    const std::optional<int64_t> offset = pinned_->ranges.TryToTake(size);
+    if (!offset) return std::nullopt;
+    void* data = static_cast<std::byte*>(pinned_->memory) + *offset;
+    const std::shared_ptr<void> loan(
+        data, [pool = pinned_, offset, size](void*) { pool->ranges.GiveBack(*offset, size); });
+    return HostBuffer::Adopt(loan, data, bytes);
+  }
+
+  absl::StatusOr<DeviceMemory> Pin(std::byte* data, int64_t bytes) override {
+    FENC_RETURN_IF_ERROR(FromCuda(cudaSetDevice(device_)));
+    FENC_RETURN_IF_ERROR(FromCuda(cudaHostRegister(data, bytes, cudaHostRegisterMapped)));
+    DeviceMemory pinned = Own(device_, data, cudaHostUnregister);
+    void* on_device = nullptr;
+    FENC_RETURN_IF_ERROR(FromCuda(cudaHostGetDevicePointer(&on_device, data, 0)));
+    if (on_device != data) return Unsupported("this GPU gives it another address");
+    return pinned;
+  }
+
+  absl::StatusOr<DeviceMemory> Import(const std::string& handle, int64_t device,
+                                      int64_t bytes) override {
+    if (device != device_)
+      return Invalid("device_id is ", device, ", but the server uses cuda:", device_);
+    cudaIpcMemHandle_t parsed{};
+    if (handle.size() != sizeof(parsed))
+      return Invalid("raw_handle has ", handle.size(), " bytes; a cudaIpcMemHandle_t has ",
+                     sizeof(parsed));
+    std::memcpy(&parsed, handle.data(), sizeof(parsed));
+    FENC_RETURN_IF_ERROR(FromCuda(cudaSetDevice(device_)));
+    void* data = nullptr;
+    const absl::Status opened =
+        FromCuda(cudaIpcOpenMemHandle(&data, parsed, cudaIpcMemLazyEnablePeerAccess));
+    if (!opened.ok()) return Invalid("raw_handle cannot be opened: ", opened.message());
+    DeviceMemory memory = Own(device_, data, cudaIpcCloseMemHandle);
+    if (const int64_t held = BytesFrom(data); bytes > held)
+      return Invalid("byte_size is ", bytes, ", but the allocation has ", held, " bytes");
+    return memory;
+  }
+
+  absl::Status Copy(void* to, const void* from, int64_t bytes) override {
+    if (bytes == 0) return absl::OkStatus();
+    FENC_RETURN_IF_ERROR(FromCuda(cudaSetDevice(device_)));
+    FENC_RETURN_IF_ERROR(
+        FromCuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cudaStreamPerThread)));
+    return FromCuda(cudaStreamSynchronize(cudaStreamPerThread));
+  }
+
  private:
   const int device_;
   const std::string name_;
   const cuda::Chip chip_;
   const DeviceMemory memory_;
   RangePool pool_;
+  const std::shared_ptr<PinnedPool> pinned_;
 };
 
 absl::Status CheckPresent(int device) {
@@ -105,8 +181,11 @@ absl::StatusOr<std::shared_ptr<Backend>> MakeCudaBackend(const CudaOptions& opti
   const int64_t pool_bytes =
       options.pool_bytes.value_or(std::min(kUsualPoolBytes, static_cast<int64_t>(free / 4)));
   FENC_ASSIGN_OR_RETURN(DeviceMemory memory, Allocate(options.device, pool_bytes));
+  auto pinned = std::make_shared<PinnedPool>(options.pinned_bytes);
+  FENC_RETURN_IF_ERROR(Annotate(FromCuda(cudaMallocHost(&pinned->memory, options.pinned_bytes)),
+                                "cannot pin ", options.pinned_bytes, " bytes of host memory"));
   return std::make_shared<CudaBackend>(options.device, facts.name, chip, std::move(memory),
-                                       pool_bytes);
+                                       pool_bytes, std::move(pinned));
 }
 
 }  // namespace fenc

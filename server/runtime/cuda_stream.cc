@@ -16,8 +16,8 @@ namespace {
 constexpr int64_t kChunkBytes = 2 << 20;
 constexpr int kChunks = 4;
 
-// Copies pass through a ring of pinned chunks. A request of any size then needs no allocation, and
-// the host fills or drains one chunk while the GPU moves another.
+// Copies of pageable memory pass through a ring of pinned chunks. A request of any size then needs
+// no allocation, and the host fills or drains one chunk while the GPU moves another.
 class CudaStream final : public Stream {
  public:
   CudaStream(int device, const cuda::Chip& chip) : device_(device), queue_{chip} {}
@@ -58,7 +58,7 @@ class CudaStream final : public Stream {
 
   void CopyOnDevice(void* to, const void* from, int64_t bytes) override {
     Select();
-    Enqueue(to, from, bytes, cudaMemcpyDeviceToDevice);
+    Enqueue(to, from, bytes, cudaMemcpyDefault);
   }
 
   void Zero(void* to, int64_t bytes) override {
@@ -66,7 +66,7 @@ class CudaStream final : public Stream {
     Note(cudaMemsetAsync(to, 0, bytes, queue_.stream));
   }
 
-  void Run(const Step& step, const StepArgs& args) override {
+  void Run(const Step& step, const StepArgs& args, Cost /*cpu_cost*/) override {
     Select();
     const auto* convolution = std::get_if<ConvolveStep>(&step);
     if (convolution == nullptr || !convolution->by_cudnn)

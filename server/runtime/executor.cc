@@ -123,12 +123,18 @@ void Executor::Perform(const Job& job, const Copy& copy) {
   const void* from = AddressOf(job, copy.from);
   if (copy.from.device == copy.to.device) {
     StreamFor(copy.to.device).CopyOnDevice(to, from, copy.bytes);
-  } else if (copy.from.device == Device::kCpu) {
-    stream(Device::kCuda).CopyFromHost(to, from, copy.bytes);
-  } else {
-    stream(Device::kCuda).CopyToHost(to, from, copy.bytes);
-    download_pending_ = true;
+    return;
   }
+  const bool downloads = copy.to.device == Device::kCpu;
+  Stream& gpu = stream(Device::kCuda);
+  if ((downloads ? copy.to : copy.from).pinned) {
+    gpu.CopyOnDevice(to, from, copy.bytes);
+  } else if (downloads) {
+    gpu.CopyToHost(to, from, copy.bytes);
+  } else {
+    gpu.CopyFromHost(to, from, copy.bytes);
+  }
+  download_pending_ |= downloads;
 }
 
 void Executor::Perform(const Job& job, const Launch& launch) {
@@ -144,7 +150,8 @@ void Executor::Perform(const Job& job, const Launch& launch) {
            {inputs, outputs, job.program->tables(), job.program->resident_tables(node.device),
             statuses, statuses + launch.status,
             launch.coefficients ? AddressOf(job, *launch.coefficients) : nullptr,
-            launch.workspace ? AddressOf(job, *launch.workspace) : nullptr});
+            launch.workspace ? AddressOf(job, *launch.workspace) : nullptr},
+           launch.cpu_cost);
 }
 
 absl::Status Executor::FirstFailure(const Job& job) {

@@ -39,6 +39,7 @@ class Executor {
   absl::Status Start(const Job& job);
   Outcome Finish(const Job& job);
 
+  Backend* backend(Device device) const { return backends_[device].get(); }
   Stream& stream(Device device) { return *streams_[device]; }
 
  private:

@@ -24,7 +24,7 @@ absl::StatusOr<std::unique_ptr<Program>> Program::Create(PlannedModel planned,
                                                          const Backends& backends) {
   std::unique_ptr<Program> program(new Program(std::move(planned.plan)));
   FENC_RETURN_IF_ERROR(program->UploadTables(planned.indexes, backends));
-  if (std::ranges::count(program->plan_.nodes, Device::kCuda, &PlanNode::device) > 0) {
+  if (program->plan_.Uses(Device::kCuda)) {
     FENC_RETURN_IF_ERROR(program->UploadConstants(*backends.cuda));
   }
   return program;

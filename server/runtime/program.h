@@ -17,7 +17,7 @@ namespace fenc {
 // Safe for any number of threads.
 class Program {
  public:
-  // A table that goes to the GPU keeps no host copy.
+  // A table that goes to the GPU keeps no host copy here.
   static absl::StatusOr<std::unique_ptr<Program>> Create(PlannedModel planned,
                                                          const Backends& backends);
 

@@ -8,16 +8,25 @@ namespace fenc {
 int64_t RangePool::Take(int64_t bytes) {
   std::unique_lock lock(mutex_);
   const uint64_t ticket = next_ticket_++;
-  auto range = free_.end();
-  changed_.wait(lock, [&] {
-    range = std::ranges::find_if(free_, [&](const auto& free) { return free.second >= bytes; });
-    return ticket == serving_ && range != free_.end();
-  });
+  std::optional<int64_t> offset;
+  changed_.wait(lock, [&] { return ticket == serving_ && (offset = TakeLocked(bytes)); });
+  ++serving_;
+  changed_.notify_all();
+  return *offset;
+}
+
+std::optional<int64_t> RangePool::TryToTake(int64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  return TakeLocked(bytes);
+}
+
+std::optional<int64_t> RangePool::TakeLocked(int64_t bytes) {
+  const auto range =
+      std::ranges::find_if(free_, [&](const auto& free) { return free.second >= bytes; });
+  if (range == free_.end()) return std::nullopt;
   const auto [offset, size] = *range;
   free_.erase(range);
   if (size > bytes) free_.emplace(offset + bytes, size - bytes);
-  ++serving_;
-  changed_.notify_all();
   return offset;
 }
 

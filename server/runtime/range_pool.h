@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <mutex>
+#include <optional>
 
 namespace fenc {
 
@@ -17,9 +18,13 @@ class RangePool {
 
   // Waits for room and returns the offset. `bytes` is from 1 to size().
   int64_t Take(int64_t bytes);
+  // The same, or nothing if there is no room now.
+  std::optional<int64_t> TryToTake(int64_t bytes);
   void GiveBack(int64_t offset, int64_t bytes);
 
  private:
+  std::optional<int64_t> TakeLocked(int64_t bytes);
+
   const int64_t size_;
   std::mutex mutex_;
   std::condition_variable changed_;

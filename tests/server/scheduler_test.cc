@@ -1,57 +1,175 @@
 #include "server/batching/scheduler.h"
 
+#include <atomic>
 #include <latch>
-#include <vector>
+#include <random>
 
 #include <gmock/gmock.h>
+
+#include "tests/server/batching_fixture.h"
+#include "tests/support/fake_backend.h"
+#include "tests/support/target_test.h"
 
 namespace fenc {
 namespace {
 
 using absl::StatusCode;
+using testing::ElementsAre;
+using testing::HasSubstr;
 
-// Holds its worker until the gate opens, and is then dropped as cancelled.
-class GatedRequest final : public QueuedRequest {
- public:
-  GatedRequest(int64_t bytes, std::latch* started, std::latch& gate, StatusCode& result)
-      : bytes_(bytes), started_(started), gate_(gate), result_(result) {}
+std::future<Answer> Send(Scheduler& scheduler, const Routes& routes, const Keys& keys,
+                         absl::Status wanted = {}) {
+  auto request = std::make_unique<KeysRequest>(keys);
+  request->wanted = std::move(wanted);
+  std::future<Answer> answer = request->answer();
+  EXPECT_EQ(scheduler.Route(*request, routes), absl::OkStatus());
+  scheduler.Submit(std::move(request), routes);
+  return answer;
+}
 
-  int64_t bytes() const override { return bytes_; }
-
-  absl::StatusOr<Job> Prepare() override {
-    if (started_ != nullptr) started_->count_down();
-    gate_.wait();
-    return absl::CancelledError();
+// The first request keeps the GPU's one worker until the test lets it go.
+class BusyGpuTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    first = Send(*scheduler, routes, {0});
+    started.wait();
   }
 
-  void Complete(Outcome outcome) override { result_ = outcome.status.code(); }
+  absl::Status BeforeStep() {
+    if (steps++ == 0) started.count_down();
+    gate.wait();
+    return absl::OkStatus();
+  }
 
- private:
-  int64_t bytes_;
-  std::latch* started_;
-  std::latch& gate_;
-  StatusCode& result_;
+  std::latch started{1};
+  std::latch gate{1};
+  std::atomic<int> steps = 0;
+  const Backends backends{
+      MakeCpuBackend(),
+      MakeFakeBackend({.has_pinned_memory = true,
+                       .before_step = [this](const Step&) { return BeforeStep(); }})};
+  const Routes routes = TableRoutes(1000, backends, {.device = Device::kCuda});
+  std::unique_ptr<Scheduler> scheduler =
+      Scheduler::Create(backends, {.limits = {.requests = 8}}).value();
+  std::future<Answer> first;
 };
 
-TEST(Scheduler, RefusesPastEitherLimitAtOnceAndFinishesTheRestWhenItStops) {
-  std::latch started(1);
-  std::latch gate(1);
-  std::vector<StatusCode> results(5, StatusCode::kUnknown);
-  auto scheduler =
-      Scheduler::Create({MakeCpuBackend()}, {.most_waiting = 2, .most_waiting_bytes = 100}).value();
-  scheduler->Submit(std::make_unique<GatedRequest>(100, &started, gate, results[0]));
-  started.wait();
-  int next = 1;
-  for (const int64_t bytes : {60, 41, 40, 0}) {
-    scheduler->Submit(std::make_unique<GatedRequest>(bytes, nullptr, gate, results[next++]));
-  }
-  EXPECT_EQ(results[2], StatusCode::kUnavailable);
-  EXPECT_EQ(results[4], StatusCode::kUnavailable);
+TEST_F(BusyGpuTest, WhatArrivedMeanwhileRunsAsOneAndTheUnwantedNotAtAll) {
+  auto two = Send(*scheduler, routes, {1, 2});
+  auto dropped = Send(*scheduler, routes, {500}, absl::CancelledError());
+  auto none = Send(*scheduler, routes, {});
+  auto one = Send(*scheduler, routes, {3});
+  gate.count_down();
+  const Answer leader = two.get();
+  const Answer follower = one.get();
+  EXPECT_THAT(leader.values, ElementsAre(1001, 1002));
+  EXPECT_THAT(follower.values, ElementsAre(1003));
+  EXPECT_EQ(none.get().completion.outcome.status, absl::OkStatus());
+  EXPECT_EQ(dropped.get().completion.outcome.status.code(), StatusCode::kCancelled);
+  EXPECT_EQ(leader.completion.batch_rows, 3);
+  EXPECT_EQ(follower.completion.batch_rows, std::nullopt);
+  EXPECT_EQ(steps, 2);
+}
 
+TEST_F(BusyGpuTest, OneBadRequestFailsAloneAndIsToldItsOwnPosition) {
+  auto before = Send(*scheduler, routes, {1, 2});
+  auto bad = Send(*scheduler, routes, {3, 500});
+  auto after = Send(*scheduler, routes, {4});
+  gate.count_down();
+  EXPECT_THAT(before.get().values, ElementsAre(1001, 1002));
+  EXPECT_THAT(after.get().values, ElementsAre(1004));
+  const Outcome outcome = bad.get().completion.outcome;
+  EXPECT_THAT(std::string(outcome.status.message()), HasSubstr("the key 500 at position 1 "));
+  EXPECT_THAT(outcome.unknown_keys, ElementsAre(1));
+}
+
+TEST_F(BusyGpuTest, AFullQueueRefusesAtOnceAndStoppingFinishesTheRest) {
+  std::vector<std::future<Answer>> accepted(4);
+  for (auto& answer : accepted) answer = Send(*scheduler, routes, {7});
+  EXPECT_EQ(Send(*scheduler, routes, {7}).get().completion.outcome.status.code(),
+            StatusCode::kUnavailable);
   gate.count_down();
   scheduler.reset();
-  for (const int accepted : {0, 1, 3}) EXPECT_EQ(results[accepted], StatusCode::kCancelled);
+  for (auto& answer : accepted) EXPECT_THAT(answer.get().values, ElementsAre(1007));
 }
+
+// Where the target is the CPU, a second one stands in for the GPU.
+class SchedulerTest : public TargetTest {
+ protected:
+  void SetUp() override {
+    TargetTest::SetUp();
+    if (IsSkipped() || HasFailure()) return;
+    backends.cpu = MakeCpuBackend(3);
+    if (backends.cuda == nullptr) backends.cuda = MakeFakeBackend({.has_pinned_memory = true});
+    routed = TableRoutes(1000, backends, {.device = Device::kCuda, .also_on_cpu = true});
+    scheduler = Scheduler::Create(backends, {.workers = {2, 2}}).value();
+  }
+
+  Routes routed;
+  std::unique_ptr<Scheduler> scheduler;
+};
+
+TEST_P(SchedulerTest, ASmallRequestStaysOnItsThreadAndALargeOneGoesToTheGpu) {
+  const Answer small = Send(*scheduler, routed, {5}).get();
+  EXPECT_FALSE(small.used_gpu);
+  EXPECT_EQ(small.thread, std::this_thread::get_id());
+  const Answer large = Send(*scheduler, routed, Keys(200'000, 5)).get();
+  EXPECT_TRUE(large.used_gpu);
+  EXPECT_EQ(large.values, Keys(200'000, 1005));
+}
+
+TEST_P(SchedulerTest, TheSettingReplacesTheCostModel) {
+  routed.gpu_min_bytes = 16;
+  EXPECT_FALSE(Send(*scheduler, routed, {5}).get().used_gpu);
+  EXPECT_TRUE(Send(*scheduler, routed, {5, 6}).get().used_gpu);
+  routed.gpu_min_bytes = 1 << 30;
+  const Answer large = Send(*scheduler, routed, Keys(200'000, 5)).get();
+  EXPECT_FALSE(large.used_gpu);
+  EXPECT_NE(large.thread, std::this_thread::get_id());
+}
+
+TEST_P(SchedulerTest, ADelayedRequestWaitsForCompanyButNotPastTheEnd) {
+  routed.max_queue_delay = std::chrono::hours(1);
+  auto one = Send(*scheduler, routed, {1});
+  auto two = Send(*scheduler, routed, {2, 3});
+  scheduler.reset();
+  EXPECT_EQ(one.get().completion.batch_rows, 3);
+  EXPECT_THAT(two.get().values, ElementsAre(1002, 1003));
+}
+
+TEST_P(SchedulerTest, UnderConcurrentLoadEachRequestGetsWhatItWouldAlone) {
+  Routes delayed = TableRoutes(2000, backends);
+  delayed.max_queue_delay = std::chrono::microseconds(300);
+  const Routes on_gpu = TableRoutes(3000, backends, {.device = Device::kCuda});
+  const Routes* const models[] = {&routed, &delayed, &on_gpu};
+  std::atomic<int> merged = 0;
+  const auto load = [&](int seed) {
+    std::mt19937 dice(seed);
+    std::vector<std::pair<std::future<Answer>, Keys>> sent;
+    for (int i = 0; i < 300; ++i) {
+      const int64_t model = static_cast<int64_t>(dice() % 3);
+      Keys keys(dice() % 50 == 0 ? 90'000 : 1 + dice() % 40);
+      for (int64_t& key : keys) key = static_cast<int64_t>(dice() % 100);
+      Keys wanted = keys;
+      for (int64_t& value : wanted) value += 1000 * (model + 1);
+      if (dice() % 100 == 0) std::tie(keys.back(), wanted) = std::pair{-1, Keys{}};
+      sent.emplace_back(Send(*scheduler, *models[model], keys), wanted);
+    }
+    for (auto& [future, wanted] : sent) {
+      const Answer answer = future.get();
+      EXPECT_TRUE(answer.values == wanted);
+      merged += answer.completion.batch_rows ? 0 : 1;
+    }
+  };
+  {
+    std::vector<std::jthread> clients(4);
+    for (int i = 0; i < 4; ++i) clients[i] = std::jthread(load, i);
+  }
+  scheduler.reset();
+  EXPECT_GT(merged, 0);
+}
+
+FENC_TEST_ON(SchedulerTest, EachDevice());
 
 }  // namespace
 }  // namespace fenc

@@ -8,14 +8,15 @@ namespace {
 using testing::HasSubstr;
 
 std::string ErrorOf(const std::string& yaml) {
-  return std::string(ApplySettings(yaml, {}).status().message());
+  return std::string(ParseSettings(yaml, {}).status().message());
 }
 
 TEST(Settings, OverrideTheServersOptions) {
   const PlanOptions options =
-      ApplySettings("device: cpu\nindex: hash\nduplicate_keys: last\nunknown_keys: error\n",
+      ParseSettings("device: cpu\nindex: hash\nduplicate_keys: last\nunknown_keys: error\n",
                     {.device = Device::kCuda, .index = IndexKind::kSorted})
-          .value();
+          .value()
+          .plan;
   EXPECT_EQ(options.device, Device::kCpu);
   EXPECT_EQ(options.index, IndexKind::kHash);
   EXPECT_EQ(options.tables.duplicates, TableOptions::Duplicates::kLast);
@@ -24,7 +25,7 @@ TEST(Settings, OverrideTheServersOptions) {
 
 TEST(Settings, AFileThatSaysNothingChangesNothing) {
   for (const char* yaml : {"", "# index: hash\n", "---\n"}) {
-    EXPECT_EQ(ApplySettings(yaml, {.index = IndexKind::kSorted})->index, IndexKind::kSorted);
+    EXPECT_EQ(ParseSettings(yaml, {.index = IndexKind::kSorted})->plan.index, IndexKind::kSorted);
   }
 }
 
@@ -32,14 +33,33 @@ TEST(Settings, FilesAsPeopleSaveThem) {
   for (const char* yaml :
        {"\xef\xbb\xbfindex: hash\r\n", "Index: HASH", "  index:   'hash' # why\n",
         "---\nindex: hash\n---\n", R"({"index": "hash"})"}) {
-    EXPECT_EQ(ApplySettings(yaml, {}).value().index, IndexKind::kHash) << yaml;
+    EXPECT_EQ(ParseSettings(yaml, {}).value().plan.index, IndexKind::kHash) << yaml;
   }
+}
+
+TEST(Settings, NamingADeviceEndsRouting) {
+  const PlanOptions routed{.device = Device::kCuda, .also_on_cpu = true};
+  EXPECT_TRUE(ParseSettings("device: auto", routed)->plan.also_on_cpu);
+  EXPECT_FALSE(ParseSettings("device: cuda", routed)->plan.also_on_cpu);
+}
+
+TEST(Settings, NumbersAndTimes) {
+  EXPECT_EQ(ParseSettings("gpu_min_bytes: 4096", {})->gpu_min_bytes, 4096);
+  for (const std::string time : {"1500us", "1.5ms", "1.5 MS", "'0.0015s'", "1500 µs"}) {
+    EXPECT_EQ(ParseSettings("max_queue_delay: " + time, {}).value().max_queue_delay,
+              std::chrono::microseconds(1500));
+  }
+  EXPECT_EQ(ErrorOf("max_queue_delay: 0"), "");
+  for (const std::string time : {"100", "-1ms", "11s", "inf", ""})
+    EXPECT_THAT(ErrorOf("max_queue_delay: " + time), HasSubstr("a time with its unit")) << time;
+  for (const std::string bytes : {"-1", "1.5", "64k", ""})
+    EXPECT_THAT(ErrorOf("gpu_min_bytes: " + bytes), HasSubstr("a whole number of bytes")) << bytes;
 }
 
 TEST(Settings, MistakesNameTheLineAndTheWayOut) {
   EXPECT_EQ(ErrorOf("\nindexes: hash"),
             "line 2: unknown setting \"indexes\"; the settings are device, index, duplicate_keys, "
-            "unknown_keys");
+            "unknown_keys, gpu_min_bytes, max_queue_delay");
   EXPECT_EQ(ErrorOf("index: tree"),
             "line 1: index is \"tree\"; expected one of auto, sorted, hash");
   EXPECT_EQ(ErrorOf("index: hash\nindex: sorted"), "line 2: index is set twice");

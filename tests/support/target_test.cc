@@ -5,6 +5,8 @@
 
 #include <hwy/targets.h>
 
+#include "tests/support/fake_backend.h"
+
 namespace fenc {
 namespace {
 
@@ -25,6 +27,7 @@ std::vector<Target> AllTargets() {
   for (const int64_t set : hwy::SupportedAndGeneratedTargets()) {
     targets.push_back({hwy::TargetName(set), Device::kCpu, set});
   }
+  targets.push_back({"Threads", Device::kCpu, 0, 7});
   targets.push_back({"CUDA", Device::kCuda});
   return targets;
 }
@@ -32,7 +35,10 @@ std::vector<Target> AllTargets() {
 std::vector<Target> EachDevice() { return {AllTargets().front(), AllTargets().back()}; }
 
 void TargetTest::SetUp() {
-  backends.cpu = MakeCpuBackend();
+  const int shares = GetParam().shares;
+  backends.cpu =
+      shares == 1 ? MakeCpuBackend()
+                  : MakeFakeBackend({.cores = 3, .cost = shares * std::chrono::microseconds(100)});
   hwy::SetSupportedTargetsForTest(GetParam().instruction_set);
   if (GetParam().device == Device::kCpu) return;
   const auto& cuda = SharedCudaBackend();
@@ -69,10 +75,11 @@ StepResult TargetTest::RunStep(const Step& step, const std::vector<HostBuffer>& 
   auto* status = reinterpret_cast<StepStatus*>(upload(BufferOf(std::vector<StepStatus>(1))));
 
   // Opening a CUDA stream pins memory, which is too slow to repeat for every case.
-  static auto& streams = *new PerDevice<std::unique_ptr<Stream>>();
-  std::unique_ptr<Stream>& stream = streams[GetParam().device];
+  static auto& gpu_stream = *new std::unique_ptr<Stream>();
+  std::unique_ptr<Stream> cpu_stream;
+  std::unique_ptr<Stream>& stream = GetParam().device == Device::kCuda ? gpu_stream : cpu_stream;
   if (stream == nullptr) stream = backend.NewStream().value();
-  stream->Run(step, {sources, targets, tables, nullptr, status, status});
+  stream->Run(step, {sources, targets, tables, nullptr, status, status}, Cost{});
   for (size_t i = 0; i < targets.size(); ++i) {
     stream->CopyToHost(result.outputs[i].data(), targets[i], output_bytes[i]);
   }

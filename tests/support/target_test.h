@@ -1,4 +1,5 @@
-// A fixture that runs each test on every back end and every SIMD instruction set.
+// A fixture that runs each test on every back end, on every SIMD instruction set, and on several
+// threads.
 #pragma once
 
 #include <cstdint>
@@ -22,6 +23,7 @@ struct Target {
   std::string name;
   Device device = Device::kCpu;
   int64_t instruction_set = 0;  // A Highway target.
+  int shares = 1;               // How many every step is cut into, for three threads to run.
 };
 
 std::vector<Target> AllTargets();

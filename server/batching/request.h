@@ -1,0 +1,79 @@
+// A checked request, as the queue and the workers see it.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include <absl/container/inlined_vector.h>
+
+#include "server/runtime/executor.h"
+
+namespace fenc {
+
+using Clock = std::chrono::steady_clock;
+
+// Bytes in the order and the fragments that they arrived in.
+using Pieces = absl::InlinedVector<std::string_view, 1>;
+
+void Gather(const Pieces& pieces, void* to);
+int64_t SizeOf(const Pieces& pieces);
+
+// A tensor that steps read or write where its client has put it.
+struct InPlace {
+  std::byte* data = nullptr;
+  Memory memory = Memory::kPageable;
+};
+
+struct RequestInput {
+  Pieces pieces;
+  std::optional<InPlace> in_place;  // Instead of the pieces.
+};
+
+struct Completion {
+  Outcome outcome;
+  std::vector<HostBuffer> outputs;  // Empty for those that were written in place.
+
+  // As far as the request got.
+  std::optional<Clock::time_point> started;
+  std::optional<Clock::time_point> gathered;
+  std::optional<Clock::time_point> computed;
+
+  // Of the requests that ran together, the first alone has this, and the unknown keys of them all.
+  std::optional<int64_t> batch_rows;
+};
+
+class Request {
+ public:
+  virtual ~Request() = default;
+
+  // An error, such as an expired deadline, drops the request when its turn comes.
+  virtual absl::Status CheckWanted() const = 0;
+
+  // Called exactly once, whatever happens.
+  virtual void Complete(Completion completion) = 0;
+
+  // Sets the members that follow `outputs`, from those before them.
+  absl::Status Bind(const Program& with);
+
+  // Whether the two can run as one.
+  bool MergesWith(const Request& other) const;
+
+  Signature signature;
+  std::vector<RequestInput> inputs;             // In the plan's order.
+  std::vector<std::optional<InPlace>> outputs;  // Those wanted.
+
+  const Program* program = nullptr;
+  std::shared_ptr<const Binding> binding;
+  int64_t input_bytes = 0;  // Of the tensors that are not in place.
+  int64_t output_bytes = 0;
+  int64_t rows = 1;  // Unless the model is row-wise.
+  bool mergeable = false;
+};
+
+using Batch = std::vector<std::unique_ptr<Request>>;
+
+}  // namespace fenc

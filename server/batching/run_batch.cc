@@ -1,0 +1,165 @@
+#include "server/batching/run_batch.h"
+
+#include <algorithm>
+#include <span>
+
+#include "kernels/core/checked.h"
+#include "kernels/core/status_macros.h"
+
+namespace fenc {
+namespace {
+
+using Requests = std::span<const std::unique_ptr<Request>>;
+
+// One buffer that is cut into tensors.
+class Staging {
+ public:
+  static constexpr int64_t kAlignment = 256;
+
+  // `gpu` may be null. Without pinned memory, copies go through the stream's own.
+  static absl::StatusOr<Staging> For(int64_t bytes, size_t tensors, Backend* gpu) {
+    bytes += static_cast<int64_t>(tensors) * (gpu != nullptr ? kAlignment : kHostAlignment);
+    if (const auto pinned = gpu != nullptr ? gpu->BorrowPinned(bytes) : std::nullopt)
+      return Staging(*pinned, Memory::kPinned);
+    FENC_ASSIGN_OR_RETURN(const HostBuffer buffer, HostBuffer::Allocate(bytes));
+    return Staging(buffer, Memory::kPageable);
+  }
+
+  const HostBuffer& buffer() const { return buffer_; }
+  Memory memory() const { return memory_; }
+
+  // Returns the next tensor's offset.
+  int64_t Cut(int64_t bytes) {
+    const int64_t alignment = memory_ == Memory::kPinned ? kAlignment : kHostAlignment;
+    return std::exchange(used_, RoundUp(used_ + bytes, alignment));
+  }
+
+ private:
+  static constexpr int64_t kHostAlignment = 64;
+
+  Staging(HostBuffer buffer, Memory memory) : buffer_(std::move(buffer)), memory_(memory) {}
+
+  HostBuffer buffer_;
+  Memory memory_;
+  int64_t used_ = 0;
+};
+
+class Execution {
+ public:
+  Execution(Requests requests, Executor& executor)
+      : requests_(requests),
+        first_(*requests.front()),
+        executor_(executor),
+        gpu_(first_.binding->uses_gpu() ? executor.backend(Device::kCuda) : nullptr) {
+    for (const auto& request : requests) rows_ += request->rows;
+  }
+
+  // Returns false, with nothing completed, if several requests failed together.
+  bool Run() {
+    shared_.started = Clock::now();
+    if (absl::Status status = Compute(); !status.ok()) shared_.outcome.status = std::move(status);
+    if (!shared_.outcome.status.ok() && requests_.size() > 1) return false;
+    if (shared_.computed) shared_.batch_rows = rows_;
+    for (const auto& request : requests_) {
+      Completion completion = shared_;
+      if (shared_.outcome.status.ok()) completion.outputs = TakeOutputs(*request);
+      request->Complete(std::move(completion));
+      shared_.batch_rows.reset();
+      std::ranges::fill(shared_.outcome.unknown_keys, 0);
+    }
+    return true;
+  }
+
+ private:
+  int64_t Total(int64_t Request::* bytes) const {
+    int64_t total = 0;
+    for (const auto& request : requests_) total += *request.*bytes;
+    return total;
+  }
+
+  absl::Status Compute() {
+    FENC_ASSIGN_OR_RETURN(Staging in,
+                          Staging::For(Total(&Request::input_bytes), first_.inputs.size(), gpu_));
+    FENC_ASSIGN_OR_RETURN(Staging out,
+                          Staging::For(Total(&Request::output_bytes), first_.outputs.size(), gpu_));
+    FENC_ASSIGN_OR_RETURN(const auto binding, Bind(in.memory(), out.memory()));
+    const std::vector<const void*> inputs = GatherInputs(in);
+    std::vector<void*> outputs;
+    results_ = out.buffer();
+    for (size_t i = 0; i < first_.outputs.size(); ++i) {
+      const std::optional<InPlace>& in_place = first_.outputs[i];
+      offsets_.push_back(in_place ? 0 : out.Cut(binding->output_bytes[i]));
+      outputs.push_back(in_place ? in_place->data : results_.data() + offsets_.back());
+    }
+    shared_.gathered = Clock::now();
+    shared_.outcome = executor_.Run({first_.program, binding.get(), inputs, outputs});
+    shared_.computed = Clock::now();
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::shared_ptr<const Binding>> Bind(Memory of_inputs, Memory of_outputs) const {
+    if (requests_.size() == 1 && gpu_ == nullptr) return first_.binding;
+    Signature signature = first_.signature;
+    if (requests_.size() > 1) {
+      for (Shape& shape : signature.inputs) shape[0] = rows_;
+    }
+    signature.memory.clear();
+    for (const RequestInput& input : first_.inputs)
+      signature.memory.push_back(input.in_place ? input.in_place->memory : of_inputs);
+    for (const std::optional<InPlace>& output : first_.outputs)
+      signature.memory.push_back(output ? output->memory : of_outputs);
+    return first_.program->Bind(signature);
+  }
+
+  std::vector<const void*> GatherInputs(Staging& staging) const {
+    std::vector<const void*> inputs(first_.inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (const std::optional<InPlace>& in_place = first_.inputs[i].in_place) {
+        inputs[i] = in_place->data;
+        continue;
+      }
+      std::byte* const start = staging.buffer().data() + staging.Cut(0);
+      int64_t bytes = 0;
+      for (const auto& request : requests_) {
+        Gather(request->inputs[i].pieces, start + bytes);
+        bytes += SizeOf(request->inputs[i].pieces);
+      }
+      staging.Cut(bytes);
+      inputs[i] = start;
+    }
+    return inputs;
+  }
+
+  std::vector<HostBuffer> TakeOutputs(const Request& request) {
+    std::vector<HostBuffer> outputs(offsets_.size());
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (request.outputs[i]) continue;
+      outputs[i] = results_.Part(offsets_[i], request.binding->output_bytes[i]);
+      offsets_[i] += outputs[i].size();
+    }
+    return outputs;
+  }
+
+  const Requests requests_;
+  const Request& first_;
+  Executor& executor_;
+  Backend* const gpu_;
+  int64_t rows_ = 0;
+  Completion shared_;
+  HostBuffer results_;
+  std::vector<int64_t> offsets_;  // In the results, of each output's first row that is not taken.
+};
+
+}  // namespace
+
+void RunBatch(Batch batch, Executor& executor) {
+  std::erase_if(batch, [](const std::unique_ptr<Request>& request) {
+    const absl::Status wanted = request->CheckWanted();
+    if (!wanted.ok()) request->Complete({.outcome = {wanted}, .started = Clock::now()});
+    return !wanted.ok();
+  });
+  if (batch.empty() || Execution(batch, executor).Run()) return;
+  for (const std::unique_ptr<Request>& request : batch) Execution({&request, 1}, executor).Run();
+}
+
+}  // namespace fenc

@@ -1,0 +1,59 @@
+#include "server/batching/workers.h"
+
+#include "kernels/core/status_macros.h"
+#include "server/batching/run_batch.h"
+
+namespace fenc {
+
+absl::StatusOr<std::unique_ptr<Workers>> Workers::Start(const Backends& backends, int count,
+                                                        const QueueLimits& limits) {
+  std::unique_ptr<Workers> workers(new Workers(limits));
+  for (int i = 0; i < count; ++i) {
+    FENC_ASSIGN_OR_RETURN(std::unique_ptr<Executor> executor, Executor::Create(backends));
+    workers->threads_.emplace_back([self = workers.get(), executor = std::move(executor)] {
+      for (Batch batch = self->Next(); !batch.empty(); batch = self->Next())
+        RunBatch(std::move(batch), *executor);
+    });
+  }
+  return workers;
+}
+
+Workers::~Workers() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_all();
+  threads_.clear();
+}
+
+void Workers::Submit(std::unique_ptr<Request> request, Clock::duration delay) {
+  std::unique_lock lock(mutex_);
+  if (absl::Status room = queue_.CheckRoomFor(*request); !room.ok()) {
+    lock.unlock();
+    return request->Complete({{std::move(room)}});
+  }
+  queue_.Push(std::move(request), Clock::now() + delay);
+  lock.unlock();
+  changed_.notify_one();
+}
+
+Batch Workers::Next() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    Batch batch = queue_.Pop(stopping_ ? Clock::time_point::max() : Clock::now());
+    const std::optional<Clock::time_point> due = queue_.NextDue();
+    if (!batch.empty() || stopping_) {
+      // This may have been the one worker that was watching the time for the rest.
+      if (due) changed_.notify_one();
+      return batch;
+    }
+    if (due) {
+      changed_.wait_until(lock, *due);
+    } else {
+      changed_.wait(lock);
+    }
+  }
+}
+
+}  // namespace fenc

@@ -1,0 +1,150 @@
+#include "server/rpc/infer_stream.h"
+
+#include <algorithm>
+#include <deque>
+#include <mutex>
+
+#include <absl/strings/str_cat.h>
+
+#include "server/graph/quote.h"
+
+namespace fenc {
+namespace {
+
+// A stream is not read while this much of it is unanswered, so a client that does not read its
+// replies is held back by flow control.
+constexpr size_t kMostUnanswered = 256;
+constexpr size_t kMostUnansweredBytes = 64 << 20;
+
+grpc::ByteBuffer SerialiseError(const absl::Status& status, const std::string& id) {
+  inference::ModelStreamInferResponse response;
+  // Python's callback is given the text alone.
+  response.set_error_message(
+      absl::StrCat(id.empty() ? "" : absl::StrCat("request ", Quote(id), ": "), status.message()));
+  response.mutable_infer_response()->set_id(id);
+  const grpc::Slice slice(response.SerializeAsString());
+  return {&slice, 1};
+}
+
+bool WantsErrorsAsStatus(const grpc::CallbackServerContext& context) {
+  const auto found = context.client_metadata().find("triton_grpc_error");
+  return found != context.client_metadata().end() && found->second == "true";
+}
+
+class InferStream final : public StreamReactor {
+ public:
+  InferStream(grpc::CallbackServerContext& context, const InferParts& parts)
+      : context_(context), parts_(parts), errors_end_it_(WantsErrorsAsStatus(context)) {
+    Advance(std::unique_lock(mutex_));
+  }
+
+  void OnReadDone(bool ok) override {
+    std::unique_lock lock(mutex_);
+    if (ok && !ending_) {
+      Answer& answer = answers_.emplace_back();
+      answer.bytes = request_.Length();
+      bytes_ += answer.bytes;
+      auto call = std::make_unique<Call>(*this, answer);
+      request_.Clear();
+      // The read still counts as open, so that requests reach the queue in their order.
+      lock.unlock();
+      StartInfer(std::move(call), parts_);
+      lock.lock();
+    }
+    reading_ = false;
+    read_all_ = !ok;
+    Advance(std::move(lock));
+  }
+
+  void OnWriteDone(bool ok) override {
+    std::unique_lock lock(mutex_);
+    writing_ = false;
+    if (!ok && !ending_) ending_ = grpc::Status::CANCELLED;
+    DropFirst();
+    Advance(std::move(lock));
+  }
+
+  void OnDone() override { delete this; }
+
+ private:
+  struct Answer {
+    std::optional<grpc::ByteBuffer> message;  // Once the request has finished.
+    absl::Status status;
+    size_t bytes = 0;
+  };
+
+  class Call final : public GrpcInferCall {
+   public:
+    Call(InferStream& stream, Answer& answer)
+        : GrpcInferCall(stream.context_, stream.request_), stream_(stream), answer_(answer) {}
+
+    void Finish(const absl::Status& status, Reply& reply) override {
+      (*reply.fields.mutable_parameters())["triton_final_response"].set_bool_param(true);
+      const grpc::ByteBuffer message =
+          status.ok()
+              ? Serialise(reply, inference::ModelStreamInferResponse::kInferResponseFieldNumber)
+              : SerialiseError(status, reply.fields.id());
+      std::unique_lock lock(stream_.mutex_);
+      answer_.message = message;
+      answer_.status = status;
+      answer_.bytes += message.Length();
+      stream_.bytes_ += message.Length();
+      stream_.Advance(std::move(lock));
+    }
+
+   private:
+    InferStream& stream_;
+    Answer& answer_;
+  };
+
+  bool FirstIsReady() const { return !writing_ && !answers_.empty() && answers_.front().message; }
+
+  void DropFirst() {
+    bytes_ -= answers_.front().bytes;
+    answers_.pop_front();
+  }
+
+  // Starts whatever can start. gRPC never runs a reaction from inside these calls, so the lock may
+  // be held, which keeps a read from being started after the call has been finished.
+  void Advance(std::unique_lock<std::mutex> lock) {
+    if (!ending_ && FirstIsReady() && errors_end_it_ && !answers_.front().status.ok())
+      ending_ = ToGrpc(answers_.front().status);
+    while (ending_ && FirstIsReady()) DropFirst();
+    if (FirstIsReady()) {
+      writing_ = true;
+      StartWrite(&*answers_.front().message);
+    }
+    const bool wants_more = !read_all_ && !ending_;
+    if (wants_more && !reading_ && answers_.size() < kMostUnanswered &&
+        bytes_ < kMostUnansweredBytes) {
+      reading_ = true;
+      StartRead(&request_);
+    }
+    if (wants_more || !answers_.empty() || std::exchange(finished_, true)) return;
+    const grpc::Status status = ending_.value_or(grpc::Status::OK);
+    lock.unlock();  // OnDone may follow at once, on any thread.
+    Finish(status);
+  }
+
+  const grpc::CallbackServerContext& context_;
+  const InferParts& parts_;
+  const bool errors_end_it_;
+  grpc::ByteBuffer request_;
+
+  std::mutex mutex_;
+  std::deque<Answer> answers_;  // Of the requests that have been read and not yet answered.
+  size_t bytes_ = 0;
+  bool reading_ = false;
+  bool writing_ = false;
+  bool read_all_ = false;
+  bool finished_ = false;
+  std::optional<grpc::Status> ending_;  // Nothing more is read or written.
+};
+
+}  // namespace
+
+StreamReactor* StartInferStream(grpc::CallbackServerContext& context, const InferParts& parts) {
+  return new InferStream(context, parts);
+}
+
+}  // namespace fenc

@@ -1,0 +1,13 @@
+// One ModelStreamInfer call. Its requests run side by side, and are answered in their order.
+#pragma once
+
+#include "server/rpc/transport.h"
+
+namespace fenc {
+
+using StreamReactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
+
+// The reactor deletes itself.
+StreamReactor* StartInferStream(grpc::CallbackServerContext& context, const InferParts& parts);
+
+}  // namespace fenc

@@ -1,0 +1,94 @@
+#include "server/rpc/region.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/strip.h>
+#include <spdlog/spdlog.h>
+
+#include "kernels/core/status_macros.h"
+
+namespace fenc {
+namespace {
+
+absl::Status CheckKey(const std::string& key) {
+  const absl::string_view name = absl::StripPrefix(key, "/");
+  const auto is_plain = [](char c) {
+    return absl::ascii_isalnum(c) || c == '_' || c == '.' || c == '-';
+  };
+  if (name.empty() || !std::ranges::all_of(name, is_plain))
+    return Invalid("its key must be a slash and then letters, digits, \"_\", \".\" and \"-\"");
+  // The driver and the C library keep objects of their own in the same folder.
+  if (absl::StartsWith(name, "cuda.") || absl::StartsWith(name, "sem."))
+    return Invalid("keys that start with \"cuda.\" or \"sem.\" are reserved");
+  return absl::OkStatus();
+}
+
+absl::Status Failure(const char* what) {
+  return Invalid("its object cannot be ", what, ": ", std::generic_category().message(errno));
+}
+
+}  // namespace
+
+absl::Status Region::CheckIntact() const {
+  if (guard == nullptr || guard->IsIntact()) return absl::OkStatus();
+  return Invalid(
+      "its object has shrunk, or has run out of memory; unregister it and register it again");
+}
+
+absl::StatusOr<std::unique_ptr<Region>> OpenSystemRegion(const std::string& key, int64_t offset,
+                                                         int64_t size, const Backends& backends) {
+  FENC_RETURN_IF_ERROR(CheckKey(key));
+  const int file = shm_open(key.c_str(), O_RDWR | O_NONBLOCK, 0);
+  if (file < 0) return Failure("opened");
+  const absl::Cleanup close_file = [file] { close(file); };
+  struct stat facts{};
+  if (fstat(file, &facts) != 0) return Failure("measured");
+  if (offset > facts.st_size || size > facts.st_size - offset) {
+    return Invalid(size, " bytes at offset ", offset, " do not fit in its object, which has ",
+                   facts.st_size);
+  }
+  const int64_t lead = offset % sysconf(_SC_PAGESIZE);
+  const int64_t mapped = lead + size;
+  void* const base = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset - lead);
+  if (base == MAP_FAILED) return Failure("mapped");
+
+  auto region = std::make_unique<Region>(
+      Region{.key = key, .offset = offset, .size = size, .backend = backends.cpu});
+  region->mapping = {static_cast<std::byte*>(base),
+                     [mapped](std::byte* start) { munmap(start, mapped); }};
+  region->data = region->mapping.get() + lead;
+  FENC_ASSIGN_OR_RETURN(region->guard, BusErrorGuard::Watch(region->mapping.get(), mapped));
+  if (backends.cuda == nullptr) return region;
+  if (const auto pin = backends.cuda->Pin(region->mapping.get(), mapped); pin.ok()) {
+    region->pin = *pin;
+    region->memory = Memory::kPinned;
+  } else {
+    spdlog::warn("a shared-memory region cannot be pinned, so the GPU will use copies of it: {}",
+                 std::string(pin.status().message()));
+  }
+  return region;
+}
+
+absl::StatusOr<std::unique_ptr<Region>> OpenCudaRegion(const std::string& handle, int64_t device_id,
+                                                       int64_t size, const Backends& backends) {
+  if (backends.cuda == nullptr) return Unsupported("this server is not using a GPU");
+  FENC_ASSIGN_OR_RETURN(const DeviceMemory memory, backends.cuda->Import(handle, device_id, size));
+  return std::make_unique<Region>(Region{.device_id = device_id,
+                                         .data = memory.get(),
+                                         .size = size,
+                                         .memory = Memory::kGpu,
+                                         .backend = backends.cuda,
+                                         .mapping = memory});
+}
+
+}  // namespace fenc

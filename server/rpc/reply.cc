@@ -1,0 +1,78 @@
+#include "server/rpc/reply.h"
+
+#include <span>
+
+#include "kernels/core/status_macros.h"
+#include "server/graph/quote.h"
+
+namespace fenc {
+namespace {
+
+// Protobuf cannot send 2 GiB; the margin is for the reply's names and shapes.
+constexpr int64_t kMostReplyBytes = INT32_MAX - (16 << 20);
+
+absl::Status CheckReplySize(int64_t bytes) {
+  if (bytes <= kMostReplyBytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat("the reply would have ", bytes,
+                                                   " bytes; the limit is ", kMostReplyBytes,
+                                                   "; send smaller batches"));
+}
+
+const std::string& NameOfOutput(const Request& request, size_t output) {
+  return request.program->plan().outputs[request.signature.outputs[output]].name;
+}
+
+// A step leaves pointers in an output of strings; a client needs what they point to.
+absl::StatusOr<HostBuffer> WriteTexts(const HostBuffer& pointers, int64_t& reply_bytes) {
+  const std::span texts(pointers.data<const Text>(), pointers.size() / sizeof(Text));
+  int64_t bytes = 0;
+  for (const Text text : texts) bytes += kTextHeaderBytes + std::ssize(ViewOf(text));
+  reply_bytes += bytes - pointers.size();
+  FENC_RETURN_IF_ERROR(CheckReplySize(reply_bytes));
+  FENC_ASSIGN_OR_RETURN(const HostBuffer written, HostBuffer::Allocate(bytes));
+  char* next = written.data<char>();
+  for (const Text text : texts) next = WriteText(ViewOf(text), next);
+  return written;
+}
+
+}  // namespace
+
+absl::Status CheckOutputsFit(const Request& request, const Decoded& decoded) {
+  const Binding& binding = *request.binding;
+  for (size_t i = 0; i < binding.outputs.size(); ++i) {
+    const std::optional<SharedRange>& range = decoded.shared_outputs[i];
+    if (!range || binding.outputs[i].dtype == DType::kString) continue;
+    if (const absl::Status room = range->CheckRoomFor(binding.output_bytes[i]); !room.ok())
+      return Annotate(room, "output ", Quote(NameOfOutput(request, i)));
+  }
+  return CheckReplySize(request.output_bytes);
+}
+
+// Outputs are always raw: stock clients cannot read typed ones.
+absl::Status AddOutputs(const Request& request, const Decoded& decoded,
+                        std::vector<HostBuffer> outputs, Reply& reply) {
+  int64_t reply_bytes = request.output_bytes;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const TensorType& type = request.binding->outputs[i];
+    auto& output = *reply.fields.add_outputs();
+    output.set_name(NameOfOutput(request, i));
+    output.set_datatype(NameOf(type.dtype));
+    output.mutable_shape()->Add(type.shape.begin(), type.shape.end());
+    if (type.dtype == DType::kString) {
+      FENC_ASSIGN_OR_RETURN(outputs[i], WriteTexts(outputs[i], reply_bytes));
+    }
+    const std::optional<SharedRange>& range = decoded.shared_outputs[i];
+    if (!range) continue;
+    const bool is_there = request.outputs[i].has_value();
+    absl::Status status = is_there ? absl::OkStatus() : range->Write(outputs[i]);
+    status.Update(range->CheckIntact());
+    if (!status.ok()) return Annotate(status, "output ", Quote(output.name()));
+    range->Describe(is_there ? request.binding->output_bytes[i] : outputs[i].size(),
+                    *output.mutable_parameters());
+    outputs[i] = {};  // It keeps its slot.
+  }
+  reply.raw_outputs = std::move(outputs);
+  return absl::OkStatus();
+}
+
+}  // namespace fenc

@@ -1,0 +1,26 @@
+// A ModelInferResponse whose raw contents stay in the buffers that the steps wrote.
+#pragma once
+
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "proto/inference.pb.h"
+#include "server/batching/request.h"
+#include "server/rpc/decode.h"
+
+namespace fenc {
+
+struct Reply {
+  inference::ModelInferResponse fields;  // All but raw_output_contents.
+  std::vector<HostBuffer> raw_outputs;
+};
+
+// Before a request runs: whether its outputs will fit where they are to go.
+absl::Status CheckOutputsFit(const Request& request, const Decoded& decoded);
+
+// Adds the outputs to the reply, or writes them to their regions.
+absl::Status AddOutputs(const Request& request, const Decoded& decoded,
+                        std::vector<HostBuffer> outputs, Reply& reply);
+
+}  // namespace fenc

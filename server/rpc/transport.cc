@@ -1,0 +1,99 @@
+#include "server/rpc/transport.h"
+
+#include <chrono>
+#include <string>
+
+#include <google/protobuf/io/coded_stream.h>
+
+namespace fenc {
+namespace {
+
+using google::protobuf::io::CodedOutputStream;
+
+// A smaller output is copied, so that a slow reader holds no pinned memory for its sake.
+constexpr int64_t kLeastUncopiedBytes = 32 << 10;
+
+// What precedes a field of bytes on the wire.
+std::string FieldHeader(int field, int64_t size) {
+  constexpr int kLengthDelimited = 2;
+  uint8_t header[16];
+  uint8_t* end = CodedOutputStream::WriteTagToArray(field << 3 | kLengthDelimited, header);
+  end = CodedOutputStream::WriteVarint64ToArray(size, end);
+  return {header, end};
+}
+
+grpc::Slice SliceHolding(const HostBuffer& buffer) {
+  return {buffer.data(), static_cast<size_t>(buffer.size()),
+          [](void* held) { delete static_cast<HostBuffer*>(held); }, new HostBuffer(buffer)};
+}
+
+class UnaryInferCall final : public GrpcInferCall {
+ public:
+  UnaryInferCall(grpc::CallbackServerContext& context, const grpc::ByteBuffer& request,
+                 grpc::ByteBuffer& response, grpc::ServerUnaryReactor& reactor)
+      : GrpcInferCall(context, request), response_(response), reactor_(reactor) {}
+
+  void Finish(const absl::Status& status, Reply& reply) override {
+    if (status.ok()) Serialise(reply).Swap(&response_);
+    reactor_.Finish(ToGrpc(status));
+  }
+
+ private:
+  grpc::ByteBuffer& response_;
+  grpc::ServerUnaryReactor& reactor_;
+};
+
+}  // namespace
+
+GrpcInferCall::GrpcInferCall(const grpc::CallbackServerContext& context,
+                             const grpc::ByteBuffer& request)
+    : context_(context) {
+  // It fails only for a buffer with no message, which then parses as an empty one.
+  request.Dump(&slices_).IgnoreError();
+}
+
+Pieces GrpcInferCall::Fragments() const {
+  Pieces fragments;
+  for (const grpc::Slice& slice : slices_)
+    fragments.emplace_back(reinterpret_cast<const char*>(slice.begin()), slice.size());
+  return fragments;
+}
+
+absl::Status GrpcInferCall::CheckWanted() const {
+  if (std::chrono::system_clock::now() > context_.deadline()) {
+    return absl::DeadlineExceededError("the deadline passed while the request waited");
+  }
+  return context_.IsCancelled() ? absl::CancelledError("the client cancelled") : absl::OkStatus();
+}
+
+grpc::ByteBuffer Serialise(const Reply& reply, std::optional<int> as_field) {
+  std::vector<grpc::Slice> slices;
+  std::string copied = reply.fields.SerializeAsString();
+  for (const HostBuffer& output : reply.raw_outputs) {
+    copied +=
+        FieldHeader(inference::ModelInferResponse::kRawOutputContentsFieldNumber, output.size());
+    if (output.size() < kLeastUncopiedBytes) {
+      copied.append(output.data<char>(), output.data<char>() + output.size());
+    } else {
+      slices.emplace_back(std::exchange(copied, {}));
+      slices.push_back(SliceHolding(output));
+    }
+  }
+  slices.emplace_back(copied);
+  if (as_field) {
+    int64_t size = 0;
+    for (const grpc::Slice& slice : slices) size += static_cast<int64_t>(slice.size());
+    slices.emplace(slices.begin(), FieldHeader(*as_field, size));
+  }
+  return {slices.data(), slices.size()};
+}
+
+grpc::ServerUnaryReactor* StartUnaryInfer(grpc::CallbackServerContext& context,
+                                          const grpc::ByteBuffer& request,
+                                          grpc::ByteBuffer& response, const InferParts& parts) {
+  grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
+  StartInfer(std::make_unique<UnaryInferCall>(context, request, response, *reactor), parts);
+  return reactor;
+}
+
+}  // namespace fenc

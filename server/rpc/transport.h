@@ -1,0 +1,40 @@
+// What the unary and the streaming inference calls share: gRPC's buffers, deadlines and statuses.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include <grpcpp/server_context.h>
+#include <grpcpp/support/byte_buffer.h>
+#include <grpcpp/support/server_callback.h>
+
+#include "server/rpc/infer_call.h"
+
+namespace fenc {
+
+// The two libraries number their codes alike.
+inline grpc::Status ToGrpc(const absl::Status& status) {
+  return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
+}
+
+// An inference that holds on to the slices of its message. The context must last until Finish.
+class GrpcInferCall : public InferCall {
+ public:
+  GrpcInferCall(const grpc::CallbackServerContext& context, const grpc::ByteBuffer& request);
+
+  Pieces Fragments() const override;
+  absl::Status CheckWanted() const override;
+
+ private:
+  const grpc::CallbackServerContext& context_;
+  std::vector<grpc::Slice> slices_;
+};
+
+// With `as_field`, the reply is that field of an outer message.
+grpc::ByteBuffer Serialise(const Reply& reply, std::optional<int> as_field = std::nullopt);
+
+grpc::ServerUnaryReactor* StartUnaryInfer(grpc::CallbackServerContext& context,
+                                          const grpc::ByteBuffer& request,
+                                          grpc::ByteBuffer& response, const InferParts& parts);
+
+}  // namespace fenc

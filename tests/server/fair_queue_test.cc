@@ -1,0 +1,93 @@
+#include "server/batching/fair_queue.h"
+
+#include <gmock/gmock.h>
+
+#include "tests/server/batching_fixture.h"
+
+namespace fenc {
+namespace {
+
+using std::chrono::seconds;
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+constexpr Clock::time_point kNow(seconds(100));
+
+class FairQueueTest : public testing::Test {
+ protected:
+  // Requests are told apart by their numbers of rows.
+  static bool Offer(FairQueue& queue, const Routes& model, int64_t rows, int64_t width = 1,
+                    seconds delay = {}) {
+    auto request = std::make_unique<KeysRequest>(Keys(rows * width), width);
+    EXPECT_EQ(request->Bind(*model.main), absl::OkStatus());
+    if (!queue.CheckRoomFor(*request).ok()) return false;
+    queue.Push(std::move(request), kNow + delay);
+    return true;
+  }
+
+  static Keys Pop(FairQueue& queue, seconds later = {}) {
+    Keys rows;
+    for (const auto& request : queue.Pop(kNow + later)) rows.push_back(request->rows);
+    return rows;
+  }
+
+  const Backends backends{MakeCpuBackend()};
+  const Routes flooded = TableRoutes(0, backends);
+  const Routes quiet = TableRoutes(0, backends);
+};
+
+TEST_F(FairQueueTest, OnlyRequestsWithLikeRowsForOneModelLeaveTogether) {
+  FairQueue queue({});
+  Offer(queue, flooded, 1);
+  Offer(queue, flooded, 2, 3);
+  Offer(queue, quiet, 3);
+  Offer(queue, flooded, 4);
+  Offer(queue, flooded, 5, 3);
+  EXPECT_THAT(Pop(queue), ElementsAre(1, 4));
+  EXPECT_THAT(Pop(queue), ElementsAre(3));
+  EXPECT_THAT(Pop(queue), ElementsAre(2, 5));
+  EXPECT_EQ(queue.NextDue(), std::nullopt);
+}
+
+TEST_F(FairQueueTest, ABatchStopsAtEitherLimitButALargeRequestStillGoes) {
+  FairQueue queue({.batch_requests = 3, .batch_bytes = 160});
+  for (const int64_t rows : {1, 2, 3, 4, 50, 7, 6}) Offer(queue, flooded, rows);
+  EXPECT_THAT(Pop(queue), ElementsAre(1, 2, 3));
+  EXPECT_THAT(Pop(queue), ElementsAre(4));
+  EXPECT_THAT(Pop(queue), ElementsAre(50));
+  EXPECT_THAT(Pop(queue), ElementsAre(7));
+}
+
+TEST_F(FairQueueTest, AFloodLeavesRoomAndTurnsForAnotherModel) {
+  FairQueue queue({.requests = 20, .batch_requests = 2});
+  int accepted = 0;
+  while (Offer(queue, flooded, 1)) ++accepted;
+  EXPECT_EQ(accepted, 10);
+  EXPECT_TRUE(Offer(queue, quiet, 9));
+  EXPECT_THAT(Pop(queue), ElementsAre(1, 1));
+  EXPECT_THAT(Pop(queue), ElementsAre(9));
+}
+
+TEST_F(FairQueueTest, BytesAreSharedOutInTheSameWay) {
+  FairQueue queue({.bytes = 800});
+  EXPECT_TRUE(Offer(queue, flooded, 40));
+  EXPECT_FALSE(Offer(queue, flooded, 21));
+  EXPECT_FALSE(Offer(queue, quiet, 61));
+  EXPECT_TRUE(Offer(queue, quiet, 60));
+}
+
+TEST_F(FairQueueTest, ADelayHoldsOnlyItsModelAndOnlyUntilTheBatchIsFull) {
+  FairQueue queue({.batch_requests = 3});
+  Offer(queue, flooded, 1, 1, seconds(5));
+  Offer(queue, flooded, 2, 1, seconds(6));
+  Offer(queue, quiet, 3);
+  EXPECT_THAT(Pop(queue), ElementsAre(3));
+  EXPECT_THAT(Pop(queue, seconds(4)), IsEmpty());
+  EXPECT_EQ(queue.NextDue(), kNow + seconds(5));
+  EXPECT_THAT(Pop(queue, seconds(5)), ElementsAre(1, 2));
+  for (const int64_t rows : {4, 5, 6}) Offer(queue, flooded, rows, 1, seconds(5));
+  EXPECT_THAT(Pop(queue), ElementsAre(4, 5, 6));
+}
+
+}  // namespace
+}  // namespace fenc
