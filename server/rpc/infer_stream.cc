@@ -31,16 +31,28 @@ bool WantsErrorsAsStatus(const grpc::CallbackServerContext& context) {
   return found != context.client_metadata().end() && found->second == "true";
 }
 
-class InferStream final : public StreamReactor {
+class InferStream final : public StreamReactor, public OpenStreams::Stream {
  public:
-  InferStream(grpc::CallbackServerContext& context, const InferParts& parts)
-      : context_(context), parts_(parts), errors_end_it_(WantsErrorsAsStatus(context)) {
+  InferStream(grpc::CallbackServerContext& context, const InferParts& parts, OpenStreams& open)
+      : context_(context),
+        parts_(parts),
+        open_(open),
+        errors_end_it_(WantsErrorsAsStatus(context)) {
+    open_.Add(*this);
     Advance(std::unique_lock(mutex_));
+  }
+
+  void Close() override {
+    std::unique_lock lock(mutex_);
+    if (!after_answers_)
+      after_answers_.emplace(grpc::StatusCode::UNAVAILABLE,
+                             "the server is stopping; open a new stream");
+    Advance(std::move(lock));
   }
 
   void OnReadDone(bool ok) override {
     std::unique_lock lock(mutex_);
-    if (ok && !ending_) {
+    if (ok && wants_more()) {
       Answer& answer = answers_.emplace_back();
       answer.bytes = request_.Length();
       bytes_ += answer.bytes;
@@ -52,7 +64,7 @@ class InferStream final : public StreamReactor {
       lock.lock();
     }
     reading_ = false;
-    read_all_ = !ok;
+    if (!ok && !after_answers_) after_answers_ = grpc::Status::OK;
     Advance(std::move(lock));
   }
 
@@ -64,7 +76,10 @@ class InferStream final : public StreamReactor {
     Advance(std::move(lock));
   }
 
-  void OnDone() override { delete this; }
+  void OnDone() override {
+    open_.Remove(*this);
+    delete this;
+  }
 
  private:
   struct Answer {
@@ -97,6 +112,7 @@ class InferStream final : public StreamReactor {
     Answer& answer_;
   };
 
+  bool wants_more() const { return !after_answers_ && !ending_; }
   bool FirstIsReady() const { return !writing_ && !answers_.empty() && answers_.front().message; }
 
   void DropFirst() {
@@ -114,20 +130,20 @@ class InferStream final : public StreamReactor {
       writing_ = true;
       StartWrite(&*answers_.front().message);
     }
-    const bool wants_more = !read_all_ && !ending_;
-    if (wants_more && !reading_ && answers_.size() < kMostUnanswered &&
+    if (wants_more() && !reading_ && answers_.size() < kMostUnanswered &&
         bytes_ < kMostUnansweredBytes) {
       reading_ = true;
       StartRead(&request_);
     }
-    if (wants_more || !answers_.empty() || std::exchange(finished_, true)) return;
-    const grpc::Status status = ending_.value_or(grpc::Status::OK);
+    if (wants_more() || !answers_.empty() || std::exchange(finished_, true)) return;
+    const grpc::Status status = ending_ ? *ending_ : *after_answers_;
     lock.unlock();  // OnDone may follow at once, on any thread.
     Finish(status);
   }
 
   const grpc::CallbackServerContext& context_;
   const InferParts& parts_;
+  OpenStreams& open_;
   const bool errors_end_it_;
   grpc::ByteBuffer request_;
 
@@ -136,15 +152,16 @@ class InferStream final : public StreamReactor {
   size_t bytes_ = 0;
   bool reading_ = false;
   bool writing_ = false;
-  bool read_all_ = false;
   bool finished_ = false;
-  std::optional<grpc::Status> ending_;  // Nothing more is read or written.
+  std::optional<grpc::Status> after_answers_;  // Nothing more is read.
+  std::optional<grpc::Status> ending_;         // Nothing more is read or written.
 };
 
 }  // namespace
 
-StreamReactor* StartInferStream(grpc::CallbackServerContext& context, const InferParts& parts) {
-  return new InferStream(context, parts);
+StreamReactor* StartInferStream(grpc::CallbackServerContext& context, const InferParts& parts,
+                                OpenStreams& open) {
+  return new InferStream(context, parts, open);
 }
 
 }  // namespace fenc

@@ -1,6 +1,7 @@
 // One ModelStreamInfer call. Its requests run side by side, and are answered in their order.
 #pragma once
 
+#include "server/rpc/open_streams.h"
 #include "server/rpc/transport.h"
 
 namespace fenc {
@@ -8,6 +9,7 @@ namespace fenc {
 using StreamReactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
 
 // The reactor deletes itself.
-StreamReactor* StartInferStream(grpc::CallbackServerContext& context, const InferParts& parts);
+StreamReactor* StartInferStream(grpc::CallbackServerContext& context, const InferParts& parts,
+                                OpenStreams& open);
 
 }  // namespace fenc

@@ -25,7 +25,7 @@ absl::Status CheckKey(const std::string& key) {
   const auto is_plain = [](char c) {
     return absl::ascii_isalnum(c) || c == '_' || c == '.' || c == '-';
   };
-  if (name.empty() || !std::ranges::all_of(name, is_plain))
+  if (!key.starts_with('/') || name.empty() || !std::ranges::all_of(name, is_plain))
     return Invalid("its key must be a slash and then letters, digits, \"_\", \".\" and \"-\"");
   // The driver and the C library keep objects of their own in the same folder.
   if (absl::StartsWith(name, "cuda.") || absl::StartsWith(name, "sem."))

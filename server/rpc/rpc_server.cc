@@ -36,6 +36,7 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const RpcOptions& op
   std::unique_ptr<RpcServer> self(new RpcServer(repository));
   self->service_ =
       MakeInferenceService({{repository, scheduler, regions, observer, options.max_request_bytes},
+                            self->streams_,
                             options.allow_model_control,
                             [server = self.get()] { return server->Ready(); },
                             [server = self.get()] { server->UpdateReadiness(); }});
@@ -60,6 +61,7 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const RpcOptions& op
 }
 
 RpcServer::~RpcServer() {
+  streams_.CloseAll();
   if (server_ != nullptr) server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
   server_.reset();
 }

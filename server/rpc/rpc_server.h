@@ -11,6 +11,7 @@
 #include "server/batching/scheduler.h"
 #include "server/models/repository.h"
 #include "server/rpc/listen_address.h"
+#include "server/rpc/open_streams.h"
 #include "server/rpc/regions.h"
 
 namespace grpc {
@@ -52,6 +53,7 @@ class RpcServer {
 
   const Repository& repository_;
   std::atomic<bool> draining_ = false;
+  OpenStreams streams_;
   std::unique_ptr<grpc::Service> service_;
   std::mutex mutex_;  // Orders updates of the health service, and the first with start-up.
   std::unique_ptr<grpc::Server> server_;

@@ -92,7 +92,7 @@ class InferenceService final : public ServiceBase {
   }
 
   StreamReactor* ModelStreamInfer(Context* context) override {
-    return StartInferStream(*context, parts_.infer);
+    return StartInferStream(*context, parts_.infer, parts_.streams);
   }
 
   Reactor* ModelStatistics(Context* context, const api::ModelStatisticsRequest* request,

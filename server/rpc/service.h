@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "server/rpc/infer_call.h"
+#include "server/rpc/open_streams.h"
 
 namespace grpc {
 class Service;
@@ -14,6 +15,7 @@ namespace fenc {
 
 struct ServiceParts {
   InferParts infer;
+  OpenStreams& streams;
   bool allow_model_control = false;
   std::function<bool()> is_ready;
   std::function<void()> models_changed;

@@ -1,7 +1,5 @@
 #include "server/rpc/shared_range.h"
 
-#include <absl/strings/strip.h>
-
 #include "kernels/core/status_macros.h"
 #include "server/graph/quote.h"
 
@@ -51,8 +49,8 @@ bool SharedRange::Overlaps(const SharedRange& other) const {
     return region.key.empty() ? reinterpret_cast<intptr_t>(range.data())
                               : region.offset + range.offset_;
   };
-  return absl::StripPrefix(region_->key, "/") == absl::StripPrefix(other.region_->key, "/") &&
-         place(*this) < place(other) + other.size_ && place(other) < place(*this) + size_;
+  return region_->key == other.region_->key && place(*this) < place(other) + other.size_ &&
+         place(other) < place(*this) + size_;
 }
 
 absl::Status SharedRange::CheckIntact() const {
