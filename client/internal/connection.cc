@@ -131,7 +131,7 @@ absl::StatusOr<const Endpoint*> Client::Connection::Call(const char* method, con
       if (!parsed.ok()) return endpoint->MalformedReplyError(parsed);
       return endpoint;
     }
-    const absl::Status error = endpoint->CallError(status, timeout);
+    absl::Status error = endpoint->CallError(status, timeout);
     const std::optional<absl::Duration> delay = retries.NextDelay(error, absl::Now());
     if (!delay) return error;
     absl::SleepFor(*delay);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -40,7 +41,8 @@ absl::StatusOr<grpc::Slice> Serialize(const google::protobuf::MessageLite& reque
     return Invalid("a request of %d bytes is over the protocol's 2 GiB; split the batch", size);
   }
   grpc::Slice bytes(size);
-  request.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(bytes.begin()));
+  // It returns only where the message ends, which `size` has told.
+  std::ignore = request.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(bytes.begin()));
   return bytes;
 }
 

@@ -22,8 +22,7 @@ TEST(SystemMemoryTest, IsVisibleUnderItsKeyUntilItsLastOwnerGoes) {
   const std::string path = "/dev/shm" + first->region().key;
   EXPECT_NE(SystemMemory::Create(5).value().region().key, first->region().key);
 
-  std::optional<SystemMemory> second = *std::move(first);
-  first.reset();
+  std::optional<SystemMemory> second = std::exchange(first, std::nullopt);
   std::ranges::fill(second->bytes(), 'a');
   std::string contents;
   std::ifstream(path) >> contents;
