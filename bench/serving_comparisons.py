@@ -9,7 +9,7 @@ import numpy as np
 
 from bench import model_bench, serving_peer
 from bench.serving_calls import check_call, check_reply_size, region_calls
-from bench.serving_load import TURNS, take_turns
+from bench.serving_load import TURNS, load_of, take_turns
 from bench.serving_regions import SystemRegion
 from bench.serving_results import CUDA, MESSAGE, SYSTEM, Comparison, Timing, median_of
 from bench.serving_servers import Fenc, echo_server
@@ -56,8 +56,8 @@ def against_copy_kernel(fenc: Fenc, table: Workload, seconds: float) -> Iterator
 
     call = table.rows(0, SYSTEM_KEYS)
     (keys,) = call.inputs.values()
-    ours, theirs = [], []
-    with region_calls(fenc, SYSTEM, call, len(call)) as calls:
+    ours, from_python, theirs = [], [], []
+    with region_calls(fenc, SYSTEM, call, len(call)) as calls, load_of(call, len(call)) as load:
         assert isinstance(calls.inputs, SystemRegion)
         assert isinstance(calls.outputs, SystemRegion)
         with (
@@ -67,10 +67,12 @@ def against_copy_kernel(fenc: Fenc, table: Workload, seconds: float) -> Iterator
             for _ in range(TURNS):
                 theirs.append(_kernel(copy_seconds(source, target, keys.nbytes)))
                 np.testing.assert_array_equal(calls.outputs.read(keys), keys)
-                ours.append(calls.time(seconds))
+                from_python.append(calls.time(seconds))
                 call.check(calls.outputs.read(call.expected))
+                ours.append(load.time(fenc, seconds, path=SYSTEM))
     case, name = _case(TABLE, len(call), 1, SYSTEM), "a kernel that only copies"
-    yield Comparison(case, fenc.name, median_of(ours), name, median_of(theirs), SYSTEM_TARGET)
+    for label, turns in ((case, ours), (f"{case}, from Python", from_python)):
+        yield Comparison(label, fenc.name, median_of(turns), name, median_of(theirs), SYSTEM_TARGET)
 
 
 def against_lookup_kernel(

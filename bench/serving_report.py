@@ -8,7 +8,7 @@ from bench.serving_results import Comparison, Results, SweepPoint
 AUTO_TARGET = 1.1  # The most latency, as a multiple of the better device's.
 NOTES = (
     "Each figure is the median of its turns. The client is `fenc bench`, except for CUDA shared"
-    " memory and beside the copying kernel, where it is Python. CPU time is the server's.\n\n"
+    " memory and where marked, when it is Python. CPU time is the server's.\n\n"
 )
 
 

@@ -17,12 +17,12 @@ class Staging {
   static constexpr int64_t kAlignment = 256;
 
   // `gpu` may be null. Without pinned memory, copies go through the stream's own.
-  static absl::StatusOr<Staging> For(int64_t bytes, size_t tensors, Backend* gpu) {
+  static absl::StatusOr<Staging> For(int64_t bytes, size_t tensors, Backend& cpu, Backend* gpu) {
     bytes += static_cast<int64_t>(tensors) * (gpu != nullptr ? kAlignment : kHostAlignment);
     if (const auto pinned = gpu != nullptr ? gpu->BorrowPinned(bytes) : std::nullopt)
       return Staging(*pinned, Memory::kPinned);
-    FENC_ASSIGN_OR_RETURN(const HostBuffer buffer, HostBuffer::Allocate(bytes));
-    return Staging(buffer, Memory::kPageable);
+    FENC_ASSIGN_OR_RETURN(const DeviceMemory memory, cpu.Borrow(bytes));
+    return Staging(HostBuffer::Adopt(memory, memory.get(), bytes), Memory::kPageable);
   }
 
   const HostBuffer& buffer() const { return buffer_; }
@@ -78,10 +78,11 @@ class Execution {
   }
 
   absl::Status Compute() {
-    FENC_ASSIGN_OR_RETURN(Staging in,
-                          Staging::For(Total(&Request::input_bytes), first_.inputs.size(), gpu_));
-    FENC_ASSIGN_OR_RETURN(Staging out,
-                          Staging::For(Total(&Request::output_bytes), first_.outputs.size(), gpu_));
+    Backend& cpu = *executor_.backend(Device::kCpu);
+    FENC_ASSIGN_OR_RETURN(
+        Staging in, Staging::For(Total(&Request::input_bytes), first_.inputs.size(), cpu, gpu_));
+    FENC_ASSIGN_OR_RETURN(
+        Staging out, Staging::For(Total(&Request::output_bytes), first_.outputs.size(), cpu, gpu_));
     FENC_ASSIGN_OR_RETURN(const auto binding, Bind(in.memory(), out.memory()));
     const std::vector<const void*> inputs = GatherInputs(in);
     std::vector<void*> outputs;

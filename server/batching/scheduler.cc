@@ -12,12 +12,14 @@ namespace {
 using std::chrono::microseconds;
 
 // The cost model. docs/performance.md has the measurements that it is fitted to.
-constexpr Cost kHandOff = microseconds(60);  // To another thread, and back.
-constexpr Cost kGpuRoundTrip = microseconds(30);
-constexpr Cost kGpuAction = microseconds(5);
-constexpr Cost kByteOverBus{0.03};
+constexpr Cost kHandOff = microseconds(110);  // To a worker, and back.
+constexpr Cost kGpuRoundTrip = microseconds(25);
+constexpr Cost kGpuLaunch = microseconds(5);
+constexpr Cost kWakingTheCrew = microseconds(300);
+constexpr Cost kByteOverBus{0.015};
 constexpr Cost kByteCopied{0.1};
-constexpr double kShareOfHelpers = 0.5;  // Cores share their memory, and wake late.
+constexpr double kColdStart = 2.4;       // A brief request runs on a core that has just woken.
+constexpr double kShareOfHelpers = 0.7;  // Cores share their memory.
 
 // gRPC's threads serve every connection, and spend about this long on a call as it is.
 constexpr Cost kMostOnCallersThread = microseconds(200);
@@ -34,15 +36,14 @@ int64_t AllInputBytes(const Request& request) {
 bool GpuIsSooner(const Request& request, int cores) {
   const Binding& binding = *request.binding;
   const Cost work = binding.cpu_cost.cuda;
-  const Cost on_cpu = work <= kMostOnCallersThread
-                          ? work
-                          : 2 * kHandOff + work / (1 + kShareOfHelpers * (cores - 1));
+  const Cost on_cpu = std::min(
+      work * kColdStart, kHandOff + kWakingTheCrew + work / (1 + kShareOfHelpers * (cores - 1)));
   if (on_cpu <= kHandOff + kGpuRoundTrip) return false;
   const auto launches = std::ranges::count_if(
       binding.actions, [](const auto& action) { return std::holds_alternative<Launch>(action); });
   const int64_t bytes =
       std::reduce(binding.output_bytes.begin(), binding.output_bytes.end(), AllInputBytes(request));
-  return kHandOff + kGpuRoundTrip + kGpuAction * launches + kByteOverBus * bytes < on_cpu;
+  return kHandOff + kGpuRoundTrip + kGpuLaunch * launches + kByteOverBus * bytes < on_cpu;
 }
 
 bool IsBrief(const Request& request) {

@@ -16,8 +16,8 @@
 
 namespace fenc {
 
-// Memory on a back end's device, given back when the last copy goes. It must not outlive the back
-// end.
+// Memory on a back end's device, given back when the last copy goes. A GPU's must not outlive its
+// back end.
 using DeviceMemory = std::shared_ptr<std::byte>;
 
 // An ordered queue of work, for one thread at a time. Errors are kept until Wait.

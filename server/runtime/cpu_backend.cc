@@ -6,6 +6,7 @@
 #include "kernels/core/status_macros.h"
 #include "kernels/cpu/kernels.h"
 #include "server/runtime/backend.h"
+#include "server/runtime/buffer_pool.h"
 #include "server/runtime/crew.h"
 
 namespace fenc {
@@ -13,6 +14,11 @@ namespace {
 
 // A small request can ask for huge intermediate tensors.
 constexpr int64_t kMostBorrowedBytes = int64_t{4} << 30;
+
+// Fresh pages cost more than most steps do, so large buffers are reused. Only those that have been
+// used are resident.
+constexpr int64_t kPoolBytes = 256 << 20;
+constexpr int64_t kLeastPooledBytes = 128 << 10;
 
 // Less would not repay waking a thread.
 constexpr Cost kLeastShare = std::chrono::microseconds(100);
@@ -60,7 +66,8 @@ class CpuStream final : public Stream {
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(int cores) : crew_(cores - 1) {}
+  explicit CpuBackend(int cores)
+      : crew_(cores - 1), pool_(HostBuffer::Allocate(kPoolBytes).value_or(HostBuffer{})) {}
 
   std::string description() const override { return "cpu"; }
 
@@ -72,6 +79,8 @@ class CpuBackend final : public Backend {
           absl::StrCat("the request needs ", bytes, " bytes of working memory; the limit is ",
                        kMostBorrowedBytes, "; send smaller batches"));
     }
+    if (const auto lent = bytes >= kLeastPooledBytes ? pool_.TryToBorrow(bytes) : std::nullopt)
+      return lent->Share();
     FENC_ASSIGN_OR_RETURN(const HostBuffer buffer, HostBuffer::Allocate(bytes));
     return buffer.Share();
   }
@@ -87,6 +96,7 @@ class CpuBackend final : public Backend {
 
  private:
   Crew crew_;
+  const BufferPool pool_;
 };
 
 }  // namespace

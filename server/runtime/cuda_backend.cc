@@ -8,6 +8,7 @@
 #include "kernels/core/status_macros.h"
 #include "kernels/cuda/cudnn.h"
 #include "server/runtime/backend.h"
+#include "server/runtime/buffer_pool.h"
 #include "server/runtime/cuda_stream.h"
 #include "server/runtime/range_pool.h"
 
@@ -32,17 +33,6 @@ absl::StatusOr<DeviceMemory> Allocate(int device, int64_t bytes) {
   return Own(device, memory, cudaFree);
 }
 
-// Replies are sent from it, so gRPC may hold parts of it until the very end.
-struct PinnedPool {
-  explicit PinnedPool(int64_t bytes) : ranges(bytes) {}
-  PinnedPool(const PinnedPool&) = delete;
-  PinnedPool& operator=(const PinnedPool&) = delete;
-  ~PinnedPool() { cudaFreeHost(memory); }
-
-  void* memory = nullptr;
-  RangePool ranges;
-};
-
 // How much of its allocation lies at and after an address. Only the driver's own interface tells.
 int64_t BytesFrom(const void* address) {
   using GetRange = int (*)(uint64_t* base, size_t* size, uint64_t address);
@@ -57,13 +47,13 @@ int64_t BytesFrom(const void* address) {
 class CudaBackend final : public Backend {
  public:
   CudaBackend(int device, std::string name, const cuda::Chip& chip, DeviceMemory memory,
-              int64_t pool_bytes, std::shared_ptr<PinnedPool> pinned)
+              int64_t pool_bytes, const HostBuffer& pinned)
       : device_(device),
         name_(std::move(name)),
         chip_(chip),
         memory_(std::move(memory)),
         pool_(pool_bytes),
-        pinned_(std::move(pinned)) {}
+        pinned_(pinned) {}
 
   std::string description() const override {
     return absl::StrCat("cuda:", device_, " (", name_, ")");
@@ -92,13 +82,7 @@ class CudaBackend final : public Backend {
   }
 
   std::optional<HostBuffer> BorrowPinned(int64_t bytes) override {
-    const int64_t size = RoundUp(std::max<int64_t>(bytes, 1), kAlignment);
-    const std::optional<int64_t> offset = pinned_->ranges.TryToTake(size);
-    if (!offset) return std::nullopt;
-    void* data = static_cast<std::byte*>(pinned_->memory) + *offset;
-    const std::shared_ptr<void> loan(
-        data, [pool = pinned_, offset, size](void*) { pool->ranges.GiveBack(*offset, size); });
-    return HostBuffer::Adopt(loan, data, bytes);
+    return pinned_.TryToBorrow(bytes);
   }
 
   absl::StatusOr<DeviceMemory> Pin(std::byte* data, int64_t bytes) override {
@@ -145,7 +129,7 @@ class CudaBackend final : public Backend {
   const cuda::Chip chip_;
   const DeviceMemory memory_;
   RangePool pool_;
-  const std::shared_ptr<PinnedPool> pinned_;
+  const BufferPool pinned_;
 };
 
 absl::Status CheckPresent(int device) {
@@ -181,11 +165,12 @@ absl::StatusOr<std::shared_ptr<Backend>> MakeCudaBackend(const CudaOptions& opti
   const int64_t pool_bytes =
       options.pool_bytes.value_or(std::min(kUsualPoolBytes, static_cast<int64_t>(free / 4)));
   FENC_ASSIGN_OR_RETURN(DeviceMemory memory, Allocate(options.device, pool_bytes));
-  auto pinned = std::make_shared<PinnedPool>(options.pinned_bytes);
-  FENC_RETURN_IF_ERROR(Annotate(FromCuda(cudaMallocHost(&pinned->memory, options.pinned_bytes)),
+  void* pinned = nullptr;
+  FENC_RETURN_IF_ERROR(Annotate(FromCuda(cudaMallocHost(&pinned, options.pinned_bytes)),
                                 "cannot pin ", options.pinned_bytes, " bytes of host memory"));
-  return std::make_shared<CudaBackend>(options.device, facts.name, chip, std::move(memory),
-                                       pool_bytes, std::move(pinned));
+  return std::make_shared<CudaBackend>(
+      options.device, facts.name, chip, std::move(memory), pool_bytes,
+      HostBuffer::Adopt(Own(options.device, pinned, cudaFreeHost), pinned, options.pinned_bytes));
 }
 
 }  // namespace fenc
