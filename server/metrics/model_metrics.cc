@@ -42,7 +42,7 @@ ModelMetrics::ModelMetrics(const prometheus::Labels& labels, const Plan& plan)
                    .Add({})),
       duration_(AddFamily<prometheus::Histogram>(
                     registry_, "fenc_request_duration_seconds",
-                    "Time from a request's arrival, parsed, until its reply is ready.", labels)
+                    "Time from a request's arrival until its reply is ready.", labels)
                     .Add({}, LatencyBuckets())),
       batch_rows_(AddFamily<prometheus::Histogram>(
                       registry_, "fenc_batch_rows",
