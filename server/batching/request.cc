@@ -30,7 +30,7 @@ absl::Status Request::Bind(const Program& with) {
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
     output_bytes += outputs[i] ? 0 : binding->output_bytes[i];
-    mergeable = mergeable && !outputs[i] && binding->outputs[i].shape[0] == rows;
+    mergeable = mergeable && !outputs[i] && HasRows(binding->outputs[i], rows);
   }
   return absl::OkStatus();
 }

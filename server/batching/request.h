@@ -22,6 +22,10 @@ using Pieces = absl::InlinedVector<std::string_view, 1>;
 void Gather(const Pieces& pieces, void* to);
 int64_t SizeOf(const Pieces& pieces);
 
+inline bool HasRows(const TensorType& type, int64_t rows) {
+  return !type.shape.empty() && type.shape[0] == rows;
+}
+
 // A tensor that steps read or write where its client has put it.
 struct InPlace {
   std::byte* data = nullptr;

@@ -84,6 +84,8 @@ class Execution {
     FENC_ASSIGN_OR_RETURN(
         Staging out, Staging::For(Total(&Request::output_bytes), first_.outputs.size(), cpu, gpu_));
     FENC_ASSIGN_OR_RETURN(const auto binding, Bind(in.memory(), out.memory()));
+    if (requests_.size() > 1 && !SplitsAsExpected(*binding))
+      return Invalid("the requests do not merge");
     const std::vector<const void*> inputs = GatherInputs(in);
     std::vector<void*> outputs;
     results_ = out.buffer();
@@ -110,6 +112,17 @@ class Execution {
     for (const std::optional<InPlace>& output : first_.outputs)
       signature.memory.push_back(output ? output->memory : of_outputs);
     return first_.program->Bind(signature);
+  }
+
+  // The buffers were sized from the requests, so memory's safety must not rest on the planner's
+  // proof.
+  bool SplitsAsExpected(const Binding& merged) const {
+    for (size_t i = 0; i < merged.outputs.size(); ++i) {
+      int64_t bytes = 0;
+      for (const auto& request : requests_) bytes += request->binding->output_bytes[i];
+      if (bytes != merged.output_bytes[i] || !HasRows(merged.outputs[i], rows_)) return false;
+    }
+    return true;
   }
 
   std::vector<const void*> GatherInputs(Staging& staging) const {

@@ -24,7 +24,11 @@ class View final : public Operation {
   bool IsView(const Operands& /*inputs*/) const override { return true; }
 
   bool KeepsRows(const Operands& inputs) const override {
-    return is_reshape_ ? inputs[0].has_rows : OnlyFirstHasRows(inputs);
+    if (is_reshape_) return inputs[0].has_rows;
+    // A Squeeze that lists no axes would drop the first from a request of one row.
+    const bool lists_none =
+        inputs.size() > 1 && (!inputs[1].present || Product(inputs[1].shape) == 0);
+    return OnlyFirstHasRows(inputs) && !lists_none;
   }
 
   absl::StatusOr<Types> Infer(const Operands& inputs) const override {
