@@ -43,6 +43,15 @@ FilterLanes::FilterLanes(const FilterStep& step, const void* coefficients, Share
   }
   std::ranges::sort(std::span(digits_).first(digit_count_), {},
                     [](const Digit& digit) { return digit.stride.value(); });
+  for (int i = 2; i < step.axis_count; ++i) {
+    const FilterAxis& axis = step.axes[i];
+    for (int d = axis.first_digit; d < axis.end_digit && axis.table == FilterAxis::kNoTable; ++d) {
+      const Digit& digit = step.digits[d];
+      if (digit.stride.value() != digits_[0].stride.value()) continue;
+      next_in_pixel_ = {.offset = digit.step * axis.stride,
+                        .channel = i == step.channel_axis ? digit.step : 0};
+    }
+  }
   // Threads that share the rows each set every lane up, and those that share few lanes run short
   // loops.
   const bool shares_lanes = end_lane_ / share.count >= kMostLanes || rows_ < share.count;
@@ -77,8 +86,15 @@ bool FilterLanes::Next() {
 }
 
 void FilterLanes::Add(int32_t index) {
-  elements[size] = ElementOf(std::span(digits_).first(digit_count_), index);
-  const FilterLane lane = step_.LaneOf(coefficients_, elements[size]);
+  if (size > 0 && next_in_pixel_ && digits_[0].size.Remainder(index) != 0) {
+    elements[size] = elements[size - 1] + digits_[0].stride.value();
+    last_.offset += next_in_pixel_->offset;
+    last_.channel += next_in_pixel_->channel;
+  } else {
+    elements[size] = ElementOf(std::span(digits_).first(digit_count_), index);
+    last_ = step_.LaneOf(coefficients_, elements[size]);
+  }
+  const FilterLane lane = last_;
   filled[size] = lane.filled;
   fills[size] = FromWord<float>(step_.FillAt(coefficients_, lane.channel));
   outsides[size] = FromWord<float>(step_.OutsideAt(coefficients_, lane.channel));

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 #include "kernels/core/filter_step.h"
 #include "kernels/core/share.h"
@@ -60,6 +61,9 @@ struct FilterLanes {
   int32_t rows_ = 1;
   int digit_count_ = 0;
   std::array<Digit, FilterStep::kMostDigits> digits_;  // The lanes', innermost first.
+  FilterLane last_{};
+  // What the innermost digit adds to a lane, if that is always the same, as it is for channels.
+  std::optional<FilterLane> next_in_pixel_;
   int32_t offsets_[kMostTaps];
   float weights_[kMostTaps];
 };

@@ -23,10 +23,10 @@ class Resize final : public ComposedOperation {
   Link LinkOf(const Operands& /*inputs*/) const override { return {Link::kFilters}; }
 
   bool KeepsRows(const Operands& inputs) const override {
-    const bool lists_rows_first = axes_[0] == 0 && aspect_ == Aspect::kStretch;
-    if (!inputs[kImage].has_rows || inputs[kRoi].has_rows || inputs[kScales].has_rows ||
-        (inputs[kSizes].has_rows && !lists_rows_first))
-      return false;
+    if (!inputs[kImage].has_rows || inputs[kRoi].has_rows || inputs[kScales].has_rows) return false;
+    if (inputs[kSizes].has_rows && axes_[0] != 0) return false;
+    // To keep the aspect, the number of rows would have a say in the scale.
+    if (aspect_ != Aspect::kStretch && std::ranges::count(axes_, 0) > 0) return false;
     return std::ranges::none_of(
         *Resolve(inputs), [](const ResizeAxis& axis) { return axis.axis == 0 && axis.changes(); });
   }

@@ -8,6 +8,9 @@
 namespace fenc {
 namespace {
 
+// Stands for a free size, as -1 in a list of sizes means something to Reshape.
+constexpr int64_t kUnknownSize = INT64_MIN;
+
 class RowTracer {
  public:
   RowTracer(const Plan& plan, int64_t mark)
@@ -35,6 +38,10 @@ class RowTracer {
       inputs.push_back(id == kNoValue ? plan_.OperandOf(id) : values_[id]);
     Operand& output = values_[node.outputs[0]];
     if (node.runs_at_binding) {
+      if (node.operation->FromShape(inputs)) {
+        if (inputs[0].any_rank) return false;
+        std::ranges::replace(inputs[0].shape, kFreeDim, kUnknownSize);
+      }
       output.partial_data = EvaluatePartly(*node.operation, inputs, output);
       from_shapes_[node.outputs[0]] = true;
       return true;
@@ -60,7 +67,7 @@ class RowTracer {
     operand.data = operand.partial_data;
     const std::vector<int64_t> sizes = operand.Integers();
     operand.has_rows = !sizes.empty() && sizes[0] == mark_;
-    return std::ranges::count(sizes, kFreeDim) == 0 &&
+    return std::ranges::count(sizes, kUnknownSize) == 0 &&
            std::ranges::count(sizes, mark_) == (operand.has_rows ? 1 : 0);
   }
 

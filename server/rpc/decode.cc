@@ -76,6 +76,8 @@ class Decoder {
         return Unsupported("classification is not supported");
       auto shared = SharedRange::Of(output.parameters(), options_.regions);
       if (!shared.ok()) return Annotate(shared.status(), "output ", Quote(output.name()));
+      if (*shared && AnOutputOverlaps(**shared))
+        return Invalid("output ", Quote(output.name()), " overlaps another in shared memory");
       const DType type = plan_.TypeOf(plan_.outputs[found->second]).dtype;
       wanted.push_back(found->second);
       request_.outputs.push_back(*shared ? (*shared)->InPlaceFor(type) : std::nullopt);
@@ -158,8 +160,7 @@ class Decoder {
 
   absl::Status ReadShared(const SharedRange& range, const Value& declared, RequestInput& target) {
     decoded_.shared_inputs.push_back(range);
-    const auto overwrites = [&](const auto& output) { return output && output->Overlaps(range); };
-    if (!declared.is_parameter && std::ranges::none_of(decoded_.shared_outputs, overwrites))
+    if (!declared.is_parameter && !AnOutputOverlaps(range))
       target.in_place = range.InPlaceFor(declared.type.dtype);
     if (target.in_place) return absl::OkStatus();
     FENC_RETURN_IF_ERROR(Annotate(Count(range.size()), "it cannot be read in place"));
@@ -167,6 +168,12 @@ class Decoder {
     target.pieces = {
         {decoded_.buffers.emplace_back(copy).data<char>(), static_cast<size_t>(copy.size())}};
     return absl::OkStatus();
+  }
+
+  bool AnOutputOverlaps(const SharedRange& range) const {
+    return std::ranges::any_of(decoded_.shared_outputs, [&](const auto& output) {
+      return output && output->Overlaps(range);
+    });
   }
 
   absl::Status Count(int64_t bytes) {

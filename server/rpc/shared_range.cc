@@ -49,8 +49,8 @@ bool SharedRange::Overlaps(const SharedRange& other) const {
     return region.key.empty() ? reinterpret_cast<intptr_t>(range.data())
                               : region.offset + range.offset_;
   };
-  return region_->key == other.region_->key && place(*this) < place(other) + other.size_ &&
-         place(other) < place(*this) + size_;
+  return size_ > 0 && other.size_ > 0 && region_->key == other.region_->key &&
+         place(*this) < place(other) + other.size_ && place(other) < place(*this) + size_;
 }
 
 absl::Status SharedRange::CheckIntact() const {

@@ -155,3 +155,9 @@ def test_auto_routes_by_size_and_holds_tables_on_both_sides_on_cuda(start_server
 def test_device_cuda_plans_no_host_copy(gpu_plan):
     plan = gpu_plan(small_table())
     assert (plan["also_on_cpu"], plan["memory"]["host_bytes"]) == (False, 0)
+
+
+def test_a_squeeze_with_no_axes_takes_one_row(serve):
+    node = helper.make_node("Squeeze", ["X"], ["Y"])
+    model = serve(make_model([node], [tensor("X", np.int64, ["N", 1])], [tensor("Y", np.int64)]))
+    assert model(np.int64([[5]])).tolist() == 5

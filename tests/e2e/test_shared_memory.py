@@ -606,3 +606,15 @@ def test_the_pytorch_example(gpu):
     command = [sys.executable, "-m", "examples.cuda_shared_memory"]
     output = subprocess.check_output(command, cwd=ROOT, text=True, timeout=300)
     assert output.count("on cuda:0, all correct") == 3
+
+
+def test_outputs_that_overlap_each_other_are_refused(server, region):
+    memory = region(BLANK * 2)
+    request = ModelInferRequest(model_name="two")
+    for name, offset in (("user_code", 0), ("price_code", 4)):
+        parameters = request.outputs.add(name=name).parameters
+        parameters["shared_memory_region"].string_param = memory.name
+        parameters["shared_memory_offset"].int64_param = offset
+        parameters["shared_memory_byte_size"].int64_param = 8
+    with refused("INVALID_ARGUMENT", '"price_code" overlaps'):
+        server.stub.ModelInfer(request, timeout=TIMEOUT)

@@ -1,4 +1,7 @@
+#include <algorithm>
 #include <functional>
+#include <iterator>
+#include <numeric>
 
 #include <gtest/gtest.h>
 
@@ -37,8 +40,23 @@ std::string SizesWithRows(GraphBuilder& graph, const std::string& x,
                    {{"axis", int64_t{0}}});
 }
 
-TEST(RowWise, WorkWithinEachRowIsProved) {
-  const std::vector<Build> builds = {
+// The elements count up from the first row's first.
+class RowWiseTest : public GraphTest {
+ protected:
+  std::vector<double> RunRows(const Build& build, int64_t first, int64_t rows) {
+    graph = {};
+    const std::string output = build(graph, graph.Input({DType::kFloat32, {kFreeDim, 2, 4, 4}}));
+    std::vector<double> values(rows * 32);
+    std::iota(values.begin(), values.end(), first * 32);
+    const GraphResult result =
+        Run(output, {TensorOf({DType::kFloat32, {rows, 2, 4, 4}}, values)}, {});
+    EXPECT_EQ(result.outcome.status, absl::OkStatus());
+    return result.values;
+  }
+};
+
+std::vector<Build> WorkWithinRows() {
+  return {
       Node("Add", {Ones({1, 2, 1, 1})}),
       Node("Mul", {Ones({4})}),
       Node("ReduceMax", {Ints({2, 3})}),
@@ -48,6 +66,9 @@ TEST(RowWise, WorkWithinEachRowIsProved) {
       Node("Reshape", {Ints({-1, 32})}),
       Node("Reshape", {Ints({0, -1})}),
       Node("Flatten"),
+      [](auto& graph, auto& x) {
+        return graph.Add("Reshape", {x, SizesWithRows(graph, x, {}, {-1})});
+      },
       Node("Pad", {Ints({0, 0, 1, 1, 0, 0, 1, 1})}),
       Node("MaxPool", {}, {{"kernel_shape", Ints({2, 2})}}),
       Node("Conv", {Ones({3, 2, 1, 1})}),
@@ -60,14 +81,31 @@ TEST(RowWise, WorkWithinEachRowIsProved) {
         return graph.Add("Resize", {x, "", "", SizesWithRows(graph, x, {}, {2, 9, 9})});
       },
   };
-  for (size_t i = 0; i < builds.size(); ++i) EXPECT_TRUE(IsProved(builds[i])) << i;
 }
+
+TEST_P(RowWiseTest, WorkWithinEachRowIsProvedAndDoesNotDependOnTheBatch) {
+  const std::vector<Build> builds = WorkWithinRows();
+  for (size_t i = 0; i < builds.size(); ++i) {
+    EXPECT_TRUE(IsProved(builds[i])) << i;
+    std::vector<double> apart;
+    for (const auto& [first, rows] : {std::pair{0, 1}, {1, 2}, {3, 197}})
+      std::ranges::copy(RunRows(builds[i], first, rows), std::back_inserter(apart));
+    EXPECT_EQ(RunRows(builds[i], 0, 200), apart) << i;
+  }
+}
+
+FENC_TEST_ON(RowWiseTest, EachDevice());
 
 // Each of these has a free first axis at both ends, or is right for some number of rows.
 TEST(RowWise, WhateverLooksAcrossRowsOrCountsThemIsNot) {
   const std::vector<Build> builds = {
       Node("Add", {Ones({101, 2, 4, 4})}),
       Node("Reshape", {Ints({-1, 16})}),
+      Node("Squeeze"),
+      [](auto& graph, auto& x) {
+        return graph.Add("Resize", {x, "", "", graph.Constant(Ints({128, 2, 4, 4}))},
+                         {{"keep_aspect_ratio_policy", std::string("not_larger")}});
+      },
       Node("Reshape", {Ints({101, -1})}),
       Node("Slice", {Ints({0}), Ints({1000}), Ints({0})}),
       Node("Slice", {Ints({-1}), Ints({INT64_MIN}), Ints({0}), Ints({-1})}),
