@@ -1,8 +1,9 @@
 # The library. Its public headers are the ones directly in this folder.
 fenc_library(fenc_client
   SOURCES client.cc client_regions.cc datatype.cc infer.cc shape.cc shared_memory.cc tensor.cc
-          internal/address.cc internal/connection.cc internal/endpoint.cc internal/event_loop.cc
-          internal/raw_call.cc internal/raw_stream.cc internal/retry.cc internal/wire.cc
+          internal/address.cc internal/connection.cc internal/credentials.cc internal/endpoint.cc
+          internal/event_loop.cc internal/file_start.cc internal/raw_call.cc internal/raw_stream.cc
+          internal/retry.cc internal/tls.cc internal/token.cc internal/wire.cc
   PUBLIC absl::span absl::status absl::statusor absl::strings absl::time
   PRIVATE absl::cleanup absl::random_random absl::str_format fenc_proto gRPC::grpc++)
 

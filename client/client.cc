@@ -4,6 +4,7 @@
 
 #include "client/internal/address.h"
 #include "client/internal/connection.h"
+#include "client/internal/credentials.h"
 #include "client/internal/errors.h"
 #include "client/internal/wire.h"
 
@@ -55,7 +56,9 @@ InferCallback Fulfilling(Future& future) {
 absl::StatusOr<Client> Client::Create(const ClientOptions& options) {
   FENC_TRY_ASSIGN(const auto addresses, internal::ParseAddresses(options.address));
   FENC_TRY(CheckLimits(options));
-  return Client(std::make_shared<Connection>(options, addresses));
+  FENC_TRY_ASSIGN(ClientOptions resolved, internal::WithPipedTokenRead(options));
+  FENC_TRY_ASSIGN(const auto credentials, internal::LoadCredentials(resolved));
+  return Client(std::make_shared<Connection>(std::move(resolved), addresses, credentials));
 }
 
 Client::Client(std::shared_ptr<const Connection> connection) : connection_(std::move(connection)) {}

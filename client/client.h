@@ -30,6 +30,15 @@ struct RetryOptions {
   absl::Duration max_backoff = absl::Seconds(1);
 };
 
+// Setting any member turns TLS on. The files are PEM, and are reread within a second of a change.
+struct TlsOptions {
+  bool enabled = false;
+  std::string ca_cert_file;  // Who may vouch for the server; by default the system's CAs.
+  std::string cert_file;     // With `key_file`, for a server that requires mutual TLS.
+  std::string key_file;
+  std::string server_name;  // The name in the server's certificate; by default the address's host.
+};
+
 struct ClientOptions {
   // HOST:PORT, with an IPv6 host in brackets, or unix:PATH; or several, with commas between.
   // Calls take turns among those that are up, and among all the addresses that a HOST has.
@@ -37,6 +46,9 @@ struct ClientOptions {
   absl::Duration timeout = absl::Minutes(1);  // For each call, with its retries; may be infinite.
   int connections = 1;                        // To each address.
   RetryOptions retry;
+  TlsOptions tls;
+  std::string token;       // A bearer token for every call; or else
+  std::string token_file;  // a file that holds one, and is reread when it changes.
 };
 
 struct CallOptions {
@@ -47,7 +59,7 @@ struct CallOptions {
 // An error from the server keeps its gRPC code; a malformed reply is INTERNAL.
 class Client {
  public:
-  // Only checks the options: the first call connects, and later ones reconnect when they must.
+  // Only checks the options and their files: the first call connects, and later ones reconnect.
   static absl::StatusOr<Client> Create(const ClientOptions& options = {});
 
   const ClientOptions& options() const;

@@ -7,6 +7,7 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <thread>
 #include <utility>
@@ -14,6 +15,7 @@
 
 #include "absl/time/clock.h"
 #include "client/internal/address.h"
+#include "client/internal/credentials.h"
 #include "client/internal/endpoint.h"
 #include "client/internal/errors.h"
 #include "client/internal/event_loop.h"
@@ -59,6 +61,27 @@ class Messages {
   std::atomic<size_t> turn_ = 0;
 };
 
+// Calls as an application makes them: serialised, balanced, retried and parsed by a Client.
+class RetriedCalls {
+ public:
+  absl::Status Prepare(const ClientOptions& server, const Workload& workload) {
+    FENC_TRY_ASSIGN(client_, Client::Create(server));
+    for (size_t i = 0; i < workload.request_count(); ++i) {
+      FENC_TRY_ASSIGN(requests_.emplace_back(), workload.Request(i));
+    }
+    return absl::OkStatus();
+  }
+
+  void StartNext(InferCallback done) {
+    client_->InferAsync(requests_[turn_++ % requests_.size()], std::move(done));
+  }
+
+ private:
+  std::optional<Client> client_;
+  std::vector<InferRequest> requests_;
+  std::atomic<size_t> turn_ = 0;
+};
+
 // What the workers share.
 struct Run {
   bool Over(Clock::time_point now) const { return now >= end || stop; }
@@ -75,6 +98,7 @@ struct Run {
   size_t workers;
   std::string path = internal::MethodPath("ModelInfer");
   Messages messages;
+  RetriedCalls retried_calls;
   Clock::time_point start;
   Clock::time_point warm;
   Clock::time_point end;
@@ -85,11 +109,18 @@ class Worker {
  public:
   Worker(Run& run, size_t index) : run_(run), index_(index) {}
 
-  absl::Status Connect(const std::vector<internal::Address>& addresses) {
+  absl::Status Connect(const std::vector<internal::Address>& addresses,
+                       const internal::Credentials& credentials) {
     const LoadOptions& options = run_.options;
+    if (options.retry) {
+      for (size_t slot = index_; slot < options.concurrency; slot += run_.workers) {
+        idle_.push_back(&slots_.emplace_back(Slot{slot}));
+      }
+      return absl::OkStatus();
+    }
     for (size_t i = index_; i < options.connections; i += run_.workers) {
       const internal::Endpoint& endpoint = endpoints_.emplace_back(
-          addresses[i % addresses.size()], internal::Balancing::kFirstAddress);
+          addresses[i % addresses.size()], internal::Balancing::kFirstAddress, credentials);
       FENC_TRY(endpoint.Connect(run_.timeout));
       internal::RawStream* stream =
           options.streaming ? &streams_.emplace_back(endpoint, run_.timeout, loop_) : nullptr;
@@ -122,7 +153,7 @@ class Worker {
  private:
   struct Slot {
     size_t number;
-    const internal::Endpoint* endpoint;
+    const internal::Endpoint* endpoint;  // Null if a Client chooses.
     internal::RawStream* stream;
     Clock::time_point due;
   };
@@ -152,19 +183,25 @@ class Worker {
 
   void Send(Slot& slot, Clock::time_point due) {
     slot.due = due;
+    if (run_.options.retry) {
+      return run_.retried_calls.StartNext([this, &slot](const absl::StatusOr<InferResult>& result) {
+        OnReply(slot, result.status());
+      });
+    }
     const grpc::ByteBuffer request = run_.messages.Next(slot.number);
     const auto done = [this, &slot](const grpc::Status& status, grpc::ByteBuffer& /*reply*/) {
-      OnReply(slot, status);
+      OnReply(slot,
+              status.ok() ? absl::OkStatus() : slot.endpoint->CallError(status, run_.timeout));
     };
     if (slot.stream != nullptr) return slot.stream->Send(request, done);
     internal::StartRawCall(*slot.endpoint, run_.path, request, absl::Now() + run_.timeout, loop_,
                            done);
   }
 
-  void OnReply(Slot& slot, const grpc::Status& status) {
+  void OnReply(Slot& slot, const absl::Status& status) {
     const Clock::time_point now = Clock::now();
     if (!status.ok()) {
-      tally_.AddError(slot.endpoint->CallError(status, run_.timeout), now);
+      tally_.AddError(status, now);
     } else if (now >= run_.warm) {
       tally_.AddSuccess(now - slot.due);
     }
@@ -195,10 +232,18 @@ absl::StatusOr<LoadResult> RunLoad(const ClientOptions& server, const Workload& 
   // The server may well be on this machine, and need the other half.
   const size_t cores = std::thread::hardware_concurrency() / 2;
   Run run{options, stop, server.timeout, std::clamp<size_t>(cores, 1, options.connections)};
-  FENC_TRY(run.messages.Prepare(workload, options.concurrency));
+  if (options.retry) {
+    ClientOptions client = server;
+    client.connections = static_cast<int>(options.connections / addresses.size());
+    FENC_TRY(run.retried_calls.Prepare(client, workload));
+  } else {
+    FENC_TRY(run.messages.Prepare(workload, options.concurrency));
+  }
+  FENC_TRY_ASSIGN(const auto credentials, internal::LoadCredentials(server));
   std::deque<Worker> workers;
-  for (size_t i = 0; i < run.workers; ++i)
-    FENC_TRY(workers.emplace_back(run, i).Connect(addresses));
+  for (size_t i = 0; i < run.workers; ++i) {
+    FENC_TRY(workers.emplace_back(run, i).Connect(addresses, credentials));
+  }
 
   run.start = Clock::now();
   run.warm = After(run.start, options.warmup);

@@ -21,6 +21,7 @@ struct LoadOptions {
   Tally::Seconds warmup{};
   Tally::Seconds duration{};
   bool streaming = false;
+  bool retry = false;  // Calls go through a Client. Not for streams or shared memory.
 };
 
 struct LoadResult {
@@ -29,7 +30,7 @@ struct LoadResult {
   uint64_t unsent = 0;     // Calls of a fixed rate that were still held back at the end.
 };
 
-// Never retries. Ends early once `stop` is set, and always waits for the calls in flight.
+// Ends early once `stop` is set, and always waits for the calls in flight.
 absl::StatusOr<LoadResult> RunLoad(const ClientOptions& server, const Workload& workload,
                                    const LoadOptions& options, const std::atomic<bool>& stop);
 

@@ -50,7 +50,8 @@ absl::StatusOr<LoadOptions> ChooseLoad(const BenchArguments& arguments, size_t a
                    .rate = arguments.rate,
                    .warmup = Tally::Seconds(arguments.warmup_seconds),
                    .duration = Tally::Seconds(arguments.seconds),
-                   .streaming = arguments.streaming};
+                   .streaming = arguments.streaming,
+                   .retry = arguments.retry};
   if (load.concurrency == 0) {
     load.concurrency =
         std::max({load.rate > 0 ? kDefaultOutstandingCalls : 1, load.connections, addresses});

@@ -26,6 +26,7 @@ struct BenchArguments {
   bool streaming = false;
   std::string shared_memory;
   std::string format = "text";
+  bool retry = false;
 };
 
 // Prints the report even if calls failed or a signal cut the run short, and then fails.

@@ -19,6 +19,26 @@
 namespace fenc::client {
 namespace {
 
+void AddCredentialFlags(CLI::App& app, ClientOptions& options) {
+  // An unset variable in a script must not turn TLS off.
+  const auto filled = [](const std::string& text) { return text.empty() ? "it is empty" : ""; };
+  const auto add = [&](const char* flag, std::string& value, const char* type, const char* help) {
+    app.add_option(flag, value, help)->type_name(type)->check(filled);
+  };
+  app.add_flag("--tls", options.tls.enabled, "Use TLS; the next four imply it");
+  add("--ca-cert", options.tls.ca_cert_file, "FILE", "The CA to trust; by default the system's");
+  add("--cert", options.tls.cert_file, "FILE", "This client's certificate, for mutual TLS");
+  add("--key", options.tls.key_file, "FILE", "That certificate's private key");
+  add("--tls-server-name", options.tls.server_name, "NAME",
+      "The name in the server's certificate; by default the address's host");
+  add("--token-file", options.token_file, "FILE", "A file that holds a bearer token");
+  // Hidden. The error for an unknown flag would print the token.
+  const auto refuse = [](const std::string&) {
+    throw CLI::ValidationError("--token", "other users can see a command line; use --token-file");
+  };
+  app.add_option_function<std::string>("--token", refuse)->group("");
+}
+
 // Added to the command and to each subcommand, so that they go anywhere and show in every help.
 void AddConnectionFlags(CLI::App& app, ClientOptions& options) {
   app.add_option("-u,--url", options.address,
@@ -39,6 +59,7 @@ void AddConnectionFlags(CLI::App& app, ClientOptions& options) {
                                        "How long to wait for each call; fractions allowed")
       ->type_name("S")
       ->default_str(absl::StrCat(absl::ToInt64Seconds(options.timeout)));
+  AddCredentialFlags(app, options);
 }
 
 void AddModelArguments(CLI::App& app, ModelId& model) {
@@ -213,8 +234,10 @@ CLI::App& AddBench(CLI::App& app, BenchArguments& arguments) {
   add("--warmup-seconds", arguments.warmup_seconds, "W", 0, 1e7, "How long to run before that")
       ->capture_default_str();
   bench.add_flag("--streaming", arguments.streaming, "Use one stream on each connection");
+  bench.add_flag("--retry", arguments.retry, "Balance and retry calls, as the library does");
   bench.add_option("--shared-memory", arguments.shared_memory, "Pass tensors in shared memory")
       ->check(CLI::IsMember({"system"}));
+  bench.get_option("--retry")->excludes("--streaming")->excludes("--shared-memory");
   AddFormatFlag(bench, arguments.format);
   return bench;
 }

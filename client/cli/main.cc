@@ -23,6 +23,8 @@ int Fail(int exit_code, absl::string_view message) {
 }
 
 int Run(int argc, const char* const* argv) {
+  // gRPC would log each failed handshake, which the one error already reports.
+  setenv("GRPC_VERBOSITY", "NONE", /*overwrite=*/0);
   const absl::StatusOr<Command> command = ParseCommandLine(argc, argv);
   if (!command.ok()) return Fail(kExitUsage, command.status().message());
   const absl::StatusOr<Client> client = Client::Create(command->client);
@@ -31,6 +33,9 @@ int Run(int argc, const char* const* argv) {
   const absl::Status status = command->run(*client, std::cout);
   if (absl::IsDeadlineExceeded(status)) {
     return Fail(kExitFailure, absl::StrCat(status.message(), "; raise --timeout-seconds"));
+  }
+  if (absl::IsUnauthenticated(status)) {
+    return Fail(kExitFailure, absl::StrCat(status.message(), "; see --token-file"));
   }
   if (!status.ok()) return Fail(kExitFailure, status.message());
   if (!std::cout.flush()) return Fail(kExitFailure, "cannot write to standard output");

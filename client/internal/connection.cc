@@ -88,11 +88,12 @@ class Client::Connection::AsyncInfer : public std::enable_shared_from_this<Async
 };
 
 Client::Connection::Connection(ClientOptions options,
-                               const std::vector<internal::Address>& addresses)
+                               const std::vector<internal::Address>& addresses,
+                               const internal::Credentials& credentials)
     : options_(std::move(options)) {
   for (int i = 0; i < options_.connections; ++i) {
     for (const internal::Address& address : addresses) {
-      endpoints_.emplace_back(address, internal::Balancing::kRoundRobin);
+      endpoints_.emplace_back(address, internal::Balancing::kRoundRobin, credentials);
     }
   }
 }

@@ -21,7 +21,8 @@ class Client::Connection : public std::enable_shared_from_this<Connection> {
  public:
   using Message = google::protobuf::MessageLite;
 
-  Connection(ClientOptions options, const std::vector<internal::Address>& addresses);
+  Connection(ClientOptions options, const std::vector<internal::Address>& addresses,
+             const internal::Credentials& credentials);
 
   const ClientOptions& options() const { return options_; }
 

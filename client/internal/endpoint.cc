@@ -1,9 +1,12 @@
 #include "client/internal/endpoint.h"
 
+#include <utility>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "client/infer.h"
+#include "grpcpp/client_context.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/security/credentials.h"
 #include "grpcpp/support/channel_arguments.h"
@@ -16,7 +19,8 @@ namespace {
 constexpr int kFirstReconnectMilliseconds = 100;
 constexpr int kRediscoveryMilliseconds = 500;
 
-std::shared_ptr<grpc::Channel> OpenChannel(const std::string& target, Balancing balancing) {
+std::shared_ptr<grpc::Channel> OpenChannel(const std::string& target, Balancing balancing,
+                                           const Credentials& credentials) {
   grpc::ChannelArguments arguments;
   // The default of 4 MiB is less than one batch of images.
   arguments.SetMaxReceiveMessageSize(static_cast<int>(kMaxMessageBytes));
@@ -28,13 +32,27 @@ std::shared_ptr<grpc::Channel> OpenChannel(const std::string& target, Balancing 
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kRediscoveryMilliseconds);
   arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, kRediscoveryMilliseconds);
   if (balancing == Balancing::kRoundRobin) arguments.SetLoadBalancingPolicyName("round_robin");
-  return grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
+  if (!credentials.tls.server_name.empty()) {
+    arguments.SetSslTargetNameOverride(credentials.tls.server_name);
+  } else if (UsesTls(credentials.tls) && target.starts_with("unix:")) {
+    // No certificate names a socket's path.
+    arguments.SetSslTargetNameOverride("localhost");
+  }
+  return grpc::CreateCustomChannel(target, credentials.channel, arguments);
 }
 
 }  // namespace
 
-Endpoint::Endpoint(const Address& address, Balancing balancing)
-    : address_(address.text), channel_(OpenChannel(address.target, balancing)) {}
+Endpoint::Endpoint(const Address& address, Balancing balancing, Credentials credentials)
+    : address_(address.text),
+      credentials_(std::move(credentials)),
+      channel_(OpenChannel(address.target, balancing, credentials_)) {}
+
+// gRPC's call credentials would be dropped on a plaintext channel, such as one inside a mesh.
+void Endpoint::Authorize(grpc::ClientContext& call) const {
+  if (credentials_.token == nullptr) return;
+  call.AddMetadata("authorization", "Bearer " + credentials_.token->Current());
+}
 
 Endpoint::Health Endpoint::CheckHealth() const {
   const grpc_connectivity_state state = channel_->GetState(/*try_to_connect=*/true);
@@ -78,9 +96,12 @@ absl::Status Endpoint::CallError(const grpc::Status& status, absl::Duration time
     if (channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY) {
       return {code, absl::StrFormat("%s (server %s)", message, address_)};
     }
-    return {code, absl::StrFormat("cannot reach %s (%s); check that the server is running and "
-                                  "that this is its gRPC port",
-                                  address_, message)};
+    return {code, absl::StrFormat("cannot reach %s (%s); %s", address_, message,
+                                  ConnectionAdvice(credentials_.tls, message))};
+  }
+  if (code == absl::StatusCode::kUnauthenticated) {
+    const char* cause = credentials_.token ? "refused the token" : "needs a token";
+    return {code, absl::StrFormat("the server at %s %s (%s)", address_, cause, message)};
   }
   if (code == absl::StatusCode::kUnimplemented && !message.empty()) {
     return {code,

@@ -9,9 +9,11 @@
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "client/internal/address.h"
+#include "client/internal/credentials.h"
 
 namespace grpc {
 class Channel;
+class ClientContext;
 class Status;
 }  // namespace grpc
 
@@ -25,10 +27,13 @@ class Endpoint {
  public:
   enum class Health { kConnected, kConnecting, kUnreachable };  // Best first.
 
-  Endpoint(const Address& address, Balancing balancing);
+  Endpoint(const Address& address, Balancing balancing, Credentials credentials);
 
   const std::string& address() const { return address_; }
   const std::shared_ptr<grpc::Channel>& channel() const { return channel_; }
+
+  // Adds the token, if there is one.
+  void Authorize(grpc::ClientContext& call) const;
 
   // Starts to connect, if nothing has yet.
   Health CheckHealth() const;
@@ -41,6 +46,7 @@ class Endpoint {
 
  private:
   std::string address_;
+  Credentials credentials_;
   std::shared_ptr<grpc::Channel> channel_;
 };
 

@@ -19,6 +19,7 @@ struct UnaryCall {
   UnaryCall(const Endpoint& endpoint, const std::string& path, const grpc::ByteBuffer& request,
             absl::Time deadline, grpc::CompletionQueue* queue) {
     context.set_deadline(absl::ToChronoTime(deadline));
+    endpoint.Authorize(context);
     reader = grpc::GenericStub(endpoint.channel()).PrepareUnaryCall(&context, path, request, queue);
     reader->StartCall();
   }

@@ -44,6 +44,7 @@ class RawStream::State : public std::enable_shared_from_this<State> {
 
   void Open(const Endpoint& endpoint) {
     const std::lock_guard lock(mutex_);
+    endpoint.Authorize(context_);
     call_ = grpc::GenericStub(endpoint.channel())
                 .PrepareCall(&context_, MethodPath("ModelStreamInfer"), loop_.queue());
     call_->StartCall(Then(&State::OnStarted));

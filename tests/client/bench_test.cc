@@ -134,6 +134,20 @@ TEST_F(BenchTest, CountsErrorsByCodeAndFails) {
   }
 }
 
+TEST_F(BenchTest, RetriesOnlyIfAsked) {
+  for (const bool retry : {false, true}) {
+    const size_t checked = server.Requests().size() + 1;
+    server.on_infer = [&](const auto&, auto&) {
+      return server.Requests().size() == checked + 1 ? absl::UnavailableError("busy")
+                                                     : absl::OkStatus();
+    };
+    arguments.retry = retry;
+    EXPECT_EQ(Bench().ok(), retry);
+    EXPECT_EQ(report["errors"], retry ? 0 : 1);
+    EXPECT_EQ(report["calls"], server.Requests().size() - checked - 1);
+  }
+}
+
 TEST_F(BenchTest, ChecksAReplyBeforeTiming) {
   server.on_infer = [](const auto&, auto& reply) {
     reply.mutable_outputs(0)->add_shape(2);

@@ -35,6 +35,10 @@ TEST(CommandLineTest, NamesTheMistake) {
   EXPECT_THAT(Parse({"describe", "m", "--format", "xml"}), FailsWith("xml"));
   EXPECT_THAT(Parse({"infer", "m", "--input", "a.npy"}), FailsWith("--output"));
   EXPECT_THAT(Parse({"bench", "m", "--shared-memory", "cuda"}), FailsWith("cuda"));
+  EXPECT_THAT(Parse({"bench", "m", "--retry", "--streaming"}), FailsWith("excludes"));
+  EXPECT_THAT(Parse({"models", "--ca-cert", ""}), FailsWith("--ca-cert: it is empty"));
+  EXPECT_THAT(Parse({"models", "--token", "s3cret"}),
+              testing::AllOf(FailsWith("use --token-file"), testing::Not(FailsWith("s3cret"))));
   for (const char* seconds : {"0", "-1", "nan", "soon"}) {
     for (const char* flag : {"--seconds", "--rate", "--rows", "--concurrency", "--connections"}) {
       EXPECT_THAT(Parse({"bench", "m", flag, seconds}), FailsWith(flag)) << seconds;

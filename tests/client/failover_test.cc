@@ -37,7 +37,8 @@ TEST(EndpointTest, SpreadsCallsOverAllTheAddressesOfItsTarget) {
   const FakeServer first;
   const FakeServer second;
   const internal::Endpoint endpoint({.target = "ipv4:" + first.address() + "," + second.address()},
-                                    internal::Balancing::kRoundRobin);
+                                    internal::Balancing::kRoundRobin,
+                                    internal::LoadCredentials({}).value());
   const grpc::Slice bytes = internal::Serialize(inference::ModelInferRequest()).value();
   const absl::Time deadline = absl::Now() + absl::Minutes(1);
   while (first.Requests().size() < 10 || second.Requests().size() < 10) {

@@ -66,6 +66,10 @@ class FakeServer::Service : public inference::GRPCInferenceService::Service {
       const std::lock_guard lock(mutex);
       requests.push_back(*request);
       peers.insert(context->peer());
+      const auto& headers = context->client_metadata();
+      const auto header = headers.find("authorization");
+      authorization =
+          header == headers.end() ? "" : std::string(header->second.begin(), header->second.end());
     }
     response->set_model_name(request->model_name());
     response->set_model_version("1");
@@ -158,7 +162,8 @@ class FakeServer::Service : public inference::GRPCInferenceService::Service {
   inference::ModelMetadataResponse metadata;
   inference::ModelStatisticsResponse statistics;
   std::string cuda_handle;
-  std::mutex mutex;  // For the next two.
+  std::mutex mutex;  // For the next three.
+  std::string authorization;
   std::vector<inference::ModelInferRequest> requests;
   std::set<std::string> peers;
   std::unique_ptr<grpc::Server> server;
@@ -205,6 +210,11 @@ size_t FakeServer::ConnectionCount() const {
 }
 
 std::string FakeServer::LastCudaHandle() const { return service_->cuda_handle; }
+
+std::string FakeServer::LastAuthorization() const {
+  const std::lock_guard lock(service_->mutex);
+  return service_->authorization;
+}
 
 void FakeServer::SetStatistics(const std::string& text) {
   ASSERT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &service_->statistics));

@@ -43,6 +43,8 @@ class FakeServer {
   size_t ConnectionCount() const;
 
   std::string LastCudaHandle() const;
+  // Of the last inference; empty if it had none.
+  std::string LastAuthorization() const;
 
   // Reply with these, given in protobuf's text format.
   void SetIndex(const std::string& text);

@@ -1,0 +1,33 @@
+#include "client/internal/credentials.h"
+
+#include <string>
+#include <utility>
+
+#include "client/internal/errors.h"
+#include "client/internal/file_start.h"
+
+namespace fenc::client::internal {
+
+absl::StatusOr<Credentials> LoadCredentials(const ClientOptions& options) {
+  Credentials credentials{.tls = options.tls};
+  FENC_TRY_ASSIGN(credentials.channel, ChannelCredentialsFor(options.tls));
+  if (!options.token_file.empty()) {
+    if (!options.token.empty()) return Invalid("give a token or a token file, not both");
+    FENC_TRY_ASSIGN(std::string token, ReadToken(options.token_file));
+    credentials.token = std::make_shared<Token>(std::move(token), options.token_file);
+  } else if (!options.token.empty()) {
+    FENC_TRY(CheckToken(options.token));
+    credentials.token = std::make_shared<Token>(options.token, "");
+  }
+  return credentials;
+}
+
+absl::StatusOr<ClientOptions> WithPipedTokenRead(ClientOptions options) {
+  if (options.token.empty() && !options.token_file.empty() && !IsRegularFile(options.token_file)) {
+    FENC_TRY_ASSIGN(options.token, ReadToken(options.token_file));
+    options.token_file.clear();
+  }
+  return options;
+}
+
+}  // namespace fenc::client::internal

@@ -1,0 +1,28 @@
+// How a client and its servers prove who they are. All of a client's channels share one.
+
+#ifndef FENC_CLIENT_INTERNAL_CREDENTIALS_H_
+#define FENC_CLIENT_INTERNAL_CREDENTIALS_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "client/client.h"
+#include "client/internal/tls.h"
+#include "client/internal/token.h"
+
+namespace fenc::client::internal {
+
+struct Credentials {
+  TlsOptions tls;
+  std::shared_ptr<grpc::ChannelCredentials> channel;
+  std::shared_ptr<Token> token;  // Null if calls carry none.
+};
+
+absl::StatusOr<Credentials> LoadCredentials(const ClientOptions& options);
+
+// A pipe can be read only once, so its token takes its place in the options.
+absl::StatusOr<ClientOptions> WithPipedTokenRead(ClientOptions options);
+
+}  // namespace fenc::client::internal
+
+#endif  // FENC_CLIENT_INTERNAL_CREDENTIALS_H_

@@ -1,0 +1,39 @@
+// The bearer token that calls carry. No error here quotes a token, or a file name that may be one.
+
+#ifndef FENC_CLIENT_INTERNAL_TOKEN_H_
+#define FENC_CLIENT_INTERNAL_TOKEN_H_
+
+#include <chrono>
+#include <mutex>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace fenc::client::internal {
+
+absl::Status CheckToken(absl::string_view token);
+
+// The first line that is neither blank nor a # comment, so that the server's own file will do.
+absl::StatusOr<std::string> ReadToken(const std::string& file);
+
+// Thread-safe.
+class Token {
+ public:
+  // With a `file`, `value` is what it holds now.
+  Token(std::string value, std::string file);
+
+  // A file that is being rewritten may be missing or empty, so then the last token stays.
+  std::string Current();
+
+ private:
+  const std::string file_;
+  std::mutex mutex_;
+  std::string value_;
+  std::chrono::steady_clock::time_point last_read_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace fenc::client::internal
+
+#endif  // FENC_CLIENT_INTERNAL_TOKEN_H_
