@@ -2,8 +2,11 @@ foreach(folder graph onnx ops plan runtime batching models rpc metrics)
   add_subdirectory(${folder})
 endforeach()
 
-add_executable(fenc-server check.cc huge_pages.cc main.cc open_backends.cc options.cc serve.cc)
-target_link_libraries(fenc-server PRIVATE fenc_metrics fenc_rpc CLI11::CLI11 spdlog::spdlog)
+add_executable(fenc-server
+  check.cc huge_pages.cc logging.cc main.cc open_backends.cc options.cc serve.cc)
+target_link_libraries(fenc-server
+  PRIVATE fenc_metrics fenc_rpc CLI11::CLI11 gRPC::gpr nlohmann_json::nlohmann_json
+    protobuf::libprotobuf spdlog::spdlog)
 target_compile_definitions(fenc-server PRIVATE FENC_VERSION="${PROJECT_VERSION}")
 fenc_compile_quickly(fenc-server)
 set_source_files_properties(huge_pages.cc PROPERTIES COMPILE_OPTIONS -O2)

@@ -8,6 +8,7 @@
 #include "server/commands.h"
 #include "server/graph/quote.h"
 #include "server/models/load.h"
+#include "server/models/settings.h"
 #include "server/plan/describe.h"
 
 namespace fenc {
@@ -17,22 +18,30 @@ absl::Status Check(const Options& options) {
   for (const std::string& note : scan.notes) spdlog::warn("{}", note);
   if (scan.models.empty()) return Invalid("no models in ", Quote(options.repository.string()));
 
-  Device device = options.device.value_or(Device::kCpu);
+  Backends backends;
   if (!options.device) {
-    FENC_ASSIGN_OR_RETURN(const Backends backends, OpenBackends(options));
-    if (backends.cuda != nullptr) device = Device::kCuda;
+    FENC_ASSIGN_OR_RETURN(backends, OpenBackends(options));
   }
+  const Device device =
+      options.device.value_or(backends.cuda != nullptr ? Device::kCuda : Device::kCpu);
+  MemoryBudget budget{BudgetOf(options, backends)};
 
   std::deque<Plan> plans;
   std::vector<PlanSummary> summaries;
   absl::Status first_failure;
-  for (const ModelSource& source : scan.models) {
-    ModelFiles files;
-    absl::StatusOr<PlannedModel> planned = PlanModel(source, options.PlanFor(device), files);
-    const Plan* plan = planned.ok() ? &plans.emplace_back(std::move(planned->plan)) : nullptr;
-    summaries.push_back(
-        {source.name, source.version, plan, std::string(planned.status().message())});
-    first_failure.Update(Annotate(planned.status(), "model ", Quote(source.name)));
+  for (const FoundModel& model : scan.models) {
+    // If the settings cannot be read, planning says why.
+    for (const ModelSource& source :
+         VersionsToServe(model).value_or(std::vector{model.versions.front()})) {
+      ModelFiles files;
+      absl::StatusOr<PlannedModel> planned =
+          PlanModel(source, options.PlanFor(device), files, budget);
+      const Plan* plan = planned.ok() ? &plans.emplace_back(std::move(planned->plan)) : nullptr;
+      if (plan != nullptr) budget.Hold(*plan);
+      summaries.push_back(
+          {source.name, source.version, plan, std::string(planned.status().message())});
+      first_failure.Update(Annotate(planned.status(), "model ", Quote(source.name)));
+    }
   }
   std::cout << (options.json ? DescribeAsJson(summaries) + "\n" : DescribeAsText(summaries))
             << std::flush;

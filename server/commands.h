@@ -11,6 +11,9 @@ namespace fenc {
 // The back ends that --device asks for. It logs the choice.
 absl::StatusOr<Backends> OpenBackends(const Options& options);
 
+// What the flags allow models, or else most of what there is.
+PerDevice<int64_t> BudgetOf(const Options& options, const Backends& backends);
+
 // Prints every model's plan. Fails if any model does.
 absl::Status Check(const Options& options);
 

@@ -25,4 +25,11 @@ absl::StatusOr<Backends> OpenBackends(const Options& options) {
   return backends;
 }
 
+PerDevice<int64_t> BudgetOf(const Options& options, const Backends& backends) {
+  const std::optional<int64_t> free =
+      backends.cuda != nullptr ? backends.cuda->FreeBytes() : std::nullopt;
+  return {options.memory_budget.cpu.value_or(AvailableMemory() / 100 * 70),
+          options.memory_budget.cuda.value_or(free ? *free / 100 * 95 : INT64_MAX)};
+}
+
 }  // namespace fenc

@@ -1,10 +1,13 @@
 #include "server/options.h"
 
+#include <algorithm>
 #include <iostream>
 #include <string>
 
 #include <CLI/CLI.hpp>
 #include <absl/strings/numbers.h>
+
+#include "kernels/table/cores.h"
 
 namespace fenc {
 namespace {
@@ -77,10 +80,6 @@ void AddServingFlags(CLI::App& app, Options& options) {
   app.add_option("--metrics-port", options.metrics.port, "0 takes any free port")
       ->default_val(8002)
       ->check(port);
-  app.add_option("--max-request-bytes", options.rpc.max_request_bytes,
-                 "The most tensor data in one request")
-      ->capture_default_str()
-      ->check(CLI::Range(1, 2000 << 20));
   app.add_option("--workers", options.workers,
                  "Batches run at once on each device (default: 4 on a GPU, and one for each core)")
       ->check(CLI::Range(1, 1024));
@@ -97,10 +96,80 @@ void AddServingFlags(CLI::App& app, Options& options) {
                "Let clients load and unload models");
   app.add_flag("--allow-shared-memory", options.shared_memory.allowed,
                "Let clients register system and CUDA shared memory");
-  app.add_option("--max-shared-memory-bytes", options.shared_memory.most_bytes,
-                 "The most in all registered regions together")
-      ->capture_default_str()
-      ->check(CLI::Range(int64_t{1}, int64_t{1} << 46));
+  app.add_option("--health-port", options.rpc.health_port,
+                 "Serve gRPC's health checks on this port too, without TLS; 0 takes any free port")
+      ->check(port);
+  AddSeconds(app, "--exit-timeout-secs", options.rpc.exit_timeout,
+             "How long calls in progress may take once it has stopped listening (default 20)");
+  AddSeconds(app, "--max-connection-age-seconds", options.rpc.max_connection_age,
+             "When clients are asked to connect again; 0 is never (default 300)");
+  AddSeconds(app, "--device-timeout-seconds", options.device_timeout,
+             "How long the GPU may take over a batch before health checks fail (default 60)");
+  app.add_option_function<std::string>(
+         "--log-format", [&](const std::string& text) { options.json_logs = text == "json"; },
+         "How the log is written (default text)")
+      ->check(CLI::IsMember({"text", "json"}));
+}
+
+void AddLimitFlags(CLI::App& app, Options& options) {
+  const auto add = [&](const char* flag, auto& target, int64_t most, const char* help) {
+    app.add_option(flag, target, help)->capture_default_str()->check(CLI::Range(int64_t{1}, most));
+  };
+  constexpr int64_t kAny = int64_t{1} << 46;
+  RequestLimits& limits = options.limits;
+  limits.in_flight_bytes = std::min(limits.in_flight_bytes, AvailableMemory() / 4);
+  add("--max-request-bytes", limits.request_bytes, 2000 << 20,
+      "The most tensor data in one request");
+  add("--max-reply-bytes", limits.reply_bytes, RequestLimits::kLargestReply,
+      "The most tensor data in one reply");
+  add("--max-intermediate-bytes", limits.intermediate_bytes, RequestLimits::kLargestIntermediates,
+      "The most working memory on the host for one request");
+  AddSeconds(app, "--max-work-seconds", limits.work,
+             "The most that one request may ask of one core, by estimate (default 30)");
+  add("--max-in-flight-bytes", limits.in_flight_bytes, kAny,
+      "The most host memory that all requests and unsent replies may hold");
+  add("--max-queue-requests", options.queue.requests, INT32_MAX,
+      "The most that may wait for each device");
+  add("--max-streams", options.rpc.max_streams, INT32_MAX,
+      "The most inference streams that may be open");
+  add("--host-memory-budget-bytes", options.memory_budget.cpu, kAny,
+      "The most host memory for models, one that is loading included (default: 70% of the "
+      "container's)");
+  add("--cuda-memory-budget-bytes", options.memory_budget.cuda, kAny,
+      "The most GPU memory for models (default: 95% of what is free)");
+  add("--max-shared-memory-bytes", options.shared_memory.most_bytes, kAny,
+      "The most in all registered regions together");
+}
+
+void AddSecurityFlags(CLI::App& app, RpcOptions& options) {
+  auto* certificate = app.add_option("--grpc-server-cert", options.tls.certificate,
+                                     "Use TLS, with this PEM certificate chain");
+  auto* key = app.add_option("--grpc-server-key", options.tls.key, "Its PEM key");
+  auto* roots =
+      app.add_option("--grpc-root-cert", options.tls.client_roots,
+                     "Use mutual TLS: clients need a certificate from these PEM authorities");
+  auto* tokens = app.add_option("--auth-token-file", options.token_file,
+                                "Calls need a bearer token from this file, which has one a line");
+  certificate->needs(key);
+  key->needs(certificate);
+  roots->needs(certificate);
+  // An empty path, as from an unset variable, must not turn a protection off.
+  const auto is_given = [](const std::string& path) {
+    return path.empty() ? "the path is empty" : "";
+  };
+  for (CLI::Option* file : {certificate, key, roots, tokens})
+    file->type_name("FILE")->check(is_given);
+  // Triton's switches are accepted, but must agree with the files.
+  for (const auto& [flag, file] :
+       {std::pair{"--grpc-use-ssl", certificate}, {"--grpc-use-ssl-mutual", roots}}) {
+    const auto check = [flag = flag, file = file](bool wanted) {
+      if (wanted == (file->count() > 0)) return;
+      throw CLI::ValidationError(
+          flag, (wanted ? "it needs " : "it is false, but there is a ") + file->get_name());
+    };
+    app.add_option_function<bool>(flag, check, "Implied by " + file->get_name())
+        ->type_name("true|false");
+  }
 }
 
 }  // namespace
@@ -118,6 +187,8 @@ std::variant<Options, int> ParseOptions(int argc, const char* const* argv) {
       "Print the supported operators and exit");
   AddModelFlags(app, options);
   AddServingFlags(app, options);
+  AddLimitFlags(app, options);
+  AddSecurityFlags(app, options.rpc);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

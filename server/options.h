@@ -28,6 +28,9 @@ struct Options {
   std::optional<IndexKind> index;
   std::optional<int> workers;
 
+  PerDevice<std::optional<int64_t>> memory_budget;
+  RequestLimits limits;
+  QueueLimits queue;
   RpcOptions rpc;
   SharedMemoryOptions shared_memory;
   ListenAddress metrics;
@@ -36,6 +39,8 @@ struct Options {
   bool strict_placement = false;
   Seconds poll_period{5};
   Seconds drain_delay{0};
+  Seconds device_timeout{60};
+  bool json_logs = false;
 
   bool check = false;
   bool json = false;

@@ -1,7 +1,9 @@
 #include <unistd.h>
 
+#include <algorithm>
 #include <condition_variable>
 #include <csignal>
+#include <cstdlib>
 #include <mutex>
 #include <thread>
 
@@ -18,6 +20,9 @@ namespace {
 // Enough for one request's copies to overlap another's kernels.
 constexpr int kGpuWorkers = 4;
 constexpr Options::Seconds kTidyPeriod{1};
+constexpr Options::Seconds kLongestSettling{1};
+constexpr Options::Seconds kProbingPeriod{1};
+constexpr Options::Seconds kKeepingPeriod{0.5};
 
 // Threads inherit the mask, so this must precede them all.
 sigset_t BlockSignals() {
@@ -28,74 +33,71 @@ sigset_t BlockSignals() {
   return signals;
 }
 
-void Poll(const std::stop_token& stop, Options::Seconds period, Repository& repository,
-          RpcServer& rpc) {
+// Calls act() after each period, until it is told to stop.
+void Repeat(const std::stop_token& stop, Options::Seconds period, absl::FunctionRef<void()> act) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
   std::condition_variable_any sleeper;
+  while (!sleeper.wait_for(lock, stop, period, [&] { return stop.stop_requested(); })) act();
+}
+
+void Poll(const std::stop_token& stop, Options::Seconds period, Repository& repository,
+          Health& health) {
   absl::Status last_scan;
   // With polling off, retired models still have to be freed.
   const bool polling = period.count() > 0;
-  while (!sleeper.wait_for(lock, stop, polling ? period : kTidyPeriod,
-                           [&] { return stop.stop_requested(); })) {
-    const absl::Status scan = polling ? repository.Scan() : absl::OkStatus();
+  const auto settle = std::chrono::ceil<Repository::Settle>(std::min(period, kLongestSettling));
+  Repeat(stop, polling ? period : kTidyPeriod, [&] {
+    const absl::Status scan = polling ? repository.Scan(settle) : absl::OkStatus();
     if (!scan.ok() && scan != last_scan) {
       spdlog::error("{}; the loaded models go on serving", std::string(scan.message()));
     }
     last_scan = scan;
-    repository.LoadPending(stop).IgnoreError();  // Logged, and shown in the index.
-    rpc.UpdateReadiness();
-  }
+    repository.LoadPending(stop, settle).IgnoreError();  // Logged, and shown in the index.
+    health.Update();
+  });
 }
 
 absl::Status LoadAndPoll(const std::stop_token& stop, const Options& options,
-                         Repository& repository, RpcServer& rpc) {
+                         Repository& repository, Health& health) {
   absl::Status status = repository.LoadPending(stop);
   if (!status.ok() && options.exit_on_error) {
+    health.Drain();
     kill(getpid(), SIGINT);  // Wakes the main thread.
     return Annotate(status, "stopping (--exit-on-error=false would serve the other models)");
   }
-  rpc.UpdateReadiness();
+  health.Update();
   if (repository.Ready()) {
     spdlog::info("ready");
   } else if (!stop.stop_requested()) {
     spdlog::warn("not ready: there is no model to serve");
   }
-  Poll(stop, options.poll_period, repository, rpc);
+  Poll(stop, options.poll_period, repository, health);
   return absl::OkStatus();
 }
 
-}  // namespace
+void LogPorts(const Options& options, const RpcServer& rpc, const MetricsServer& metrics) {
+  const auto at = [&](int port) { return ListenAddress{options.metrics.host, port}.ToString(); };
+  if (options.rpc.health_port) spdlog::info("health on {}", at(rpc.health_port()));
+  spdlog::info("gRPC on {}, metrics on http://{}/metrics", at(rpc.port()), at(metrics.port()));
+}
 
-// Things stop in the reverse of the order in which they start here.
-absl::Status Serve(const Options& options) {
-  sigset_t signals = BlockSignals();
-  FENC_ASSIGN_OR_RETURN(const Backends backends, OpenBackends(options));
-  const bool has_gpu = backends.cuda != nullptr;
-
-  const auto metrics = std::make_shared<Metrics>();
-  Repository repository(options.repository, options.PlanFor(has_gpu ? Device::kCuda : Device::kCpu),
-                        backends, *metrics);
-  FENC_RETURN_IF_ERROR(repository.Scan());
-  FENC_ASSIGN_OR_RETURN(const auto metrics_server, MetricsServer::Start(options.metrics, metrics));
-  Regions regions(options.shared_memory, backends);
-  const int cores = AvailableCores();
-  const PerDevice<int> workers{options.workers.value_or(cores),
-                               options.workers.value_or(kGpuWorkers)};
-  FENC_ASSIGN_OR_RETURN(const auto scheduler, Scheduler::Create(backends, {cores, workers}));
-  FENC_ASSIGN_OR_RETURN(const auto rpc,
-                        RpcServer::Start(options.rpc, repository, *scheduler, regions, *metrics));
-  const std::string& host = options.metrics.host;
-  spdlog::info("gRPC on {}, metrics on http://{}/metrics",
-               ListenAddress{host, rpc->port()}.ToString(),
-               ListenAddress{host, metrics_server->port()}.ToString());
-
+absl::Status RunUntilSignalled(const Options& options, sigset_t signals, Repository& repository,
+                               RpcServer& rpc, Health& health) {
   absl::Status status;
-  std::jthread loader(
-      [&](const std::stop_token& stop) { status = LoadAndPoll(stop, options, repository, *rpc); });
+  std::jthread loader([&](const std::stop_token& stop) {
+    status = LoadAndPoll(stop, options, repository, health);
+  });
+  // Apart from the loader, which may be busy for minutes, or stuck with the GPU.
+  const std::jthread keeper([&](const std::stop_token& stop) {
+    Repeat(stop, kKeepingPeriod, [&] {
+      health.Update();
+      rpc.RereadSecrets();
+    });
+  });
   int signal = 0;
   sigwait(&signals, &signal);
-  rpc->Drain();
+  health.Drain();
   // From here a Ctrl-C ends the process at once, even in the middle of a long load.
   sigdelset(&signals, SIGTERM);
   pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
@@ -104,9 +106,45 @@ absl::Status Serve(const Options& options) {
     spdlog::info("not ready; serving for another {} s", options.drain_delay.count());
     std::this_thread::sleep_for(options.drain_delay);
   }
+  if (!health.Live()) {
+    spdlog::error("stopping at once, as the GPU cannot be waited for");
+    std::_Exit(EXIT_FAILURE);
+  }
   loader.join();
   if (status.ok()) spdlog::info("stopping");
   return status;
+}
+
+}  // namespace
+
+// Things stop in the reverse of the order in which they start here.
+absl::Status Serve(const Options& options) {
+  const sigset_t signals = BlockSignals();
+  FENC_ASSIGN_OR_RETURN(const Backends backends, OpenBackends(options));
+  const bool has_gpu = backends.cuda != nullptr;
+  Watchdog watchdog(options.device_timeout);
+  if (has_gpu) FENC_RETURN_IF_ERROR(watchdog.StartProbing(*backends.cuda, kProbingPeriod));
+
+  const auto metrics = std::make_shared<Metrics>();
+  Repository repository(options.repository,
+                        Loader(options.PlanFor(has_gpu ? Device::kCuda : Device::kCpu), backends),
+                        {BudgetOf(options, backends)}, *metrics);
+  FENC_RETURN_IF_ERROR(repository.Scan());
+  FENC_ASSIGN_OR_RETURN(const auto metrics_server, MetricsServer::Start(options.metrics, metrics));
+  Regions regions(options.shared_memory, backends);
+  Admission admission(options.limits);
+  const int cores = AvailableCores();
+  const PerDevice<int> workers{options.workers.value_or(cores),
+                               options.workers.value_or(kGpuWorkers)};
+  FENC_ASSIGN_OR_RETURN(const auto scheduler,
+                        Scheduler::Create(backends, {cores, workers, options.queue, &watchdog}));
+  Health health([&] { return watchdog.Check(); }, [&] { return repository.Ready(); });
+  FENC_ASSIGN_OR_RETURN(
+      const auto rpc,
+      RpcServer::Start(options.rpc, {repository, *scheduler, regions, *metrics, admission},
+                       health));
+  LogPorts(options, *rpc, *metrics_server);
+  return RunUntilSignalled(options, signals, repository, *rpc, health);
 }
 
 }  // namespace fenc

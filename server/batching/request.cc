@@ -19,7 +19,7 @@ int64_t SizeOf(const Pieces& pieces) {
 
 absl::Status Request::Bind(const Program& with) {
   program = &with;
-  FENC_ASSIGN_OR_RETURN(binding, with.Bind(signature));
+  FENC_ASSIGN_OR_RETURN(binding, with.Bind(signature, most_bytes));
   mergeable = with.plan().row_wise && !inputs.empty();
   rows = mergeable ? signature.inputs[0][0] : 1;
   input_bytes = output_bytes = 0;

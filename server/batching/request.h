@@ -60,7 +60,7 @@ class Request {
   // Called exactly once, whatever happens.
   virtual void Complete(Completion completion) = 0;
 
-  // Sets the members that follow `outputs`, from those before them.
+  // Sets the members that follow `most_bytes`, from those before them.
   absl::Status Bind(const Program& with);
 
   // Whether the two can run as one.
@@ -69,6 +69,8 @@ class Request {
   Signature signature;
   std::vector<RequestInput> inputs;             // In the plan's order.
   std::vector<std::optional<InPlace>> outputs;  // Those wanted.
+
+  int64_t most_bytes = INT64_MAX;  // Of its outputs and intermediates.
 
   const Program* program = nullptr;
   std::shared_ptr<const Binding> binding;

@@ -62,7 +62,8 @@ absl::StatusOr<std::unique_ptr<Scheduler>> Scheduler::Create(const Backends& bac
     if (backends[device] == nullptr) continue;
     FENC_ASSIGN_OR_RETURN(scheduler->workers_[device],
                           Workers::Start(device == Device::kCpu ? Backends{backends.cpu} : backends,
-                                         options.workers[device], options.limits));
+                                         options.workers[device], options.limits,
+                                         device == Device::kCuda ? options.gpu_watchdog : nullptr));
   }
   return scheduler;
 }

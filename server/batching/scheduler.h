@@ -22,6 +22,7 @@ struct SchedulerOptions {
   int cores = 1;
   PerDevice<int> workers = {1, 1};
   QueueLimits limits;
+  Watchdog* gpu_watchdog = nullptr;
 };
 
 class Scheduler {

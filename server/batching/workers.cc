@@ -6,14 +6,18 @@
 namespace fenc {
 
 absl::StatusOr<std::unique_ptr<Workers>> Workers::Start(const Backends& backends, int count,
-                                                        const QueueLimits& limits) {
+                                                        const QueueLimits& limits,
+                                                        Watchdog* watchdog) {
   std::unique_ptr<Workers> workers(new Workers(limits));
   for (int i = 0; i < count; ++i) {
     FENC_ASSIGN_OR_RETURN(std::unique_ptr<Executor> executor, Executor::Create(backends));
-    workers->threads_.emplace_back([self = workers.get(), executor = std::move(executor)] {
-      for (Batch batch = self->Next(); !batch.empty(); batch = self->Next())
-        RunBatch(std::move(batch), *executor);
-    });
+    workers->threads_.emplace_back(
+        [self = workers.get(), executor = std::move(executor), watchdog] {
+          for (Batch batch = self->Next(); !batch.empty(); batch = self->Next()) {
+            const auto run = [&] { RunBatch(std::move(batch), *executor); };
+            watchdog != nullptr ? watchdog->Watch(run) : run();
+          }
+        });
   }
   return workers;
 }

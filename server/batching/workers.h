@@ -10,13 +10,16 @@
 #include <absl/status/statusor.h>
 
 #include "server/batching/fair_queue.h"
+#include "server/runtime/watchdog.h"
 
 namespace fenc {
 
 class Workers {
  public:
+  // The watchdog may be null.
   static absl::StatusOr<std::unique_ptr<Workers>> Start(const Backends& backends, int count,
-                                                        const QueueLimits& limits);
+                                                        const QueueLimits& limits,
+                                                        Watchdog* watchdog);
 
   // Finishes what is queued.
   ~Workers();

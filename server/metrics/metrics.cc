@@ -4,6 +4,34 @@
 #include <iterator>
 
 namespace fenc {
+namespace {
+
+const char* ReasonOf(absl::StatusCode code) {
+  if (code == absl::StatusCode::kResourceExhausted) return "memory";
+  if (code == absl::StatusCode::kUnimplemented) return "unsupported";
+  if (code == absl::StatusCode::kAborted) return "changing";
+  if (code == absl::StatusCode::kInvalidArgument) return "invalid";
+  return "device";
+}
+
+// Prometheus wants each family once, so the sources' families are merged by name.
+template <typename Sources>
+void Merge(const Sources& sources, std::vector<prometheus::MetricFamily>& families) {
+  for (const auto& [labels, weak] : sources) {
+    const auto source = weak.lock();
+    if (source == nullptr) continue;
+    for (prometheus::MetricFamily& family : source->Collect()) {
+      const auto same = std::ranges::find(families, family.name, &prometheus::MetricFamily::name);
+      if (same == families.end()) {
+        families.push_back(std::move(family));
+      } else {
+        std::ranges::move(family.metric, std::back_inserter(same->metric));
+      }
+    }
+  }
+}
+
+}  // namespace
 
 Metrics::Metrics() : unrouted_(registry_, {{"model", ""}, {"version", ""}}) {
   auto& loads = prometheus::BuildCounter()
@@ -25,22 +53,29 @@ std::shared_ptr<ModelObserver> Metrics::ModelLoaded(const std::string& name,
   return model;
 }
 
-// Prometheus wants each family once, so the models' families are merged by name.
+std::shared_ptr<void> Metrics::LoadFailed(const std::string& name, const std::string& version,
+                                          absl::StatusCode code) {
+  const prometheus::Labels labels = {{"model", name}, {"version", version}};
+  auto failure = std::make_shared<prometheus::Registry>();
+  prometheus::BuildGauge()
+      .Name("fenc_model_load_failed")
+      .Help("1 while the last attempt to load a version stands as failed.")
+      .Labels(labels)
+      .Register(*failure)
+      .Add({{"reason", ReasonOf(code)}})
+      .Set(1);
+  failed_loads_->Increment();
+  const std::lock_guard lock(mutex_);
+  std::erase_if(failures_, [](const auto& entry) { return entry.second.expired(); });
+  failures_[labels] = failure;
+  return failure;
+}
+
 std::vector<prometheus::MetricFamily> Metrics::Collect() const {
   std::vector<prometheus::MetricFamily> families = registry_.Collect();
   const std::lock_guard lock(mutex_);
-  for (const auto& [labels, weak] : models_) {
-    const std::shared_ptr<const ModelMetrics> model = weak.lock();
-    if (model == nullptr) continue;
-    for (prometheus::MetricFamily& family : model->Collect()) {
-      const auto same = std::ranges::find(families, family.name, &prometheus::MetricFamily::name);
-      if (same == families.end()) {
-        families.push_back(std::move(family));
-      } else {
-        std::ranges::move(family.metric, std::back_inserter(same->metric));
-      }
-    }
-  }
+  Merge(models_, families);
+  Merge(failures_, families);
   return families;
 }
 

@@ -20,7 +20,8 @@ class Metrics final : public ServerObserver, public prometheus::Collectable {
 
   std::shared_ptr<ModelObserver> ModelLoaded(const std::string& name, const std::string& version,
                                              const Plan& plan) override;
-  void LoadFailed() override { failed_loads_->Increment(); }
+  std::shared_ptr<void> LoadFailed(const std::string& name, const std::string& version,
+                                   absl::StatusCode code) override;
   void RequestUnrouted(absl::StatusCode code) override { unrouted_.Count(code); }
 
   std::vector<prometheus::MetricFamily> Collect() const override;
@@ -34,6 +35,7 @@ class Metrics final : public ServerObserver, public prometheus::Collectable {
 
   mutable std::mutex mutex_;
   std::map<prometheus::Labels, std::weak_ptr<const ModelMetrics>> models_;
+  std::map<prometheus::Labels, std::weak_ptr<const prometheus::Registry>> failures_;
 };
 
 }  // namespace fenc

@@ -8,52 +8,49 @@
 namespace fenc {
 namespace {
 
-constexpr int64_t kMostSettingsBytes = 64 << 10;
-
 absl::flat_hash_map<std::string, int> PositionsOf(const std::vector<Port>& ports) {
   absl::flat_hash_map<std::string, int> positions;
   for (int i = 0; i < std::ssize(ports); ++i) positions[ports[i].name] = i;
   return positions;
 }
 
-absl::StatusOr<Settings> ReadSettings(const ModelSource& source, const PlanOptions& defaults,
-                                      ModelFiles& files) {
-  FENC_RETURN_IF_ERROR(source.problem);
-  const std::filesystem::path file = source.folder / "fenc.yaml";
-  if (!files.Exists(file)) return Settings{defaults};
-  FENC_ASSIGN_OR_RETURN(const HostBuffer text, files.ReadWhole(file, kMostSettingsBytes));
-  absl::StatusOr<Settings> settings =
-      ParseSettings(std::string(text.data<char>(), text.size()), defaults);
-  return settings.ok() ? settings : Annotate(settings.status(), "fenc.yaml");
-}
+struct Prepared {
+  Settings settings;
+  PlannedModel planned;
+};
 
-absl::StatusOr<PlannedModel> PlanWith(const Settings& settings, const ModelSource& source,
-                                      ModelFiles& files) {
+absl::StatusOr<Prepared> Prepare(const ModelSource& source, const PlanOptions& defaults,
+                                 ModelFiles& files, const MemoryBudget& budget) {
+  files = ModelFiles([budget](int64_t bytes) { return budget.CheckRoom(Device::kCpu, bytes); });
+  FENC_RETURN_IF_ERROR(source.problem);
+  FENC_ASSIGN_OR_RETURN(Settings settings, ReadSettings(source, defaults, files));
   FENC_ASSIGN_OR_RETURN(Graph graph, ImportOnnx(source.file, files));
-  PlanOptions options = settings.plan;
-  options.has_cudnn = HasCudnn;
-  FENC_ASSIGN_OR_RETURN(PlannedModel planned, MakePlan(std::move(graph), options));
-  if (settings.max_queue_delay.count() > 0 && !planned.plan.row_wise)
+  FENC_RETURN_IF_ERROR(budget.CheckRoom(Device::kCpu, EstimatePeakBytes(graph)));
+  settings.plan.has_cudnn = HasCudnn;
+  FENC_ASSIGN_OR_RETURN(PlannedModel planned, MakePlan(std::move(graph), settings.plan));
+  // Indexes are built on the host, so this figure is exact, and nothing is on the GPU yet.
+  FENC_RETURN_IF_ERROR(budget.CheckRoom(Device::kCuda, MemoryOf(planned.plan).cuda));
+  if (settings.max_queue_delay.count() > 0 && !planned.plan.row_wise) {
     planned.plan.warnings.emplace_back(
         "max_queue_delay has no effect, as the model is not proved row-wise");
-  return planned;
+  }
+  return Prepared{std::move(settings), std::move(planned)};
 }
 
 }  // namespace
 
 absl::StatusOr<PlannedModel> PlanModel(const ModelSource& source, const PlanOptions& defaults,
-                                       ModelFiles& files) {
-  FENC_ASSIGN_OR_RETURN(const Settings settings, ReadSettings(source, defaults, files));
-  return PlanWith(settings, source, files);
+                                       ModelFiles& files, const MemoryBudget& budget) {
+  FENC_ASSIGN_OR_RETURN(Prepared prepared, Prepare(source, defaults, files, budget));
+  return std::move(prepared.planned);
 }
 
-absl::StatusOr<std::shared_ptr<const Model>> LoadModel(const ModelSource& source,
-                                                       const PlanOptions& defaults,
-                                                       const Backends& backends,
-                                                       ServerObserver& observer,
-                                                       ModelFiles& files) {
-  FENC_ASSIGN_OR_RETURN(const Settings settings, ReadSettings(source, defaults, files));
-  FENC_ASSIGN_OR_RETURN(PlannedModel planned, PlanWith(settings, source, files));
+absl::StatusOr<std::shared_ptr<Model>> LoadModel(const ModelSource& source,
+                                                 const PlanOptions& defaults,
+                                                 const Backends& backends, ModelFiles& files,
+                                                 const MemoryBudget& budget) {
+  FENC_ASSIGN_OR_RETURN(Prepared prepared, Prepare(source, defaults, files, budget));
+  auto& [settings, planned] = prepared;
   if (planned.plan.Uses(Device::kCuda) && backends.cuda == nullptr) {
     return absl::FailedPreconditionError(
         "fenc.yaml says \"device: cuda\", but this server is not using a GPU");
@@ -73,7 +70,6 @@ absl::StatusOr<std::shared_ptr<const Model>> LoadModel(const ModelSource& source
   model->plan_json = DescribeAsJson({{PlanSummary{source.name, source.version, &plan}}});
   model->inputs = PositionsOf(plan.inputs);
   model->outputs = PositionsOf(plan.outputs);
-  model->observer = observer.ModelLoaded(source.name, source.version, plan);
   return model;
 }
 

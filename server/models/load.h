@@ -5,6 +5,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "server/models/memory_budget.h"
 #include "server/models/model.h"
 #include "server/models/scan.h"
 #include "server/onnx/model_files.h"
@@ -14,11 +15,12 @@ namespace fenc {
 
 // Needs no GPU. `files` learns every file that was asked for, even if this fails.
 absl::StatusOr<PlannedModel> PlanModel(const ModelSource& source, const PlanOptions& defaults,
-                                       ModelFiles& files);
+                                       ModelFiles& files, const MemoryBudget& budget = {});
 
-absl::StatusOr<std::shared_ptr<const Model>> LoadModel(const ModelSource& source,
-                                                       const PlanOptions& defaults,
-                                                       const Backends& backends,
-                                                       ServerObserver& observer, ModelFiles& files);
+// The model has no observer yet.
+absl::StatusOr<std::shared_ptr<Model>> LoadModel(const ModelSource& source,
+                                                 const PlanOptions& defaults,
+                                                 const Backends& backends, ModelFiles& files,
+                                                 const MemoryBudget& budget);
 
 }  // namespace fenc

@@ -50,7 +50,9 @@ class ServerObserver {
   virtual std::shared_ptr<ModelObserver> ModelLoaded(const std::string& name,
                                                      const std::string& version,
                                                      const Plan& plan) = 0;
-  virtual void LoadFailed() = 0;
+  // The version counts as failing for as long as the result lives.
+  virtual std::shared_ptr<void> LoadFailed(const std::string& name, const std::string& version,
+                                           absl::StatusCode code) = 0;
   // A request named no model that is being served.
   virtual void RequestUnrouted(absl::StatusCode code) = 0;
 };

@@ -1,129 +1,178 @@
 #include "server/models/repository.h"
 
+#include <malloc.h>
+
 #include <algorithm>
-#include <chrono>
+#include <ranges>
+#include <thread>
 
 #include <absl/strings/ascii.h>
 #include <spdlog/spdlog.h>
 
 #include "kernels/core/status_macros.h"
 #include "server/graph/quote.h"
-#include "server/models/load.h"
+#include "server/models/settings.h"
 
 namespace fenc {
+namespace {
 
-Repository::Repository(std::filesystem::path root, const PlanOptions& defaults, Backends backends,
-                       ServerObserver& observer)
-    : root_(std::move(root)),
-      defaults_(defaults),
-      backends_(std::move(backends)),
-      observer_(observer) {}
-
-absl::Status Repository::Scan() {
-  const std::lock_guard change(change_mutex_);
-  return ScanLocked();
+bool Has(const Scan& scan, const std::string& name) {
+  return std::ranges::binary_search(scan.models, name, {}, &FoundModel::name);
 }
 
-absl::Status Repository::ScanLocked() {
-  FENC_ASSIGN_OR_RETURN(const fenc::Scan scan, ScanRepository(root_));
+}  // namespace
+
+absl::Status Repository::Scan(Settle settle) {
+  const std::lock_guard change(change_mutex_);
+  return ScanLocked(settle);
+}
+
+absl::Status Repository::ScanLocked(Settle settle) {
+  FENC_ASSIGN_OR_RETURN(fenc::Scan scan, ScanRepository(root_));
+  // A model that is being replaced, by a copy or a ConfigMap's swap, may be missing for a moment.
+  if (std::ranges::any_of(models_, [&](const auto& known) { return !Has(scan, known.first); })) {
+    std::this_thread::sleep_for(settle);
+    FENC_ASSIGN_OR_RETURN(scan, ScanRepository(root_));
+  }
   for (const std::string& note : scan.notes) {
     if (!notes_.contains(note)) spdlog::warn("{}", note);
   }
   notes_ = {scan.notes.begin(), scan.notes.end()};
+  for (const FoundModel& found : scan.models) Note(found);
 
-  for (const ModelSource& source : scan.models) {
-    const auto found = entries_.find(source.name);
-    if (found != entries_.end() && found->second.source == source &&
-        !found->second.files.Changed()) {
+  const std::lock_guard lock(models_mutex_);
+  for (auto next = models_.begin(); next != models_.end();) {
+    auto& [name, model] = *next;
+    if (Has(scan, name)) {
+      ++next;
       continue;
     }
-    const std::lock_guard lock(entries_mutex_);
-    Entry& entry = entries_[source.name];
-    entry.source = source;
-    if (entry.state != Entry::State::kUnloaded) entry.state = Entry::State::kPending;
-  }
-
-  const std::lock_guard lock(entries_mutex_);
-  for (auto it = entries_.begin(); it != entries_.end();) {
-    if (std::ranges::binary_search(scan.models, it->first, {}, &ModelSource::name)) {
-      ++it;
-      continue;
-    }
-    spdlog::info("model {} is gone from the repository", Quote(it->first));
-    Retire(it->second);
-    it = entries_.erase(it);
+    spdlog::info("model {} is gone from the repository", Quote(name));
+    model.unloaded = true;
+    model.Trim(retired_);
+    next = models_.erase(next);
   }
   return absl::OkStatus();
 }
 
-absl::Status Repository::LoadPending(const std::stop_token& stop) {
-  const std::lock_guard change(change_mutex_);
-  absl::Status first_failure;
-  for (auto& [name, entry] : entries_) {
-    if (stop.stop_requested()) return first_failure;
-    if (entry.state == Entry::State::kPending) first_failure.Update(LoadLocked(entry));
+// Files are looked at before the lock is taken, as a network volume may be slow.
+void Repository::Note(const FoundModel& found) {
+  std::vector<ModelSource> wanted_before;
+  std::vector<Version*> changed;
+  if (const auto known = models_.find(found.name()); known != models_.end()) {
+    for (auto& [number, version] : known->second.by_number) {
+      if (version.wanted) wanted_before.push_back(version.source);
+      if (version.files.Changed()) changed.push_back(&version);
+    }
   }
+  if (wanted_before.empty()) wanted_before = {found.versions.front()};
+  // Settings that cannot be read change no choice. Loading then reports them.
+  const std::vector<ModelSource> wanted = VersionsToServe(found).value_or(wanted_before);
+
+  const std::lock_guard lock(models_mutex_);
+  for (Version* version : changed) version->pending = true;
+  ModelVersions& model = models_[found.name()];
+  model.Want(wanted);
+  model.Trim(retired_);
+}
+
+absl::Status Repository::LoadPending(const std::stop_token& stop, Settle settle) {
+  const std::lock_guard change(change_mutex_);
   FreeRetired();
-  const std::lock_guard lock(entries_mutex_);
+  absl::Status first_failure;
+  for (auto& [name, model] : models_) {
+    if (stop.stop_requested()) return first_failure;
+    first_failure.Update(LoadPendingOf(model, settle));
+  }
+  const std::lock_guard lock(models_mutex_);
   started_ = true;
   return first_failure;
 }
 
-absl::Status Repository::LoadLocked(Entry& entry) {
-  const std::string label =
-      absl::StrCat("model ", Quote(entry.source.name), " version ", entry.source.version);
-  const auto start = std::chrono::steady_clock::now();
-  entry.files = {};
-  auto model = LoadModel(entry.source, defaults_, backends_, observer_, entry.files);
-  if (model.ok()) {
-    const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
-    for (const std::string& text : (*model)->plan().warnings) spdlog::warn("{}: {}", label, text);
+absl::Status Repository::LoadPendingOf(ModelVersions& model, Settle settle) {
+  std::vector<Version*> pending;
+  for (auto& [number, version] : std::views::reverse(model.by_number)) {
+    if (version.wanted && version.pending && !model.unloaded) pending.push_back(&version);
+  }
+  absl::Status first_failure;
+  for (Version* version : pending) {
+    first_failure.Update(LoadVersion(*version, settle));
+    std::unique_lock lock(models_mutex_);
+    model.Trim(retired_);
+    lock.unlock();
+    FreeRetired();
+  }
+  return first_failure;
+}
+
+absl::Status Repository::LoadVersion(Version& version, Settle settle) {
+  const ModelSource& source = version.source;
+  const std::string label = absl::StrCat("model ", Quote(source.name), " version ", source.version);
+  const Clock::time_point start = Clock::now();
+  const auto loaded = loader_.Load(source, budget_, settle, version.files);
+  std::shared_ptr<void> failure_series;
+  if (loaded.ok()) {
+    Model& model = **loaded;
+    model.observer = observer_.ModelLoaded(source.name, source.version, model.plan());
+    budget_.Hold(model.plan());
+    const std::chrono::duration<double> took = Clock::now() - start;
+    for (const std::string& text : model.plan().warnings) spdlog::warn("{}: {}", label, text);
     spdlog::info("{} loaded in {:.3f} s", label, took.count());
   } else {
-    observer_.LoadFailed();
-    spdlog::error("{}: {}", label, std::string(model.status().message()));
+    failure_series = observer_.LoadFailed(source.name, source.version, loaded.status().code());
+    spdlog::error("{}: {}", label, std::string(loaded.status().message()));
   }
 
-  const std::lock_guard lock(entries_mutex_);
-  entry.state = model.ok() ? Entry::State::kLoaded : Entry::State::kFailed;
-  entry.reason = std::string(model.status().message());
-  if (!model.ok()) return Annotate(model.status(), label);
-  Retire(entry);
-  entry.serving = *std::move(model);
+  const std::lock_guard lock(models_mutex_);
+  version.pending = false;
+  version.failure = loaded.status();
+  version.failure_series = std::move(failure_series);
+  if (!loaded.ok()) return Annotate(loaded.status(), label);
+  if (auto old = std::exchange(version.serving, *loaded)) retired_.push_back(std::move(old));
   return absl::OkStatus();
 }
 
-void Repository::Retire(Entry& entry) {
-  if (entry.serving != nullptr) retired_.push_back(std::exchange(entry.serving, nullptr));
-}
-
 void Repository::FreeRetired() {
-  std::erase_if(retired_, [](const auto& model) { return model.use_count() == 1; });
+  const size_t freed = std::erase_if(retired_, [&](const std::shared_ptr<const Model>& model) {
+    if (model.use_count() > 1) return false;
+    budget_.Release(model->plan());
+    return true;
+  });
+  if (freed == 0) return;
+  malloc_trim(0);
+  const std::lock_guard lock(models_mutex_);
+  for (auto& [name, model] : models_) {
+    for (auto& [number, version] : model.by_number)
+      version.pending |= absl::IsResourceExhausted(version.failure);
+  }
 }
 
 absl::Status Repository::Load(const std::string& name) {
   const std::lock_guard change(change_mutex_);
-  if (!ScanLocked().ok()) return absl::UnavailableError("the model repository cannot be read");
-  const auto found = entries_.find(name);
-  if (found == entries_.end()) return NoSuchModel(name);
-  absl::Status status = LoadLocked(found->second);
-  // With polling off, nothing else would load what this scan found.
-  for (auto& [other, entry] : entries_) {
-    if (entry.state == Entry::State::kPending) LoadLocked(entry).IgnoreError();
+  if (!ScanLocked({}).ok()) return absl::UnavailableError("the model repository cannot be read");
+  const auto found = models_.find(name);
+  if (found == models_.end()) return NoSuchModel(name);
+  {
+    const std::lock_guard lock(models_mutex_);
+    found->second.unloaded = false;
+    for (auto& [number, version] : found->second.by_number) version.pending = true;
   }
   FreeRetired();
+  absl::Status status = LoadPendingOf(found->second, {});
+  // With polling off, nothing else would load what this scan found.
+  for (auto& [other, model] : models_) LoadPendingOf(model, {}).IgnoreError();
   return status;
 }
 
 absl::Status Repository::Unload(const std::string& name) {
   const std::lock_guard change(change_mutex_);
-  const auto found = entries_.find(name);
-  if (found == entries_.end()) return NoSuchModel(name);
+  const auto found = models_.find(name);
+  if (found == models_.end()) return NoSuchModel(name);
   {
-    const std::lock_guard lock(entries_mutex_);
-    found->second.state = Entry::State::kUnloaded;
-    found->second.reason = "unloaded";
-    Retire(found->second);
+    const std::lock_guard lock(models_mutex_);
+    found->second.unloaded = true;
+    found->second.Trim(retired_);
+    for (auto& [number, version] : found->second.by_number) version.failure_series.reset();
   }
   spdlog::info("model {} unloaded", Quote(name));
   FreeRetired();
@@ -135,61 +184,43 @@ absl::StatusOr<std::shared_ptr<const Model>> Repository::Find(const std::string&
   if (version.starts_with('0') || !std::ranges::all_of(version, absl::ascii_isdigit)) {
     return Invalid("the version ", Quote(version), " is not a positive number");
   }
-  const std::shared_lock lock(entries_mutex_);
-  const auto found = entries_.find(name);
-  if (found == entries_.end()) return NoSuchModel(name);
-  const Entry& entry = found->second;
-  if (entry.serving != nullptr && (version.empty() || version == entry.serving->version)) {
-    return entry.serving;
-  }
-  if (!version.empty() && version != entry.source.version) {
-    return absl::NotFoundError(absl::StrCat("model ", Quote(name), " has no version ",
-                                            Quote(version), " loaded; see \"fenc models\""));
-  }
-  return absl::UnavailableError(absl::StrCat(
-      "model ", Quote(name),
-      " is not ready: ", entry.state == Entry::State::kPending ? "it is loading" : entry.reason));
+  const std::shared_lock lock(models_mutex_);
+  const auto found = models_.find(name);
+  if (found == models_.end()) return NoSuchModel(name);
+  return found->second.Find(version);
 }
 
 absl::Status Repository::NoSuchModel(const std::string& name) const {
   std::vector<std::string> names;
-  names.reserve(entries_.size());
-  for (const auto& [known, entry] : entries_) names.push_back(known);
+  names.reserve(models_.size());
+  for (const auto& [known, model] : models_) names.push_back(known);
   return absl::NotFoundError(
       absl::StrCat("there is no model ", Quote(name), "; the models are: ", QuoteList(names)));
 }
 
-std::vector<std::shared_ptr<const Model>> Repository::Serving() const {
-  const std::shared_lock lock(entries_mutex_);
-  std::vector<std::shared_ptr<const Model>> models;
-  for (const auto& [name, entry] : entries_) {
-    if (entry.serving != nullptr) models.push_back(entry.serving);
+Models Repository::Serving(const std::string& name) const {
+  const std::shared_lock lock(models_mutex_);
+  Models serving;
+  for (const auto& [its_name, model] : models_) {
+    for (const auto& [number, version] : model.by_number) {
+      if (version.serving != nullptr && (name.empty() || name == its_name))
+        serving.push_back(version.serving);
+    }
   }
-  return models;
+  return serving;
 }
 
 std::vector<ModelStatus> Repository::Index() const {
-  const std::shared_lock lock(entries_mutex_);
+  const std::shared_lock lock(models_mutex_);
   std::vector<ModelStatus> index;
-  for (const auto& [name, entry] : entries_) {
-    const bool pending = entry.state == Entry::State::kPending;
-    const std::string reason = pending ? "" : entry.reason;
-    const bool same = entry.serving != nullptr && entry.serving->version == entry.source.version;
-    if (entry.serving != nullptr) {
-      index.push_back({name, entry.serving->version, "READY", same ? reason : ""});
-    }
-    if (!same) {
-      index.push_back({name, entry.source.version, pending ? "LOADING" : "UNAVAILABLE", reason});
-    }
-  }
+  for (const auto& [name, model] : models_) model.AddToIndex(index);
   return index;
 }
 
 bool Repository::Ready() const {
-  const std::shared_lock lock(entries_mutex_);
-  return started_ && std::ranges::any_of(entries_, [](const auto& named) {
-           return named.second.serving != nullptr;
-         });
+  const std::shared_lock lock(models_mutex_);
+  return started_ &&
+         std::ranges::any_of(models_, [](const auto& named) { return named.second.Find("").ok(); });
 }
 
 }  // namespace fenc

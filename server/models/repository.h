@@ -1,6 +1,7 @@
 // The models being served: finds them, loads them, publishes them and retires them.
 #pragma once
 
+#include <chrono>
 #include <filesystem>
 #include <map>
 #include <memory>
@@ -13,77 +14,65 @@
 
 #include <absl/status/statusor.h>
 
-#include "server/models/model.h"
-#include "server/models/scan.h"
-#include "server/onnx/model_files.h"
+#include "server/models/loader.h"
+#include "server/models/model_versions.h"
 
 namespace fenc {
-
-struct ModelStatus {
-  std::string name;
-  std::string version;
-  std::string state;  // LOADING, READY or UNAVAILABLE.
-  std::string reason;
-};
 
 // Safe for any number of threads. Loading never holds up the calls that only look.
 class Repository {
  public:
-  Repository(std::filesystem::path root, const PlanOptions& defaults, Backends backends,
-             ServerObserver& observer);
+  // How long files must stay as they are, or stay away, to be believed.
+  using Settle = std::chrono::nanoseconds;
+
+  Repository(std::filesystem::path root, Loader loader, const MemoryBudget& budget,
+             ServerObserver& observer)
+      : root_(std::move(root)), observer_(observer), loader_(std::move(loader)), budget_(budget) {}
 
   // Notes what is new, changed or gone. What is new or changed is LOADING until LoadPending.
-  absl::Status Scan();
+  absl::Status Scan(Settle settle = {});
 
-  // Loads what Scan found, and returns the first failure. A model that fails leaves its old version
-  // serving, and is tried again once its files change.
-  absl::Status LoadPending(const std::stop_token& stop = {});
+  // Loads what Scan found, and returns the first failure. A version that fails leaves the old one
+  // serving, and is tried again once its files change or, if it lacked memory, some is freed.
+  absl::Status LoadPending(const std::stop_token& stop = {}, Settle settle = {});
 
   // Scans, and loads this model even if it is unchanged or was unloaded.
   absl::Status Load(const std::string& name);
   // The model stays unloaded until Load.
   absl::Status Unload(const std::string& name);
 
-  // An empty version means the one being served.
+  // An empty version means the newest that is serving.
   absl::StatusOr<std::shared_ptr<const Model>> Find(const std::string& name,
                                                     const std::string& version) const;
-  std::vector<std::shared_ptr<const Model>> Serving() const;
+  // Every version of the model, or with no name of every model.
+  Models Serving(const std::string& name = "") const;
   std::vector<ModelStatus> Index() const;
 
   // The first loading is over, and there is a model to serve.
   bool Ready() const;
 
  private:
-  struct Entry {
-    enum class State { kPending, kLoaded, kFailed, kUnloaded };
-
-    ModelSource source;  // The newest version found, which `state` is about.
-    State state = State::kPending;
-    std::string reason;
-    ModelFiles files;
-    std::shared_ptr<const Model> serving;  // May be an older one.
-  };
-
-  absl::Status ScanLocked();
-  absl::Status LoadLocked(Entry& entry);
-  void Retire(Entry& entry);
+  absl::Status ScanLocked(Settle settle);
+  void Note(const FoundModel& found);
+  absl::Status LoadPendingOf(ModelVersions& model, Settle settle);
+  absl::Status LoadVersion(Version& version, Settle settle);
   void FreeRetired();
   absl::Status NoSuchModel(const std::string& name) const;
 
   const std::filesystem::path root_;
-  const PlanOptions defaults_;
-  const Backends backends_;
   ServerObserver& observer_;
 
-  // Held for the whole of any change, so its holder may read the entries freely.
+  // Held for the whole of any change, so its holder may read the models freely.
   std::mutex change_mutex_;
+  Loader loader_;
   std::set<std::string> notes_;
   // Freeing GPU memory waits for the whole device, so it is not left to a model's last request.
-  std::vector<std::shared_ptr<const Model>> retired_;
+  Models retired_;
+  MemoryBudget budget_;
 
   // Held briefly, to read or write the two below.
-  mutable std::shared_mutex entries_mutex_;
-  std::map<std::string, Entry> entries_;
+  mutable std::shared_mutex models_mutex_;
+  std::map<std::string, ModelVersions> models_;
   bool started_ = false;
 };
 

@@ -1,8 +1,10 @@
 #include "server/models/scan.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <system_error>
 
 #include <absl/strings/ascii.h>
@@ -58,16 +60,28 @@ absl::Status CheckNoSettingsIn(const fs::path& folder, const std::string& model)
   return absl::OkStatus();
 }
 
-ModelSource FromFile(const fs::path& file) {
+FoundModel FromFile(const fs::path& file) {
   const fs::path parent = file.has_parent_path() ? file.parent_path() : ".";
-  return {.name = file.stem(),
-          .file = file,
-          .folder = parent / file.stem(),
-          .problem = CheckNoSettingsIn(parent, file.stem())};
+  return {{{.name = file.stem(),
+            .file = file,
+            .folder = parent / file.stem(),
+            .problem = CheckNoSettingsIn(parent, file.stem())}}};
+}
+
+FoundModel FromVersionFolders(ModelSource source,
+                              const std::set<int64_t, std::greater<>>& numbers) {
+  FoundModel model;
+  for (const int64_t number : numbers) {
+    source.version = absl::StrCat(number);
+    source.file = source.folder / source.version / kModelFile;
+    source.problem = CheckNoSettingsIn(source.folder / source.version, source.name);
+    model.versions.push_back(source);
+  }
+  return model;
 }
 
 // Nothing, for a folder with no sign of a model in it.
-std::optional<ModelSource> FromFolder(const fs::path& folder, std::vector<std::string>& notes) {
+std::optional<FoundModel> FromFolder(const fs::path& folder, std::vector<std::string>& notes) {
   ModelSource source{.name = folder.filename(), .folder = folder};
   const auto note = [&](const fs::path& path, const char* why) {
     notes.push_back(
@@ -77,14 +91,14 @@ std::optional<ModelSource> FromFolder(const fs::path& folder, std::vector<std::s
   if (!paths.ok()) {
     // It is not gone, so a version that is serving must stay.
     source.problem = paths.status();
-    return source;
+    return FoundModel{{source}};
   }
-  int64_t newest = 0;
+  std::set<int64_t, std::greater<>> numbers;
   std::vector<fs::path> loose_files;
   for (const fs::path& path : *paths) {
     const std::string name = path.filename();
     if (IsFolder(path) && IsVersion(name)) {
-      newest = std::max<int64_t>(newest, std::stoll(name));
+      numbers.insert(std::stoll(name));
     } else if (IsFolder(path)) {
       note(path, "a version is a positive number with no leading zero");
     } else if (IsOnnxFile(path)) {
@@ -95,12 +109,11 @@ std::optional<ModelSource> FromFolder(const fs::path& folder, std::vector<std::s
       note(path, "settings are read from fenc.yaml");
     }
   }
-  if (newest > 0) {
-    source.version = absl::StrCat(newest);
-    source.file = folder / source.version / kModelFile;
-    source.problem = CheckNoSettingsIn(folder / source.version, source.name);
+  if (!numbers.empty()) {
     for (const fs::path& path : loose_files) note(path, "the model has version folders");
-  } else if (std::ranges::count(loose_files, folder / kModelFile) > 0) {
+    return FromVersionFolders(source, numbers);
+  }
+  if (std::ranges::count(loose_files, folder / kModelFile) > 0) {
     source.file = folder / kModelFile;
   } else if (!loose_files.empty()) {
     source.problem =
@@ -108,7 +121,7 @@ std::optional<ModelSource> FromFolder(const fs::path& folder, std::vector<std::s
   } else {
     return std::nullopt;
   }
-  return source;
+  return FoundModel{{source}};
 }
 
 // Whether the path is a version's folder, which makes its parent a model and no repository.
@@ -126,18 +139,20 @@ absl::StatusOr<Scan> ScanRepository(const fs::path& root) {
   if (!paths.ok()) return Annotate(paths.status(), "model repository ", Quote(root.string()));
 
   Scan scan;
-  std::map<std::string, ModelSource> models;
+  std::map<std::string, FoundModel> models;
   const bool is_one_model = std::ranges::any_of(*paths, IsVersionFolder);
   for (const fs::path& path : is_one_model ? std::vector{fs::canonical(root, ignored)} : *paths) {
-    std::optional<ModelSource> source;
+    std::optional<FoundModel> source;
     if (IsOnnxFile(path)) source = FromFile(path);
     if (IsFolder(path)) source = FromFolder(path, scan.notes);
     if (!source) continue;
-    if (!IsUtf8(source->name)) {
-      scan.notes.push_back(absl::StrCat("ignoring ", Quote(source->name), ": it is not UTF-8"));
-    } else if (const auto [found, added] = models.emplace(source->name, *source); !added) {
-      found->second.problem = Invalid("the repository holds it twice, also as ",
-                                      Quote(path.filename().string()), "; keep one");
+    if (!IsUtf8(source->name())) {
+      scan.notes.push_back(absl::StrCat("ignoring ", Quote(source->name()), ": it is not UTF-8"));
+    } else if (const auto [found, added] = models.emplace(source->name(), *source); !added) {
+      for (ModelSource& version : found->second.versions) {
+        version.problem = Invalid("the repository holds it twice, also as ",
+                                  Quote(path.filename().string()), "; keep one");
+      }
     }
   }
   for (auto& [name, source] : models) scan.models.push_back(std::move(source));

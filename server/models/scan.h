@@ -9,7 +9,7 @@
 
 namespace fenc {
 
-// The newest version of a model.
+// One version of a model.
 struct ModelSource {
   bool operator==(const ModelSource&) const = default;
 
@@ -20,9 +20,15 @@ struct ModelSource {
   absl::Status problem;          // Why the files do not make one model.
 };
 
+struct FoundModel {
+  const std::string& name() const { return versions.front().name; }
+
+  std::vector<ModelSource> versions;  // The newest first, and never empty.
+};
+
 struct Scan {
-  std::vector<ModelSource> models;  // By name.
-  std::vector<std::string> notes;   // About what was passed over.
+  std::vector<FoundModel> models;  // By name.
+  std::vector<std::string> notes;  // About what was passed over.
 };
 
 // `root` holds NAME/VERSION/model.onnx, NAME/model.onnx or NAME.onnx; or it is one model's folder

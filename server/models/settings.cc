@@ -10,6 +10,7 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 #include <absl/time/time.h>
 #include <yaml-cpp/yaml.h>
 
@@ -19,13 +20,15 @@
 namespace fenc {
 namespace {
 
+constexpr int64_t kMostSettingsBytes = 64 << 10;
 constexpr absl::Duration kLongestQueueDelay = absl::Seconds(10);
 
 struct Setting {
   std::string name;
   std::string expected;
   std::function<bool(const std::string& text, Settings& settings)>
-      apply;  // False if it is not that.
+      apply;                // False if it is not that.
+  bool takes_list = false;  // Its items are then joined with commas.
 };
 
 Setting Choice(const char* name, const std::vector<std::string>& choices,
@@ -42,6 +45,20 @@ Setting Choice(const char* name, const std::vector<std::string>& choices,
 bool SetGpuMinBytes(const std::string& text, Settings& settings) {
   int64_t& bytes = settings.gpu_min_bytes.emplace();
   return absl::SimpleAtoi(text, &bytes) && bytes >= 0;
+}
+
+bool SetNewestVersions(const std::string& text, Settings& settings) {
+  int64_t& count = settings.newest_versions.emplace();
+  return absl::SimpleAtoi(text, &count) && count > 0;
+}
+
+bool SetPinnedVersions(const std::string& text, Settings& settings) {
+  for (const absl::string_view item : absl::StrSplit(text, ',')) {
+    int64_t version = 0;
+    if (!absl::SimpleAtoi(item, &version) || version <= 0) return false;
+    settings.pinned_versions.insert(version);
+  }
+  return true;
 }
 
 bool SetMaxQueueDelay(const std::string& text, Settings& settings) {
@@ -73,6 +90,9 @@ const std::vector<Setting>& AllSettings() {
       {"gpu_min_bytes", "a whole number of bytes, such as 65536", SetGpuMinBytes},
       {"max_queue_delay", "a time with its unit, such as 500us or 2ms, of at most 10s",
        SetMaxQueueDelay},
+      {"newest_versions", "how many to serve, 1 or more", SetNewestVersions},
+      {"pinned_versions", "version numbers, such as [2, 5]", SetPinnedVersions,
+       /*takes_list=*/true},
   };
   return settings;
 }
@@ -84,8 +104,11 @@ absl::Status Apply(const std::string& name, const YAML::Node& value, Settings& s
     return Invalid("unknown setting ", Quote(name), "; the settings are ",
                    absl::StrJoin(AllSettings(), ", ", add_name));
   }
-  if (setting->apply(absl::AsciiStrToLower(value.Scalar()), settings)) return absl::OkStatus();
-  return Invalid(name, " is ", value.IsScalar() ? Quote(value.Scalar()) : "not a single word",
+  const bool is_list = setting->takes_list && value.IsSequence();
+  const auto add_item = [](std::string* list, const YAML::Node& item) { *list += item.Scalar(); };
+  const std::string text = is_list ? absl::StrJoin(value, ", ", add_item) : value.Scalar();
+  if (setting->apply(absl::AsciiStrToLower(text), settings)) return absl::OkStatus();
+  return Invalid(name, " is ", value.IsScalar() || is_list ? Quote(text) : "not a single word",
                  "; expected ", setting->expected);
 }
 
@@ -112,7 +135,39 @@ absl::StatusOr<Settings> ParseSettings(const std::string& yaml, const PlanOption
       FENC_RETURN_IF_ERROR(Annotate(status, "line ", entry.first.Mark().line + 1));
     }
   }
+  if (settings.newest_versions && !settings.pinned_versions.empty())
+    return Invalid("set newest_versions or pinned_versions, not both");
   return settings;
+}
+
+absl::StatusOr<Settings> ReadSettings(const ModelSource& source, const PlanOptions& defaults,
+                                      ModelFiles& files) {
+  const std::filesystem::path file = source.folder / "fenc.yaml";
+  if (!files.Exists(file)) return Settings{defaults};
+  FENC_ASSIGN_OR_RETURN(const HostBuffer text, files.ReadWhole(file, kMostSettingsBytes));
+  absl::StatusOr<Settings> settings =
+      ParseSettings(std::string(text.data<char>(), text.size()), defaults);
+  return settings.ok() ? settings : Annotate(settings.status(), "fenc.yaml");
+}
+
+absl::StatusOr<std::vector<ModelSource>> VersionsToServe(const FoundModel& model) {
+  ModelFiles files;
+  FENC_ASSIGN_OR_RETURN(const Settings settings, ReadSettings(model.versions.front(), {}, files));
+  if (settings.pinned_versions.empty()) {
+    const int64_t count =
+        std::min(settings.newest_versions.value_or(1), std::ssize(model.versions));
+    return std::vector(model.versions.begin(), model.versions.begin() + count);
+  }
+  std::vector<ModelSource> chosen;
+  for (const int64_t number : settings.pinned_versions) {
+    const std::string version = absl::StrCat(number);
+    const auto found = std::ranges::find(model.versions, version, &ModelSource::version);
+    const ModelSource missing{.name = model.name(),
+                              .version = version,
+                              .problem = Invalid("fenc.yaml pins it, but it has no folder")};
+    chosen.push_back(found != model.versions.end() ? *found : missing);
+  }
+  return chosen;
 }
 
 }  // namespace fenc

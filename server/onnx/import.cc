@@ -16,6 +16,19 @@
 namespace fenc {
 namespace {
 
+// Some passes take time that grows with the square of these.
+constexpr int kMostNodes = 50'000;
+constexpr int kMostPorts = 16'384;
+
+absl::Status CheckGraphSize(const onnx::GraphProto& graph) {
+  if (graph.node_size() > kMostNodes)
+    return Invalid("it has ", graph.node_size(), " nodes; the limit is ", kMostNodes);
+  const int ports = std::max(graph.input_size(), graph.output_size());
+  if (ports > kMostPorts)
+    return Invalid("it has ", ports, " inputs or outputs; the limit is ", kMostPorts);
+  return absl::OkStatus();
+}
+
 absl::Status Parse(const std::filesystem::path& file, ModelFiles& files, ParsedModel& model) {
   // Protobuf's own limit. Larger models keep their tables as external data.
   FENC_ASSIGN_OR_RETURN(const HostBuffer bytes, files.ReadWhole(file, INT32_MAX));
@@ -60,6 +73,7 @@ class Importer {
       version = std::max<int64_t>(version, opset.version());
     }
     onnx::GraphProto& proto = *model_.proto.mutable_graph();
+    FENC_RETURN_IF_ERROR(CheckGraphSize(proto));
     if (proto.sparse_initializer_size() > 0) {
       return Unsupported("sparse initializers are not supported");
     }

@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include <absl/cleanup/cleanup.h>
+#include <absl/time/time.h>
 
 #include "kernels/core/status_macros.h"
 #include "server/graph/quote.h"
@@ -52,12 +53,14 @@ absl::StatusOr<HostBuffer> ModelFiles::ReadWhole(const fs::path& file, int64_t m
   if (size > most_bytes) {
     return CannotRead(file, absl::StrCat("it has ", size, " bytes; the limit is ", most_bytes));
   }
+  FENC_RETURN_IF_ERROR(Count(2 * size));  // It is held while it is parsed.
   return ReadRange(file, 0, size);
 }
 
 absl::StatusOr<HostBuffer> ModelFiles::ReadInside(const fs::path& folder,
                                                   const std::string& location, int64_t offset,
                                                   int64_t length) {
+  Exists(folder / location);
   std::error_code error;
   const fs::path root = fs::weakly_canonical(folder, error);
   const fs::path file = fs::weakly_canonical(folder / location, error);
@@ -65,12 +68,12 @@ absl::StatusOr<HostBuffer> ModelFiles::ReadInside(const fs::path& folder,
   if (std::ranges::mismatch(root, file).in1 != root.end()) {
     return Invalid("external data ", Quote(location), " lies outside the model's folder");
   }
-  Exists(folder / location);
   FENC_ASSIGN_OR_RETURN(const int64_t size, SizeOfFile(file));
   if (offset > size || length > size - offset) {
     return CannotRead(file, absl::StrCat("it is truncated: it has ", size, " bytes, and ", length,
                                          " are needed from offset ", offset));
   }
+  FENC_RETURN_IF_ERROR(Count(length));
   return ReadRange(file, offset, length);
 }
 
@@ -84,12 +87,24 @@ bool ModelFiles::Changed() const {
                              [](const auto& seen) { return StampOf(seen.first) != seen.second; });
 }
 
+std::chrono::system_clock::time_point ModelFiles::LastChange() const {
+  std::chrono::system_clock::time_point last;
+  for (const auto& [file, stamp] : stamps_) last = std::max(last, stamp.value_or(Stamp{}).changed);
+  return last;
+}
+
+absl::Status ModelFiles::Count(int64_t bytes) {
+  bytes_ += bytes;
+  return admit_ ? admit_(bytes_) : absl::OkStatus();
+}
+
 // The change time also moves when a copy preserves the modification time, or permissions are fixed.
-ModelFiles::Stamp ModelFiles::StampOf(const fs::path& file) {
+std::optional<ModelFiles::Stamp> ModelFiles::StampOf(const fs::path& file) {
   struct stat facts{};
   if (stat(file.c_str(), &facts) != 0) return std::nullopt;
-  return {{static_cast<int64_t>(facts.st_dev), static_cast<int64_t>(facts.st_ino), facts.st_size,
-           facts.st_ctim.tv_sec, facts.st_ctim.tv_nsec}};
+  return Stamp{facts.st_dev, facts.st_ino, facts.st_size,
+               std::chrono::system_clock::time_point(
+                   absl::ToChronoNanoseconds(absl::DurationFromTimespec(facts.st_ctim)))};
 }
 
 }  // namespace fenc

@@ -1,9 +1,10 @@
 // Reads the files of one model, and remembers them so that a change can be noticed.
 #pragma once
 
-#include <array>
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -18,6 +19,12 @@ namespace fenc {
 // no folder, because they reach clients.
 class ModelFiles {
  public:
+  // Asked before each read, with the memory that all the reads so far will then have needed.
+  using Admit = std::function<absl::Status(int64_t bytes)>;
+
+  ModelFiles() = default;
+  explicit ModelFiles(Admit admit) : admit_(std::move(admit)) {}
+
   absl::StatusOr<HostBuffer> ReadWhole(const std::filesystem::path& file, int64_t most_bytes);
 
   // `location` is relative to `folder` and must stay inside it, links resolved.
@@ -31,11 +38,25 @@ class ModelFiles {
   // Whether any file asked for so far differs from when it was first asked for.
   bool Changed() const;
 
- private:
-  using Stamp = std::optional<std::array<int64_t, 5>>;
-  static Stamp StampOf(const std::filesystem::path& file);
+  // The latest change to any of them, as they were when first asked for.
+  std::chrono::system_clock::time_point LastChange() const;
 
-  std::map<std::filesystem::path, Stamp> stamps_;
+ private:
+  struct Stamp {
+    bool operator==(const Stamp&) const = default;
+
+    uint64_t device = 0;
+    uint64_t inode = 0;
+    int64_t size = 0;
+    std::chrono::system_clock::time_point changed;
+  };
+
+  static std::optional<Stamp> StampOf(const std::filesystem::path& file);
+  absl::Status Count(int64_t bytes);
+
+  Admit admit_;
+  int64_t bytes_ = 0;
+  std::map<std::filesystem::path, std::optional<Stamp>> stamps_;
 };
 
 }  // namespace fenc

@@ -27,7 +27,7 @@ class Binder {
     for (const PlanNode& node : plan.nodes) binding_.statuses += node.operation->Gathers() ? 1 : 0;
   }
 
-  absl::StatusOr<Binding> Run() {
+  absl::StatusOr<Binding> Run(int64_t most_bytes) {
     FENC_RETURN_IF_ERROR(BindSources());
     for (const PlanNode& node : plan_.nodes) {
       if (const absl::Status status = Infer(node); !status.ok()) {
@@ -40,6 +40,7 @@ class Binder {
       binding_.output_bytes.push_back(values_[id].bytes);
       OwnerOf(id).reply = OutputLocation(i);
     }
+    FENC_RETURN_IF_ERROR(CheckBytesMade(most_bytes));
     for (const PlanNode& node : plan_.nodes) Schedule(node);
     for (size_t i = 0; i < signature_.outputs.size(); ++i) Deliver(i);
     return std::move(binding_);
@@ -135,9 +136,25 @@ class Binder {
     return absl::OkStatus();
   }
 
+  bool Runs(const PlanNode& node) const {
+    return !node.runs_at_binding && !node.only_infers &&
+           values_[node.outputs[0]].owner == node.outputs[0];
+  }
+
+  absl::Status CheckBytesMade(int64_t most_bytes) const {
+    Checked made(0);
+    for (const PlanNode& node : plan_.nodes) {
+      if (Runs(node)) made = made + values_[node.outputs[0]].bytes;
+    }
+    if (made.value() && *made.value() <= most_bytes) return absl::OkStatus();
+    return absl::ResourceExhaustedError(
+        absl::StrCat("its outputs and intermediates would have ", made.value().value_or(INT64_MAX),
+                     " bytes; the limit is ", most_bytes, "; send smaller batches"));
+  }
+
   void Schedule(const PlanNode& node) {
+    if (!Runs(node)) return;
     const ValueId first = node.outputs[0];
-    if (node.runs_at_binding || node.only_infers || values_[first].owner != first) return;
     std::vector<Location> outputs;
     outputs.reserve(node.outputs.size());
     for (const ValueId id : node.outputs) outputs.push_back(House(values_[id], node));
@@ -268,8 +285,8 @@ uint64_t Signature::Digest() const {
   return digest;
 }
 
-absl::StatusOr<Binding> Bind(const Plan& plan, const Signature& signature) {
-  return Binder(plan, signature).Run();
+absl::StatusOr<Binding> Bind(const Plan& plan, const Signature& signature, int64_t most_bytes) {
+  return Binder(plan, signature).Run(most_bytes);
 }
 
 }  // namespace fenc

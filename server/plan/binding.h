@@ -83,6 +83,9 @@ struct Binding {
   std::vector<int64_t> keys_looked_up;  // By table.
 };
 
-absl::StatusOr<Binding> Bind(const Plan& plan, const Signature& signature);
+// If its tensors would have more than `most_bytes` in all, it is refused before any step is
+// lowered.
+absl::StatusOr<Binding> Bind(const Plan& plan, const Signature& signature,
+                             int64_t most_bytes = INT64_MAX);
 
 }  // namespace fenc

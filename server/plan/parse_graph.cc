@@ -13,6 +13,8 @@
 namespace fenc {
 namespace {
 
+constexpr int64_t kMostFoldedBytes = int64_t{1} << 30;
+
 // Optional inputs and outputs may be left out with an empty name.
 void DropOmitted(std::vector<std::string>& names) {
   while (!names.empty() && names.back().empty()) names.pop_back();
@@ -36,7 +38,11 @@ class GraphParser {
     }
     for (const auto& [name, tensor] : graph.constants)
       FENC_RETURN_IF_ERROR(Define(name, plan_.AddConstant(tensor)));
-    for (Node& node : graph.nodes) FENC_RETURN_IF_ERROR(AddNode(node));
+    for (Node& node : graph.nodes) {
+      const size_t first_new = plan_.values.size();
+      FENC_RETURN_IF_ERROR(AddNode(node));
+      FENC_RETURN_IF_ERROR(CountFolded(node, first_new));
+    }
     if (graph.outputs.empty()) return Invalid("the model has no outputs");
     for (const GraphOutput& output : graph.outputs) FENC_RETURN_IF_ERROR(AddOutput(output));
     return std::move(parsed_);
@@ -46,6 +52,16 @@ class GraphParser {
   absl::Status Define(const std::string& name, ValueId id) {
     if (name.empty() || ids_.emplace(name, id).second) return absl::OkStatus();
     return Invalid("the value ", Quote(name), " is defined twice");
+  }
+
+  // A small file could otherwise fold into any amount of memory.
+  absl::Status CountFolded(const Node& node, size_t first_new) {
+    if (node.inputs.empty()) return absl::OkStatus();
+    for (size_t id = first_new; id < plan_.values.size(); ++id)
+      folded_bytes_ += plan_.values[id].constant.value_or(HostBuffer{}).size();
+    if (folded_bytes_ <= kMostFoldedBytes) return absl::OkStatus();
+    return Invalid("with node ", Quote(node.name), " its computed constants have ", folded_bytes_,
+                   " bytes; the limit is ", kMostFoldedBytes);
   }
 
   absl::Status AddNode(Node& node) {
@@ -107,6 +123,7 @@ class GraphParser {
   Plan& plan_ = parsed_.plan;
   absl::flat_hash_map<std::string, ValueId> ids_;
   std::set<std::string> output_names_;
+  int64_t folded_bytes_ = 0;
 };
 
 }  // namespace

@@ -1,8 +1,8 @@
 fenc_library(fenc_rpc
-  SOURCES bus_error_guard.cc contents.cc decode.cc infer_call.cc infer_stream.cc listen_address.cc
-    metadata.cc region.cc regions.cc reply.cc request_message.cc rpc_server.cc service.cc
-    shared_range.cc transport.cc unix_socket.cc
+  SOURCES admission.cc bus_error_guard.cc contents.cc decode.cc health.cc infer_call.cc
+    infer_stream.cc listen_address.cc metadata.cc region.cc regions.cc reply.cc request_message.cc
+    rpc_server.cc service.cc shared_range.cc tls.cc tokens.cc transport.cc unix_socket.cc
   PUBLIC fenc_models
-  PRIVATE fenc_grpc absl::cleanup spdlog::spdlog)
+  PRIVATE fenc_grpc absl::cleanup OpenSSL::SSL spdlog::spdlog)
 target_compile_definitions(fenc_rpc PRIVATE FENC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(fenc_rpc PRIVATE gRPC::grpc++_reflection)

@@ -10,19 +10,22 @@ namespace {
 
 class Inference final : public Request {
  public:
-  explicit Inference(std::unique_ptr<InferCall> call) : call_(std::move(call)) {}
+  Inference(std::unique_ptr<InferCall> call, const InferParts& parts)
+      : call_(std::move(call)), parts_(parts) {}
 
   const Model& model() const { return *model_; }
 
   // Finishes the call if it names no model that is being served.
-  bool FindModel(const InferParts& parts) {
-    const absl::Status parsed = message_.Parse(call_->Fragments());
+  bool FindModel() {
+    const Pieces fragments = call_->Fragments();
+    message_bytes_ = SizeOf(fragments);
+    const absl::Status parsed = message_.Parse(fragments);
     const inference::ModelInferRequest& fields = message_.fields();
     reply_.fields.set_id(parsed.ok() ? fields.id() : "");
     auto found =
-        parsed.ok() ? parts.repository.Find(fields.model_name(), fields.model_version()) : parsed;
+        parsed.ok() ? parts_.repository.Find(fields.model_name(), fields.model_version()) : parsed;
     if (!found.ok()) {
-      parts.observer.RequestUnrouted(found.status().code());
+      parts_.observer.RequestUnrouted(found.status().code());
       call_->Finish(found.status(), reply_);
       return false;
     }
@@ -31,11 +34,16 @@ class Inference final : public Request {
     return true;
   }
 
-  absl::Status Check(const InferParts& parts) {
+  absl::Status Check() {
+    const RequestLimits& limits = parts_.admission.limits();
     FENC_RETURN_IF_ERROR(
-        Decode(message_, *model_, {parts.regions, parts.max_request_bytes}, *this, decoded_));
-    FENC_RETURN_IF_ERROR(parts.scheduler.Route(*this, model_->routes));
+        Decode(message_, *model_, {parts_.regions, limits.request_bytes}, *this, decoded_));
+    most_bytes = limits.reply_bytes + limits.intermediate_bytes;
+    for (const auto& range : decoded_.shared_outputs) most_bytes += range ? range->size() : 0;
+    FENC_RETURN_IF_ERROR(parts_.scheduler.Route(*this, model_->routes));
     FENC_RETURN_IF_ERROR(CheckOutputsFit(*this, decoded_));
+    FENC_ASSIGN_OR_RETURN(reply_.holds.emplace_back(),
+                          parts_.admission.Admit(*this, message_bytes_));
     checked_ = Clock::now();
     return absl::OkStatus();
   }
@@ -55,7 +63,7 @@ class Inference final : public Request {
     if (status.ok()) {
       reply_.fields.set_model_name(model_->name);
       reply_.fields.set_model_version(model_->version);
-      status = AddOutputs(*this, decoded_, std::move(completion.outputs), reply_);
+      status = AddOutputs(*this, decoded_, std::move(completion.outputs), parts_.admission, reply_);
     }
     Report(status, completion);
     call_->Finish(status.ok() ? status : Annotate(status, "model ", Quote(model_->name)), reply_);
@@ -85,6 +93,8 @@ class Inference final : public Request {
   const Clock::time_point arrival_ = Clock::now();
   std::optional<Clock::time_point> checked_;
   const std::unique_ptr<InferCall> call_;
+  const InferParts& parts_;
+  int64_t message_bytes_ = 0;
   RequestMessage message_;
   std::shared_ptr<const Model> model_;
   Decoded decoded_;
@@ -94,9 +104,9 @@ class Inference final : public Request {
 }  // namespace
 
 void StartInfer(std::unique_ptr<InferCall> call, const InferParts& parts) {
-  auto inference = std::make_unique<Inference>(std::move(call));
-  if (!inference->FindModel(parts)) return;
-  if (absl::Status status = inference->Check(parts); !status.ok())
+  auto inference = std::make_unique<Inference>(std::move(call), parts);
+  if (!inference->FindModel()) return;
+  if (absl::Status status = inference->Check(); !status.ok())
     return inference->Complete({{std::move(status)}});
   const Routes& routes = inference->model().routes;
   parts.scheduler.Submit(std::move(inference), routes);

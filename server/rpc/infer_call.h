@@ -1,25 +1,14 @@
 // One inference, from its arrival to its reply, by whichever call it came.
 #pragma once
 
-#include <functional>
 #include <memory>
 
 #include <absl/status/status.h>
 
-#include "server/batching/scheduler.h"
-#include "server/models/repository.h"
-#include "server/rpc/regions.h"
+#include "server/rpc/infer_parts.h"
 #include "server/rpc/reply.h"
 
 namespace fenc {
-
-struct InferParts {
-  Repository& repository;
-  Scheduler& scheduler;
-  Regions& regions;
-  ServerObserver& observer;
-  int64_t max_request_bytes = 0;
-};
 
 // The transport's side of an inference.
 class InferCall {

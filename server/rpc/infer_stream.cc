@@ -33,24 +33,28 @@ bool WantsErrorsAsStatus(const grpc::CallbackServerContext& context) {
 
 class InferStream final : public StreamReactor, public OpenStreams::Stream {
  public:
-  InferStream(grpc::CallbackServerContext& context, const InferParts& parts, OpenStreams& open)
+  InferStream(grpc::CallbackServerContext& context, const InferParts& parts, OpenStreams& open,
+              const Authorise& authorise)
       : context_(context),
         parts_(parts),
         open_(open),
+        authorise_(authorise),
         errors_end_it_(WantsErrorsAsStatus(context)) {
-    open_.Add(*this);
+    if (const absl::Status allowed = authorise_(context); !allowed.ok())
+      after_answers_ = ToGrpc(allowed);
+    if (wants_more()) open_.Add(*this);
     Advance(std::unique_lock(mutex_));
   }
 
-  void Close() override {
+  void Close(const absl::Status& why) override {
     std::unique_lock lock(mutex_);
-    if (!after_answers_)
-      after_answers_.emplace(grpc::StatusCode::UNAVAILABLE,
-                             "the server is stopping; open a new stream");
+    if (!after_answers_) after_answers_ = ToGrpc(why);
     Advance(std::move(lock));
   }
 
   void OnReadDone(bool ok) override {
+    // A token may have been withdrawn since the stream was opened.
+    if (const absl::Status allowed = authorise_(context_); ok && !allowed.ok()) Close(allowed);
     std::unique_lock lock(mutex_);
     if (ok && wants_more()) {
       Answer& answer = answers_.emplace_back();
@@ -144,6 +148,7 @@ class InferStream final : public StreamReactor, public OpenStreams::Stream {
   const grpc::CallbackServerContext& context_;
   const InferParts& parts_;
   OpenStreams& open_;
+  const Authorise& authorise_;
   const bool errors_end_it_;
   grpc::ByteBuffer request_;
 
@@ -160,8 +165,8 @@ class InferStream final : public StreamReactor, public OpenStreams::Stream {
 }  // namespace
 
 StreamReactor* StartInferStream(grpc::CallbackServerContext& context, const InferParts& parts,
-                                OpenStreams& open) {
-  return new InferStream(context, parts, open);
+                                OpenStreams& open, const Authorise& authorise) {
+  return new InferStream(context, parts, open, authorise);
 }
 
 }  // namespace fenc

@@ -10,6 +10,6 @@ using StreamReactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer
 
 // The reactor deletes itself.
 StreamReactor* StartInferStream(grpc::CallbackServerContext& context, const InferParts& parts,
-                                OpenStreams& open);
+                                OpenStreams& open, const Authorise& authorise);
 
 }  // namespace fenc

@@ -2,6 +2,8 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "kernels/core/status_macros.h"
+
 namespace fenc {
 namespace {
 
@@ -41,43 +43,7 @@ void FillCompute(const Statistics::ByStage& stages, Message& message) {
   Fill(stages[Stage::kEncode], *message.mutable_compute_output());
 }
 
-template <typename Response, typename FillRest>
-absl::Status List(const absl::StatusOr<Regions::Listing>& listing, Response& response,
-                  FillRest&& fill_rest) {
-  if (!listing.ok()) return listing.status();
-  for (const auto& [name, region] : *listing) {
-    auto& status = (*response.mutable_regions())[name];
-    status.set_name(name);
-    status.set_byte_size(region->size);
-    fill_rest(*region, status);
-  }
-  return absl::OkStatus();
-}
-
-}  // namespace
-
-void FillMetadata(const Model& model, inference::ModelMetadataResponse& metadata) {
-  metadata.set_name(model.name);
-  metadata.add_versions(model.version);
-  metadata.set_platform(kPlatform);
-  for (const Port& port : model.plan().inputs) Fill(model.plan(), port, *metadata.add_inputs());
-  for (const Port& port : model.plan().outputs) Fill(model.plan(), port, *metadata.add_outputs());
-  (*metadata.mutable_properties())["fenc.plan"] = model.plan_json;
-}
-
-// max_batch_size stays 0, which means that the shapes are whole, batch axis included.
-void FillConfig(const Model& model, inference::ModelConfig& config) {
-  config.set_name(model.name);
-  config.set_platform(kPlatform);
-  config.set_backend("fenc");
-  for (const Port& port : model.plan().inputs) Fill(model.plan(), port, *config.add_input());
-  for (const Port& port : model.plan().outputs) Fill(model.plan(), port, *config.add_output());
-  if (!model.plan().row_wise) return;
-  config.mutable_dynamic_batching()->set_max_queue_delay_microseconds(model.routes.max_queue_delay /
-                                                                      std::chrono::microseconds(1));
-}
-
-void FillStatistics(const Model& model, inference::ModelStatistics& statistics) {
+void Fill(const Model& model, inference::ModelStatistics& statistics) {
   const Statistics::Totals totals = model.statistics.Read();
   statistics.set_name(model.name);
   statistics.set_version(model.version);
@@ -102,6 +68,90 @@ void FillStatistics(const Model& model, inference::ModelStatistics& statistics) 
     usage.set_type(device == Device::kCpu ? "CPU" : "GPU");
     usage.set_byte_size(memory[device]);
   }
+}
+
+template <typename Response, typename FillRest>
+absl::Status List(const absl::StatusOr<Regions::Listing>& listing, Response& response,
+                  FillRest&& fill_rest) {
+  if (!listing.ok()) return listing.status();
+  for (const auto& [name, region] : *listing) {
+    auto& status = (*response.mutable_regions())[name];
+    status.set_name(name);
+    status.set_byte_size(region->size);
+    fill_rest(*region, status);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void FillServerMetadata(const Regions& regions, inference::ServerMetadataResponse& metadata) {
+  metadata.set_name("fenc");
+  metadata.set_version(FENC_VERSION);
+  for (const char* extension : {"model_configuration", "model_repository", "statistics"})
+    metadata.add_extensions(extension);
+  if (regions.Offers(Regions::Kind::kSystem)) metadata.add_extensions("system_shared_memory");
+  if (regions.Offers(Regions::Kind::kCuda)) metadata.add_extensions("cuda_shared_memory");
+}
+
+absl::Status FillMetadata(const Repository& repository,
+                          const inference::ModelMetadataRequest& request,
+                          inference::ModelMetadataResponse& metadata) {
+  FENC_ASSIGN_OR_RETURN(const auto found, repository.Find(request.name(), request.version()));
+  const Model& model = *found;
+  metadata.set_name(model.name);
+  for (const auto& each :
+       request.version().empty() ? repository.Serving(model.name) : Models{found})
+    metadata.add_versions(each->version);
+  metadata.set_platform(kPlatform);
+  for (const Port& port : model.plan().inputs) Fill(model.plan(), port, *metadata.add_inputs());
+  for (const Port& port : model.plan().outputs) Fill(model.plan(), port, *metadata.add_outputs());
+  (*metadata.mutable_properties())["fenc.plan"] = model.plan_json;
+  return absl::OkStatus();
+}
+
+// max_batch_size stays 0, which means that the shapes are whole, batch axis included.
+absl::Status FillConfig(const Repository& repository, const inference::ModelConfigRequest& request,
+                        inference::ModelConfig& config) {
+  FENC_ASSIGN_OR_RETURN(const auto found, repository.Find(request.name(), request.version()));
+  const Model& model = *found;
+  config.set_name(model.name);
+  config.set_platform(kPlatform);
+  config.set_backend("fenc");
+  for (const Port& port : model.plan().inputs) Fill(model.plan(), port, *config.add_input());
+  for (const Port& port : model.plan().outputs) Fill(model.plan(), port, *config.add_output());
+  if (!model.plan().row_wise) return absl::OkStatus();
+  config.mutable_dynamic_batching()->set_max_queue_delay_microseconds(model.routes.max_queue_delay /
+                                                                      std::chrono::microseconds(1));
+  return absl::OkStatus();
+}
+
+absl::Status FillStatistics(const Repository& repository,
+                            const inference::ModelStatisticsRequest& request,
+                            inference::ModelStatisticsResponse& response) {
+  if (!request.name().empty())
+    FENC_RETURN_IF_ERROR(repository.Find(request.name(), request.version()).status());
+  for (const auto& model : repository.Serving(request.name())) {
+    if (request.version().empty() || request.version() == model->version)
+      Fill(*model, *response.add_model_stats());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status FillIndex(const Repository& repository,
+                       const inference::RepositoryIndexRequest& request,
+                       inference::RepositoryIndexResponse& index) {
+  if (!request.repository_name().empty())
+    return Invalid("there is one repository; leave repository_name empty");
+  for (const ModelStatus& status : repository.Index()) {
+    if (request.ready() && status.state != "READY") continue;
+    auto& model = *index.add_models();
+    model.set_name(status.name);
+    model.set_version(status.version);
+    model.set_state(status.state);
+    model.set_reason(status.reason);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status ListRegions(const Regions& regions, const std::string& name,

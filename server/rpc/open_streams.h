@@ -4,6 +4,9 @@
 #include <mutex>
 #include <set>
 
+#include <absl/status/status.h>
+#include <absl/strings/str_cat.h>
+
 namespace fenc {
 
 // Safe for any number of threads.
@@ -14,13 +17,19 @@ class OpenStreams {
     virtual ~Stream() = default;
 
     // Answers what it has read, and then ends.
-    virtual void Close() = 0;
+    virtual void Close(const absl::Status& why) = 0;
   };
+
+  explicit OpenStreams(int most) : most_(most) {}
 
   void Add(Stream& stream) {
     const std::lock_guard lock(mutex_);
+    if (closed_) return stream.Close(Stopping());
+    if (std::ssize(streams_) >= most_) {
+      return stream.Close(absl::UnavailableError(
+          absl::StrCat(most_, " streams are open, which is --max-streams; retry later")));
+    }
     streams_.insert(&stream);
-    if (closed_) stream.Close();
   }
 
   void Remove(Stream& stream) {
@@ -32,10 +41,15 @@ class OpenStreams {
   void CloseAll() {
     const std::lock_guard lock(mutex_);
     closed_ = true;
-    for (Stream* stream : streams_) stream->Close();
+    for (Stream* stream : streams_) stream->Close(Stopping());
   }
 
  private:
+  static absl::Status Stopping() {
+    return absl::UnavailableError("the server is stopping; open a new stream");
+  }
+
+  const int most_;
   std::mutex mutex_;
   std::set<Stream*> streams_;
   bool closed_ = false;

@@ -8,27 +8,19 @@
 namespace fenc {
 namespace {
 
-// Protobuf cannot send 2 GiB; the margin is for the reply's names and shapes.
-constexpr int64_t kMostReplyBytes = INT32_MAX - (16 << 20);
-
-absl::Status CheckReplySize(int64_t bytes) {
-  if (bytes <= kMostReplyBytes) return absl::OkStatus();
-  return absl::ResourceExhaustedError(absl::StrCat("the reply would have ", bytes,
-                                                   " bytes; the limit is ", kMostReplyBytes,
-                                                   "; send smaller batches"));
-}
-
 const std::string& NameOfOutput(const Request& request, size_t output) {
   return request.program->plan().outputs[request.signature.outputs[output]].name;
 }
 
 // A step leaves pointers in an output of strings; a client needs what they point to.
-absl::StatusOr<HostBuffer> WriteTexts(const HostBuffer& pointers, int64_t& reply_bytes) {
+absl::StatusOr<HostBuffer> WriteTexts(const HostBuffer& pointers, int64_t& reply_bytes,
+                                      Admission& admission, Reply& reply) {
   const std::span texts(pointers.data<const Text>(), pointers.size() / sizeof(Text));
   int64_t bytes = 0;
   for (const Text text : texts) bytes += kTextHeaderBytes + std::ssize(ViewOf(text));
   reply_bytes += bytes - pointers.size();
-  FENC_RETURN_IF_ERROR(CheckReplySize(reply_bytes));
+  FENC_RETURN_IF_ERROR(admission.CheckReply(reply_bytes));
+  FENC_ASSIGN_OR_RETURN(reply.holds.emplace_back(), admission.Reserve(bytes));
   FENC_ASSIGN_OR_RETURN(const HostBuffer written, HostBuffer::Allocate(bytes));
   char* next = written.data<char>();
   for (const Text text : texts) next = WriteText(ViewOf(text), next);
@@ -45,12 +37,12 @@ absl::Status CheckOutputsFit(const Request& request, const Decoded& decoded) {
     if (const absl::Status room = range->CheckRoomFor(binding.output_bytes[i]); !room.ok())
       return Annotate(room, "output ", Quote(NameOfOutput(request, i)));
   }
-  return CheckReplySize(request.output_bytes);
+  return absl::OkStatus();
 }
 
 // Outputs are always raw: stock clients cannot read typed ones.
 absl::Status AddOutputs(const Request& request, const Decoded& decoded,
-                        std::vector<HostBuffer> outputs, Reply& reply) {
+                        std::vector<HostBuffer> outputs, Admission& admission, Reply& reply) {
   int64_t reply_bytes = request.output_bytes;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const TensorType& type = request.binding->outputs[i];
@@ -59,7 +51,7 @@ absl::Status AddOutputs(const Request& request, const Decoded& decoded,
     output.set_datatype(NameOf(type.dtype));
     output.mutable_shape()->Add(type.shape.begin(), type.shape.end());
     if (type.dtype == DType::kString) {
-      FENC_ASSIGN_OR_RETURN(outputs[i], WriteTexts(outputs[i], reply_bytes));
+      FENC_ASSIGN_OR_RETURN(outputs[i], WriteTexts(outputs[i], reply_bytes, admission, reply));
     }
     const std::optional<SharedRange>& range = decoded.shared_outputs[i];
     if (!range) continue;

@@ -7,6 +7,7 @@
 
 #include "proto/inference.pb.h"
 #include "server/batching/request.h"
+#include "server/rpc/admission.h"
 #include "server/rpc/decode.h"
 
 namespace fenc {
@@ -14,13 +15,14 @@ namespace fenc {
 struct Reply {
   inference::ModelInferResponse fields;  // All but raw_output_contents.
   std::vector<HostBuffer> raw_outputs;
+  std::vector<Admission::Hold> holds;  // Until it has been sent.
 };
 
-// Before a request runs: whether its outputs will fit where they are to go.
+// Before a request runs: whether its outputs will fit their regions.
 absl::Status CheckOutputsFit(const Request& request, const Decoded& decoded);
 
 // Adds the outputs to the reply, or writes them to their regions.
 absl::Status AddOutputs(const Request& request, const Decoded& decoded,
-                        std::vector<HostBuffer> outputs, Reply& reply);
+                        std::vector<HostBuffer> outputs, Admission& admission, Reply& reply);
 
 }  // namespace fenc

@@ -1,13 +1,16 @@
 #include "server/rpc/rpc_server.h"
 
-#include <chrono>
+#include <algorithm>
+#include <utility>
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/impl/service_type.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#include <spdlog/spdlog.h>
 
 #include "kernels/core/status_macros.h"
 #include "proto/health.pb.h"
@@ -18,64 +21,104 @@
 namespace fenc {
 namespace {
 
-constexpr auto kShutdownGrace = std::chrono::seconds(20);
+// For the calls that may block, such as loading.
+constexpr int kMostBlockedThreads = 64;
+constexpr int kMostProbeBytes = 4096;
+
+// gRPC holds a message before fenc sees it. Past its quota it cancels calls, so the quota is well
+// above what fenc's own limits, which refuse politely, let in.
+void SetQuota(const RequestLimits& limits, grpc::ServerBuilder& builder) {
+  grpc::ResourceQuota quota;
+  quota.Resize(limits.in_flight_bytes +
+               int64_t{8} * std::max(limits.request_bytes, kUsualMaxRequestBytes));
+  quota.SetMaxThreads(kMostBlockedThreads);
+  builder.SetResourceQuota(quota);
+}
+
+void LogIfNew(const absl::Status& problem, absl::Status& last, const char* consequence) {
+  if (std::exchange(last, problem) != problem && !problem.ok())
+    spdlog::error("{}; {}", std::string(problem.message()), consequence);
+}
 
 }  // namespace
 
-RpcServer::RpcServer(const Repository& repository) : repository_(repository) {}
+RpcServer::RpcServer(const RpcOptions& options, Health& health)
+    : options_(options),
+      health_(health),
+      tokens_(options.token_file),
+      streams_(options.max_streams) {}
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const RpcOptions& options,
-                                                            Repository& repository,
-                                                            Scheduler& scheduler, Regions& regions,
-                                                            ServerObserver& observer) {
+                                                            const InferParts& parts,
+                                                            Health& health) {
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   // Links the schema in: gRPC's own health service has none for reflection to show.
   grpc::health::v1::HealthCheckRequest::descriptor();
 
-  std::unique_ptr<RpcServer> self(new RpcServer(repository));
-  self->service_ =
-      MakeInferenceService({{repository, scheduler, regions, observer, options.max_request_bytes},
-                            self->streams_,
-                            options.allow_model_control,
-                            [server = self.get()] { return server->Ready(); },
-                            [server = self.get()] { server->UpdateReadiness(); }});
-  grpc::ServerBuilder builder;
-  ConfigureChannels(options.max_request_bytes, builder);
-  builder.AddListeningPort(options.address.ToString(), grpc::InsecureServerCredentials(),
-                           &self->port_);
-  if (!options.unix_socket.empty()) {
-    FENC_RETURN_IF_ERROR(CheckUnixSocket(options.unix_socket));
-    builder.AddListeningPort(UriOfUnixSocket(options.unix_socket),
-                             grpc::InsecureServerCredentials());
-  }
-  builder.RegisterService(self->service_.get());
-  {
-    const std::lock_guard lock(self->mutex_);
-    self->server_ = builder.BuildAndStart();
-  }
-  if (self->server_ == nullptr) return options.address.ExplainFailure("--grpc-port");
-  self->UpdateReadiness();
-  self->server_->GetHealthCheckService()->SetServingStatus("liveness", true);
+  std::unique_ptr<RpcServer> self(new RpcServer(options, health));
+  FENC_RETURN_IF_ERROR(CheckTlsFiles(options.tls));
+  FENC_RETURN_IF_ERROR(self->tokens_.Read());
+  if (self->tokens_.required() && options.tls.certificate.empty())
+    spdlog::warn("without --grpc-server-cert, bearer tokens cross the network in the clear");
+  FENC_RETURN_IF_ERROR(self->Listen(parts));
+  if (options.health_port) FENC_RETURN_IF_ERROR(self->ListenForProbes());
   return self;
 }
 
+absl::Status RpcServer::Listen(const InferParts& parts) {
+  service_ =
+      MakeInferenceService({parts, streams_, health_, tokens_, options_.allow_model_control});
+  grpc::ServerBuilder builder;
+  ConfigureChannels(parts.admission.limits().request_bytes, builder);
+  SetQuota(parts.admission.limits(), builder);
+  // With no grace set, the calls and streams of an aged connection may take as long as they need.
+  if (options_.max_connection_age.count() > 0) {
+    builder.AddChannelArgument(
+        GRPC_ARG_MAX_CONNECTION_AGE_MS,
+        static_cast<int>(
+            std::chrono::ceil<std::chrono::milliseconds>(options_.max_connection_age).count()));
+  }
+  const auto credentials = MakeCredentials(options_.tls);
+  builder.AddListeningPort(options_.address.ToString(), credentials, &port_);
+  if (!options_.unix_socket.empty()) {
+    FENC_RETURN_IF_ERROR(CheckUnixSocket(options_.unix_socket));
+    builder.AddListeningPort(UriOfUnixSocket(options_.unix_socket), credentials);
+  }
+  builder.RegisterService(service_.get());
+  server_ = builder.BuildAndStart();
+  if (server_ == nullptr) return options_.address.ExplainFailure("--grpc-port");
+  health_.PublishTo(*server_->GetHealthCheckService());
+  return absl::OkStatus();
+}
+
+absl::Status RpcServer::ListenForProbes() {
+  const ListenAddress address{options_.address.host, *options_.health_port};
+  grpc::ServerBuilder builder;
+  ConfigureChannels(0, builder);
+  builder.SetMaxReceiveMessageSize(kMostProbeBytes);
+  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostBlockedThreads));
+  builder.AddListeningPort(address.ToString(), grpc::InsecureServerCredentials(), &health_port_);
+  probe_server_ = builder.BuildAndStart();
+  if (probe_server_ == nullptr) return address.ExplainFailure("--health-port");
+  health_.PublishTo(*probe_server_->GetHealthCheckService());
+  return absl::OkStatus();
+}
+
 RpcServer::~RpcServer() {
+  health_.Withdraw();
   streams_.CloseAll();
-  if (server_ != nullptr) server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
+  const auto now = std::chrono::system_clock::now();
+  if (server_ != nullptr)
+    server_->Shutdown(now + std::chrono::ceil<std::chrono::milliseconds>(options_.exit_timeout));
+  if (probe_server_ != nullptr) probe_server_->Shutdown(now);
   server_.reset();
 }
 
-void RpcServer::UpdateReadiness() {
-  const std::lock_guard lock(mutex_);
-  for (const char* name : {"", "readiness"}) {
-    server_->GetHealthCheckService()->SetServingStatus(name, Ready());
-  }
-}
-
-void RpcServer::Drain() {
-  draining_ = true;
-  UpdateReadiness();
+void RpcServer::RereadSecrets() {
+  LogIfNew(tokens_.Read(), token_problem_, "the earlier tokens stay");
+  LogIfNew(CheckTlsFiles(options_.tls), tls_problem_,
+           "new connections may fail until it is mended");
 }
 
 }  // namespace fenc

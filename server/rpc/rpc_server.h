@@ -1,18 +1,19 @@
-// The gRPC listener, with the inference, health and reflection services.
+// The gRPC listeners, with the inference, health and reflection services.
 #pragma once
 
-#include <atomic>
+#include <chrono>
 #include <filesystem>
 #include <memory>
-#include <mutex>
+#include <optional>
 
 #include <absl/status/statusor.h>
 
-#include "server/batching/scheduler.h"
-#include "server/models/repository.h"
+#include "server/rpc/health.h"
+#include "server/rpc/infer_parts.h"
 #include "server/rpc/listen_address.h"
 #include "server/rpc/open_streams.h"
-#include "server/rpc/regions.h"
+#include "server/rpc/tls.h"
+#include "server/rpc/tokens.h"
 
 namespace grpc {
 class Server;
@@ -22,42 +23,50 @@ class Service;
 namespace fenc {
 
 struct RpcOptions {
+  using Seconds = std::chrono::duration<double>;
+
   ListenAddress address;
   std::filesystem::path unix_socket;  // Beside the address, unless it is empty.
-  int max_request_bytes = 256 << 20;
+  std::optional<int> health_port;
+  TlsOptions tls;
+  std::filesystem::path token_file;
   bool allow_model_control = false;
+  int max_streams = 1024;
+  Seconds max_connection_age{300};  // 0 is for ever.
+  Seconds exit_timeout{20};
 };
 
 class RpcServer {
  public:
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const RpcOptions& options,
-                                                          Repository& repository,
-                                                          Scheduler& scheduler, Regions& regions,
-                                                          ServerObserver& observer);
+                                                          const InferParts& parts, Health& health);
 
   // Stops listening and waits for the calls in progress, so the scheduler must still be running.
   ~RpcServer();
 
   int port() const { return port_; }
+  int health_port() const { return health_port_; }
 
-  // Brings the health service into line with the repository.
-  void UpdateReadiness();
-
-  // From now on the server reports that it is not ready, but goes on serving.
-  void Drain();
+  // Takes up changed tokens, and logs once what is wrong with them or with the certificates.
+  void RereadSecrets();
 
  private:
-  explicit RpcServer(const Repository& repository);
+  RpcServer(const RpcOptions& options, Health& health);
 
-  bool Ready() const { return !draining_ && repository_.Ready(); }
+  absl::Status Listen(const InferParts& parts);
+  absl::Status ListenForProbes();
 
-  const Repository& repository_;
-  std::atomic<bool> draining_ = false;
+  const RpcOptions options_;
+  Health& health_;
+  Tokens tokens_;
+  absl::Status token_problem_;
+  absl::Status tls_problem_;
   OpenStreams streams_;
   std::unique_ptr<grpc::Service> service_;
-  std::mutex mutex_;  // Orders updates of the health service, and the first with start-up.
   std::unique_ptr<grpc::Server> server_;
+  std::unique_ptr<grpc::Server> probe_server_;
   int port_ = 0;
+  int health_port_ = 0;
 };
 
 }  // namespace fenc

@@ -35,145 +35,156 @@ Reactor* Answer(Context* context, const absl::Status& status = absl::OkStatus())
   return reactor;
 }
 
+std::string_view AuthorizationOf(const grpc::ServerContextBase& context) {
+  const auto found = context.client_metadata().find("authorization");
+  if (found == context.client_metadata().end()) return "";
+  return {found->second.data(), found->second.size()};
+}
+
+// Probes carry no token. Every other call goes through IfAllowed, or asks `authorise_` itself.
 class InferenceService final : public ServiceBase {
  public:
-  explicit InferenceService(ServiceParts parts)
-      : parts_(std::move(parts)),
-        repository_(parts_.infer.repository),
-        regions_(parts_.infer.regions) {}
+  explicit InferenceService(const ServiceParts& parts)
+      : parts_(parts),
+        repository_(parts.infer.repository),
+        regions_(parts.infer.regions),
+        authorise_([&tokens = parts.tokens](const grpc::ServerContextBase& context) {
+          return tokens.required() ? tokens.Check(AuthorizationOf(context)) : absl::OkStatus();
+        }) {}
 
   Reactor* ServerLive(Context* context, const api::ServerLiveRequest* /*request*/,
                       api::ServerLiveResponse* response) override {
-    response->set_live(true);
+    response->set_live(parts_.health.Live());
     return Answer(context);
   }
 
   Reactor* ServerReady(Context* context, const api::ServerReadyRequest* /*request*/,
                        api::ServerReadyResponse* response) override {
-    response->set_ready(parts_.is_ready());
+    response->set_ready(parts_.health.Ready());
     return Answer(context);
   }
 
   Reactor* ModelReady(Context* context, const api::ModelReadyRequest* request,
                       api::ModelReadyResponse* response) override {
-    response->set_ready(repository_.Find(request->name(), request->version()).ok());
-    return Answer(context);
+    return Answer(context, IfAllowed(*context, [&] {
+                    response->set_ready(parts_.health.Live() &&
+                                        repository_.Find(request->name(), request->version()).ok());
+                    return absl::OkStatus();
+                  }));
   }
 
   Reactor* ServerMetadata(Context* context, const api::ServerMetadataRequest* /*request*/,
                           api::ServerMetadataResponse* response) override {
-    response->set_name("fenc");
-    response->set_version(FENC_VERSION);
-    response->add_extensions("model_configuration");
-    response->add_extensions("model_repository");
-    response->add_extensions("statistics");
-    if (regions_.Offers(Regions::Kind::kSystem)) response->add_extensions("system_shared_memory");
-    if (regions_.Offers(Regions::Kind::kCuda)) response->add_extensions("cuda_shared_memory");
-    return Answer(context);
+    return Answer(context, IfAllowed(*context, [&] {
+                    FillServerMetadata(regions_, *response);
+                    return absl::OkStatus();
+                  }));
   }
 
   Reactor* ModelMetadata(Context* context, const api::ModelMetadataRequest* request,
                          api::ModelMetadataResponse* response) override {
-    const auto model = repository_.Find(request->name(), request->version());
-    if (model.ok()) FillMetadata(**model, *response);
-    return Answer(context, model.status());
+    return Answer(context, IfAllowed(*context, [&] {
+                    return FillMetadata(repository_, *request, *response);
+                  }));
   }
 
   Reactor* ModelConfig(Context* context, const api::ModelConfigRequest* request,
                        api::ModelConfigResponse* response) override {
-    const auto model = repository_.Find(request->name(), request->version());
-    if (model.ok()) FillConfig(**model, *response->mutable_config());
-    return Answer(context, model.status());
-  }
-
-  Reactor* ModelInfer(Context* context, const grpc::ByteBuffer* request,
-                      grpc::ByteBuffer* response) override {
-    return StartUnaryInfer(*context, *request, *response, parts_.infer);
-  }
-
-  StreamReactor* ModelStreamInfer(Context* context) override {
-    return StartInferStream(*context, parts_.infer, parts_.streams);
+    return Answer(context, IfAllowed(*context, [&] {
+                    return FillConfig(repository_, *request, *response->mutable_config());
+                  }));
   }
 
   Reactor* ModelStatistics(Context* context, const api::ModelStatisticsRequest* request,
                            api::ModelStatisticsResponse* response) override {
-    if (request->name().empty()) {
-      for (const auto& model : repository_.Serving())
-        FillStatistics(*model, *response->add_model_stats());
-      return Answer(context);
-    }
-    const auto model = repository_.Find(request->name(), request->version());
-    if (model.ok()) FillStatistics(**model, *response->add_model_stats());
-    return Answer(context, model.status());
-  }
-
-  grpc::Status SystemSharedMemoryStatus(grpc::ServerContext* /*context*/,
-                                        const api::SystemSharedMemoryStatusRequest* request,
-                                        api::SystemSharedMemoryStatusResponse* response) override {
-    return ToGrpc(ListRegions(regions_, request->name(), *response));
-  }
-
-  grpc::Status SystemSharedMemoryRegister(
-      grpc::ServerContext* /*context*/, const api::SystemSharedMemoryRegisterRequest* request,
-      api::SystemSharedMemoryRegisterResponse* /*response*/) override {
-    return ToGrpc(regions_.RegisterSystem(request->name(), request->key(), request->offset(),
-                                          request->byte_size()));
-  }
-
-  grpc::Status SystemSharedMemoryUnregister(
-      grpc::ServerContext* /*context*/, const api::SystemSharedMemoryUnregisterRequest* request,
-      api::SystemSharedMemoryUnregisterResponse* /*response*/) override {
-    return ToGrpc(regions_.Unregister(Regions::Kind::kSystem, request->name()));
-  }
-
-  grpc::Status CudaSharedMemoryStatus(grpc::ServerContext* /*context*/,
-                                      const api::CudaSharedMemoryStatusRequest* request,
-                                      api::CudaSharedMemoryStatusResponse* response) override {
-    return ToGrpc(ListRegions(regions_, request->name(), *response));
-  }
-
-  grpc::Status CudaSharedMemoryRegister(
-      grpc::ServerContext* /*context*/, const api::CudaSharedMemoryRegisterRequest* request,
-      api::CudaSharedMemoryRegisterResponse* /*response*/) override {
-    return ToGrpc(regions_.RegisterCuda(request->name(), request->raw_handle(),
-                                        request->device_id(), request->byte_size()));
-  }
-
-  grpc::Status CudaSharedMemoryUnregister(
-      grpc::ServerContext* /*context*/, const api::CudaSharedMemoryUnregisterRequest* request,
-      api::CudaSharedMemoryUnregisterResponse* /*response*/) override {
-    return ToGrpc(regions_.Unregister(Regions::Kind::kCuda, request->name()));
+    return Answer(context, IfAllowed(*context, [&] {
+                    return FillStatistics(repository_, *request, *response);
+                  }));
   }
 
   Reactor* RepositoryIndex(Context* context, const api::RepositoryIndexRequest* request,
                            api::RepositoryIndexResponse* response) override {
-    if (!request->repository_name().empty()) {
-      return Answer(context, Invalid("there is one repository; leave repository_name empty"));
-    }
-    for (const ModelStatus& status : repository_.Index()) {
-      if (request->ready() && status.state != "READY") continue;
-      auto& model = *response->add_models();
-      model.set_name(status.name);
-      model.set_version(status.version);
-      model.set_state(status.state);
-      model.set_reason(status.reason);
-    }
-    return Answer(context);
+    return Answer(context,
+                  IfAllowed(*context, [&] { return FillIndex(repository_, *request, *response); }));
   }
 
-  grpc::Status RepositoryModelLoad(grpc::ServerContext* /*context*/,
+  Reactor* ModelInfer(Context* context, const grpc::ByteBuffer* request,
+                      grpc::ByteBuffer* response) override {
+    const absl::Status allowed = authorise_(*context);
+    if (allowed.ok()) return StartUnaryInfer(*context, *request, *response, parts_.infer);
+    parts_.infer.observer.RequestUnrouted(allowed.code());
+    return Answer(context, allowed);
+  }
+
+  StreamReactor* ModelStreamInfer(Context* context) override {
+    return StartInferStream(*context, parts_.infer, parts_.streams, authorise_);
+  }
+
+  grpc::Status SystemSharedMemoryStatus(grpc::ServerContext* context,
+                                        const api::SystemSharedMemoryStatusRequest* request,
+                                        api::SystemSharedMemoryStatusResponse* response) override {
+    return ToGrpc(
+        IfAllowed(*context, [&] { return ListRegions(regions_, request->name(), *response); }));
+  }
+
+  grpc::Status SystemSharedMemoryRegister(
+      grpc::ServerContext* context, const api::SystemSharedMemoryRegisterRequest* request,
+      api::SystemSharedMemoryRegisterResponse* /*response*/) override {
+    return ToGrpc(IfAllowed(*context, [&] {
+      return regions_.RegisterSystem(request->name(), request->key(), request->offset(),
+                                     request->byte_size());
+    }));
+  }
+
+  grpc::Status SystemSharedMemoryUnregister(
+      grpc::ServerContext* context, const api::SystemSharedMemoryUnregisterRequest* request,
+      api::SystemSharedMemoryUnregisterResponse* /*response*/) override {
+    return ToGrpc(IfAllowed(
+        *context, [&] { return regions_.Unregister(Regions::Kind::kSystem, request->name()); }));
+  }
+
+  grpc::Status CudaSharedMemoryStatus(grpc::ServerContext* context,
+                                      const api::CudaSharedMemoryStatusRequest* request,
+                                      api::CudaSharedMemoryStatusResponse* response) override {
+    return ToGrpc(
+        IfAllowed(*context, [&] { return ListRegions(regions_, request->name(), *response); }));
+  }
+
+  grpc::Status CudaSharedMemoryRegister(
+      grpc::ServerContext* context, const api::CudaSharedMemoryRegisterRequest* request,
+      api::CudaSharedMemoryRegisterResponse* /*response*/) override {
+    return ToGrpc(IfAllowed(*context, [&] {
+      return regions_.RegisterCuda(request->name(), request->raw_handle(), request->device_id(),
+                                   request->byte_size());
+    }));
+  }
+
+  grpc::Status CudaSharedMemoryUnregister(
+      grpc::ServerContext* context, const api::CudaSharedMemoryUnregisterRequest* request,
+      api::CudaSharedMemoryUnregisterResponse* /*response*/) override {
+    return ToGrpc(IfAllowed(
+        *context, [&] { return regions_.Unregister(Regions::Kind::kCuda, request->name()); }));
+  }
+
+  grpc::Status RepositoryModelLoad(grpc::ServerContext* context,
                                    const api::RepositoryModelLoadRequest* request,
                                    api::RepositoryModelLoadResponse* /*response*/) override {
-    return ToGrpc(Control(*request, &Repository::Load));
+    return ToGrpc(IfAllowed(*context, [&] { return Control(*request, &Repository::Load); }));
   }
 
-  grpc::Status RepositoryModelUnload(grpc::ServerContext* /*context*/,
+  grpc::Status RepositoryModelUnload(grpc::ServerContext* context,
                                      const api::RepositoryModelUnloadRequest* request,
                                      api::RepositoryModelUnloadResponse* /*response*/) override {
-    return ToGrpc(Control(*request, &Repository::Unload));
+    return ToGrpc(IfAllowed(*context, [&] { return Control(*request, &Repository::Unload); }));
   }
 
  private:
+  absl::Status IfAllowed(const grpc::ServerContextBase& context,
+                         absl::FunctionRef<absl::Status()> answer) const {
+    FENC_RETURN_IF_ERROR(authorise_(context));
+    return answer();
+  }
+
   template <typename Request>
   absl::Status Control(const Request& request,
                        absl::Status (Repository::*action)(const std::string&)) {
@@ -189,19 +200,20 @@ class InferenceService final : public ServiceBase {
     const std::string& name =
         request.model_name().empty() ? request.repository_name() : request.model_name();
     absl::Status status = (repository_.*action)(name);
-    parts_.models_changed();
+    parts_.health.Update();
     return status;
   }
 
   const ServiceParts parts_;
   Repository& repository_;
   Regions& regions_;
+  const Authorise authorise_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeInferenceService(ServiceParts parts) {
-  return std::make_unique<InferenceService>(std::move(parts));
+std::unique_ptr<grpc::Service> MakeInferenceService(const ServiceParts& parts) {
+  return std::make_unique<InferenceService>(parts);
 }
 
 }  // namespace fenc

@@ -1,11 +1,12 @@
 // The Open Inference Protocol's calls.
 #pragma once
 
-#include <functional>
 #include <memory>
 
-#include "server/rpc/infer_call.h"
+#include "server/rpc/health.h"
+#include "server/rpc/infer_parts.h"
 #include "server/rpc/open_streams.h"
+#include "server/rpc/tokens.h"
 
 namespace grpc {
 class Service;
@@ -16,11 +17,11 @@ namespace fenc {
 struct ServiceParts {
   InferParts infer;
   OpenStreams& streams;
+  Health& health;
+  const Tokens& tokens;
   bool allow_model_control = false;
-  std::function<bool()> is_ready;
-  std::function<void()> models_changed;
 };
 
-std::unique_ptr<grpc::Service> MakeInferenceService(ServiceParts parts);
+std::unique_ptr<grpc::Service> MakeInferenceService(const ServiceParts& parts);
 
 }  // namespace fenc

@@ -22,9 +22,12 @@ std::string FieldHeader(int field, int64_t size) {
   return {header, end};
 }
 
-grpc::Slice SliceHolding(const HostBuffer& buffer) {
-  return {buffer.data(), static_cast<size_t>(buffer.size()),
-          [](void* held) { delete static_cast<HostBuffer*>(held); }, new HostBuffer(buffer)};
+template <typename Bytes>
+grpc::Slice SliceHolding(Bytes bytes, const Reply& reply) {
+  using Held = std::pair<Bytes, std::vector<Admission::Hold>>;
+  auto* held = new Held(std::move(bytes), reply.holds);
+  return {held->first.data(), static_cast<size_t>(held->first.size()),
+          [](void* sent) { delete static_cast<Held*>(sent); }, held};
 }
 
 class UnaryInferCall final : public GrpcInferCall {
@@ -76,10 +79,10 @@ grpc::ByteBuffer Serialise(const Reply& reply, std::optional<int> as_field) {
       copied.append(output.data<char>(), output.data<char>() + output.size());
     } else {
       slices.emplace_back(std::exchange(copied, {}));
-      slices.push_back(SliceHolding(output));
+      slices.push_back(SliceHolding(output, reply));
     }
   }
-  slices.emplace_back(copied);
+  if (!copied.empty()) slices.push_back(SliceHolding(std::move(copied), reply));
   if (as_field) {
     int64_t size = 0;
     for (const grpc::Slice& slice : slices) size += static_cast<int64_t>(slice.size());

@@ -1,6 +1,7 @@
 // What the unary and the streaming inference calls share: gRPC's buffers, deadlines and statuses.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -11,6 +12,9 @@
 #include "server/rpc/infer_call.h"
 
 namespace fenc {
+
+// Whether a call may go on.
+using Authorise = std::function<absl::Status(const grpc::ServerContextBase&)>;
 
 // The two libraries number their codes alike.
 inline grpc::Status ToGrpc(const absl::Status& status) {

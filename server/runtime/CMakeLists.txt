@@ -6,6 +6,7 @@ else()
 endif()
 
 fenc_library(fenc_runtime
-  SOURCES cpu_backend.cc crew.cc executor.cc program.cc range_pool.cc ${cuda_sources}
+  SOURCES cpu_backend.cc crew.cc executor.cc program.cc range_pool.cc watchdog.cc
+    ${cuda_sources}
   PUBLIC fenc_plan absl::flat_hash_map absl::function_ref Threads::Threads
   PRIVATE fenc_cpu absl::str_format ${cuda_libraries})

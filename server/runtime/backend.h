@@ -48,6 +48,9 @@ class Backend {
   // For people, such as "cuda:0 (NVIDIA H100 80GB HBM3)".
   virtual std::string description() const = 0;
 
+  // What models could still be given, if the device knows.
+  virtual std::optional<int64_t> FreeBytes() const { return std::nullopt; }
+
   // For data that lasts as long as a model. Neither this nor freeing belongs on the request path.
   virtual absl::StatusOr<DeviceMemory> Upload(const HostBuffer& data) = 0;
 

@@ -16,6 +16,7 @@ namespace fenc {
 namespace {
 
 constexpr int64_t kAlignment = 256;
+constexpr int64_t kUploadPieceBytes = 2 << 20;
 constexpr int64_t kUsualPoolBytes = int64_t{2} << 30;
 
 DeviceMemory Own(int device, void* memory, cudaError_t (*release)(void*)) {
@@ -59,9 +60,21 @@ class CudaBackend final : public Backend {
     return absl::StrCat("cuda:", device_, " (", name_, ")");
   }
 
+  std::optional<int64_t> FreeBytes() const override {
+    size_t free = 0;
+    size_t total = 0;
+    if (cudaSetDevice(device_) != cudaSuccess || cudaMemGetInfo(&free, &total) != cudaSuccess)
+      return std::nullopt;
+    return free;
+  }
+
   absl::StatusOr<DeviceMemory> Upload(const HostBuffer& data) override {
     FENC_ASSIGN_OR_RETURN(DeviceMemory memory, Allocate(device_, data.size()));
-    FENC_RETURN_IF_ERROR(Copy(memory.get(), data.data(), data.size()));
+    // In pieces, so that requests' copies get their turns.
+    for (int64_t done = 0; done < data.size(); done += kUploadPieceBytes) {
+      FENC_RETURN_IF_ERROR(Copy(memory.get() + done, data.data() + done,
+                                std::min(kUploadPieceBytes, data.size() - done)));
+    }
     return memory;
   }
 

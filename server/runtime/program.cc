@@ -15,7 +15,7 @@ constexpr int64_t kMostBindingBytes = 64 << 20;
 int64_t BytesOf(const Binding& binding) {
   int64_t bytes = binding.gpu_coefficients ? std::ssize(*binding.gpu_coefficients) : 0;
   for (const HostBuffer& data : binding.evaluated) bytes += data.size();
-  return bytes;
+  return bytes + static_cast<int64_t>(binding.actions.size() * sizeof(binding.actions[0]));
 }
 
 }  // namespace
@@ -65,17 +65,19 @@ absl::Status Program::UploadConstants(Backend& gpu) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::shared_ptr<const Binding>> Program::Bind(const Signature& signature) const {
+absl::StatusOr<std::shared_ptr<const Binding>> Program::Bind(const Signature& signature,
+                                                             int64_t most_bytes) const {
   {
     const std::lock_guard lock(mutex_);
     if (const auto found = bindings_.find(signature); found != bindings_.end()) {
       return found->second;
     }
   }
-  FENC_ASSIGN_OR_RETURN(Binding made, fenc::Bind(plan_, signature));
+  FENC_ASSIGN_OR_RETURN(Binding made, fenc::Bind(plan_, signature, most_bytes));
   auto binding = std::make_shared<const Binding>(std::move(made));
   const std::lock_guard lock(mutex_);
   const int64_t bytes = BytesOf(*binding);
+  if (bytes > kMostBindingBytes) return binding;
   if (bindings_.size() >= kMostBindings || binding_bytes_ + bytes > kMostBindingBytes) {
     bindings_.clear();
     binding_bytes_ = 0;

@@ -32,7 +32,8 @@ class Program {
   }
 
   // Recent bindings are cached. A binding must not outlive its program.
-  absl::StatusOr<std::shared_ptr<const Binding>> Bind(const Signature& signature) const;
+  absl::StatusOr<std::shared_ptr<const Binding>> Bind(const Signature& signature,
+                                                      int64_t most_bytes = INT64_MAX) const;
 
  private:
   explicit Program(Plan plan) : plan_(std::move(plan)) {}

@@ -11,13 +11,14 @@
 namespace fenc {
 namespace {
 
-std::optional<int> LimitWith(const std::map<std::string, std::string>& files) {
+std::optional<int64_t> LimitWith(const std::map<std::string, std::string>& files,
+                                 decltype(&CpuLimit) read = CpuLimit) {
   const std::filesystem::path root = testing::TempDir() + "/cgroup" + std::to_string(getpid());
   for (const auto& [name, text] : files) {
     create_directories((root / name).parent_path());
     std::ofstream(root / name) << text << '\n';
   }
-  const std::optional<int> limit = CpuLimit(root / "self", root);
+  const std::optional<int64_t> limit = read(root / "self", root);
   remove_all(root);
   return limit;
 }
@@ -32,6 +33,16 @@ TEST(CpuLimit, IsTheTightestOfAGroupAndItsAncestorsRoundedUp) {
                        {"cpu/cpu.cfs_quota_us", "200000"},
                        {"cpu/cpu.cfs_period_us", "100000"}}),
             2);
+}
+
+TEST(MemoryLimit, IsReadInBothVersions) {
+  EXPECT_EQ(
+      LimitWith({{"self", "0::/pod"}, {"memory.max", "max"}, {"pod/memory.max", "8589934592"}},
+                MemoryLimit),
+      int64_t{8} << 30);
+  EXPECT_EQ(
+      LimitWith({{"self", "4:memory:/a"}, {"memory/memory.limit_in_bytes", "4096"}}, MemoryLimit),
+      4096);
 }
 
 TEST(CpuLimit, MayBeAbsent) {

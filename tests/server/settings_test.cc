@@ -56,10 +56,20 @@ TEST(Settings, NumbersAndTimes) {
     EXPECT_THAT(ErrorOf("gpu_min_bytes: " + bytes), HasSubstr("a whole number of bytes")) << bytes;
 }
 
+TEST(Settings, Versions) {
+  for (const std::string list : {"[5, 2]", "2, 5", "\n  - 2\n  - '5'"})
+    EXPECT_THAT(ParseSettings("pinned_versions: " + list, {})->pinned_versions,
+                testing::ElementsAre(2, 5));
+  for (const std::string list : {"[]", "0", "[1, new]", "[[1]]"})
+    EXPECT_THAT(ErrorOf("pinned_versions: " + list), HasSubstr("version numbers")) << list;
+  EXPECT_THAT(ErrorOf("newest_versions: 0"), HasSubstr("1 or more"));
+  EXPECT_THAT(ErrorOf("newest_versions: 2\npinned_versions: 1"), HasSubstr("not both"));
+}
+
 TEST(Settings, MistakesNameTheLineAndTheWayOut) {
   EXPECT_EQ(ErrorOf("\nindexes: hash"),
             "line 2: unknown setting \"indexes\"; the settings are device, index, duplicate_keys, "
-            "unknown_keys, gpu_min_bytes, max_queue_delay");
+            "unknown_keys, gpu_min_bytes, max_queue_delay, newest_versions, pinned_versions");
   EXPECT_EQ(ErrorOf("index: tree"),
             "line 1: index is \"tree\"; expected one of auto, sorted, hash");
   EXPECT_EQ(ErrorOf("index: hash\nindex: sorted"), "line 2: index is set twice");

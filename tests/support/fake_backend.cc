@@ -24,7 +24,10 @@ class FakeStream final : public Stream {
     if (options_.before_step) error_.Update(options_.before_step(step));
     real_->Run(step, args, options_.cost.value_or(cpu_cost));
   }
-  absl::Status Wait() override { return std::exchange(error_, absl::OkStatus()); }
+  absl::Status Wait() override {
+    if (options_.on_wait) error_.Update(options_.on_wait());
+    return std::exchange(error_, absl::OkStatus());
+  }
 
  private:
   const std::unique_ptr<Stream> real_;

@@ -15,6 +15,7 @@ struct FakeOptions {
   bool has_pinned_memory = false;
   // Called before each step, on its thread. An error is what the stream's Wait then gives.
   std::function<absl::Status(const Step&)> before_step;
+  std::function<absl::Status()> on_wait;
 };
 
 std::shared_ptr<Backend> MakeFakeBackend(FakeOptions options);

@@ -1,0 +1,52 @@
+#include "server/models/loader.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <new>
+#include <thread>
+
+#include "kernels/core/status_macros.h"
+#include "server/models/warm_up.h"
+
+namespace fenc {
+
+absl::StatusOr<std::shared_ptr<Model>> Loader::Load(const ModelSource& source,
+                                                    const MemoryBudget& budget,
+                                                    std::chrono::nanoseconds settle,
+                                                    ModelFiles& files) {
+  absl::StatusOr<std::shared_ptr<Model>> model;
+  // A thread cannot take its priority back, so each load has its own. Those that it starts inherit
+  // it.
+  std::jthread([&] {
+    constexpr int kNiceness = 15;
+    setpriority(PRIO_PROCESS, gettid(), kNiceness);
+    try {
+      model = Build(source, budget, files);
+    } catch (const std::bad_alloc&) {
+      model = absl::ResourceExhaustedError("there is not enough host memory to load it");
+    }
+  }).join();
+  if (!model.ok()) return model;
+  // A file that is overwritten in place, or the first of two that belong together, parses well.
+  const auto age = std::chrono::system_clock::now() - files.LastChange();
+  std::this_thread::sleep_for(std::min(settle, settle - age));
+  if (files.Changed()) return absl::AbortedError("its files were still changing");
+  return model;
+}
+
+absl::StatusOr<std::shared_ptr<Model>> Loader::Build(const ModelSource& source,
+                                                     const MemoryBudget& budget,
+                                                     ModelFiles& files) {
+  if (executor_ == nullptr) {
+    FENC_ASSIGN_OR_RETURN(executor_, Executor::Create(backends_));
+  }
+  FENC_ASSIGN_OR_RETURN(auto model, LoadModel(source, defaults_, backends_, files, budget));
+  for (const Program* program : {model->routes.main.get(), model->routes.on_cpu.get()}) {
+    if (program != nullptr) FENC_RETURN_IF_ERROR(WarmUp(*program, *executor_));
+  }
+  return model;
+}
+
+}  // namespace fenc

@@ -1,0 +1,33 @@
+// Builds one version of a model beside those that are serving, without disturbing them.
+#pragma once
+
+#include <chrono>
+#include <memory>
+
+#include <absl/status/statusor.h>
+
+#include "server/models/load.h"
+
+namespace fenc {
+
+// For one thread at a time.
+class Loader {
+ public:
+  Loader(const PlanOptions& defaults, Backends backends)
+      : defaults_(defaults), backends_(std::move(backends)) {}
+
+  // The result is warm. It is ABORTED if its files changed while they were read, or within `settle`
+  // of their last change.
+  absl::StatusOr<std::shared_ptr<Model>> Load(const ModelSource& source, const MemoryBudget& budget,
+                                              std::chrono::nanoseconds settle, ModelFiles& files);
+
+ private:
+  absl::StatusOr<std::shared_ptr<Model>> Build(const ModelSource& source,
+                                               const MemoryBudget& budget, ModelFiles& files);
+
+  const PlanOptions defaults_;
+  const Backends backends_;
+  std::unique_ptr<Executor> executor_;  // Kept, as freeing one waits for the whole GPU.
+};
+
+}  // namespace fenc

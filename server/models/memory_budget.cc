@@ -1,0 +1,66 @@
+#include "server/models/memory_budget.h"
+
+#include <algorithm>
+
+#include <absl/strings/str_cat.h>
+
+#include "kernels/core/text.h"
+
+namespace fenc {
+namespace {
+
+int64_t TextBytesOf(const Tensor& tensor) {
+  if (tensor.type.dtype != DType::kString) return 0;
+  int64_t bytes = 0;
+  for (const Text text : tensor.values<Text>())
+    bytes += kTextHeaderBytes + std::ssize(ViewOf(text));
+  return bytes;
+}
+
+}  // namespace
+
+absl::Status MemoryBudget::CheckRoom(Device device, int64_t needed) const {
+  if (needed <= bytes[device] - held[device]) return absl::OkStatus();
+  const bool on_host = device == Device::kCpu;
+  return absl::ResourceExhaustedError(
+      absl::StrCat(on_host ? "loading it needs about " : "it needs ", needed, " bytes of ",
+                   on_host ? "host" : "GPU", " memory, and loaded models hold ", held[device],
+                   " of a budget of ", bytes[device], "; see --", on_host ? "host" : "cuda",
+                   "-memory-budget-bytes"));
+}
+
+void MemoryBudget::Hold(const Plan& plan) {
+  for (const Device device : kDevices) held[device] += MemoryOf(plan)[device];
+}
+
+void MemoryBudget::Release(const Plan& plan) {
+  for (const Device device : kDevices) held[device] -= MemoryOf(plan)[device];
+}
+
+// A table's sorted entries are built beside its lists, and then its hash index beside those
+// entries.
+int64_t EstimatePeakBytes(const Graph& graph) {
+  int64_t peak = 0;
+  for (const auto& [name, constant] : graph.constants)
+    peak += constant.data.size() + TextBytesOf(constant);
+  for (const Node& node : graph.nodes) {
+    int64_t keys = 0;
+    int64_t lists = 0;
+    int word_bytes = 4;
+    for (const auto& [name, attribute] : node.attributes) {
+      const auto* tensor = std::get_if<Tensor>(&attribute);
+      if (tensor == nullptr) continue;
+      // Long strings are copied to an arena, each after a value.
+      if (const int64_t texts = TextBytesOf(*tensor); texts > 0)
+        peak += 2 * texts + tensor->data.size();
+      keys = std::max(keys, tensor->size());
+      lists += tensor->data.size();
+      word_bytes = std::max(word_bytes, SizeOf(tensor->type.dtype));
+    }
+    const int64_t entries = node.domain == "ai.onnx.ml" ? keys * 2 * word_bytes : 0;
+    peak += std::max(lists, entries) + entries * 5 / 4;
+  }
+  return peak;
+}
+
+}  // namespace fenc

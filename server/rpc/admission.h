@@ -1,0 +1,50 @@
+// The limits on what one request may ask for, and on what all may hold at once.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <memory>
+
+#include <absl/status/statusor.h>
+
+#include "server/batching/request.h"
+
+namespace fenc {
+
+struct RequestLimits {
+  // Protobuf cannot send 2 GiB; the margin is for the reply's names and shapes.
+  static constexpr int64_t kLargestReply = INT32_MAX - (16 << 20);
+  static constexpr int64_t kLargestIntermediates = int64_t{4} << 30;
+
+  int request_bytes = 256 << 20;
+  int64_t reply_bytes = kLargestReply;
+  int64_t intermediate_bytes = kLargestIntermediates;
+  std::chrono::duration<double> work{30};  // On one core, by the cost model.
+  int64_t in_flight_bytes = int64_t{8} << 30;
+};
+
+// Safe for any number of threads.
+class Admission {
+ public:
+  // Gives its bytes back when the last copy goes, which may be after the Admission has.
+  using Hold = std::shared_ptr<void>;
+
+  explicit Admission(const RequestLimits& limits) : limits_(limits) {}
+
+  const RequestLimits& limits() const { return limits_; }
+
+  // For a request that is bound, and has had nothing allocated for it but its message.
+  absl::StatusOr<Hold> Admit(const Request& request, int64_t message_bytes);
+
+  absl::Status CheckReply(int64_t bytes) const;
+
+  // Beside others, a request may take only half of what is free, so small ones still get in.
+  absl::StatusOr<Hold> Reserve(int64_t bytes);
+
+ private:
+  const RequestLimits limits_;
+  const std::shared_ptr<std::atomic<int64_t>> held_ = std::make_shared<std::atomic<int64_t>>();
+};
+
+}  // namespace fenc

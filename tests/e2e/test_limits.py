@@ -1,0 +1,179 @@
+"""The limits on models' memory and on requests."""
+
+import queue
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from onnx import helper, numpy_helper
+from tritonclient.grpc.service_pb2 import ModelInferRequest
+
+from examples.inference import infer
+from examples.local_server import run_server
+from examples.onnx_models import make_model, tensor
+
+from .harness import assert_mentions, connected_server, refused, wait_until
+from .models import small_table, table_model, write_model
+
+MB = 1 << 20
+
+
+def wide_table(keys):
+    numbers = np.arange(keys) << 33
+    return table_model(numbers, numbers)
+
+
+def peak_bytes(server):
+    status = Path(f"/proc/{server.local.process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) << 10
+
+
+def resize_model(*then):
+    """Resizes X to the sizes that the request gives, and then applies these operators."""
+    names = [f"value_{i}" for i in range(len(then))] + ["Y"]
+    nodes = [helper.make_node("Resize", ["X", "", "", "sizes"], names[:1])]
+    nodes += [helper.make_node(op, [names[i]], [names[i + 1]]) for i, op in enumerate(then)]
+    inputs = [tensor("X", np.float32, [1, 1, "H", "W"]), tensor("sizes", np.int64, [4])]
+    return make_model(nodes, inputs, [tensor("Y", np.float32)])
+
+
+def resize(server, model, side):
+    inputs = {"X": np.ones((1, 1, 1, 1), np.float32), "sizes": np.int64([1, 1, side, side])}
+    return infer(server.client, model, inputs)["Y"]
+
+
+def request_for(model, keys):
+    request = ModelInferRequest(model_name=model, raw_input_contents=[np.int64(keys).tobytes()])
+    request.inputs.add(name="X", datatype="INT64", shape=[len(keys)])
+    return request
+
+
+@pytest.fixture(scope="module")
+def limited(tmp_path_factory):
+    repository = tmp_path_factory.mktemp("limited")
+    write_model(repository, "small", small_table())
+    write_model(repository, "slow", small_table(), max_queue_delay="3s")
+    write_model(repository, "resize", resize_model())
+    write_model(repository, "pool", resize_model("GlobalMaxPool"))
+    options = {"max_reply_bytes": 16 * MB, "max_intermediate_bytes": 16 * MB, "max_streams": 2}
+    options |= {"max_in_flight_bytes": 12 * MB, "max_queue_requests": 6}
+    with connected_server(repository, device="cpu", **options) as server:
+        yield server
+
+
+@pytest.mark.parametrize(
+    ("model", "side", "words"),
+    [
+        ("resize", 40_000, "outputs and intermediates would have 6400000000 bytes"),
+        ("resize", 2_500, "25000000 bytes; --max-reply-bytes is 16777216"),
+        ("pool", 2_500, "--max-intermediate-bytes is 16777216"),
+        ("resize", 2_000, "--max-in-flight-bytes is 12582912"),
+    ],
+)
+def test_a_tiny_request_for_a_huge_result_is_refused_with_nothing_allocated(
+    limited, model, side, words
+):
+    before = peak_bytes(limited)
+    with refused("RESOURCE_EXHAUSTED", words):
+        resize(limited, model, side)
+    assert peak_bytes(limited) - before < 8 * MB
+    assert resize(limited, model, 100).all()
+
+
+def test_too_much_work_is_refused(start_server, tmp_path):
+    write_model(tmp_path, "pool", resize_model("GlobalMaxPool"))
+    server = start_server(tmp_path, max_work_seconds=0.1)
+    with refused("RESOURCE_EXHAUSTED", "--max-work-seconds is 0.1"):
+        resize(server, "pool", 30_000)
+    assert resize(server, "pool", 1000).item() == 1
+
+
+@pytest.mark.parametrize(
+    ("keys", "accepted", "words"), [(1, 3, "queue is full"), (150_000, 1, "the server is busy")]
+)
+def test_overload_is_refused_at_once_while_other_models_go_on(limited, keys, accepted, words):
+    calls = [
+        limited.stub.ModelInfer.future(request_for("slow", [1] * keys)) for _ in range(accepted)
+    ]
+    wait_until(lambda: limited.metrics().total("fenc_pending_requests") == accepted)
+    with refused("UNAVAILABLE", words):
+        limited.look_up("slow", *[1] * keys * 2)
+    limited.assert_serving()
+    assert all(call.result().outputs[0].shape == [keys] for call in calls)
+
+
+def test_streams_are_limited_and_their_places_come_back(limited):
+    def open_stream():
+        requests = queue.Queue()
+        requests.put(request_for("small", [1]))
+        replies = limited.stub.ModelStreamInfer(iter(requests.get, None))
+        closers.append(lambda: (requests.put(None), replies.exception()))
+        return next(replies)
+
+    closers = []
+    try:
+        assert not any(open_stream().error_message for _ in range(2))
+        with refused("UNAVAILABLE", "--max-streams"):
+            open_stream()
+        closers[0]()
+        limited.assert_serving()
+        assert not open_stream().error_message
+    finally:
+        for close in closers:
+            close()
+
+
+def test_the_host_budget_refuses_before_building_and_tries_again_with_room(start_server, tmp_path):
+    write_model(tmp_path, "first", wide_table(1_000_000))
+    server = start_server(tmp_path, poll_seconds=0.02, host_memory_budget_bytes=52_000_000)
+    write_model(tmp_path, "second", wide_table(1_000_000))
+    wait_until(lambda: "budget" in server.reasons())
+    held = server.metrics().total("fenc_table_bytes")
+    assert_mentions(server.reasons(), "about 36000000 bytes", f"hold {held:.0f} of", "52000000")
+    assert server.metrics().total("fenc_model_load_failed", reason="memory") == 1
+
+    shutil.rmtree(tmp_path / "first")
+    wait_until(lambda: server.index() == [("second", "1", "READY")])
+
+
+def test_the_estimate_covers_the_real_peak(start_server, tmp_path):
+    write_model(tmp_path / "large", "large", wide_table(4_000_000))
+    refusal = run_server(tmp_path / "large", check=True, host_memory_budget_bytes=130_000_000)
+    estimate = int(re.search(r"needs about (\d+) bytes", refusal.stdout)[1])
+    write_model(tmp_path / "small", "small", small_table())
+    large, idle = (peak_bytes(start_server(tmp_path / name)) for name in ("large", "small"))
+    assert 0.8 * estimate < large - idle < 1.1 * estimate
+
+
+def test_a_file_past_the_budget_is_not_read(tmp_path):
+    write_model(tmp_path, "huge", b"")
+    with (tmp_path / "huge/1/model.onnx").open("r+b") as file:
+        file.truncate(1 << 30)
+    result = run_server(tmp_path, check=True, host_memory_budget_bytes=100 * MB)
+    assert_mentions(result.stdout, "2147483648 bytes of host memory", "--host-memory-budget-bytes")
+
+
+def test_the_gpu_budget_is_checked_without_a_gpu(tmp_path):
+    for name in ("a", "b"):
+        write_model(tmp_path, name, wide_table(100_000))
+    result = run_server(tmp_path, check=True, device="cuda", cuda_memory_budget_bytes=3_000_000)
+    assert result.returncode == 1
+    assert_mentions(result.stderr, '"b"', "needs 1700000 bytes of GPU memory", "hold 1700000 of")
+
+
+def test_a_graph_of_too_many_nodes_is_refused(tmp_path):
+    nodes = [helper.make_node("Neg", [f"{i}"], [f"{i + 1}"]) for i in range(50_001)]
+    model = make_model(nodes, [tensor("0", np.int64, [1])], [tensor("50001", np.int64)])
+    write_model(tmp_path, "long", model)
+    assert_mentions(run_server(tmp_path, check=True).stdout, "50001 nodes; the limit is 50000")
+
+
+def test_a_small_file_cannot_fold_into_gigabytes(tmp_path):
+    shape = helper.make_node(
+        "Constant", [], ["n"], value=numpy_helper.from_array(np.int64([MB // 4]))
+    )
+    nodes = [shape, *(helper.make_node("ConstantOfShape", ["n"], [f"{i}"]) for i in range(2000))]
+    write_model(tmp_path, "folds", make_model(nodes, [], [tensor("0", np.float32)]))
+    assert_mentions(run_server(tmp_path, check=True).stdout, "computed constants", "the limit")

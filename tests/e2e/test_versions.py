@@ -1,0 +1,155 @@
+"""Which versions serve, and what happens to them as their files change."""
+
+import shutil
+import threading
+import time
+
+import numpy as np
+import onnx
+import pytest
+
+from examples.inference import to_inputs
+from examples.local_server import run_server
+
+from .harness import assert_mentions, refused, wait_until
+from .models import small_table, table_model, write_file, write_model
+
+
+def ready(server):
+    return [version for _, version, state in server.index() if state == "READY"]
+
+
+def factor_of(server, version=""):
+    reply = server.client.infer("small", to_inputs({"X": np.int64([1])}), model_version=version)
+    return reply.as_numpy("Y").item()
+
+
+def failures(server):
+    samples = server.metrics().select("fenc_model_load_failed")
+    return [(sample.labels["version"], sample.labels["reason"]) for sample in samples]
+
+
+def set_settings(server, text):
+    write_file(server.repository / "small/fenc.yaml", text.encode())
+
+
+@pytest.fixture
+def three_versions(start_server, tmp_path):
+    """Version N multiplies by N."""
+    for version in (1, 2, 10):
+        write_model(tmp_path, "small", small_table(version), version, newest_versions=2)
+    return start_server(tmp_path, poll_seconds=0.02)
+
+
+def test_the_newest_few_serve_and_move_on(three_versions):
+    server = three_versions
+    assert [factor_of(server, version) for version in ("", "2", "10")] == [10, 2, 10]
+    assert server.client.get_model_metadata("small").versions == ["2", "10"]
+    assert len(server.client.get_inference_statistics("small").model_stats) == 2
+    with refused("NOT_FOUND", '"1"'):
+        factor_of(server, "1")
+
+    write_model(server.repository, "small", small_table(11), 11)
+    wait_until(lambda: ready(server) == ["10", "11"])
+    wait_until(lambda: not server.metrics().select("fenc_requests_total", version="2"))
+
+
+def test_pinning_rolls_back(three_versions):
+    server = three_versions
+    set_settings(server, "pinned_versions: [1]")
+    wait_until(lambda: server.index() == [("small", "1", "READY")])
+    assert factor_of(server) == 1
+
+
+def test_removing_the_newest_rolls_back(three_versions):
+    shutil.rmtree(three_versions.repository / "small/10")
+    wait_until(lambda: ready(three_versions) == ["1", "2"])
+
+
+def test_a_pin_with_no_folder_leaves_the_newest_serving(three_versions):
+    server = three_versions
+    set_settings(server, "pinned_versions: 7")
+    wait_until(lambda: "has no folder" in server.reasons())
+    assert (ready(server), factor_of(server)) == (["10"], 10)
+
+
+def test_broken_settings_change_nothing(three_versions):
+    server = three_versions
+    set_settings(server, "newest_versions: [")
+    wait_until(lambda: failures(server) == [("10", "invalid"), ("2", "invalid")])
+    assert ready(server) == ["2", "10"]
+    assert "not valid YAML" in server.reasons()
+
+
+def test_a_failure_has_a_series_until_its_version_goes(three_versions):
+    server = three_versions
+    write_model(server.repository, "small", b"not a model", 11)
+    wait_until(lambda: failures(server) == [("11", "invalid")])
+    assert (ready(server), server.client.is_server_ready()) == (["2", "10"], True)
+    shutil.rmtree(server.repository / "small/11")
+    wait_until(lambda: failures(server) == [])
+
+
+def test_check_plans_each_version_that_would_serve(three_versions):
+    result = run_server(three_versions.repository, check=True, device="cpu")
+    assert_mentions(result.stdout, "version 10\n", "version 2\n")
+    assert "version 1\n" not in result.stdout
+
+
+def save_with_external_data(folder, value):
+    folder.mkdir(parents=True, exist_ok=True)
+    model = table_model(np.arange(1000), np.full(1000, value))
+    options = {"convert_attribute": True, "size_threshold": 0, "location": "tables.bin"}
+    onnx.save(model, folder / "model.onnx", save_as_external_data=True, **options)
+
+
+def test_a_configmap_swap_drops_no_call(start_server, tmp_path):
+    """As the kubelet does it: a new folder, a link renamed over ..data, and the old folder removed."""
+    save_with_external_data(tmp_path / "..0/small/1", 0)
+    (tmp_path / "..data").symlink_to("..0")
+    (tmp_path / "small").symlink_to("..data/small")
+    server = start_server(tmp_path, poll_seconds=0.005)
+    for number in range(1, 20):
+        save_with_external_data(tmp_path / f"..{number}/small/1", number)
+        (tmp_path / "..data_tmp").symlink_to(f"..{number}")
+        (tmp_path / "..data_tmp").replace(tmp_path / "..data")
+        shutil.rmtree(tmp_path / f"..{number - 1}")
+        wait_until(lambda number=number: factor_of(server) == number)
+
+
+def test_data_that_is_being_overwritten_in_place_is_not_served(start_server, tmp_path):
+    save_with_external_data(tmp_path / "small/1", 1)
+    server = start_server(tmp_path, poll_seconds=1)
+    noticed = threading.Event()
+
+    def write_slowly():
+        # The values follow the keys. The file keeps its size, and is always a valid table.
+        with (tmp_path / "small/1/tables.bin").open("r+b", buffering=0) as file:
+            file.seek(8000)
+            while not noticed.wait(0.05):
+                file.write(np.int64(2).tobytes())
+            file.write(np.full(1000 - (file.tell() - 8000) // 8, 2).tobytes())
+
+    writer = threading.Thread(target=write_slowly)
+    writer.start()
+    try:
+        wait_until(lambda: failures(server) == [("1", "changing")])
+        assert server.look_up("small", 0, 999) == [1, 1]
+    finally:
+        noticed.set()
+        writer.join()
+    wait_until(lambda: server.look_up("small", 0, 999) == [2, 2])
+
+
+def test_a_model_that_is_briefly_missing_stays(start_server, tmp_path):
+    write_file(tmp_path / "small.onnx", small_table(1))
+    server = start_server(tmp_path, poll_seconds=1)
+    # A reload ends just as a wait for the next scan begins, so that scan finds the file gone.
+    write_file(tmp_path / "small.onnx", small_table(2))
+    wait_until(lambda: factor_of(server) == 2)
+    (tmp_path / "small.onnx").unlink()
+    time.sleep(1.1)
+    assert factor_of(server) == 2
+    write_file(tmp_path / "small.onnx", small_table(3))
+    wait_until(lambda: factor_of(server) == 3)
+    assert "is gone" not in server.local.log()
