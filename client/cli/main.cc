@@ -24,6 +24,7 @@ int Fail(int exit_code, absl::string_view message) {
 
 int Run(int argc, const char* const* argv) {
   // gRPC would log each failed handshake, which the one error already reports.
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has started.
   setenv("GRPC_VERBOSITY", "NONE", /*overwrite=*/0);
   const absl::StatusOr<Command> command = ParseCommandLine(argc, argv);
   if (!command.ok()) return Fail(kExitUsage, command.status().message());

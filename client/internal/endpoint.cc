@@ -1,11 +1,13 @@
 #include "client/internal/endpoint.h"
 
+#include <mutex>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "client/infer.h"
+#include "grpc/grpc.h"
 #include "grpcpp/client_context.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/security/credentials.h"
@@ -21,6 +23,11 @@ constexpr int kRediscoveryMilliseconds = 500;
 
 std::shared_ptr<grpc::Channel> OpenChannel(const std::string& target, Balancing balancing,
                                            const Credentials& credentials) {
+  // Never released: after a large message, gRPC 1.51 takes up to 10 s to shut down, and whoever
+  // dropped the last channel would wait for it.
+  static std::once_flag grpc_held;
+  std::call_once(grpc_held, grpc_init);
+
   grpc::ChannelArguments arguments;
   // The default of 4 MiB is less than one batch of images.
   arguments.SetMaxReceiveMessageSize(static_cast<int>(kMaxMessageBytes));
