@@ -1,0 +1,48 @@
+"""Short forms of bench.soak. They judge calls and resources, and never speed."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from bench.soak import run_part
+from bench.soak_plan import Plan
+from examples.local_server import ROOT
+
+from .harness import assert_mentions, import_package
+
+SMALL = {
+    "swaps": 12,
+    "swap_keys": 600_000,
+    "rate": 100,
+    "seconds": 3,
+    "sample_seconds": 0.6,
+    "kills": 8,
+    "restarts": 2,
+}
+
+
+@pytest.mark.parametrize("part", ["swaps", "overload", "kills", "restarts"])
+def test_no_call_is_lost_and_nothing_leaks(part, device, tmp_path):
+    if device == "cuda":
+        import_package("pynvml")
+    outcome = run_part(part, Plan(device, **SMALL), tmp_path)
+    assert not outcome.error, outcome.markdown()
+    judged = [figure for figure in outcome.figures if figure.kind != "speed"]
+    assert judged
+    assert all(figure.met for figure in judged), outcome.markdown()
+
+
+def test_a_part_that_fails_is_reported_and_loses_no_other(tmp_path):
+    command = [sys.executable, "-m", "bench.soak", tmp_path, "--only=kills,scaling", "--keys=10000"]
+    # Only the first of the two needs the client.
+    environment = os.environ | {"FENC_CLIENT": str(tmp_path / "absent")}
+    result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, timeout=300)
+
+    assert result.returncode == 1
+    parts = json.loads((tmp_path / "soak.json").read_text())["parts"]
+    assert "absent" in parts["kills"]["error"]
+    assert parts["scaling"]["error"] == ""
+    assert_mentions((tmp_path / "soak.md").read_text(), "ended early", "Load time, s, 10,000 keys")
