@@ -4,6 +4,8 @@
 #include <array>
 #include <functional>
 #include <set>
+#include <sstream>
+#include <utility>
 #include <vector>
 
 #include <absl/strings/ascii.h>
@@ -12,6 +14,7 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <absl/time/time.h>
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include "kernels/core/status_macros.h"
@@ -112,13 +115,46 @@ absl::Status Apply(const std::string& name, const YAML::Node& value, Settings& s
                  "; expected ", setting->expected);
 }
 
+// At a token that cannot start a document, such as a comma, yaml-cpp 0.7 finds an empty document
+// without moving on, for ever.
+class ProgressCheck final : public YAML::EventHandler {
+ public:
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    if (std::exchange(last_start_, mark.pos) == mark.pos)
+      throw YAML::ParserException(mark, "unexpected character");
+  }
+
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark&, YAML::anchor_t) override {}
+  void OnAlias(const YAML::Mark&, YAML::anchor_t) override {}
+  void OnScalar(const YAML::Mark&, const std::string&, YAML::anchor_t,
+                const std::string&) override {}
+  void OnSequenceStart(const YAML::Mark&, const std::string&, YAML::anchor_t,
+                       YAML::EmitterStyle::value) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(const YAML::Mark&, const std::string&, YAML::anchor_t,
+                  YAML::EmitterStyle::value) override {}
+  void OnMapEnd() override {}
+
+ private:
+  int last_start_ = -1;
+};
+
+std::vector<YAML::Node> LoadDocuments(const std::string& yaml) {
+  std::istringstream stream(yaml);
+  YAML::Parser parser(stream);
+  for (ProgressCheck check; parser.HandleNextDocument(check);) {
+  }
+  return YAML::LoadAll(yaml);
+}
+
 }  // namespace
 
 absl::StatusOr<Settings> ParseSettings(const std::string& yaml, const PlanOptions& defaults) {
   Settings settings{defaults};
   std::vector<YAML::Node> documents;
   try {
-    documents = YAML::LoadAll(yaml);
+    documents = LoadDocuments(yaml);
   } catch (const YAML::Exception& error) {
     return Invalid("line ", error.mark.line + 1, ": not valid YAML: ", Quote(error.msg));
   }

@@ -75,7 +75,8 @@ TEST(Settings, MistakesNameTheLineAndTheWayOut) {
   EXPECT_EQ(ErrorOf("index: hash\nindex: sorted"), "line 2: index is set twice");
   EXPECT_THAT(ErrorOf("index: [hash]"), HasSubstr("not a single word"));
   EXPECT_THAT(ErrorOf("index:hash"), HasSubstr("space after the colon"));
-  EXPECT_THAT(ErrorOf("index: [hash"), HasSubstr("not valid YAML"));
+  for (const std::string text : {"index: [hash", ",", "{index: hash},", "index: hash\n---\n,"})
+    EXPECT_THAT(ErrorOf(text), HasSubstr("not valid YAML")) << text;
 }
 
 }  // namespace
