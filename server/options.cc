@@ -6,6 +6,7 @@
 
 #include <CLI/CLI.hpp>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
 
 #include "kernels/table/cores.h"
 
@@ -25,12 +26,14 @@ void SetDevice(const std::string& text, Options& options) {
 }
 
 void AddSeconds(CLI::App& app, const std::string& flag, Options::Seconds& target,
-                const std::string& help) {
+                const std::string& help, double least = 0) {
   constexpr double kLongest = 86400;
-  const auto set = [&target, flag](double seconds) {
+  const auto set = [&target, flag, least](double seconds) {
     // Written so that NaN fails too.
-    const bool in_range = seconds >= 0 && seconds <= kLongest;
-    if (!in_range) throw CLI::ValidationError(flag, "expected 0 to 86400 seconds");
+    const bool in_range = seconds >= least && seconds <= kLongest;
+    if (!in_range)
+      throw CLI::ValidationError(flag,
+                                 absl::StrCat("expected ", least, " to ", kLongest, " seconds"));
     target = Options::Seconds(seconds);
   };
   app.add_option_function<double>(flag, set, help)->type_name("SECONDS");
@@ -104,7 +107,7 @@ void AddServingFlags(CLI::App& app, Options& options) {
   AddSeconds(app, "--max-connection-age-seconds", options.rpc.max_connection_age,
              "When clients are asked to connect again; 0 is never (default 300)");
   AddSeconds(app, "--device-timeout-seconds", options.device_timeout,
-             "How long the GPU may take over a batch before health checks fail (default 60)");
+             "How long the GPU may take over a batch before health checks fail (default 60)", 1);
   app.add_option_function<std::string>(
          "--log-format", [&](const std::string& text) { options.json_logs = text == "json"; },
          "How the log is written (default text)")
@@ -125,7 +128,7 @@ void AddLimitFlags(CLI::App& app, Options& options) {
   add("--max-intermediate-bytes", limits.intermediate_bytes, RequestLimits::kLargestIntermediates,
       "The most working memory on the host for one request");
   AddSeconds(app, "--max-work-seconds", limits.work,
-             "The most that one request may ask of one core, by estimate (default 30)");
+             "The most that one request may ask of one core, by estimate (default 30)", 0.001);
   add("--max-in-flight-bytes", limits.in_flight_bytes, kAny,
       "The most host memory that all requests and unsent replies may hold");
   add("--max-queue-requests", options.queue.requests, INT32_MAX,

@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <csignal>
 #include <cstdlib>
+#include <future>
 #include <mutex>
 #include <thread>
 
@@ -21,6 +22,7 @@ namespace {
 constexpr int kGpuWorkers = 4;
 constexpr Options::Seconds kTidyPeriod{1};
 constexpr Options::Seconds kLongestSettling{1};
+constexpr Options::Seconds kLongestLastLoad{2};
 constexpr Options::Seconds kProbingPeriod{1};
 constexpr Options::Seconds kKeepingPeriod{0.5};
 
@@ -46,14 +48,13 @@ void Poll(const std::stop_token& stop, Options::Seconds period, Repository& repo
   absl::Status last_scan;
   // With polling off, retired models still have to be freed.
   const bool polling = period.count() > 0;
-  const auto settle = std::chrono::ceil<Repository::Settle>(std::min(period, kLongestSettling));
   Repeat(stop, polling ? period : kTidyPeriod, [&] {
-    const absl::Status scan = polling ? repository.Scan(settle) : absl::OkStatus();
+    const absl::Status scan = polling ? repository.Scan() : absl::OkStatus();
     if (!scan.ok() && scan != last_scan) {
       spdlog::error("{}; the loaded models go on serving", std::string(scan.message()));
     }
     last_scan = scan;
-    repository.LoadPending(stop, settle).IgnoreError();  // Logged, and shown in the index.
+    repository.LoadPending(stop).IgnoreError();  // Logged, and shown in the index.
     health.Update();
   });
 }
@@ -76,6 +77,11 @@ absl::Status LoadAndPoll(const std::stop_token& stop, const Options& options,
   return absl::OkStatus();
 }
 
+Repository::Settle SettleFor(Options::Seconds poll_period) {
+  return std::chrono::ceil<Repository::Settle>(
+      poll_period.count() > 0 ? std::min(poll_period, kLongestSettling) : kLongestSettling);
+}
+
 void LogPorts(const Options& options, const RpcServer& rpc, const MetricsServer& metrics) {
   const auto at = [&](int port) { return ListenAddress{options.metrics.host, port}.ToString(); };
   if (options.rpc.health_port) spdlog::info("health on {}", at(rpc.health_port()));
@@ -83,16 +89,17 @@ void LogPorts(const Options& options, const RpcServer& rpc, const MetricsServer&
 }
 
 absl::Status RunUntilSignalled(const Options& options, sigset_t signals, Repository& repository,
-                               RpcServer& rpc, Health& health) {
-  absl::Status status;
+                               std::unique_ptr<RpcServer> rpc, Health& health) {
+  std::promise<absl::Status> loaded;
+  std::future<absl::Status> status = loaded.get_future();
   std::jthread loader([&](const std::stop_token& stop) {
-    status = LoadAndPoll(stop, options, repository, health);
+    loaded.set_value(LoadAndPoll(stop, options, repository, health));
   });
   // Apart from the loader, which may be busy for minutes, or stuck with the GPU.
-  const std::jthread keeper([&](const std::stop_token& stop) {
+  std::jthread keeper([&](const std::stop_token& stop) {
     Repeat(stop, kKeepingPeriod, [&] {
       health.Update();
-      rpc.RereadSecrets();
+      rpc->RereadSecrets();
     });
   });
   int signal = 0;
@@ -110,9 +117,12 @@ absl::Status RunUntilSignalled(const Options& options, sigset_t signals, Reposit
     spdlog::error("stopping at once, as the GPU cannot be waited for");
     std::_Exit(EXIT_FAILURE);
   }
-  loader.join();
-  if (status.ok()) spdlog::info("stopping");
-  return status;
+  spdlog::info("stopping");
+  keeper = {};
+  rpc.reset();
+  // Every call has been answered, and a load cannot be interrupted.
+  if (status.wait_for(kLongestLastLoad) != std::future_status::ready) std::_Exit(EXIT_SUCCESS);
+  return status.get();
 }
 
 }  // namespace
@@ -128,7 +138,7 @@ absl::Status Serve(const Options& options) {
   const auto metrics = std::make_shared<Metrics>();
   Repository repository(options.repository,
                         Loader(options.PlanFor(has_gpu ? Device::kCuda : Device::kCpu), backends),
-                        {BudgetOf(options, backends)}, *metrics);
+                        {BudgetOf(options, backends)}, SettleFor(options.poll_period), *metrics);
   FENC_RETURN_IF_ERROR(repository.Scan());
   FENC_ASSIGN_OR_RETURN(const auto metrics_server, MetricsServer::Start(options.metrics, metrics));
   Regions regions(options.shared_memory, backends);
@@ -140,11 +150,10 @@ absl::Status Serve(const Options& options) {
                         Scheduler::Create(backends, {cores, workers, options.queue, &watchdog}));
   Health health([&] { return watchdog.Check(); }, [&] { return repository.Ready(); });
   FENC_ASSIGN_OR_RETURN(
-      const auto rpc,
-      RpcServer::Start(options.rpc, {repository, *scheduler, regions, *metrics, admission},
-                       health));
+      auto rpc, RpcServer::Start(options.rpc,
+                                 {repository, *scheduler, regions, *metrics, admission}, health));
   LogPorts(options, *rpc, *metrics_server);
-  return RunUntilSignalled(options, signals, repository, *rpc, health);
+  return RunUntilSignalled(options, signals, repository, std::move(rpc), health);
 }
 
 }  // namespace fenc

@@ -25,6 +25,14 @@ void ModelVersions::Want(const std::vector<ModelSource>& sources) {
   }
 }
 
+std::vector<ModelSource> ModelVersions::WantedSources() const {
+  std::vector<ModelSource> sources;
+  for (const auto& [number, version] : by_number) {
+    if (version.wanted) sources.push_back(version.source);
+  }
+  return sources;
+}
+
 void ModelVersions::Trim(Models& retired) {
   auto gaps = std::ranges::count_if(by_number, [](const auto& each) {
     return each.second.wanted && each.second.serving == nullptr;

@@ -37,6 +37,7 @@ struct Version {
 struct ModelVersions {
   // These become the wanted ones.
   void Want(const std::vector<ModelSource>& sources);
+  std::vector<ModelSource> WantedSources() const;
 
   // A version that is no longer wanted goes on serving in the place of one that cannot yet.
   void Trim(Models& retired);

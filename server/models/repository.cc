@@ -14,36 +14,25 @@
 #include "server/models/settings.h"
 
 namespace fenc {
-namespace {
 
-bool Has(const Scan& scan, const std::string& name) {
-  return std::ranges::binary_search(scan.models, name, {}, &FoundModel::name);
-}
-
-}  // namespace
-
-absl::Status Repository::Scan(Settle settle) {
+absl::Status Repository::Scan() {
   const std::lock_guard change(change_mutex_);
-  return ScanLocked(settle);
+  return ScanLocked();
 }
 
-absl::Status Repository::ScanLocked(Settle settle) {
-  FENC_ASSIGN_OR_RETURN(fenc::Scan scan, ScanRepository(root_));
-  // A model that is being replaced, by a copy or a ConfigMap's swap, may be missing for a moment.
-  if (std::ranges::any_of(models_, [&](const auto& known) { return !Has(scan, known.first); })) {
-    std::this_thread::sleep_for(settle);
-    FENC_ASSIGN_OR_RETURN(scan, ScanRepository(root_));
+absl::Status Repository::ScanLocked() {
+  FENC_ASSIGN_OR_RETURN(Wanted wanted, Survey());
+  // While a copy or a ConfigMap's swap replaces them, a folder may be missing or a setting empty.
+  if (DropsAServingVersion(wanted)) {
+    std::this_thread::sleep_for(settle_);
+    FENC_ASSIGN_OR_RETURN(wanted, Survey());
   }
-  for (const std::string& note : scan.notes) {
-    if (!notes_.contains(note)) spdlog::warn("{}", note);
-  }
-  notes_ = {scan.notes.begin(), scan.notes.end()};
-  for (const FoundModel& found : scan.models) Note(found);
+  for (const auto& [name, versions] : wanted) Want(name, versions);
 
   const std::lock_guard lock(models_mutex_);
   for (auto next = models_.begin(); next != models_.end();) {
     auto& [name, model] = *next;
-    if (Has(scan, name)) {
+    if (wanted.contains(name)) {
       ++next;
       continue;
     }
@@ -55,34 +44,60 @@ absl::Status Repository::ScanLocked(Settle settle) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<Repository::Wanted> Repository::Survey() {
+  FENC_ASSIGN_OR_RETURN(const fenc::Scan scan, ScanRepository(root_, is_one_model_));
+  if (scan.is_one_model) is_one_model_ = scan.is_one_model;
+  for (const std::string& note : scan.notes) {
+    if (!notes_.contains(note)) spdlog::warn("{}", note);
+  }
+  notes_ = {scan.notes.begin(), scan.notes.end()};
+
+  Wanted wanted;
+  for (const FoundModel& found : scan.models) {
+    const auto known = models_.find(found.name());
+    // Settings that cannot be read change no choice. Loading then reports them.
+    wanted[found.name()] = VersionsToServe(found).value_or(
+        known != models_.end() ? known->second.WantedSources()
+                               : std::vector{found.versions.front()});
+  }
+  return wanted;
+}
+
+bool Repository::DropsAServingVersion(const Wanted& wanted) const {
+  for (const auto& [name, model] : models_) {
+    const auto found = wanted.find(name);
+    for (const auto& [number, version] : model.by_number) {
+      if (!version.wanted || version.serving == nullptr) continue;
+      if (found == wanted.end() ||
+          std::ranges::count(found->second, version.source.version, &ModelSource::version) == 0)
+        return true;
+    }
+  }
+  return false;
+}
+
 // Files are looked at before the lock is taken, as a network volume may be slow.
-void Repository::Note(const FoundModel& found) {
-  std::vector<ModelSource> wanted_before;
+void Repository::Want(const std::string& name, const std::vector<ModelSource>& versions) {
   std::vector<Version*> changed;
-  if (const auto known = models_.find(found.name()); known != models_.end()) {
+  if (const auto known = models_.find(name); known != models_.end()) {
     for (auto& [number, version] : known->second.by_number) {
-      if (version.wanted) wanted_before.push_back(version.source);
       if (version.files.Changed()) changed.push_back(&version);
     }
   }
-  if (wanted_before.empty()) wanted_before = {found.versions.front()};
-  // Settings that cannot be read change no choice. Loading then reports them.
-  const std::vector<ModelSource> wanted = VersionsToServe(found).value_or(wanted_before);
-
   const std::lock_guard lock(models_mutex_);
   for (Version* version : changed) version->pending = true;
-  ModelVersions& model = models_[found.name()];
-  model.Want(wanted);
+  ModelVersions& model = models_[name];
+  model.Want(versions);
   model.Trim(retired_);
 }
 
-absl::Status Repository::LoadPending(const std::stop_token& stop, Settle settle) {
+absl::Status Repository::LoadPending(const std::stop_token& stop) {
   const std::lock_guard change(change_mutex_);
   FreeRetired();
   absl::Status first_failure;
   for (auto& [name, model] : models_) {
     if (stop.stop_requested()) return first_failure;
-    first_failure.Update(LoadPendingOf(model, settle));
+    first_failure.Update(LoadPendingOf(model, started_ ? settle_ : Settle{}));
   }
   const std::lock_guard lock(models_mutex_);
   started_ = true;
@@ -149,7 +164,7 @@ void Repository::FreeRetired() {
 
 absl::Status Repository::Load(const std::string& name) {
   const std::lock_guard change(change_mutex_);
-  if (!ScanLocked({}).ok()) return absl::UnavailableError("the model repository cannot be read");
+  if (!ScanLocked().ok()) return absl::UnavailableError("the model repository cannot be read");
   const auto found = models_.find(name);
   if (found == models_.end()) return NoSuchModel(name);
   {
@@ -160,7 +175,7 @@ absl::Status Repository::Load(const std::string& name) {
   FreeRetired();
   absl::Status status = LoadPendingOf(found->second, {});
   // With polling off, nothing else would load what this scan found.
-  for (auto& [other, model] : models_) LoadPendingOf(model, {}).IgnoreError();
+  for (auto& [other, model] : models_) LoadPendingOf(model, settle_).IgnoreError();
   return status;
 }
 

@@ -22,19 +22,24 @@ namespace fenc {
 // Safe for any number of threads. Loading never holds up the calls that only look.
 class Repository {
  public:
-  // How long files must stay as they are, or stay away, to be believed.
+  // How long files must stay as they are, or stay away, to be believed. At start-up, and for a
+  // model that a client asks to have loaded, they are believed at once.
   using Settle = std::chrono::nanoseconds;
 
-  Repository(std::filesystem::path root, Loader loader, const MemoryBudget& budget,
+  Repository(std::filesystem::path root, Loader loader, const MemoryBudget& budget, Settle settle,
              ServerObserver& observer)
-      : root_(std::move(root)), observer_(observer), loader_(std::move(loader)), budget_(budget) {}
+      : root_(std::move(root)),
+        settle_(settle),
+        observer_(observer),
+        loader_(std::move(loader)),
+        budget_(budget) {}
 
   // Notes what is new, changed or gone. What is new or changed is LOADING until LoadPending.
-  absl::Status Scan(Settle settle = {});
+  absl::Status Scan();
 
   // Loads what Scan found, and returns the first failure. A version that fails leaves the old one
   // serving, and is tried again once its files change or, if it lacked memory, some is freed.
-  absl::Status LoadPending(const std::stop_token& stop = {}, Settle settle = {});
+  absl::Status LoadPending(const std::stop_token& stop = {});
 
   // Scans, and loads this model even if it is unchanged or was unloaded.
   absl::Status Load(const std::string& name);
@@ -52,19 +57,25 @@ class Repository {
   bool Ready() const;
 
  private:
-  absl::Status ScanLocked(Settle settle);
-  void Note(const FoundModel& found);
+  using Wanted = std::map<std::string, std::vector<ModelSource>>;
+
+  absl::Status ScanLocked();
+  absl::StatusOr<Wanted> Survey();
+  bool DropsAServingVersion(const Wanted& wanted) const;
+  void Want(const std::string& name, const std::vector<ModelSource>& versions);
   absl::Status LoadPendingOf(ModelVersions& model, Settle settle);
   absl::Status LoadVersion(Version& version, Settle settle);
   void FreeRetired();
   absl::Status NoSuchModel(const std::string& name) const;
 
   const std::filesystem::path root_;
+  const Settle settle_;
   ServerObserver& observer_;
 
   // Held for the whole of any change, so its holder may read the models freely.
   std::mutex change_mutex_;
   Loader loader_;
+  std::optional<bool> is_one_model_;
   std::set<std::string> notes_;
   // Freeing GPU memory waits for the whole device, so it is not left to a model's last request.
   Models retired_;

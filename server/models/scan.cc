@@ -132,7 +132,7 @@ bool IsVersionFolder(const fs::path& path) {
 
 }  // namespace
 
-absl::StatusOr<Scan> ScanRepository(const fs::path& root) {
+absl::StatusOr<Scan> ScanRepository(const fs::path& root, std::optional<bool> is_one_model) {
   std::error_code ignored;
   if (IsOnnxFile(root) && fs::exists(root, ignored)) return Scan{{FromFile(root)}};
   const absl::StatusOr<std::vector<fs::path>> paths = List(root);
@@ -140,8 +140,8 @@ absl::StatusOr<Scan> ScanRepository(const fs::path& root) {
 
   Scan scan;
   std::map<std::string, FoundModel> models;
-  const bool is_one_model = std::ranges::any_of(*paths, IsVersionFolder);
-  for (const fs::path& path : is_one_model ? std::vector{fs::canonical(root, ignored)} : *paths) {
+  if (!is_one_model) is_one_model = std::ranges::any_of(*paths, IsVersionFolder);
+  for (const fs::path& path : *is_one_model ? std::vector{fs::canonical(root, ignored)} : *paths) {
     std::optional<FoundModel> source;
     if (IsOnnxFile(path)) source = FromFile(path);
     if (IsFolder(path)) source = FromFolder(path, scan.notes);
@@ -156,6 +156,7 @@ absl::StatusOr<Scan> ScanRepository(const fs::path& root) {
     }
   }
   for (auto& [name, source] : models) scan.models.push_back(std::move(source));
+  if (!scan.models.empty()) scan.is_one_model = is_one_model;
   return scan;
 }
 

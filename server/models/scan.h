@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,12 +28,15 @@ struct FoundModel {
 };
 
 struct Scan {
-  std::vector<FoundModel> models;  // By name.
-  std::vector<std::string> notes;  // About what was passed over.
+  std::vector<FoundModel> models;    // By name.
+  std::vector<std::string> notes;    // About what was passed over.
+  std::optional<bool> is_one_model;  // Whether the root is a model's folder, if it has any model.
 };
 
 // `root` holds NAME/VERSION/model.onnx, NAME/model.onnx or NAME.onnx; or it is one model's folder
-// or one .onnx file.
-absl::StatusOr<Scan> ScanRepository(const std::filesystem::path& root);
+// or one .onnx file. `is_one_model` is what an earlier scan found, so that a stray folder cannot
+// change it.
+absl::StatusOr<Scan> ScanRepository(const std::filesystem::path& root,
+                                    std::optional<bool> is_one_model = std::nullopt);
 
 }  // namespace fenc

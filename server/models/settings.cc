@@ -65,9 +65,11 @@ bool SetPinnedVersions(const std::string& text, Settings& settings) {
 }
 
 bool SetMaxQueueDelay(const std::string& text, Settings& settings) {
+  // There are two characters for "micro".
+  const std::string plain = absl::StrReplaceAll(text, {{"\u00b5", "u"}, {"\u03bc", "u"}});
+  const std::string spelled = absl::StrReplaceAll(plain, {{" s", "s"}, {" m", "m"}, {" u", "u"}});
   absl::Duration delay;
-  if (!absl::ParseDuration(absl::StrReplaceAll(text, {{" ", ""}, {"µ", "u"}}), &delay))
-    return false;
+  if (!absl::ParseDuration(spelled, &delay)) return false;
   settings.max_queue_delay = absl::ToChronoNanoseconds(delay);
   return delay >= absl::ZeroDuration() && delay <= kLongestQueueDelay;
 }

@@ -33,21 +33,27 @@ absl::Status Admission::CheckReply(int64_t bytes) const {
                     limits_.reply_bytes);
 }
 
-absl::StatusOr<Admission::Hold> Admission::Reserve(int64_t bytes) {
+absl::StatusOr<Admission::Hold> Admission::Reserve(int64_t bytes, std::span<const Hold> own) {
+  int64_t wanted = bytes;
+  for (const Hold& hold : own) wanted += *hold;
   const int64_t limit = limits_.in_flight_bytes;
   FENC_RETURN_IF_ERROR(
-      CheckLimit("the request would hold", bytes, "bytes", "--max-in-flight-bytes", limit));
+      CheckLimit("the request would hold", wanted, "bytes", "--max-in-flight-bytes", limit));
   int64_t held = *held_;
   do {
     // Small requests are always about, and must not keep a very large one out for ever.
-    const int64_t share = held <= limit / 16 ? limit - held : (limit - held) / 2;
-    if (bytes > share) {
+    const int64_t others = held - (wanted - bytes);
+    const int64_t share = others <= limit / 16 ? limit - others : (limit - others) / 2;
+    if (wanted > share) {
       return absl::UnavailableError(absl::StrCat(
-          "the server is busy: the request would hold ", bytes, " bytes, and others hold ", held,
+          "the server is busy: the request would hold ", wanted, " bytes, and others hold ", others,
           " of --max-in-flight-bytes ", limit, "; retry later"));
     }
   } while (!held_->compare_exchange_weak(held, held + bytes));
-  return Hold(nullptr, [total = held_, bytes](void*) { *total -= bytes; });
+  return Hold(new int64_t{bytes}, [total = held_](const int64_t* mine) {
+    *total -= *mine;
+    delete mine;
+  });
 }
 
 }  // namespace fenc

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <span>
 
 #include <absl/status/statusor.h>
 
@@ -28,7 +29,7 @@ struct RequestLimits {
 class Admission {
  public:
   // Gives its bytes back when the last copy goes, which may be after the Admission has.
-  using Hold = std::shared_ptr<void>;
+  using Hold = std::shared_ptr<const int64_t>;
 
   explicit Admission(const RequestLimits& limits) : limits_(limits) {}
 
@@ -40,7 +41,7 @@ class Admission {
   absl::Status CheckReply(int64_t bytes) const;
 
   // Beside others, a request may take only half of what is free, so small ones still get in.
-  absl::StatusOr<Hold> Reserve(int64_t bytes);
+  absl::StatusOr<Hold> Reserve(int64_t bytes, std::span<const Hold> own = {});
 
  private:
   const RequestLimits limits_;

@@ -20,7 +20,8 @@ absl::StatusOr<HostBuffer> WriteTexts(const HostBuffer& pointers, int64_t& reply
   for (const Text text : texts) bytes += kTextHeaderBytes + std::ssize(ViewOf(text));
   reply_bytes += bytes - pointers.size();
   FENC_RETURN_IF_ERROR(admission.CheckReply(reply_bytes));
-  FENC_ASSIGN_OR_RETURN(reply.holds.emplace_back(), admission.Reserve(bytes));
+  FENC_ASSIGN_OR_RETURN(const Admission::Hold hold, admission.Reserve(bytes, reply.holds));
+  reply.holds.push_back(hold);
   FENC_ASSIGN_OR_RETURN(const HostBuffer written, HostBuffer::Allocate(bytes));
   char* next = written.data<char>();
   for (const Text text : texts) next = WriteText(ViewOf(text), next);

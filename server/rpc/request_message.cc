@@ -71,6 +71,39 @@ google::protobuf::ArenaOptions RoomForManyInputs() {
   return options;
 }
 
+// Takes one from `left` for each field at any depth, and fails if there are too many. Groups, which
+// this schema lacks, would hide theirs.
+bool CountFields(google::protobuf::io::CodedInputStream& scan,
+                 const google::protobuf::Descriptor& type, int& left) {
+  for (uint32_t tag = scan.ReadTag(); tag != 0; tag = scan.ReadTag()) {
+    const WireFormatLite::WireType wire = WireFormatLite::GetTagWireType(tag);
+    if (--left < 0 || wire == WireFormatLite::WIRETYPE_START_GROUP) return false;
+    const auto* field = type.FindFieldByNumber(WireFormatLite::GetTagFieldNumber(tag));
+    if (field == nullptr || field->message_type() == nullptr ||
+        wire != WireFormatLite::WIRETYPE_LENGTH_DELIMITED) {
+      if (!WireFormatLite::SkipField(&scan, tag)) return false;
+      continue;
+    }
+    const auto outer = scan.ReadLengthAndPushLimit();
+    if (!CountFields(scan, *field->message_type(), left)) return false;
+    scan.PopLimit(outer);
+  }
+  return true;
+}
+
+// Each field becomes an object of dozens of bytes, however few it takes on the wire.
+absl::Status CheckNesting(const Pieces& fields) {
+  constexpr int kMostNestedFields = 1 << 22;
+  constexpr int64_t kHarmlessBytes = 1 << 20;
+  if (SizeOf(fields) <= kHarmlessBytes) return absl::OkStatus();
+  FragmentStream stream(fields);
+  google::protobuf::io::CodedInputStream scan(&stream);
+  int left = kMostNestedFields;
+  if (CountFields(scan, *inference::ModelInferRequest::descriptor(), left)) return absl::OkStatus();
+  return Invalid("the request is malformed, or has more than ", kMostNestedFields,
+                 " typed strings and other fields; use raw_input_contents");
+}
+
 absl::Status Malformed() { return Invalid("the request is not a ModelInferRequest"); }
 
 }  // namespace
@@ -105,6 +138,7 @@ absl::Status RequestMessage::Parse(const Pieces& fragments) {
     behind.ReadUpTo(scan.CurrentPosition(), keep(raw_inputs_.emplace_back()));
   }
   behind.ReadUpTo(size, keep(others));
+  FENC_RETURN_IF_ERROR(CheckNesting(others));
   FragmentStream rest(others);
   return fields_->ParseFromZeroCopyStream(&rest) ? absl::OkStatus() : Malformed();
 }

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include <grpc/grpc.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/impl/service_type.h>
 #include <grpcpp/resource_quota.h>
@@ -21,8 +23,9 @@
 namespace fenc {
 namespace {
 
-// For the calls that may block, such as loading.
+// For reflection.
 constexpr int kMostBlockedThreads = 64;
+constexpr int kAgedConnectionGraceMs = 3'600'000;
 constexpr int kMostProbeBytes = 4096;
 
 // gRPC holds a message before fenc sees it. Past its quota it cancels calls, so the quota is well
@@ -34,6 +37,16 @@ void SetQuota(const RequestLimits& limits, grpc::ServerBuilder& builder) {
   quota.SetMaxThreads(kMostBlockedThreads);
   builder.SetResourceQuota(quota);
 }
+
+// Reflection's streams cannot be asked for a token, and each holds a thread. Linking its library is
+// enough to add it to every server.
+class WithoutReflection final : public grpc::ServerBuilderOption {
+  void UpdateArguments(grpc::ChannelArguments* /*arguments*/) override {}
+  void UpdatePlugins(std::vector<std::unique_ptr<grpc::ServerBuilderPlugin>>* plugins) override {
+    std::erase_if(*plugins,
+                  [](const auto& plugin) { return plugin->name() == "proto_server_reflection"; });
+  }
+};
 
 void LogIfNew(const absl::Status& problem, absl::Status& last, const char* consequence) {
   if (std::exchange(last, problem) != problem && !problem.ok())
@@ -51,6 +64,8 @@ RpcServer::RpcServer(const RpcOptions& options, Health& health)
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const RpcOptions& options,
                                                             const InferParts& parts,
                                                             Health& health) {
+  // Never released: the last release may wait ten seconds for one of gRPC's idle threads.
+  grpc_init();
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   // Links the schema in: gRPC's own health service has none for reflection to show.
@@ -72,13 +87,14 @@ absl::Status RpcServer::Listen(const InferParts& parts) {
   grpc::ServerBuilder builder;
   ConfigureChannels(parts.admission.limits().request_bytes, builder);
   SetQuota(parts.admission.limits(), builder);
-  // With no grace set, the calls and streams of an aged connection may take as long as they need.
   if (options_.max_connection_age.count() > 0) {
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_GRACE_MS, kAgedConnectionGraceMs);
     builder.AddChannelArgument(
         GRPC_ARG_MAX_CONNECTION_AGE_MS,
         static_cast<int>(
             std::chrono::ceil<std::chrono::milliseconds>(options_.max_connection_age).count()));
   }
+  if (tokens_.required()) builder.SetOption(std::make_unique<WithoutReflection>());
   const auto credentials = MakeCredentials(options_.tls);
   builder.AddListeningPort(options_.address.ToString(), credentials, &port_);
   if (!options_.unix_socket.empty()) {
@@ -97,8 +113,11 @@ absl::Status RpcServer::ListenForProbes() {
   grpc::ServerBuilder builder;
   ConfigureChannels(0, builder);
   builder.SetMaxReceiveMessageSize(kMostProbeBytes);
-  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostBlockedThreads));
+  builder.SetOption(std::make_unique<WithoutReflection>());
   builder.AddListeningPort(address.ToString(), grpc::InsecureServerCredentials(), &health_port_);
+  // gRPC starts no server that has only its own health service. This one has no methods.
+  static auto& nothing_else = *new grpc::CallbackGenericService();
+  builder.RegisterCallbackGenericService(&nothing_else);
   probe_server_ = builder.BuildAndStart();
   if (probe_server_ == nullptr) return address.ExplainFailure("--health-port");
   health_.PublishTo(*probe_server_->GetHealthCheckService());

@@ -1,7 +1,13 @@
+// Every call is taken as raw bytes. Protobuf's objects can be thirty times the size of their
+// message, so nothing is parsed until the token and the size have been checked.
+
 #include "server/rpc/service.h"
+
+#include <functional>
 
 #include "kernels/core/status_macros.h"
 #include "proto/inference.grpc.pb.h"
+#include "server/rpc/blocking_calls.h"
 #include "server/rpc/infer_stream.h"
 #include "server/rpc/metadata.h"
 
@@ -9,31 +15,20 @@ namespace fenc {
 namespace {
 
 namespace api = inference;
+using Bytes = grpc::ByteBuffer;
 using Context = grpc::CallbackServerContext;
 using Reactor = grpc::ServerUnaryReactor;
 using Stubs = api::GRPCInferenceService;
+using ServiceBase = Stubs::WithRawCallbackMethod_ModelInfer<
+    Stubs::WithRawCallbackMethod_ModelStreamInfer<Stubs::Service>>;
 
-template <typename Base, template <typename> class... Methods>
-struct With {
-  using Type = Base;
+constexpr size_t kMostSmallRequestBytes = 64 << 10;
+
+enum class Kind : uint8_t {
+  kProbe,  // It needs no token.
+  kQuick,
+  kBlocking,
 };
-template <typename Base, template <typename> class First, template <typename> class... Rest>
-struct With<Base, First, Rest...> : With<First<Base>, Rest...> {};
-
-// The calls that may block, to load a model or to map a region, stay on gRPC's synchronous threads.
-using ServiceBase =
-    With<Stubs::Service, Stubs::WithCallbackMethod_ServerLive,
-         Stubs::WithCallbackMethod_ServerReady, Stubs::WithCallbackMethod_ModelReady,
-         Stubs::WithCallbackMethod_ServerMetadata, Stubs::WithCallbackMethod_ModelMetadata,
-         Stubs::WithCallbackMethod_ModelConfig, Stubs::WithCallbackMethod_ModelStatistics,
-         Stubs::WithCallbackMethod_RepositoryIndex, Stubs::WithRawCallbackMethod_ModelInfer,
-         Stubs::WithRawCallbackMethod_ModelStreamInfer>::Type;
-
-Reactor* Answer(Context* context, const absl::Status& status = absl::OkStatus()) {
-  Reactor* reactor = context->DefaultReactor();
-  reactor->Finish(ToGrpc(status));
-  return reactor;
-}
 
 std::string_view AuthorizationOf(const grpc::ServerContextBase& context) {
   const auto found = context.client_metadata().find("authorization");
@@ -41,7 +36,19 @@ std::string_view AuthorizationOf(const grpc::ServerContextBase& context) {
   return {found->second.data(), found->second.size()};
 }
 
-// Probes carry no token. Every other call goes through IfAllowed, or asks `authorise_` itself.
+absl::Status ParseSmall(const Bytes& bytes, google::protobuf::Message& request) {
+  if (bytes.Length() > kMostSmallRequestBytes) {
+    return Invalid("the request has ", bytes.Length(),
+                   " bytes, and only an inference may have more than ", kMostSmallRequestBytes,
+                   "; models come from the repository alone");
+  }
+  grpc::Slice whole;
+  if (bytes.DumpToSingleSlice(&whole).ok() &&
+      request.ParseFromArray(whole.begin(), static_cast<int>(whole.size())))
+    return absl::OkStatus();
+  return Invalid("the request is not a ", std::string(request.GetDescriptor()->name()));
+}
+
 class InferenceService final : public ServiceBase {
  public:
   explicit InferenceService(const ServiceParts& parts)
@@ -50,139 +57,134 @@ class InferenceService final : public ServiceBase {
         regions_(parts.infer.regions),
         authorise_([&tokens = parts.tokens](const grpc::ServerContextBase& context) {
           return tokens.required() ? tokens.Check(AuthorizationOf(context)) : absl::OkStatus();
-        }) {}
-
-  Reactor* ServerLive(Context* context, const api::ServerLiveRequest* /*request*/,
-                      api::ServerLiveResponse* response) override {
-    response->set_live(parts_.health.Live());
-    return Answer(context);
+        }) {
+    AddQueries();
+    AddRepositoryCalls();
+    AddSharedMemoryCalls();
   }
 
-  Reactor* ServerReady(Context* context, const api::ServerReadyRequest* /*request*/,
-                       api::ServerReadyResponse* response) override {
-    response->set_ready(parts_.health.Ready());
-    return Answer(context);
-  }
-
-  Reactor* ModelReady(Context* context, const api::ModelReadyRequest* request,
-                      api::ModelReadyResponse* response) override {
-    return Answer(context, IfAllowed(*context, [&] {
-                    response->set_ready(parts_.health.Live() &&
-                                        repository_.Find(request->name(), request->version()).ok());
-                    return absl::OkStatus();
-                  }));
-  }
-
-  Reactor* ServerMetadata(Context* context, const api::ServerMetadataRequest* /*request*/,
-                          api::ServerMetadataResponse* response) override {
-    return Answer(context, IfAllowed(*context, [&] {
-                    FillServerMetadata(regions_, *response);
-                    return absl::OkStatus();
-                  }));
-  }
-
-  Reactor* ModelMetadata(Context* context, const api::ModelMetadataRequest* request,
-                         api::ModelMetadataResponse* response) override {
-    return Answer(context, IfAllowed(*context, [&] {
-                    return FillMetadata(repository_, *request, *response);
-                  }));
-  }
-
-  Reactor* ModelConfig(Context* context, const api::ModelConfigRequest* request,
-                       api::ModelConfigResponse* response) override {
-    return Answer(context, IfAllowed(*context, [&] {
-                    return FillConfig(repository_, *request, *response->mutable_config());
-                  }));
-  }
-
-  Reactor* ModelStatistics(Context* context, const api::ModelStatisticsRequest* request,
-                           api::ModelStatisticsResponse* response) override {
-    return Answer(context, IfAllowed(*context, [&] {
-                    return FillStatistics(repository_, *request, *response);
-                  }));
-  }
-
-  Reactor* RepositoryIndex(Context* context, const api::RepositoryIndexRequest* request,
-                           api::RepositoryIndexResponse* response) override {
-    return Answer(context,
-                  IfAllowed(*context, [&] { return FillIndex(repository_, *request, *response); }));
-  }
-
-  Reactor* ModelInfer(Context* context, const grpc::ByteBuffer* request,
-                      grpc::ByteBuffer* response) override {
+  Reactor* ModelInfer(Context* context, const Bytes* request, Bytes* response) override {
     const absl::Status allowed = authorise_(*context);
     if (allowed.ok()) return StartUnaryInfer(*context, *request, *response, parts_.infer);
     parts_.infer.observer.RequestUnrouted(allowed.code());
-    return Answer(context, allowed);
+    Reactor* reactor = context->DefaultReactor();
+    reactor->Finish(ToGrpc(allowed));
+    return reactor;
   }
 
   StreamReactor* ModelStreamInfer(Context* context) override {
     return StartInferStream(*context, parts_.infer, parts_.streams, authorise_);
   }
 
-  grpc::Status SystemSharedMemoryStatus(grpc::ServerContext* context,
-                                        const api::SystemSharedMemoryStatusRequest* request,
-                                        api::SystemSharedMemoryStatusResponse* response) override {
-    return ToGrpc(
-        IfAllowed(*context, [&] { return ListRegions(regions_, request->name(), *response); }));
-  }
-
-  grpc::Status SystemSharedMemoryRegister(
-      grpc::ServerContext* context, const api::SystemSharedMemoryRegisterRequest* request,
-      api::SystemSharedMemoryRegisterResponse* /*response*/) override {
-    return ToGrpc(IfAllowed(*context, [&] {
-      return regions_.RegisterSystem(request->name(), request->key(), request->offset(),
-                                     request->byte_size());
-    }));
-  }
-
-  grpc::Status SystemSharedMemoryUnregister(
-      grpc::ServerContext* context, const api::SystemSharedMemoryUnregisterRequest* request,
-      api::SystemSharedMemoryUnregisterResponse* /*response*/) override {
-    return ToGrpc(IfAllowed(
-        *context, [&] { return regions_.Unregister(Regions::Kind::kSystem, request->name()); }));
-  }
-
-  grpc::Status CudaSharedMemoryStatus(grpc::ServerContext* context,
-                                      const api::CudaSharedMemoryStatusRequest* request,
-                                      api::CudaSharedMemoryStatusResponse* response) override {
-    return ToGrpc(
-        IfAllowed(*context, [&] { return ListRegions(regions_, request->name(), *response); }));
-  }
-
-  grpc::Status CudaSharedMemoryRegister(
-      grpc::ServerContext* context, const api::CudaSharedMemoryRegisterRequest* request,
-      api::CudaSharedMemoryRegisterResponse* /*response*/) override {
-    return ToGrpc(IfAllowed(*context, [&] {
-      return regions_.RegisterCuda(request->name(), request->raw_handle(), request->device_id(),
-                                   request->byte_size());
-    }));
-  }
-
-  grpc::Status CudaSharedMemoryUnregister(
-      grpc::ServerContext* context, const api::CudaSharedMemoryUnregisterRequest* request,
-      api::CudaSharedMemoryUnregisterResponse* /*response*/) override {
-    return ToGrpc(IfAllowed(
-        *context, [&] { return regions_.Unregister(Regions::Kind::kCuda, request->name()); }));
-  }
-
-  grpc::Status RepositoryModelLoad(grpc::ServerContext* context,
-                                   const api::RepositoryModelLoadRequest* request,
-                                   api::RepositoryModelLoadResponse* /*response*/) override {
-    return ToGrpc(IfAllowed(*context, [&] { return Control(*request, &Repository::Load); }));
-  }
-
-  grpc::Status RepositoryModelUnload(grpc::ServerContext* context,
-                                     const api::RepositoryModelUnloadRequest* request,
-                                     api::RepositoryModelUnloadResponse* /*response*/) override {
-    return ToGrpc(IfAllowed(*context, [&] { return Control(*request, &Repository::Unload); }));
-  }
-
  private:
-  absl::Status IfAllowed(const grpc::ServerContextBase& context,
-                         absl::FunctionRef<absl::Status()> answer) const {
-    FENC_RETURN_IF_ERROR(authorise_(context));
-    return answer();
+  using Handler = std::function<absl::Status(const Bytes& request, Bytes& response)>;
+
+  void AddQueries() {
+    Add<api::ServerLiveRequest, api::ServerLiveResponse>("ServerLive", Kind::kProbe,
+                                                         [this](const auto&, auto& response) {
+                                                           response.set_live(parts_.health.Live());
+                                                           return absl::OkStatus();
+                                                         });
+    Add<api::ServerReadyRequest, api::ServerReadyResponse>(
+        "ServerReady", Kind::kProbe, [this](const auto&, auto& response) {
+          response.set_ready(parts_.health.Ready());
+          return absl::OkStatus();
+        });
+    Add<api::ModelReadyRequest, api::ModelReadyResponse>(
+        "ModelReady", Kind::kQuick, [this](const auto& request, auto& response) {
+          response.set_ready(parts_.health.Live() &&
+                             repository_.Find(request.name(), request.version()).ok());
+          return absl::OkStatus();
+        });
+    Add<api::ServerMetadataRequest, api::ServerMetadataResponse>(
+        "ServerMetadata", Kind::kQuick, [this](const auto&, auto& response) {
+          FillServerMetadata(regions_, response);
+          return absl::OkStatus();
+        });
+    Add<api::ModelMetadataRequest, api::ModelMetadataResponse>(
+        "ModelMetadata", Kind::kQuick, [this](const auto& request, auto& response) {
+          return FillMetadata(repository_, request, response);
+        });
+    Add<api::ModelConfigRequest, api::ModelConfigResponse>(
+        "ModelConfig", Kind::kQuick, [this](const auto& request, auto& response) {
+          return FillConfig(repository_, request, *response.mutable_config());
+        });
+    Add<api::ModelStatisticsRequest, api::ModelStatisticsResponse>(
+        "ModelStatistics", Kind::kQuick, [this](const auto& request, auto& response) {
+          return FillStatistics(repository_, request, response);
+        });
+  }
+
+  void AddRepositoryCalls() {
+    Add<api::RepositoryIndexRequest, api::RepositoryIndexResponse>(
+        "RepositoryIndex", Kind::kQuick, [this](const auto& request, auto& response) {
+          return FillIndex(repository_, request, response);
+        });
+    Add<api::RepositoryModelLoadRequest, api::RepositoryModelLoadResponse>(
+        "RepositoryModelLoad", Kind::kBlocking,
+        [this](const auto& request, auto&) { return Control(request, &Repository::Load); });
+    Add<api::RepositoryModelUnloadRequest, api::RepositoryModelUnloadResponse>(
+        "RepositoryModelUnload", Kind::kBlocking,
+        [this](const auto& request, auto&) { return Control(request, &Repository::Unload); });
+  }
+
+  void AddSharedMemoryCalls() {
+    Add<api::SystemSharedMemoryStatusRequest, api::SystemSharedMemoryStatusResponse>(
+        "SystemSharedMemoryStatus", Kind::kQuick, [this](const auto& request, auto& response) {
+          return ListRegions(regions_, request.name(), response);
+        });
+    Add<api::SystemSharedMemoryRegisterRequest, api::SystemSharedMemoryRegisterResponse>(
+        "SystemSharedMemoryRegister", Kind::kBlocking, [this](const auto& request, auto&) {
+          return regions_.RegisterSystem(request.name(), request.key(), request.offset(),
+                                         request.byte_size());
+        });
+    Add<api::SystemSharedMemoryUnregisterRequest, api::SystemSharedMemoryUnregisterResponse>(
+        "SystemSharedMemoryUnregister", Kind::kBlocking, [this](const auto& request, auto&) {
+          return regions_.Unregister(Regions::Kind::kSystem, request.name());
+        });
+    Add<api::CudaSharedMemoryStatusRequest, api::CudaSharedMemoryStatusResponse>(
+        "CudaSharedMemoryStatus", Kind::kQuick, [this](const auto& request, auto& response) {
+          return ListRegions(regions_, request.name(), response);
+        });
+    Add<api::CudaSharedMemoryRegisterRequest, api::CudaSharedMemoryRegisterResponse>(
+        "CudaSharedMemoryRegister", Kind::kBlocking, [this](const auto& request, auto&) {
+          return regions_.RegisterCuda(request.name(), request.raw_handle(), request.device_id(),
+                                       request.byte_size());
+        });
+    Add<api::CudaSharedMemoryUnregisterRequest, api::CudaSharedMemoryUnregisterResponse>(
+        "CudaSharedMemoryUnregister", Kind::kBlocking, [this](const auto& request, auto&) {
+          return regions_.Unregister(Regions::Kind::kCuda, request.name());
+        });
+  }
+
+  template <typename Request, typename Response, typename Answer>
+  void Add(const char* method, Kind kind, Answer answer) {
+    AddRaw(method, kind, [answer](const Bytes& in, Bytes& out) {
+      Request request;
+      Response response;
+      FENC_RETURN_IF_ERROR(ParseSmall(in, request));
+      FENC_RETURN_IF_ERROR(answer(request, response));
+      const grpc::Slice slice(response.SerializeAsString());
+      out = Bytes(&slice, 1);
+      return absl::OkStatus();
+    });
+  }
+
+  // This is what each of the generated WithRawCallbackMethod classes does for its one method.
+  void AddRaw(const char* method, Kind kind, const Handler& handler) {
+    const auto start = [this, kind, handler](Context* context, const Bytes* request,
+                                             Bytes* response) {
+      Reactor* reactor = context->DefaultReactor();
+      const auto run = [=, &handler] { reactor->Finish(ToGrpc(handler(*request, *response))); };
+      absl::Status status = kind == Kind::kProbe ? absl::OkStatus() : authorise_(*context);
+      if (status.ok() && kind == Kind::kBlocking) status = blocking_.Start(run);
+      if (status.ok() && kind != Kind::kBlocking) run();
+      if (!status.ok()) reactor->Finish(ToGrpc(status));
+      return reactor;
+    };
+    const auto* service = api::ServerLiveRequest::descriptor()->file()->service(0);
+    MarkMethodRawCallback(service->FindMethodByName(method)->index(),
+                          new grpc::internal::CallbackUnaryHandler<Bytes, Bytes>(start));
   }
 
   template <typename Request>
@@ -208,6 +210,7 @@ class InferenceService final : public ServiceBase {
   Repository& repository_;
   Regions& regions_;
   const Authorise authorise_;
+  BlockingCalls blocking_;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 #include <openssl/sha.h>
@@ -29,7 +30,8 @@ absl::Status Tokens::Read() {
   if (!required()) return absl::OkStatus();
   const absl::StatusOr<HostBuffer> bytes = ModelFiles().ReadWhole(file_, kMostFileBytes);
   if (!bytes.ok()) return Annotate(bytes.status(), "--auth-token-file");
-  const absl::string_view text(bytes->data<char>(), bytes->size());
+  const std::string text = absl::StrReplaceAll(
+      {bytes->data<char>(), static_cast<size_t>(bytes->size())}, {{"\r\n", "\n"}, {"\r", "\n"}});
   std::set<Digest> digests;
   int number = 0;
   for (const absl::string_view line :

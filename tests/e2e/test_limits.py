@@ -177,3 +177,19 @@ def test_a_small_file_cannot_fold_into_gigabytes(tmp_path):
     nodes = [shape, *(helper.make_node("ConstantOfShape", ["n"], [f"{i}"]) for i in range(2000))]
     write_model(tmp_path, "folds", make_model(nodes, [], [tensor("0", np.float32)]))
     assert_mentions(run_server(tmp_path, check=True).stdout, "computed constants", "the limit")
+
+
+@pytest.mark.parametrize(
+    ("method", "head", "words"),
+    [("ServerLive", b"", "only an inference"), ("ModelInfer", b"\x2a\x80\x80\x80\x05", "4194304")],
+)
+def test_a_message_of_millions_of_empty_fields_is_not_parsed(
+    start_server, small_repository, method, head, words
+):
+    """The head makes them the 10 MiB of an input."""
+    server = start_server(small_repository)
+    before = peak_bytes(server)
+    call = server.channel.unary_unary(f"/inference.GRPCInferenceService/{method}")
+    with refused("INVALID_ARGUMENT", words):
+        call(head + b"\x7a\x00" * (5 * MB))
+    assert peak_bytes(server) - before < 50 * MB

@@ -301,14 +301,14 @@ def test_nearly_the_token_is_not_the_token(token_server, header):
     assert status_of(token_server.channel, "ServerMetadata", metadata) == "UNAUTHENTICATED"
 
 
-def test_health_and_reflection_need_no_token(token_server):
+def test_health_needs_no_token_and_reflection_is_off(token_server):
     assert health(token_server, "readiness") == SERVING
     reflect = token_server.channel.stream_stream(
         "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
     )
     list_services = b"\x3a\x00"
-    (reply,) = reflect(iter([list_services]), timeout=60)
-    assert SERVICE.full_name.encode() in reply
+    with refused("UNIMPLEMENTED"):
+        next(reflect(iter([list_services]), timeout=60))
 
 
 def test_no_token_is_printed(token_server, token_file, tmp_path):

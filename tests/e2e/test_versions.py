@@ -141,15 +141,31 @@ def test_data_that_is_being_overwritten_in_place_is_not_served(start_server, tmp
     wait_until(lambda: server.look_up("small", 0, 999) == [2, 2])
 
 
-def test_a_model_that_is_briefly_missing_stays(start_server, tmp_path):
-    write_file(tmp_path / "small.onnx", small_table(1))
-    server = start_server(tmp_path, poll_seconds=1)
-    # A reload ends just as a wait for the next scan begins, so that scan finds the file gone.
-    write_file(tmp_path / "small.onnx", small_table(2))
-    wait_until(lambda: factor_of(server) == 2)
-    (tmp_path / "small.onnx").unlink()
-    time.sleep(1.1)
+@pytest.mark.parametrize("folder", ["small", "small/2"])
+def test_a_folder_that_is_briefly_missing_changes_nothing(start_server, tmp_path, folder):
+    for name, version in (("small", 1), ("small", 2), ("other", 1)):
+        write_model(tmp_path, name, small_table(version), version)
+    server = start_server(tmp_path, poll_seconds=0, allow_model_control=True)
+    (tmp_path / folder).rename(tmp_path / ".away")
+    mender = threading.Timer(0.3, (tmp_path / ".away").rename, [tmp_path / folder])
+    mender.start()
+    server.client.load_model("other")  # It scans.
+    mender.join()
     assert factor_of(server) == 2
-    write_file(tmp_path / "small.onnx", small_table(3))
-    wait_until(lambda: factor_of(server) == 3)
-    assert "is gone" not in server.local.log()
+
+
+def test_a_stray_version_folder_does_not_make_the_repository_one_model(three_versions):
+    write_file(three_versions.repository / "2/model.onnx", small_table())
+    wait_until(lambda: ("2", "1", "READY") in three_versions.index())
+    assert factor_of(three_versions) == 10
+
+
+def test_a_load_call_waits_for_other_models_files_to_settle(start_server, tmp_path):
+    for name in ("small", "other"):
+        write_model(tmp_path, name, small_table(1))
+    server = start_server(tmp_path, poll_seconds=0, allow_model_control=True)
+    began = time.time()
+    write_model(tmp_path, "small", small_table(2))
+    server.client.load_model("other")
+    assert time.time() - began > 0.9
+    assert factor_of(server) == 2

@@ -21,5 +21,12 @@ TEST(Admission, LargeRequestsLeaveRoomForSmallOnesAndGiveItBack) {
   EXPECT_TRUE(admission.Reserve(1600).ok());
 }
 
+TEST(Admission, ARequestIsNotKeptOutByItself) {
+  Admission admission({.in_flight_bytes = 1000});
+  const Admission::Hold own[] = {admission.Reserve(600).value()};
+  EXPECT_TRUE(admission.Reserve(400, own).ok());
+  EXPECT_EQ(admission.Reserve(401, own).status().code(), StatusCode::kResourceExhausted);
+}
+
 }  // namespace
 }  // namespace fenc

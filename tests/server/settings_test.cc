@@ -50,7 +50,7 @@ TEST(Settings, NumbersAndTimes) {
               std::chrono::microseconds(1500));
   }
   EXPECT_EQ(ErrorOf("max_queue_delay: 0"), "");
-  for (const std::string time : {"100", "-1ms", "11s", "inf", ""})
+  for (const std::string time : {"100", "-1ms", "11s", "inf", "1 5ms", ""})
     EXPECT_THAT(ErrorOf("max_queue_delay: " + time), HasSubstr("a time with its unit")) << time;
   for (const std::string bytes : {"-1", "1.5", "64k", ""})
     EXPECT_THAT(ErrorOf("gpu_min_bytes: " + bytes), HasSubstr("a whole number of bytes")) << bytes;
