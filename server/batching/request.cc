@@ -8,7 +8,7 @@ namespace fenc {
 
 void Gather(const Pieces& pieces, void* to) {
   auto* next = static_cast<char*>(to);
-  for (const std::string_view piece : pieces) next = std::copy(piece.begin(), piece.end(), next);
+  for (const std::string_view piece : pieces) next = std::ranges::copy(piece, next).out;
 }
 
 int64_t SizeOf(const Pieces& pieces) {
