@@ -104,7 +104,7 @@ def save_with_external_data(folder, value):
 
 
 def test_a_configmap_swap_drops_no_call(start_server, tmp_path):
-    """As the kubelet does it: a new folder, a link renamed over ..data, and the old folder removed."""
+    """As the kubelet does: a new folder, a link renamed over ..data, the old folder removed."""
     save_with_external_data(tmp_path / "..0/small/1", 0)
     (tmp_path / "..data").symlink_to("..0")
     (tmp_path / "small").symlink_to("..data/small")
