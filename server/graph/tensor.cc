@@ -44,10 +44,11 @@ absl::StatusOr<DType> DTypeOfOnnxCode(int64_t code) {
   constexpr DType kFromOne[] = {kFloat32, kUint8, kInt8,    kUint16,  kInt16,  kInt32, kInt64,
                                 kString,  kBool,  kFloat16, kFloat64, kUint32, kUint64};
   constexpr const char* kOthers[] = {"COMPLEX64", "COMPLEX128", "BFLOAT16"};
-  const int64_t other = code - 1 - std::ssize(kFromOne);
-  if (code >= 1 && other < 0) return kFromOne[code - 1];
-  const bool named = other >= 0 && other < std::ssize(kOthers);
-  return Unsupported("the element type ", named ? kOthers[other] : absl::StrCat("number ", code),
+  constexpr int64_t kFirstOther = 1 + std::ssize(kFromOne);
+  if (code >= 1 && code < kFirstOther) return kFromOne[code - 1];
+  const bool named = code >= kFirstOther && code < kFirstOther + std::ssize(kOthers);
+  return Unsupported("the element type ",
+                     named ? kOthers[code - kFirstOther] : absl::StrCat("number ", code),
                      " is not supported");
 }
 
