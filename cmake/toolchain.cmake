@@ -28,6 +28,17 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wno-missing-field-initializers>"
 # GCC 12 sees overlapping copies inside std::string that are not there (GCC bug 105329).
 add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>")
 
+if(FENC_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  # NDEBUG keeps the layouts of the packaged libraries' classes. libstdc++'s assertions catch an
+  # index that is past a container's size but inside its allocation, which ASan cannot see.
+  add_compile_definitions(NDEBUG _GLIBCXX_ASSERTIONS)
+  # Every instruction set runs the same source, so AVX2 and the portable one are enough here.
+  add_compile_definitions("HWY_DISABLED_TARGETS=(HWY_AVX3|HWY_SSE4|HWY_SSSE3)")
+  add_compile_options(${sanitizers} -fsanitize=fuzzer-no-link -O1 -gline-tables-only)
+  add_link_options(${sanitizers})
+endif()
+
 set(FENC_HAS_CUDA OFF)
 if(FENC_CUDA)
   include(CheckLanguage)

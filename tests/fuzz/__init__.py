@@ -1,0 +1,1 @@
+"""libFuzzer targets, and the scripts that make their seeds."""

@@ -1,0 +1,56 @@
+"""CSV, .npy, PNG and JPEG files, each after the two bytes that file_fuzzer.cc reads first."""
+
+from io import BytesIO
+
+import numpy as np
+from PIL import ExifTags, Image
+
+TEXTS = [
+    "key,value\n1,2.5\n-7,1e3\n1,nan\n",
+    '\ufeffA title\r\n\r\nkey;value\r\n"a;""b""";1,5\r\n;\r\n007; -inf \r\n',
+    "key\tvalue_0\tvalue_1\ntrue\t1\t\n0\t1,000.5\t18446744073709551615\n",
+    "0,1,2\n65504,0.1,9007199254740993\n",
+    'key\n1\n"2\n"\n',
+]
+ARRAYS = [
+    np.arange(6, dtype=">i4").reshape(2, 3),
+    np.asfortranarray(np.ones((2, 3, 2), "float16")),
+    np.array(True),
+    np.zeros((0, 4)),
+    np.array(["a", "é€𝄞"]),
+    np.array([b"ab", b""]),
+]
+
+
+def arrays():
+    for number, array in enumerate(ARRAYS):
+        file = BytesIO()
+        np.lib.format.write_array(file, array, version=(1 + number % 3, 0))
+        yield file.getvalue()
+
+
+def images():
+    picture = Image.fromarray(np.arange(6 * 9 * 3, dtype="uint8").reshape(6, 9, 3))
+    rotated = Image.Exif()
+    rotated[ExifTags.Base.Orientation] = 6
+    for mode, codec, options in [
+        *((mode, "PNG", {}) for mode in ("1", "L", "LA", "RGBA")),
+        ("I;16", "PNG", {"transparency": 5}),
+        ("P", "PNG", {"transparency": 0, "bits": 2}),
+        ("RGB", "PNG", {"exif": rotated, "compress_level": 0}),
+        *((mode, "JPEG", {"optimize": True}) for mode in ("L", "CMYK")),
+        ("RGB", "JPEG", {"progressive": True}),
+        ("RGB", "JPEG", {"exif": rotated, "restart_marker_blocks": 1}),
+    ]:
+        file = BytesIO()
+        source = picture.convert("L") if mode == "I;16" else picture
+        source.convert(mode).save(file, codec, **options)
+        yield file.getvalue()
+
+
+def seeds():
+    texts = [text.encode() for text in TEXTS]
+    for reader, files in {b"r": texts, b"t": texts, b"a": arrays(), b"i": images()}.items():
+        for file in files:
+            for options in 0, 54, 133, 218:
+                yield reader + bytes([options]) + file

@@ -1,0 +1,156 @@
+// Loads a model for the CPU and for a GPU, and runs it on the CPU if that is cheap.
+//
+// An input that starts with '#', as no ONNX file does, is a fenc.yaml.
+
+#include <numeric>
+#include <optional>
+#include <random>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <onnx/onnx_pb.h>
+
+#include "kernels/core/function.h"
+#include "server/models/settings.h"
+#include "server/onnx/import.h"
+#include "server/plan/describe.h"
+#include "server/runtime/executor.h"
+#include "tests/fuzz/cheap.h"
+#include "tests/fuzz/message_mutator.h"
+#include "tests/fuzz/scratch_folder.h"
+
+namespace fenc {
+namespace {
+
+using Dice = std::minstd_rand;
+
+// Each tensor has an allocation of exactly its size, so that ASan sees a step that overruns it.
+HostBuffer ExactBuffer(int64_t bytes) { return HostBuffer::Of(std::vector<std::byte>(bytes)); }
+
+// Small numbers make valid indices and sizes. Random bits make the invalid ones, and NaNs.
+Tensor RandomTensor(const TensorType& type, Dice& dice) {
+  const int64_t size = Product(type.shape);
+  if (type.dtype == DType::kString) {
+    constexpr std::string_view kTexts[] = {"", "a", "b", "eight by", "longer than a word"};
+    std::vector<std::string_view> texts(size);
+    for (std::string_view& text : texts) text = kTexts[dice() % std::size(kTexts)];
+    return Tensor::Texts(texts, type.shape);
+  }
+  Tensor tensor{type, ExactBuffer(size * SizeOf(type.dtype))};
+  if (dice() % 4 == 0) {
+    std::generate_n(tensor.data.data<uint8_t>(), tensor.data.size(), std::ref(dice));
+    return tensor;
+  }
+  const Function cast{Op::kCast, DType::kInt64, type.dtype};
+  for (int64_t i = 0; i < size; ++i)
+    StoreWord(type.dtype, tensor.data.data(), i, Apply(cast, static_cast<Word>(dice() % 3)));
+  return tensor;
+}
+
+// Nothing, if the model takes only large ones.
+std::optional<std::vector<Tensor>> RandomInputs(const Plan& plan, Dice& dice) {
+  constexpr int64_t kSizes[] = {0, 1, 1, 2, 2, 3, 4, 6, 12, 17};
+  // Inputs usually have to agree, so all of them draw the same sizes.
+  const auto shape_seed = dice();
+  std::vector<Tensor> inputs;
+  for (const Port& port : plan.inputs) {
+    Dice shape_dice(shape_seed);
+    TensorType type{plan.TypeOf(port).dtype, plan.TypeOf(port).shape};
+    if (plan.TypeOf(port).any_rank) type.shape.assign(shape_dice() % 5, kFreeDim);
+    for (int64_t& size : type.shape) {
+      if (size == kFreeDim) size = kSizes[shape_dice() % std::size(kSizes)];
+    }
+    if (ByteSize(type).value_or(INT64_MAX) > kMostCheapBytes) return std::nullopt;
+    inputs.push_back(RandomTensor(type, dice));
+  }
+  return inputs;
+}
+
+Signature SignatureOf(const Plan& plan, const std::vector<Tensor>& inputs) {
+  Signature signature{.outputs = std::vector<int>(plan.outputs.size())};
+  std::iota(signature.outputs.begin(), signature.outputs.end(), 0);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    signature.inputs.push_back(inputs[i].type.shape);
+    if (plan.values[plan.inputs[i].value].is_parameter)
+      signature.parameters.emplace_back(inputs[i].data.data<char>(), inputs[i].data.size());
+  }
+  return signature;
+}
+
+void RunIfCheap(PlannedModel planned, const std::vector<Tensor>& inputs) {
+  static const Backends backends{.cpu = MakeCpuBackend()};
+  static const std::unique_ptr<Executor> executor = Executor::Create(backends).value();
+  const std::unique_ptr<Program> program = Program::Create(std::move(planned), backends).value();
+  const auto binding = program->Bind(SignatureOf(program->plan(), inputs), kMostBoundBytes);
+  if (!binding.ok() || !IsCheap(**binding)) return;
+
+  std::vector<const void*> sources(inputs.size());
+  std::ranges::transform(inputs, sources.begin(), [](const Tensor& x) { return x.data.data(); });
+  std::vector<HostBuffer> outputs;
+  std::vector<void*> targets;
+  for (const int64_t bytes : (*binding)->output_bytes)
+    targets.push_back(outputs.emplace_back(ExactBuffer(bytes)).data());
+  executor->Run({program.get(), binding->get(), sources, targets});
+}
+
+void Describe(const Plan& plan) {
+  const PlanSummary summaries[] = {{"model", "1", &plan}};
+  DescribeAsJson(summaries);
+  DescribeAsText(summaries);
+}
+
+absl::StatusOr<Graph> Import(std::string_view bytes) {
+  static const ScratchFolder folder;
+  [[maybe_unused]] static const auto external = folder.Write("data", std::string(256, '\1'));
+  ModelFiles files;
+  return ImportOnnx(folder.Write("model.onnx", bytes), files);
+}
+
+void LoadAndRun(std::string_view bytes) {
+  const absl::StatusOr<Graph> graph = Import(bytes);
+  if (!graph.ok()) return;
+  Dice dice(std::accumulate(bytes.begin(), bytes.end(), 0U));
+  const PlanOptions for_cpu{
+      .index = dice() % 2 == 0 ? IndexKind::kHash : IndexKind::kSorted,
+      .tables = {static_cast<TableOptions::Duplicates>(dice() % 3), dice() % 4 == 0}};
+  absl::StatusOr<PlannedModel> on_cpu = MakePlan(*graph, for_cpu);
+  if (!on_cpu.ok()) return;
+  const std::optional<std::vector<Tensor>> inputs = RandomInputs(on_cpu->plan, dice);
+  if (inputs) RunIfCheap(*std::move(on_cpu), *inputs);
+
+  const PlanOptions for_gpu{
+      .device = Device::kCuda, .also_on_cpu = dice() % 2 == 0, .has_cudnn = [] { return true; }};
+  const absl::StatusOr<PlannedModel> on_gpu = MakePlan(*graph, for_gpu);
+  if (!on_gpu.ok()) return;
+  Describe(on_gpu->plan);
+  if (!inputs) return;
+  Signature signature = SignatureOf(on_gpu->plan, *inputs);
+  signature.memory = {dice() % 2 == 0 ? Memory::kPinned : Memory::kPageable};
+  Bind(on_gpu->plan, signature, kMostBoundBytes).IgnoreError();
+}
+
+std::vector<std::string> Vocabulary() {
+  std::vector<std::string> words = {"", "ai.onnx.ml", "com.ms.internal.nhwc", "SAME_LOWER"};
+  for (const OperatorInfo* info : AllOperators()) words.emplace_back(info->op_type);
+  return words;
+}
+
+}  // namespace
+}  // namespace fenc
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  const std::string_view bytes(reinterpret_cast<const char*>(data), size);
+  if (bytes.starts_with('#')) {
+    fenc::ParseSettings(std::string(bytes), {}).IgnoreError();
+  } else {
+    fenc::LoadAndRun(bytes);
+  }
+  return 0;
+}
+
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t most, unsigned seed) {
+  static const std::vector<std::string> words = fenc::Vocabulary();
+  onnx::ModelProto model;
+  return fenc::MutateMessage(model, words, {data, most}, size, seed);
+}

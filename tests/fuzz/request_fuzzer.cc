@@ -1,0 +1,224 @@
+// Takes a ModelInferRequest from its fragments to its reply, against a few built-in models.
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <vector>
+
+#include "kernels/core/status_macros.h"
+#include "server/batching/run_batch.h"
+#include "server/rpc/decode.h"
+#include "server/rpc/reply.h"
+#include "tests/fuzz/cheap.h"
+#include "tests/fuzz/message_mutator.h"
+#include "tests/support/graph_builder.h"
+
+namespace fenc {
+namespace {
+
+using enum DType;
+using Names = std::vector<std::string>;
+
+const Backends& CpuOnly() {
+  static const Backends backends{.cpu = MakeCpuBackend()};
+  return backends;
+}
+
+TensorType AnyShape(DType type) { return {.dtype = type, .any_rank = true}; }
+TensorType List(DType type) { return {type, {kFreeDim}}; }
+TensorType Images(DType type) { return {type, Shape(4, kFreeDim)}; }
+
+// Each adds a model's nodes and returns its outputs. seeds.py has a request for each.
+using Recipe = Names (*)(GraphBuilder&);
+constexpr std::pair<const char*, Recipe> kRecipes[] = {
+    {"numbers",
+     [](GraphBuilder& g) -> Names {
+       const std::string codes =
+           g.Add("LabelEncoder", {g.Input({kInt64, {kFreeDim, 2}})},
+                 {{"keys_int64s", Ints({0, 1, -5})}, {"values_int64s", Ints({7, 8, 9})}});
+       const std::string floats = g.Add("Cast", {codes}, {{"to", int64_t{1}}});
+       return {codes, g.Add("Mul", {floats, g.Input({kFloat32, {kFreeDim, kFreeDim}})})};
+     }},
+    {"types",
+     [](GraphBuilder& g) {
+       Names outputs;
+       for (const DType type : {kBool, kInt8, kUint16, kUint64, kFloat16, kFloat64})
+         outputs.push_back(g.Add("Cast", {g.Input(AnyShape(type))}, {{"to", int64_t{6}}}));
+       return outputs;
+     }},
+    {"strings",
+     [](GraphBuilder& g) -> Names {
+       const std::string input = g.Input(List(kString));
+       const Tensor packed = Tensor::Texts({{"a", ""}}, {2});
+       const Tensor hashed = Tensor::Texts({{"a", "longer than a word"}}, {2});
+       return {
+           g.Add("LabelEncoder", {input}, {{"keys_strings", packed}, {"values_strings", hashed}}),
+           g.Add("OneHotEncoder", {input}, {{"cats_strings", hashed}}), g.Add("Identity", {input})};
+     }},
+    {"reshape",
+     [](GraphBuilder& g) -> Names {
+       const std::string shaped =
+           g.Add("Reshape", {g.Input(AnyShape(kFloat32)), g.Input(List(kInt64))});
+       return {g.Add("Gather", {shaped, g.Input(AnyShape(kInt32))})};
+     }},
+    {"slice",
+     [](GraphBuilder& g) -> Names {
+       return {
+           g.Add("Slice", {g.Input(AnyShape(kFloat32)), g.Input(List(kInt64)),
+                           g.Input(List(kInt64)), g.Input(List(kInt64)), g.Input(List(kInt64))})};
+     }},
+    {"pad",
+     [](GraphBuilder& g) -> Names {
+       const Names inputs = {g.Input(Images(kUint8)), g.Input(List(kInt64))};
+       return {g.Add("Pad", inputs), g.Add("Pad", inputs, {{"mode", "reflect"}})};
+     }},
+    {"scales",
+     [](GraphBuilder& g) -> Names {
+       return {g.Add("Resize", {g.Input(Images(kUint8)), "", g.Input(List(kFloat32))},
+                     {{"mode", "linear"}, {"antialias", int64_t{1}}})};
+     }},
+    {"sizes",
+     [](GraphBuilder& g) -> Names {
+       return {
+           g.Add("Resize",
+                 {g.Input(Images(kFloat32)), g.Input(List(kFloat32)), "", g.Input(List(kInt64))},
+                 {{"mode", "cubic"}, {"coordinate_transformation_mode", "tf_crop_and_resize"}})};
+     }},
+    {"sample",
+     [](GraphBuilder& g) -> Names {
+       return {g.Add("GridSample", {g.Input(Images(kFloat32)), g.Input(Images(kFloat32))},
+                     {{"padding_mode", "reflection"}})};
+     }},
+};
+
+std::map<std::string, Model> BuildModels() {
+  std::map<std::string, Model> models;
+  for (const auto& [name, recipe] : kRecipes) {
+    GraphBuilder graph;
+    Model& model = models[name];
+    model.name = name;
+    model.routes.main = Program::Create(graph.Plan(recipe(graph)).value(), CpuOnly()).value();
+    const Plan& plan = model.plan();
+    for (int i = 0; i < std::ssize(plan.inputs); ++i) model.inputs[plan.inputs[i].name] = i;
+    for (int i = 0; i < std::ssize(plan.outputs); ++i) model.outputs[plan.outputs[i].name] = i;
+  }
+  return models;
+}
+
+// One object, registered whole as "region" and from an odd offset as "alias".
+class SharedObject {
+ public:
+  SharedObject() {
+    const std::string key = "/fenc-fuzz-" + std::to_string(getpid());
+    descriptor_ = shm_open(key.c_str(), O_CREAT | O_EXCL | O_RDWR, 0600);
+    Fill("");
+    absl::Status status = regions_.RegisterSystem("region", key, 0, kBytes);
+    status.Update(regions_.RegisterSystem("alias", key, 3, kBytes - 3));
+    shm_unlink(key.c_str());
+    if (!status.ok()) throw std::runtime_error(status.ToString());
+  }
+
+  const Regions& regions() const { return regions_; }
+
+  // Earlier outputs must not decide what this input does.
+  void Fill(std::string bytes) const {
+    bytes.resize(kBytes);
+    if (pwrite(descriptor_, bytes.data(), kBytes, 0) != kBytes)
+      throw std::system_error(errno, std::generic_category());
+  }
+
+ private:
+  static constexpr int64_t kBytes = 4096;
+
+  int descriptor_;
+  Regions regions_{{.allowed = true}, CpuOnly()};
+};
+
+class FuzzedRequest final : public Request {
+ public:
+  // Each fragment has an allocation of its own, so that ASan sees a read across its end.
+  FuzzedRequest(std::string_view bytes, size_t fragment_bytes) {
+    for (size_t at = 0; at < bytes.size(); at += fragment_bytes) {
+      const std::string_view fragment = bytes.substr(at, fragment_bytes);
+      fragments_.emplace_back(fragment.begin(), fragment.end());
+    }
+  }
+
+  absl::Status Check(const Regions& regions) {
+    static const std::map<std::string, Model> models = BuildModels();
+    Pieces pieces;
+    for (const auto& fragment : fragments_) pieces.emplace_back(fragment.data(), fragment.size());
+    FENC_RETURN_IF_ERROR(message_.Parse(pieces));
+    const auto found = models.find(message_.fields().model_name());
+    if (found == models.end()) return absl::NotFoundError("no such model");
+    const Model& model = found->second;
+    FENC_RETURN_IF_ERROR(Decode(message_, model, {regions, kMostCheapBytes}, *this, decoded_));
+    most_bytes = kMostBoundBytes;
+    FENC_RETURN_IF_ERROR(Bind(*model.routes.main));
+    return CheckOutputsFit(*this, decoded_);
+  }
+
+  absl::Status CheckWanted() const override { return absl::OkStatus(); }
+
+  void Complete(Completion completion) override {
+    if (!completion.outcome.status.ok()) return;
+    Admission admission({});
+    Reply reply;
+    AddOutputs(*this, decoded_, std::move(completion.outputs), admission, reply).IgnoreError();
+  }
+
+ private:
+  std::vector<std::vector<char>> fragments_;
+  RequestMessage message_;
+  Decoded decoded_;
+};
+
+void Serve(std::string_view bytes) {
+  static const SharedObject shared;
+  static const std::unique_ptr<Executor> executor = Executor::Create(CpuOnly()).value();
+  shared.Fill(std::string(bytes));
+  // The same request whole and in pieces, merged if it can be.
+  Batch batch;
+  for (const size_t fragment_bytes : {bytes.size(), 1 + bytes.size() % 23}) {
+    auto request = std::make_unique<FuzzedRequest>(bytes, fragment_bytes);
+    if (!request->Check(shared.regions()).ok() || !IsCheap(*request->binding)) continue;
+    if (!batch.empty() && !request->MergesWith(*batch[0])) batch.clear();
+    batch.push_back(std::move(request));
+  }
+  RunBatch(std::move(batch), *executor);
+}
+
+Names Vocabulary() {
+  Names words = {"region",
+                 "alias",
+                 "shared_memory_region",
+                 "shared_memory_byte_size",
+                 "shared_memory_offset",
+                 "timeout",
+                 "classification"};
+  for (const auto& [name, recipe] : kRecipes) words.emplace_back(name);
+  for (int type = 0; type <= static_cast<int>(kString); ++type)
+    words.emplace_back(NameOf(static_cast<DType>(type)));
+  return words;
+}
+
+}  // namespace
+}  // namespace fenc
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  fenc::Serve({reinterpret_cast<const char*>(data), size});
+  return 0;
+}
+
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t most, unsigned seed) {
+  static const fenc::Names words = fenc::Vocabulary();
+  inference::ModelInferRequest request;
+  return fenc::MutateMessage(request, words, {data, most}, size, seed);
+}
