@@ -17,8 +17,13 @@ function(fenc_test name)
 endfunction()
 
 # For code that runs at start-up or once a load, where compile time matters more than run time.
+# fenc_compile_quickly(NAME [file...]): the whole target, or only these of its files.
 function(fenc_compile_quickly name)
   # At this level GCC cannot see that inlined containers initialise themselves.
-  target_compile_options(${name} PRIVATE
-    $<$<CONFIG:Release>:-Og> $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  set(options $<$<CONFIG:Release>:-Og> $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  if(ARGN)
+    set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS "${options}")
+  else()
+    target_compile_options(${name} PRIVATE ${options})
+  endif()
 endfunction()

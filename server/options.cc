@@ -31,9 +31,10 @@ void AddSeconds(CLI::App& app, const std::string& flag, Options::Seconds& target
   const auto set = [&target, flag, least](double seconds) {
     // Written so that NaN fails too.
     const bool in_range = seconds >= least && seconds <= kLongest;
-    if (!in_range)
+    if (!in_range) {
       throw CLI::ValidationError(flag,
                                  absl::StrCat("expected ", least, " to ", kLongest, " seconds"));
+    }
     target = Options::Seconds(seconds);
   };
   app.add_option_function<double>(flag, set, help)->type_name("SECONDS");

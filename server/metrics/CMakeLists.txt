@@ -2,3 +2,4 @@ fenc_library(fenc_metrics
   SOURCES metrics.cc metrics_server.cc model_metrics.cc
   PUBLIC fenc_rpc prometheus-cpp::core
   PRIVATE prometheus-cpp::pull)
+fenc_compile_quickly(fenc_metrics metrics.cc metrics_server.cc)

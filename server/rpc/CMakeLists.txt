@@ -6,3 +6,5 @@ fenc_library(fenc_rpc
   PRIVATE fenc_grpc absl::cleanup OpenSSL::SSL spdlog::spdlog)
 target_compile_definitions(fenc_rpc PRIVATE FENC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(fenc_rpc PRIVATE gRPC::grpc++_reflection)
+fenc_compile_quickly(fenc_rpc health.cc listen_address.cc metadata.cc region.cc regions.cc
+  rpc_server.cc service.cc tls.cc unix_socket.cc)
