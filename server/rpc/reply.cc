@@ -22,7 +22,7 @@ absl::StatusOr<HostBuffer> WriteTexts(const HostBuffer& pointers, int64_t& reply
   FENC_RETURN_IF_ERROR(admission.CheckReply(reply_bytes));
   FENC_ASSIGN_OR_RETURN(const Admission::Hold hold, admission.Reserve(bytes, reply.holds));
   reply.holds.push_back(hold);
-  FENC_ASSIGN_OR_RETURN(const HostBuffer written, HostBuffer::Allocate(bytes));
+  FENC_ASSIGN_OR_RETURN(HostBuffer written, HostBuffer::Allocate(bytes));
   char* next = written.data<char>();
   for (const Text text : texts) next = WriteText(ViewOf(text), next);
   return written;

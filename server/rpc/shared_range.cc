@@ -65,7 +65,7 @@ std::optional<InPlace> SharedRange::InPlaceFor(DType type) const {
 }
 
 absl::StatusOr<HostBuffer> SharedRange::Read() const {
-  FENC_ASSIGN_OR_RETURN(const HostBuffer copy, HostBuffer::Allocate(size_));
+  FENC_ASSIGN_OR_RETURN(HostBuffer copy, HostBuffer::Allocate(size_));
   FENC_RETURN_IF_ERROR(region_->backend->Copy(copy.data(), data(), size_));
   return copy;
 }

@@ -55,9 +55,10 @@ absl::Status Tokens::Check(std::string_view authorization) const {
   if (!required()) return absl::OkStatus();
   constexpr std::string_view kScheme = "bearer ";
   if (!absl::StartsWithIgnoreCase({authorization.data(), authorization.size()},
-                                  {kScheme.data(), kScheme.size()}))
+                                  {kScheme.data(), kScheme.size()})) {
     return absl::UnauthenticatedError(
         "the server needs the metadata \"authorization: Bearer TOKEN\"");
+  }
   const Digest digest = DigestOf(authorization.substr(kScheme.size()));
   const std::shared_lock lock(mutex_);
   return digests_.contains(digest) ? absl::OkStatus()

@@ -113,9 +113,10 @@ class CudaBackend final : public Backend {
     if (device != device_)
       return Invalid("device_id is ", device, ", but the server uses cuda:", device_);
     cudaIpcMemHandle_t parsed{};
-    if (handle.size() != sizeof(parsed))
+    if (handle.size() != sizeof(parsed)) {
       return Invalid("raw_handle has ", handle.size(), " bytes; a cudaIpcMemHandle_t has ",
                      sizeof(parsed));
+    }
     std::memcpy(&parsed, handle.data(), sizeof(parsed));
     FENC_RETURN_IF_ERROR(FromCuda(cudaSetDevice(device_)));
     void* data = nullptr;
