@@ -57,9 +57,10 @@ TEST(Settings, NumbersAndTimes) {
 }
 
 TEST(Settings, Versions) {
-  for (const std::string list : {"[5, 2]", "2, 5", "\n  - 2\n  - '5'"})
+  for (const std::string list : {"[5, 2]", "2, 5", "\n  - 2\n  - '5'"}) {
     EXPECT_THAT(ParseSettings("pinned_versions: " + list, {})->pinned_versions,
                 testing::ElementsAre(2, 5));
+  }
   for (const std::string list : {"[]", "0", "[1, new]", "[[1]]"})
     EXPECT_THAT(ErrorOf("pinned_versions: " + list), HasSubstr("version numbers")) << list;
   EXPECT_THAT(ErrorOf("newest_versions: 0"), HasSubstr("1 or more"));
