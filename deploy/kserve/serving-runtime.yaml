@@ -1,0 +1,50 @@
+apiVersion: serving.kserve.io/v1alpha1
+kind: ServingRuntime
+metadata:
+  name: fenc
+spec:
+  # Not "onnx", which Triton's runtime claims and of which fenc runs only a part.
+  supportedModelFormats:
+    - name: fenc
+      autoSelect: true
+  protocolVersions: [v2, grpc-v2]
+  # KServe would take a second container port for a REST one, so metrics are only announced.
+  annotations:
+    prometheus.kserve.io/port: "8002"
+    prometheus.kserve.io/path: /metrics
+  tolerations:
+    - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+  containers:
+    - name: kserve-container
+      image: fenc:0.1.0  # Name your registry's copy.
+      args:
+        - --model-repository=/mnt/models
+        - --device=cuda
+        - --host=0.0.0.0
+        - --grpc-port=8001
+        - --metrics-port=8002
+        - --drain-delay-seconds=10
+        - --exit-timeout-secs=20
+      ports:
+        - {name: h2c, containerPort: 8001, protocol: TCP}
+      startupProbe:
+        grpc: {port: 8001, service: liveness}
+        periodSeconds: 1
+        failureThreshold: 120
+      livenessProbe:
+        grpc: {port: 8001, service: liveness}
+        periodSeconds: 10
+        timeoutSeconds: 5
+      # KServe's default is a TCP check, which would pass before the models had loaded.
+      readinessProbe:
+        grpc: {port: 8001, service: readiness}
+        periodSeconds: 2
+        timeoutSeconds: 2
+      resources:
+        requests: {cpu: "2", memory: 8Gi}
+        limits: {memory: 8Gi, nvidia.com/gpu: "1"}
+      securityContext:
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities:
+          drop: [ALL]
