@@ -66,7 +66,10 @@ autoscaling:
   enabled: false
   maxReplicas: 8
   # The mean of fenc_pending_requests to aim for on each replica.
-  pendingRequests: 1
+  pendingRequests: 2
+  # The same for its share of resources.requests.cpu, from metrics-server; 0 leaves the CPU out.
+  # Small calls wait inside gRPC, where only this sees them.
+  cpuPercent: 70
 
 # Both lists hold NetworkPolicy peers.
 networkPolicy:

@@ -45,6 +45,9 @@
 {{- if and .autoscaling.enabled (or (lt (int .replicas) 1) (gt (int .replicas) (int .autoscaling.maxReplicas))) -}}
   {{- fail (printf "replicas is %v, but autoscaling needs it from 1 to autoscaling.maxReplicas, %v" .replicas .autoscaling.maxReplicas) -}}
 {{- end -}}
+{{- if and .autoscaling.enabled .autoscaling.cpuPercent (not (or (.resources.requests).cpu (.resources.limits).cpu)) -}}
+  {{- fail "autoscaling.cpuPercent is a share of resources.requests.cpu, which is missing" -}}
+{{- end -}}
 
 {{- if and .networkPolicy.enabled (not .networkPolicy.clients) -}}
   {{- fail "networkPolicy.clients is empty, so nothing could call the server" -}}

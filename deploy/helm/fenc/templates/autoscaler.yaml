@@ -18,6 +18,14 @@ spec:
         target:
           type: AverageValue
           averageValue: {{ quote .Values.autoscaling.pendingRequests }}
+    {{- with .Values.autoscaling.cpuPercent }}
+    - type: Resource
+      resource:
+        name: cpu
+        target:
+          type: Utilization
+          averageUtilization: {{ int . }}
+    {{- end }}
   behavior:
     # A queue grows out of proportion to the load, and clients take minutes to find a new replica.
     scaleUp:
