@@ -19,6 +19,7 @@
 #include <grpcpp/server_builder.h>
 
 #include "proto/inference.grpc.pb.h"
+#include "server/rpc/admission.h"
 #include "server/rpc/channel_settings.h"
 
 namespace fenc::bench {
@@ -117,7 +118,7 @@ int Main(int argc, char** argv) {
 
   int port = 0;
   grpc::ServerBuilder builder;
-  ConfigureChannels(kUsualMaxRequestBytes, builder);
+  ConfigureChannels(RequestLimits::kUsualRequest, builder);
   builder.AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port);
   builder.RegisterService(&service);
   const std::unique_ptr<grpc::Server> server = builder.BuildAndStart();

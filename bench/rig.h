@@ -22,6 +22,7 @@ class Rig {
 
   Device device() const { return device_; }
   std::string description() const { return backends_[device_]->description(); }
+  Memory memory() const { return device_ == Device::kCuda ? Memory::kGpu : Memory::kPageable; }
   Stream& stream() { return executor_->stream(device_); }
 
   // Plans the folder's model.onnx as the server would.
@@ -33,7 +34,6 @@ class Rig {
   // The seconds that `enqueue` and what it enqueues take.
   double Time(const std::function<void()>& enqueue);
   // The seconds that one request takes, with its data already on the device.
-  Memory memory() const { return device_ == Device::kCuda ? Memory::kGpu : Memory::kPageable; }
   double TimeRequest(const Program& program, const Signature& signature,
                      std::span<const void* const> inputs, std::span<void* const> outputs);
 

@@ -126,7 +126,7 @@ void AddLimitFlags(CLI::App& app, Options& options) {
       "The most tensor data in one request");
   add("--max-reply-bytes", limits.reply_bytes, RequestLimits::kLargestReply,
       "The most tensor data in one reply");
-  add("--max-intermediate-bytes", limits.intermediate_bytes, RequestLimits::kLargestIntermediates,
+  add("--max-intermediate-bytes", limits.intermediate_bytes, kMostIntermediateBytes,
       "The most working memory on the host for one request");
   AddSeconds(app, "--max-work-seconds", limits.work,
              "The most that one request may ask of one core, by estimate (default 30)", 0.001);

@@ -1,11 +1,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <condition_variable>
 #include <csignal>
 #include <cstdlib>
 #include <future>
-#include <mutex>
 #include <thread>
 
 #include <spdlog/spdlog.h>
@@ -14,6 +12,7 @@
 #include "kernels/table/cores.h"
 #include "server/commands.h"
 #include "server/metrics/metrics_server.h"
+#include "server/runtime/repeat.h"
 
 namespace fenc {
 namespace {
@@ -33,14 +32,6 @@ sigset_t BlockSignals() {
   for (const int signal : {SIGTERM, SIGINT}) sigaddset(&signals, signal);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   return signals;
-}
-
-// Calls act() after each period, until it is told to stop.
-void Repeat(const std::stop_token& stop, Options::Seconds period, absl::FunctionRef<void()> act) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any sleeper;
-  while (!sleeper.wait_for(lock, stop, period, [&] { return stop.stop_requested(); })) act();
 }
 
 void Poll(const std::stop_token& stop, Options::Seconds period, Repository& repository,

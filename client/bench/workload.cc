@@ -57,7 +57,7 @@ absl::Status Workload::ShareInputs() {
   for (size_t i = 0, offset = 0; i < request_count(); ++i) {
     FENC_TRY_ASSIGN(const std::vector<Tensor> inputs, data_.Inputs(i));
     for (const Tensor& input : inputs) {
-      std::ranges::copy(input.raw(), memory.bytes().begin() + offset);
+      input.raw().copy(memory.bytes().data() + offset, input.raw().size());
       shared_inputs_[i].push_back({{input.name(), input.datatype(), input.shape()},
                                    memory.Range(offset, input.raw().size())});
       offset += Padded(input.raw().size());

@@ -34,7 +34,6 @@ class HostBuffer {
     return static_cast<T*>(memory_.get());
   }
   int64_t size() const { return size_; }
-  HostBuffer First(int64_t size) const { return {memory_, size}; }
   HostBuffer Part(int64_t offset, int64_t size) const {
     return Adopt(memory_, data() + offset, size);
   }

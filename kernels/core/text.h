@@ -13,11 +13,19 @@ namespace fenc {
 
 using Text = const char*;
 inline constexpr int64_t kTextHeaderBytes = sizeof(uint32_t);
+inline constexpr char kEmptyText[kTextHeaderBytes] = {};
 
 inline std::string_view ViewOf(Text text) {
   uint32_t size = 0;
   std::memcpy(&size, text, sizeof(size));
   return {text + kTextHeaderBytes, size};
+}
+
+// With their headers.
+inline int64_t BytesOfTexts(std::span<const Text> texts) {
+  int64_t bytes = 0;
+  for (const Text text : texts) bytes += kTextHeaderBytes + std::ssize(ViewOf(text));
+  return bytes;
 }
 
 inline Text TextOfWord(int64_t word) {

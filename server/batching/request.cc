@@ -8,7 +8,8 @@ namespace fenc {
 
 void Gather(const Pieces& pieces, void* to) {
   auto* next = static_cast<char*>(to);
-  for (const std::string_view piece : pieces) next = std::ranges::copy(piece, next).out;
+  // Not std::ranges::copy, which GCC 12 compiles to a loop over single bytes.
+  for (const std::string_view piece : pieces) next += piece.copy(next, piece.size());
 }
 
 int64_t SizeOf(const Pieces& pieces) {
@@ -33,6 +34,14 @@ absl::Status Request::Bind(const Program& with) {
     mergeable = mergeable && !outputs[i] && HasRows(binding->outputs[i], rows);
   }
   return absl::OkStatus();
+}
+
+void Request::NoteMemory(Memory of_inputs, Memory of_outputs, Signature& into) const {
+  into.memory.clear();
+  for (const RequestInput& input : inputs)
+    into.memory.push_back(input.in_place ? input.in_place->memory : of_inputs);
+  for (const std::optional<InPlace>& output : outputs)
+    into.memory.push_back(output ? output->memory : of_outputs);
 }
 
 bool Request::MergesWith(const Request& other) const {

@@ -63,6 +63,9 @@ class Request {
   // Sets the members that follow `most_bytes`, from those before them.
   absl::Status Bind(const Program& with);
 
+  // Says in `into` where each tensor is: in its own place, or else in one of these memories.
+  void NoteMemory(Memory of_inputs, Memory of_outputs, Signature& into) const;
+
   // Whether the two can run as one.
   bool MergesWith(const Request& other) const;
 

@@ -106,11 +106,7 @@ class Execution {
     if (requests_.size() > 1) {
       for (Shape& shape : signature.inputs) shape[0] = rows_;
     }
-    signature.memory.clear();
-    for (const RequestInput& input : first_.inputs)
-      signature.memory.push_back(input.in_place ? input.in_place->memory : of_inputs);
-    for (const std::optional<InPlace>& output : first_.outputs)
-      signature.memory.push_back(output ? output->memory : of_outputs);
+    first_.NoteMemory(of_inputs, of_outputs, signature);
     return first_.program->Bind(signature);
   }
 

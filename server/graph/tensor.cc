@@ -74,7 +74,7 @@ Tensor Tensor::Texts(std::span<const std::string_view> strings, const Shape& sha
   char* next = buffer.data<char>() + strings.size() * sizeof(Text);
   for (const std::string_view string : strings)
     *element++ = std::exchange(next, WriteText(string, next));
-  return {{DType::kString, shape}, buffer.First(std::ssize(strings) * SizeOf(DType::kString))};
+  return {{DType::kString, shape}, buffer.Part(0, std::ssize(strings) * SizeOf(DType::kString))};
 }
 
 std::vector<int64_t> Tensor::Words() const {

@@ -10,11 +10,7 @@ namespace fenc {
 namespace {
 
 int64_t TextBytesOf(const Tensor& tensor) {
-  if (tensor.type.dtype != DType::kString) return 0;
-  int64_t bytes = 0;
-  for (const Text text : tensor.values<Text>())
-    bytes += kTextHeaderBytes + std::ssize(ViewOf(text));
-  return bytes;
+  return tensor.type.dtype == DType::kString ? BytesOfTexts(tensor.values<Text>()) : 0;
 }
 
 }  // namespace

@@ -16,7 +16,6 @@ constexpr int64_t kFreeSize = 24;
 }  // namespace
 
 absl::Status WarmUp(const Program& program, Executor& executor) {
-  static constexpr char kEmptyText[kTextHeaderBytes] = {};
   const Plan& plan = program.plan();
   Signature signature{.outputs = std::vector<int>(plan.outputs.size())};
   std::iota(signature.outputs.begin(), signature.outputs.end(), 0);

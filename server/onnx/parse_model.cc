@@ -108,9 +108,9 @@ class ListTaker {
           return std::nullopt;
         });
     if (attribute.type() == onnx::AttributeProto::INTS) {
-      model_.lists[&attribute] = {{DType::kInt64, {count}}, words.First(count * 8)};
+      model_.lists[&attribute] = {{DType::kInt64, {count}}, words.Part(0, count * 8)};
     } else if (attribute.type() == onnx::AttributeProto::STRINGS) {
-      model_.lists[&attribute] = {{DType::kString, {text_count}}, texts.First(text_count * 8)};
+      model_.lists[&attribute] = {{DType::kString, {text_count}}, texts.Part(0, text_count * 8)};
     }
     return ok;
   }

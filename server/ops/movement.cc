@@ -104,7 +104,6 @@ class Gather final : public Operation {
   }
 
   Lowering Lower(const Operands& inputs, const Types& outputs) const override {
-    static constexpr char kEmptyText[kTextHeaderBytes] = {};
     const int axis = *ResolveAxis(axis_, inputs[0].rank());
     return {{GatherStep{
         .elements = Product(outputs[0].shape),

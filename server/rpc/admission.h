@@ -14,13 +14,13 @@
 namespace fenc {
 
 struct RequestLimits {
+  static constexpr int kUsualRequest = 256 << 20;
   // Protobuf cannot send 2 GiB; the margin is for the reply's names and shapes.
   static constexpr int64_t kLargestReply = INT32_MAX - (16 << 20);
-  static constexpr int64_t kLargestIntermediates = int64_t{4} << 30;
 
-  int request_bytes = 256 << 20;
+  int request_bytes = kUsualRequest;
   int64_t reply_bytes = kLargestReply;
-  int64_t intermediate_bytes = kLargestIntermediates;
+  int64_t intermediate_bytes = kMostIntermediateBytes;
   std::chrono::duration<double> work{30};  // On one core, by the cost model.
   int64_t in_flight_bytes = int64_t{8} << 30;
 };

@@ -5,7 +5,6 @@
 
 namespace fenc {
 
-inline constexpr int kUsualMaxRequestBytes = 256 << 20;
 inline constexpr int kMostCallsPerConnection = 2048;
 
 inline void ConfigureChannels(int max_request_bytes, grpc::ServerBuilder& builder) {

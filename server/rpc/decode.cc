@@ -196,11 +196,7 @@ class Decoder {
   void NoteMemory() {
     const auto is_shared = [](const auto& output) { return output.has_value(); };
     if (decoded_.shared_inputs.empty() && std::ranges::none_of(request_.outputs, is_shared)) return;
-    auto& memory = request_.signature.memory;
-    memory.clear();
-    for (const RequestInput& input : request_.inputs)
-      memory.push_back(input.in_place.value_or(InPlace{}).memory);
-    for (const auto& output : request_.outputs) memory.push_back(output.value_or(InPlace{}).memory);
+    request_.NoteMemory(Memory::kPageable, Memory::kPageable, request_.signature);
   }
 
   absl::Status ReadTimeout() {

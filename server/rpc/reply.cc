@@ -16,8 +16,7 @@ const std::string& NameOfOutput(const Request& request, size_t output) {
 absl::StatusOr<HostBuffer> WriteTexts(const HostBuffer& pointers, int64_t& reply_bytes,
                                       Admission& admission, Reply& reply) {
   const std::span texts(pointers.data<const Text>(), pointers.size() / sizeof(Text));
-  int64_t bytes = 0;
-  for (const Text text : texts) bytes += kTextHeaderBytes + std::ssize(ViewOf(text));
+  const int64_t bytes = BytesOfTexts(texts);
   reply_bytes += bytes - pointers.size();
   FENC_RETURN_IF_ERROR(admission.CheckReply(reply_bytes));
   FENC_ASSIGN_OR_RETURN(const Admission::Hold hold, admission.Reserve(bytes, reply.holds));

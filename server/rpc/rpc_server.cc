@@ -33,7 +33,7 @@ constexpr int kMostProbeBytes = 4096;
 void SetQuota(const RequestLimits& limits, grpc::ServerBuilder& builder) {
   grpc::ResourceQuota quota;
   quota.Resize(limits.in_flight_bytes +
-               int64_t{8} * std::max(limits.request_bytes, kUsualMaxRequestBytes));
+               int64_t{8} * std::max(limits.request_bytes, RequestLimits::kUsualRequest));
   quota.SetMaxThreads(kMostBlockedThreads);
   builder.SetResourceQuota(quota);
 }

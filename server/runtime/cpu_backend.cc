@@ -12,9 +12,6 @@
 namespace fenc {
 namespace {
 
-// A small request can ask for huge intermediate tensors.
-constexpr int64_t kMostBorrowedBytes = int64_t{4} << 30;
-
 // Fresh pages cost more than most steps do, so large buffers are reused. Only those that have been
 // used are resident.
 constexpr int64_t kPoolBytes = 256 << 20;
@@ -74,10 +71,10 @@ class CpuBackend final : public Backend {
   absl::StatusOr<DeviceMemory> Upload(const HostBuffer& data) override { return data.Share(); }
 
   absl::StatusOr<DeviceMemory> Borrow(int64_t bytes) override {
-    if (bytes > kMostBorrowedBytes) {
+    if (bytes > kMostIntermediateBytes) {
       return absl::ResourceExhaustedError(
           absl::StrCat("the request needs ", bytes, " bytes of working memory; the limit is ",
-                       kMostBorrowedBytes, "; send smaller batches"));
+                       kMostIntermediateBytes, "; send smaller batches"));
     }
     if (const auto lent = bytes >= kLeastPooledBytes ? pool_.TryToBorrow(bytes) : std::nullopt)
       return lent->Share();

@@ -1,8 +1,7 @@
 #include "server/runtime/watchdog.h"
 
-#include <condition_variable>
-
 #include "kernels/core/status_macros.h"
+#include "server/runtime/repeat.h"
 
 namespace fenc {
 
@@ -11,19 +10,16 @@ absl::Status Watchdog::StartProbing(Backend& device, Seconds period) {
   FENC_ASSIGN_OR_RETURN(DeviceMemory target, device.Upload(HostBuffer::Of(std::vector<char>(1))));
   prober_ =
       std::jthread([this, period, stream = std::move(stream), target](const std::stop_token& stop) {
-        std::condition_variable_any sleeper;
-        std::unique_lock lock(mutex_);
-        while (fatal_.ok() &&
-               !sleeper.wait_for(lock, stop, period, [&] { return stop.stop_requested(); })) {
-          lock.unlock();
-          absl::Status status;
+        absl::Status status;
+        Repeat(stop, period, [&] {
+          if (!status.ok()) return;
           Watch([&] {
             stream->Zero(target.get(), 1);
             status = stream->Wait();
           });
-          lock.lock();
+          const std::lock_guard lock(mutex_);
           fatal_ = Annotate(status, "the GPU has failed");
-        }
+        });
       });
   return absl::OkStatus();
 }

@@ -64,11 +64,11 @@ class CudaMemory:
     BLOCK = 2 << 20  # CUDA shares no less than this.
 
     def __init__(self, client, contents):
-        self.library = pytest.importorskip("tritonclient.utils.cuda_shared_memory")
+        self.cuda = pytest.importorskip("tritonclient.utils.cuda_shared_memory")
         self.client, self.size, self.name = client, len(contents), f"region_{uuid.uuid4().hex}"
         self.allocated = (self.size // self.BLOCK + 1) * self.BLOCK
-        self.region = self.library.create_shared_memory_region(self.name, self.allocated, 0)
-        self.handle = self.library.get_raw_handle(self.region)
+        self.region = self.cuda.create_shared_memory_region(self.name, self.allocated, 0)
+        self.handle = self.cuda.get_raw_handle(self.region)
         self.status = client.get_cuda_shared_memory_status
         self.unregister = client.unregister_cuda_shared_memory
         self.write(contents)
@@ -78,13 +78,13 @@ class CudaMemory:
         self.client.register_cuda_shared_memory(name or self.name, self.handle, 0, size)
 
     def write(self, contents):
-        self.library.set_shared_memory_region(self.region, [np.frombuffer(contents, np.uint8)])
+        self.cuda.set_shared_memory_region(self.region, [np.frombuffer(contents, np.uint8)])
 
     def read(self):
-        return self.library.get_contents_as_numpy(self.region, np.uint8, [self.size]).tobytes()
+        return self.cuda.get_contents_as_numpy(self.region, np.uint8, [self.size]).tobytes()
 
     def destroy(self):
-        self.library.destroy_shared_memory_region(self.region)
+        self.cuda.destroy_shared_memory_region(self.region)
 
 
 def reshape_model():
