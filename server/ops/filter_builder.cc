@@ -65,7 +65,9 @@ absl::Status CheckTaps(int axis, int64_t positions, int64_t taps) {
 
 FilterBuilder::FilterBuilder(const TensorType& input) {
   draft_.input_type = draft_.type = input.dtype;
-  const Shape strides = DenseStrides(input.shape);
+  // Padding gives an empty input a full output, whose taps must not step away from its address.
+  const Shape strides =
+      Product(input.shape) == 0 ? Shape(input.shape.size(), 0) : DenseStrides(input.shape);
   for (int axis = 0; axis < input.rank(); ++axis) {
     draft_.axes.push_back({input.shape[axis], strides[axis]});
     draft_.digits.push_back({{input.shape[axis], axis}});

@@ -1,5 +1,6 @@
 """Image models and requests that are wrong, or at the edge of what makes sense."""
 
+import itertools
 import time
 
 import numpy as np
@@ -246,3 +247,14 @@ def test_an_empty_batch(load, kind):
     empty_grid = {name: value[:0] for name, value in case.operator.sent().items() if name == "grid"}
     y = load(case.operator, x)(x[:0], **empty_grid)
     assert (y.dtype, y.shape) == (x.dtype, (0, *case.expected[0].shape[1:]))
+
+
+@pytest.mark.parametrize("margins", [[0, 0, -2, 2, 2, 1, 0, -1], [1, 2, 1, 3, 1, 0, 2, 40]])
+def test_padding_an_empty_image_gives_the_constant(load, margins):
+    full = np.ones((2, 3, 7, 17), F32)
+    run = load(op("Pad", np.int64(margins), F32(5)), full)
+    for emptied in itertools.product([False, True], repeat=full.ndim):
+        shape = np.where(emptied, 0, full.shape)
+        padded = shape + margins[:4] + margins[4:]
+        if any(emptied) and (padded >= 0).all():
+            assert_same_bits(run(np.ones(shape, F32)), np.full(padded, 5, F32))
