@@ -1,7 +1,6 @@
 """Puts load on a server with `fenc bench`."""
 
 import json
-import os
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -14,9 +13,8 @@ import numpy as np
 from bench.serving_results import MESSAGE, SYSTEM, Timing, median_of
 from bench.serving_servers import Server
 from bench.serving_workloads import Workload
-from examples.local_server import SERVER
+from examples.local_server import CLIENT
 
-CLIENT = Path(os.environ.get("FENC_CLIENT", SERVER.parent / "fenc"))
 TURNS = 3
 WARMUP_SHARE = 0.25
 SPARE_SECONDS = 30

@@ -1,7 +1,6 @@
 """Load for the soak: `fenc bench` presses, and a Python caller checks every reply that it gets."""
 
 import json
-import os
 import subprocess
 import threading
 from collections import Counter
@@ -19,9 +18,8 @@ from bench.soak_figures import Figure, none_of
 from bench.soak_watch import WAIT_SECONDS, answered, wait_for
 from bench.tables import Array
 from examples.inference import to_inputs
-from examples.local_server import SERVER, LocalServer
+from examples.local_server import CLIENT, LocalServer
 
-CLIENT = Path(os.environ.get("FENC_CLIENT", SERVER.parent / "fenc"))
 # For a load that is stopped when its part is done. It ends by itself if the soak is killed.
 UNTIL_STOPPED = 900
 PAUSE_SECONDS = 0.005

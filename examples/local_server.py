@@ -11,6 +11,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 SERVER = Path(os.environ.get("FENC_SERVER", ROOT / "build/bin/fenc-server")).resolve()
+CLIENT = Path(os.environ.get("FENC_CLIENT", SERVER.parent / "fenc")).resolve()
 
 # Generous, because a large table takes a while to index and a busy machine is no failure.
 START_SECONDS = 300

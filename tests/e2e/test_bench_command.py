@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 from tritonclient.utils import shared_memory
 
+from examples.local_server import CLIENT
+
 from .harness import assert_mentions, connected_server, wait_until
 from .models import small_table, table_model, two_tables, write_model
-from .test_client_command import CLIENT
 
 QUICK = "--seconds 0.3 --warmup-seconds 0"
 PATHS = ["", "--streaming", "--shared-memory system", "--streaming --shared-memory system"]

@@ -1,19 +1,16 @@
 """The fenc command, against the real server."""
 
 import json
-import os
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from examples.local_server import ROOT
+from examples.local_server import CLIENT
 
 from .harness import assert_mentions, assert_same_bits, connected_server
 from .models import small_table, two_tables, write_model
-
-CLIENT = Path(os.environ.get("FENC_CLIENT", ROOT / "build/bin/fenc")).resolve()
 
 
 @pytest.fixture(scope="module")

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from onnx import helper
 
+from examples.local_server import CLIENT
 from examples.onnx_models import make_model, tensor
 
 from .harness import assert_mentions, assert_same_bits, connected_server
 from .models import small_table, write_model
-from .test_client_command import CLIENT
 from .test_csv_table import fenc
 
 CLEAN = "id,price\n9007199254740993,1.5\n-2,\n"

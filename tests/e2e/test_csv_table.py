@@ -10,9 +10,9 @@ import onnxruntime
 import pytest
 
 from examples.inference import infer
+from examples.local_server import CLIENT
 
 from .harness import assert_mentions, assert_same_bits
-from .test_client_command import CLIENT
 
 BIG = 2**53
 

@@ -11,12 +11,12 @@ import pytest
 from onnx import helper
 from PIL import ExifTags, Image, ImageOps
 
+from examples.local_server import CLIENT
 from examples.onnx_models import make_model, tensor
 from examples.photos import read_photos
 
 from .harness import assert_mentions, assert_same_bits, connected_server
 from .models import write_model
-from .test_client_command import CLIENT
 
 # Odd sides, so that no row fills a byte and no JPEG block is whole.
 HEIGHT, WIDTH = 37, 53

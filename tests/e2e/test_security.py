@@ -17,12 +17,11 @@ from tritonclient.utils import InferenceServerException
 from bench.soak_traffic import Load
 from bench.soak_watch import answered
 from examples.inference import infer, to_inputs
-from examples.local_server import local_server, run_server, server_command
+from examples.local_server import CLIENT, local_server, run_server, server_command
 from examples.onnx_models import label_encoder, make_model, tensor
 
 from .harness import assert_mentions, connected_server, find_tool, refused, wait_until
 from .models import small_table, write_file, write_model
-from .test_client_command import CLIENT
 from .test_lifecycle import NOT_SERVING, SERVING, health
 
 SERVICE = service_pb2.DESCRIPTOR.services_by_name["GRPCInferenceService"]
