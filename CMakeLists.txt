@@ -16,6 +16,8 @@ add_subdirectory(kernels)
 add_subdirectory(server)
 add_subdirectory(client)
 
+include(cmake/install.cmake)
+
 if(FENC_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -11,7 +11,7 @@ fenc_library(fenc_client_image
   SOURCES image/image_input.cc image/image_limits.cc image/image_output.cc image/image_shape.cc
           image/jpeg_codec.cc image/orientation.cc image/pixels.cc image/png_codec.cc
   PUBLIC fenc_client
-  PRIVATE absl::cleanup absl::str_format JPEG::JPEG PkgConfig::exif PNG::PNG)
+  PRIVATE absl::cleanup absl::str_format PkgConfig::exif PkgConfig::jpeg PNG::PNG)
 
 fenc_library(fenc_client_files
   SOURCES files/file_format.cc files/npy.cc files/npy_dtype.cc files/npy_header.cc
@@ -39,8 +39,8 @@ fenc_library(fenc_client_cli
           table/source.cc table/stored_column.cc table/table.cc
   PUBLIC fenc_client_bench fenc_client_csv nlohmann_json::nlohmann_json
   PRIVATE absl::str_format CLI11::CLI11 onnx_proto)
-set_source_files_properties(cli/command_line.cc PROPERTIES
-  COMPILE_DEFINITIONS FENC_VERSION="${PROJECT_VERSION}")
+fenc_report_versions(cli/command_line.cc
+  "libexif ${exif_VERSION}" "libjpeg-turbo ${jpeg_VERSION}" "libpng ${PNG_VERSION_STRING}")
 
 add_executable(fenc cli/main.cc)
 target_link_libraries(fenc PRIVATE fenc_client_cli)

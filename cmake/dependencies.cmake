@@ -3,14 +3,15 @@
 find_package(Threads REQUIRED)
 # Debian's protobuf has no config file; CMake's own module finds it.
 find_package(Protobuf CONFIG QUIET)
+set(FENC_PROTOBUF_MODE CONFIG)
 if(NOT Protobuf_FOUND)
-  find_package(Protobuf REQUIRED)
+  set(FENC_PROTOBUF_MODE MODULE)
+  find_package(Protobuf MODULE REQUIRED)
 endif()
 find_package(gRPC CONFIG REQUIRED)
 find_package(absl CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
-find_package(JPEG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
@@ -21,6 +22,9 @@ find_package(yaml-cpp CONFIG REQUIRED)
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(exif REQUIRED IMPORTED_TARGET libexif)
+pkg_check_modules(jpeg REQUIRED IMPORTED_TARGET libjpeg)
+# Only this file has its version.
+pkg_check_modules(prometheus REQUIRED prometheus-cpp-core)
 
 # libcsv ships neither a CMake nor a pkg-config file.
 find_path(CSV_INCLUDE_DIR csv.h REQUIRED)

@@ -4,8 +4,18 @@
 function(fenc_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")
   add_library(${name} STATIC ${arg_SOURCES})
-  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+  target_compile_features(${name} INTERFACE $<INSTALL_INTERFACE:cxx_std_20>)
   target_link_libraries(${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+endfunction()
+
+# fenc_report_versions(FILE "library version"...): what FILE prints for --version.
+function(fenc_report_versions file)
+  set(libraries "gRPC ${gRPC_VERSION}" "protobuf ${Protobuf_VERSION}" "abseil ${absl_VERSION}"
+    "OpenSSL ${OPENSSL_VERSION}" "ONNX ${ONNX_VERSION}" ${ARGN})
+  list(JOIN libraries ", " libraries)
+  set_property(SOURCE ${file} APPEND PROPERTY COMPILE_DEFINITIONS
+    FENC_VERSION="${PROJECT_VERSION}" FENC_LIBRARIES="${libraries}")
 endfunction()
 
 # fenc_test(NAME SOURCES file... USES target...)

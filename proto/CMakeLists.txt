@@ -23,7 +23,7 @@ add_custom_command(
 add_custom_target(fenc_proto_sources DEPENDS ${messages} ${stubs})
 
 fenc_library(fenc_proto SOURCES ${messages} PUBLIC protobuf::libprotobuf)
-target_include_directories(fenc_proto SYSTEM PUBLIC ${generated})
+target_include_directories(fenc_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
 add_dependencies(fenc_proto fenc_proto_sources)
 
 fenc_library(fenc_grpc SOURCES ${stubs} PUBLIC fenc_proto gRPC::grpc++)

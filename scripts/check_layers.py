@@ -29,7 +29,7 @@ USES = {
     "server": ["server/metrics"],
     "client": ["proto"],
 }
-UNRESTRICTED = ("bench/", "tests/")
+UNRESTRICTED = ("bench/", "examples/", "tests/")
 PROJECT = ("client/", "kernels/", "proto/", "server/", *UNRESTRICTED)
 
 # The project's own CUDA headers count too, as they include the toolkit's.

@@ -7,6 +7,11 @@ add_executable(fenc-server
 target_link_libraries(fenc-server
   PRIVATE fenc_metrics fenc_rpc CLI11::CLI11 gRPC::gpr nlohmann_json::nlohmann_json
     protobuf::libprotobuf spdlog::spdlog)
-target_compile_definitions(fenc-server PRIVATE FENC_VERSION="${PROJECT_VERSION}")
+set(cuda "no CUDA")
+if(FENC_HAS_CUDA)
+  set(cuda "CUDA ${CUDAToolkit_VERSION}")
+endif()
+fenc_report_versions(options.cc "Highway ${hwy_VERSION}" "prometheus-cpp ${prometheus_VERSION}"
+  "spdlog ${spdlog_VERSION}" "yaml-cpp ${yaml-cpp_VERSION}" ${cuda})
 fenc_compile_quickly(fenc-server)
 set_source_files_properties(huge_pages.cc PROPERTIES COMPILE_OPTIONS -O2)

@@ -181,7 +181,7 @@ void AddSecurityFlags(CLI::App& app, RpcOptions& options) {
 std::variant<Options, int> ParseOptions(int argc, const char* const* argv) {
   Options options;
   CLI::App app("Serves ONNX feature preprocessing over gRPC.", "fenc-server");
-  app.set_version_flag("--version", "fenc-server " FENC_VERSION);
+  app.set_version_flag("--version", "fenc-server " FENC_VERSION "\nBuilt with " FENC_LIBRARIES);
   app.add_flag_callback(
       "--list-operators",
       [] {

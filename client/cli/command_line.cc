@@ -260,7 +260,7 @@ absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv) {
   BenchArguments bench_arguments;
 
   CLI::App app("Makes, inspects and calls the models of a fenc server.", "fenc");
-  app.set_version_flag("--version", "fenc " FENC_VERSION);
+  app.set_version_flag("--version", "fenc " FENC_VERSION "\nBuilt with " FENC_LIBRARIES);
   // Allowing none lets a mistyped subcommand be reported by name.
   app.require_subcommand(0, 1);
   CLI::App& models = *app.add_subcommand("models", "List the server's models and their states");

@@ -1,0 +1,38 @@
+# `cmake --install`: the component "programs", and "development", which is find_package(fenc).
+
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+install(TARGETS fenc fenc-server COMPONENT programs)
+install(FILES LICENSE TYPE DOC COMPONENT programs)
+
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME development)
+
+add_library(fenc_kernels INTERFACE)
+target_link_libraries(fenc_kernels INTERFACE fenc_table fenc_cpu)
+
+set(libraries client proto kernels core table cpu)
+file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} client/*.h kernels/core/*.h)
+list(APPEND headers kernels/cpu/kernels.h kernels/table/index.h kernels/table/table.h)
+if(FENC_HAS_CUDA)
+  target_link_libraries(fenc_kernels INTERFACE fenc_cuda)
+  list(APPEND libraries cuda)
+  list(APPEND headers kernels/cuda/kernels.h)
+endif()
+
+foreach(name IN LISTS libraries)
+  set_target_properties(fenc_${name} PROPERTIES EXPORT_NAME ${name})
+  install(TARGETS fenc_${name} EXPORT fenc INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/fenc)
+endforeach()
+foreach(header IN LISTS headers)
+  cmake_path(GET header PARENT_PATH folder)
+  install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/fenc/${folder})
+endforeach()
+
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/fenc)
+install(EXPORT fenc NAMESPACE fenc:: FILE fenc-targets.cmake DESTINATION ${package})
+configure_file(cmake/fenc-config.cmake.in fenc-config.cmake @ONLY)
+# Every later version keeps the interface.
+write_basic_package_version_file(fenc-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/fenc-config.cmake
+  ${PROJECT_BINARY_DIR}/fenc-config-version.cmake DESTINATION ${package})
