@@ -1,0 +1,63 @@
+"""What an unpacked tarball needs of its machine. scripts/release-check runs these."""
+
+import re
+import subprocess
+
+import pytest
+import yaml
+
+from examples.local_server import CLIENT, ROOT, SERVER
+
+FOLDER = SERVER.parent.parent
+BINARIES = [SERVER, CLIENT, *FOLDER.glob("lib/*")]
+GLIBC = r"lib(c|dl|m|pthread|resolv|rt)\.so\.\d"
+PINS = dict(
+    pin.split("=")
+    for pin in yaml.safe_load((ROOT / "deploy/environment.yml").read_bytes())["dependencies"]
+)
+
+
+def output_of(*command):
+    return subprocess.check_output(command, text=True)
+
+
+@pytest.mark.parametrize("program", [SERVER, CLIENT], ids=lambda path: path.name)
+def test_only_glibc_comes_from_the_system(program):
+    loaded = dict(re.findall(r"(\S+) => (\S+)", output_of("ldd", program)))
+    outside = [name for name, path in loaded.items() if not path.startswith(str(FOLDER))]
+    assert "libc.so.6" in outside
+    assert [name for name in outside if not re.fullmatch(GLIBC, name)] == []
+
+
+def test_no_binary_needs_a_newer_glibc_than_the_manual_says():
+    minors = re.findall(r"GLIBC_2\.(\d+)", output_of("readelf", "--version-info", *BINARIES))
+    newest = f"2.{max(map(int, minors))}"
+    assert f"glibc {newest} or later" in (ROOT / "docs/install.md").read_text()
+
+
+def test_no_binary_searches_a_folder_of_the_build_machine():
+    paths = re.findall(r"Library r(?:un)?path: \[(.*)\]", output_of("readelf", "-d", *BINARIES))
+    folders = {folder for path in paths for folder in path.split(":")}
+    assert "$ORIGIN/../lib" in folders
+    assert [folder for folder in folders if not folder.startswith("$ORIGIN")] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "package"), [("gRPC", "libgrpc"), ("OpenSSL", "openssl"), ("CUDA", "cuda-nvcc")]
+)
+def test_the_versions_are_the_pinned_ones(name, package):
+    assert f"{name} {PINS[package]}" in output_of(SERVER, "--version")
+
+
+def test_every_library_that_is_shipped_is_pinned():
+    licences = (FOLDER / "share/doc/fenc/licences").glob("*-*")
+    shipped = dict(folder.name.rsplit("-", 1) for folder in licences)
+    assert "libgrpc" in shipped
+    # CUDA's parts follow cuda-version.
+    unpinned = [name for name, version in shipped.items() if PINS.get(name) != version]
+    assert [name for name in unpinned if not name.startswith("cuda-")] == []
+
+
+def test_the_image_would_be_under_500_mb():
+    debian_slim = 80e6
+    assert debian_slim + sum(file.stat().st_size for file in FOLDER.rglob("*")) < 500e6
