@@ -131,9 +131,10 @@ absl::Status Serve(const Options& options) {
                         Loader(options.PlanFor(has_gpu ? Device::kCuda : Device::kCpu), backends),
                         {BudgetOf(options, backends)}, SettleFor(options.poll_period), *metrics);
   FENC_RETURN_IF_ERROR(repository.Scan());
-  FENC_ASSIGN_OR_RETURN(const auto metrics_server, MetricsServer::Start(options.metrics, metrics));
-  Regions regions(options.shared_memory, backends);
   Admission admission(options.limits);
+  FENC_ASSIGN_OR_RETURN(const auto metrics_server,
+                        MetricsServer::Start(options.metrics, metrics, admission));
+  Regions regions(options.shared_memory, backends);
   const int cores = AvailableCores();
   const PerDevice<int> workers{options.workers.value_or(cores),
                                options.workers.value_or(kGpuWorkers)};

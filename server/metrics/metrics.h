@@ -1,4 +1,4 @@
-// All of the server's metrics.
+// The metrics of requests and models.
 #pragma once
 
 #include <map>

@@ -10,7 +10,8 @@ MetricsServer::MetricsServer() = default;
 MetricsServer::~MetricsServer() = default;
 
 absl::StatusOr<std::unique_ptr<MetricsServer>> MetricsServer::Start(
-    const ListenAddress& address, const std::shared_ptr<Metrics>& metrics) {
+    const ListenAddress& address, const std::shared_ptr<Metrics>& metrics,
+    const Admission& admission) {
   std::unique_ptr<MetricsServer> server(new MetricsServer());
   try {
     server->exposer_ = std::make_unique<prometheus::Exposer>(address.ToString());
@@ -18,6 +19,8 @@ absl::StatusOr<std::unique_ptr<MetricsServer>> MetricsServer::Start(
     return address.ExplainFailure("--metrics-port");
   }
   server->exposer_->RegisterCollectable(metrics);
+  server->memory_ = std::make_shared<MemoryMetrics>(admission);
+  server->exposer_->RegisterCollectable(server->memory_);
   return server;
 }
 

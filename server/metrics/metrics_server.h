@@ -5,6 +5,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "server/metrics/memory_metrics.h"
 #include "server/metrics/metrics.h"
 #include "server/rpc/listen_address.h"
 
@@ -17,7 +18,8 @@ namespace fenc {
 class MetricsServer {
  public:
   static absl::StatusOr<std::unique_ptr<MetricsServer>> Start(
-      const ListenAddress& address, const std::shared_ptr<Metrics>& metrics);
+      const ListenAddress& address, const std::shared_ptr<Metrics>& metrics,
+      const Admission& admission);
   ~MetricsServer();
 
   int port() const;
@@ -25,6 +27,7 @@ class MetricsServer {
  private:
   MetricsServer();
 
+  std::shared_ptr<MemoryMetrics> memory_;
   std::unique_ptr<prometheus::Exposer> exposer_;
 };
 

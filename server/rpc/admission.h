@@ -34,6 +34,7 @@ class Admission {
   explicit Admission(const RequestLimits& limits) : limits_(limits) {}
 
   const RequestLimits& limits() const { return limits_; }
+  int64_t held_bytes() const { return *held_; }
 
   // For a request that is bound, and has had nothing allocated for it but its message.
   absl::StatusOr<Hold> Admit(const Request& request, int64_t message_bytes);

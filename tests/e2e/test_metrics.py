@@ -1,11 +1,16 @@
-"""/metrics. Nothing here waits: a request is counted before its reply is sent."""
+"""/metrics. A request is counted before its reply is sent."""
 
+import re
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from .harness import find_tool, refused
+from examples.local_server import ROOT
+
+from .harness import find_tool, refused, wait_until
 from .models import small_table, table_model, two_tables
 
 ODD_NAME = 'quote" back\\slash {é},=\nline'
@@ -79,6 +84,32 @@ def test_table_bytes(serve, device, index, most_bytes_a_key):
     size = model.metric("fenc_table_bytes", table="encoder", device=device)
     assert values.nbytes < size <= most_bytes_a_key * len(keys)
     assert size == model.plan()["tables"][0]["bytes"]
+
+
+def test_resident_memory_is_what_the_kernel_says(cpu_server):
+    status = Path(f"/proc/{cpu_server.local.process.pid}/status").read_text()
+    expected = int(re.search(r"VmRSS:\s*(\d+) kB", status)[1]) * 1024
+    resident = cpu_server.metrics().total("process_resident_memory_bytes")
+    assert resident == pytest.approx(expected, rel=0.25)
+
+
+def test_a_waiting_request_counts_as_bytes_in_flight(server, serve):
+    def in_flight():
+        return server.metrics().total("fenc_in_flight_bytes")
+
+    model, keys = serve(small_table(), max_queue_delay="1s"), np.arange(100_000)
+    with ThreadPoolExecutor() as pool:
+        reply = pool.submit(model, keys)
+        wait_until(lambda: in_flight() >= 2 * keys.nbytes)
+    assert len(reply.result()) == len(keys)
+    wait_until(lambda: in_flight() == 0)
+
+
+def test_every_metric_is_in_the_manual(server):
+    served = re.findall(r"(?m)^# TYPE ((?!exposer_)\S+)", server.metrics().text)
+    manual = (ROOT / "docs/metrics.md").read_text()
+    assert "fenc_requests_total" in served
+    assert [name for name in served if f"| `{name}` |" not in manual] == []
 
 
 def test_made_up_names_add_no_series(cpu_server):
