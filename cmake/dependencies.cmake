@@ -20,6 +20,13 @@ find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
 
+# Debian's ONNX is older than the namespace, and conda-forge's target leaves protobuf out.
+if(TARGET onnx_proto)
+  add_library(ONNX::onnx_proto ALIAS onnx_proto)
+else()
+  target_link_libraries(ONNX::onnx_proto INTERFACE protobuf::libprotobuf)
+endif()
+
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(exif REQUIRED IMPORTED_TARGET libexif)
 pkg_check_modules(jpeg REQUIRED IMPORTED_TARGET libjpeg)

@@ -19,5 +19,5 @@ function(fenc_fuzzer name)
 endfunction()
 
 fenc_fuzzer(file fenc_client_cli ZLIB::ZLIB)
-fenc_fuzzer(model fenc_models onnx_proto)
+fenc_fuzzer(model fenc_models ONNX::onnx_proto)
 fenc_fuzzer(request fenc_rpc fenc_proto fenc_test_support)
