@@ -1,5 +1,7 @@
 # The libraries that scripts/setup installs.
 
+# re2, which gRPC needs, sets this later. Every flag would change at the second configure.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 # Debian's protobuf has no config file; CMake's own module finds it.
 find_package(Protobuf CONFIG QUIET)

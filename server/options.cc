@@ -183,12 +183,13 @@ std::variant<Options, int> ParseOptions(int argc, const char* const* argv) {
   CLI::App app("Serves ONNX feature preprocessing over gRPC.", "fenc-server");
   app.set_version_flag("--version", "fenc-server " FENC_VERSION "\nBuilt with " FENC_LIBRARIES);
   app.add_flag_callback(
-      "--list-operators",
-      [] {
-        std::cout << DescribeOperators();
-        throw CLI::Success();
-      },
-      "Print the supported operators and exit");
+         "--list-operators",
+         [] {
+           std::cout << DescribeOperators();
+           throw CLI::Success();
+         },
+         "Print the supported operators and exit")
+      ->trigger_on_parse();  // Before --model-repository is found to be missing.
   AddModelFlags(app, options);
   AddServingFlags(app, options);
   AddLimitFlags(app, options);

@@ -1,7 +1,6 @@
 #include "server/models/loader.h"
 
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <new>
@@ -21,7 +20,7 @@ absl::StatusOr<std::shared_ptr<Model>> Loader::Load(const ModelSource& source,
   // it.
   std::jthread([&] {
     constexpr int kNiceness = 15;
-    setpriority(PRIO_PROCESS, gettid(), kNiceness);
+    setpriority(PRIO_PROCESS, 0, kNiceness);  // On Linux, this is the calling thread alone.
     try {
       model = Build(source, budget, files);
     } catch (const std::bad_alloc&) {

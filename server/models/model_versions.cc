@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include <absl/strings/str_cat.h>
+
 #include "server/graph/quote.h"
 
 namespace fenc {

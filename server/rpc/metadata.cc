@@ -24,8 +24,9 @@ void Fill(const Plan& plan, const Port& port,
 
 template <typename ConfigTensor>
 void Fill(const Plan& plan, const Port& port, ConfigTensor& tensor) {
-  inference::DataType type = inference::TYPE_STRING;  // The one that is spelled differently.
-  inference::DataType_Parse(absl::StrCat("TYPE_", NameOf(plan.TypeOf(port).dtype)), &type);
+  inference::DataType type{};
+  if (!inference::DataType_Parse(absl::StrCat("TYPE_", NameOf(plan.TypeOf(port).dtype)), &type))
+    type = inference::TYPE_STRING;  // The one that is spelled differently.
   tensor.set_name(port.name);
   tensor.set_data_type(type);
   CopyShape(plan.TypeOf(port), *tensor.mutable_dims());

@@ -69,7 +69,7 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const RpcOptions& op
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   // Links the schema in: gRPC's own health service has none for reflection to show.
-  grpc::health::v1::HealthCheckRequest::descriptor();
+  static_cast<void>(grpc::health::v1::HealthCheckRequest::descriptor());
 
   std::unique_ptr<RpcServer> self(new RpcServer(options, health));
   FENC_RETURN_IF_ERROR(CheckTlsFiles(options.tls));

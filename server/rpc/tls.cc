@@ -48,6 +48,7 @@ absl::Status CheckTlsFiles(const TlsOptions& options) {
 
 std::shared_ptr<grpc::ServerCredentials> MakeCredentials(const TlsOptions& options) {
   if (options.certificate.empty()) return grpc::InsecureServerCredentials();
+  // Newer gRPC deprecates these calls, but Debian's has no others.
   namespace tls = grpc::experimental;
   tls::TlsServerCredentialsOptions settings(std::make_shared<tls::FileWatcherCertificateProvider>(
       options.key, options.certificate, options.client_roots, kRereadSeconds));

@@ -1,8 +1,10 @@
 """Which versions serve, and what happens to them as their files change."""
 
+import os
 import shutil
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -169,3 +171,10 @@ def test_a_load_call_waits_for_other_models_files_to_settle(start_server, tmp_pa
     server.client.load_model("other")
     assert time.time() - began > 0.9
     assert factor_of(server) == 2
+
+
+def test_a_load_leaves_no_thread_at_its_low_priority(three_versions):
+    factor_of(three_versions)
+    threads = Path(f"/proc/{three_versions.local.process.pid}/task").iterdir()
+    priorities = {os.getpriority(os.PRIO_PROCESS, int(thread.name)) for thread in threads}
+    assert priorities == {os.getpriority(os.PRIO_PROCESS, 0)}
