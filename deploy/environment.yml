@@ -7,6 +7,7 @@ dependencies:
   - cmake=4.4
   - gxx_linux-64=14.4
   - ninja=1.13
+  - patchelf=0.17
   - pkg-config=0.29
   - sysroot_linux-64=2.28
   # The CUDA version sets the oldest driver: 580 for 13.0.
@@ -34,6 +35,7 @@ dependencies:
   - c-ares=1.34.8
   - fmt=12.1.0
   - libgcc=16.2.0
+  - libre2-11=2025.11.05
   - libstdcxx=16.2.0
-  - re2=2025.11.05
+  - libzlib=1.3.2
   - zlib=1.3.2

@@ -24,20 +24,26 @@ def add_licences(libraries: set[str], conda: Path, folder: Path) -> None:
     for record in conda.glob("conda-meta/*.json"):
         package = json.loads(record.read_bytes())
         if package["name"] in COMPILED_IN or paths.intersection(package["files"]):
-            licences = Path(package["extracted_package_dir"], "info/licenses")
+            # They are under info/, or for GCC's libraries under share/.
+            [licences] = Path(package["extracted_package_dir"]).glob("*/licenses")
             shutil.copytree(licences, folder / f"{package['name']}-{package['version']}")
     (folder / "libcsv").mkdir()
     shutil.copy(LIBCSV_LICENCE, folder / "libcsv")
 
 
 def add_libraries(folder: Path, conda: Path) -> None:
-    libraries = {name for program in folder.glob("bin/*") for name in libraries_of(program, conda)}
+    programs = list(folder.glob("bin/*"))
+    libraries = {name for program in programs for name in libraries_of(program, conda)}
     (folder / "lib").mkdir()
     for name in libraries:
         # conda-forge's libstdc++ is mostly debugging information.
         strip = conda / "bin/x86_64-conda-linux-gnu-strip"
         copy = ["-o", folder / "lib" / name, conda / "lib" / name]
         subprocess.run([strip, "--strip-debug", *copy], check=True)
+    # conda's compiler adds its own folder to the search path, which CMake will not take out. A
+    # forced RPATH comes before LD_LIBRARY_PATH, where another protobuf might be.
+    search = ["--force-rpath", "--set-rpath", "$ORIGIN/../lib"]
+    subprocess.run([conda / "bin/patchelf", *search, *programs], check=True)
     add_licences(libraries, conda, folder / "share/doc/fenc/licences")
 
 

@@ -31,8 +31,8 @@ def test_only_glibc_comes_from_the_system(program):
 
 def test_no_binary_needs_a_newer_glibc_than_the_manual_says():
     minors = re.findall(r"GLIBC_2\.(\d+)", output_of("readelf", "--version-info", *BINARIES))
-    newest = f"2.{max(map(int, minors))}"
-    assert f"glibc {newest} or later" in (ROOT / "docs/install.md").read_text()
+    stated = re.search(r"glibc 2\.(\d+) or later", (ROOT / "docs/install.md").read_text())
+    assert max(map(int, minors)) <= int(stated[1])
 
 
 def test_no_binary_searches_a_folder_of_the_build_machine():
