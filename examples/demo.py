@@ -46,11 +46,12 @@ def report(workload: Workload, plan: Plan, measured: Measurement, metrics: Scrap
     )
     for table in metrics.select("fenc_table_bytes", model=workload.name):
         name = table.labels["table"]
-        keys = metric("lookup_keys_total", table=name)
+        (counter,) = metrics.select("fenc_lookup_keys_total", model=workload.name, table=name)
+        keys, feature = counter.value, counter.labels["feature"]
         unknown = metric("lookup_misses_total", table=name) / keys
         print(
-            f'  /metrics    table "{name}": {table.value / 1e6:.1f} MB on {table.labels["device"]},'
-            f" {keys:,.0f} keys looked up, {unknown:.1%} unknown"
+            f"  /metrics    table for {feature}: {table.value / 1e6:.1f} MB"
+            f" on {table.labels['device']}, {keys:,.0f} keys looked up, {unknown:.1%} unknown"
         )
 
 

@@ -48,13 +48,14 @@ std::string FormatSteps(const Json& steps) {
 }
 
 std::string FormatTables(const Json& tables) {
-  std::vector<TableRow> rows = {{"NAME", "KEYS", "KEY", "VALUE", "INDEX", "DEVICE", "SIZE"}};
+  std::vector<TableRow> rows = {
+      {"NAME", "FEATURE", "KEYS", "KEY", "VALUE", "INDEX", "DEVICE", "SIZE"}};
   for (const Json& table : tables) {
     rows.push_back(
-        {table.at("name").get<std::string>(), absl::StrCat(table.at("keys").get<uint64_t>()),
-         table.at("key_type").get<std::string>(), table.at("value_type").get<std::string>(),
-         table.at("index").get<std::string>(), table.at("device").get<std::string>(),
-         FormatBytes(table.at("bytes").get<uint64_t>())});
+        {table.at("name").get<std::string>(), table.at("feature").get<std::string>(),
+         absl::StrCat(table.at("keys").get<uint64_t>()), table.at("key_type").get<std::string>(),
+         table.at("value_type").get<std::string>(), table.at("index").get<std::string>(),
+         table.at("device").get<std::string>(), FormatBytes(table.at("bytes").get<uint64_t>())});
   }
   return FormatTable(std::move(rows), kIndent);
 }

@@ -72,7 +72,8 @@ ModelMetrics::ModelMetrics(const prometheus::Labels& labels, const Plan& plan)
   auto& bytes = AddFamily<prometheus::Gauge>(registry_, "fenc_table_bytes",
                                              "Memory that a table's index holds.", labels);
   for (const PlanTable& table : plan.tables) {
-    tables_.push_back({&keys.Add({{"table", table.name}}), &misses.Add({{"table", table.name}})});
+    const prometheus::Labels names = {{"table", table.name}, {"feature", table.feature}};
+    tables_.push_back({&keys.Add(names), &misses.Add(names)});
     bytes.Add({{"table", table.name}, {"device", NameOf(table.device)}})
         .Set(static_cast<double>(table.bytes));
     if (!plan.also_on_cpu || table.device == Device::kCpu) continue;

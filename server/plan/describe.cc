@@ -41,6 +41,7 @@ void AddPlan(const Plan& plan, Json& model) {
   model["tables"] = Json::array();
   for (const PlanTable& table : plan.tables) {
     model["tables"].push_back({{"name", table.name},
+                               {"feature", table.feature},
                                {"keys", table.keys},
                                {"key_type", NameOf(table.key_type)},
                                {"value_type", NameOf(table.value_type)},

@@ -33,6 +33,9 @@ absl::Status MarkParameters(Plan& plan);
 // Whether it is proved that requests may be joined along their first axis and their outputs split.
 bool IsRowWise(const Plan& plan);
 
+// Says which input, or column of one, each table's keys are computed from.
+void NameFeatures(Plan& plan);
+
 // Turns chains of arithmetic and movement around at most one filter into single steps.
 void FuseImages(Plan& plan);
 

@@ -74,6 +74,7 @@ struct PlanTable {
   IndexKind index = IndexKind::kSorted;
   int64_t bytes = 0;            // 0 if an equal table holds the memory.
   int64_t host_copy_bytes = 0;  // Of the index that the same model has for the CPU.
+  std::string feature;  // Such as "city" or "X[3]"; empty if its keys are from several inputs.
 };
 
 // A node of the model that runs on the CPU, although the plan is for the GPU.

@@ -56,6 +56,7 @@ absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options) {
   Prune(parsed);
   FENC_RETURN_IF_ERROR(MarkParameters(plan));
   plan.row_wise = IsRowWise(plan);
+  NameFeatures(plan);
   if (options.fuse) {
     FuseImages(plan);
     FuseColumns(plan);

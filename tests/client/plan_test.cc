@@ -12,8 +12,8 @@ TEST(PlanTest, ShowsEveryPart) {
       "name": "m", "version": "3", "warnings": ["slow\u001b"], "added_later": 1,
       "steps": [{"kind": "lookup", "device": "cpu", "nodes": ["ids"]},
                 {"kind": "window", "device": "cuda", "layout": "NHWC", "nodes": ["a", "b"]}],
-      "tables": [{"name": "ids", "keys": 100, "key_type": "INT64", "value_type": "FP32",
-                  "index": "hash", "device": "cpu", "bytes": 1536}],
+      "tables": [{"name": "ids", "feature": "X[2]", "keys": 100, "key_type": "INT64",
+                  "value_type": "FP32", "index": "hash", "device": "cpu", "bytes": 1536}],
       "memory": {"host_bytes": 3221225472, "cuda_bytes": 0}}]})";
   EXPECT_EQ(FormatPlan(plan).value(), R"(
 Plan of version 3
@@ -22,8 +22,8 @@ Plan of version 3
   2     window  cuda    NHWC    a, b
 
 Tables
-  NAME  KEYS  KEY    VALUE  INDEX  DEVICE  SIZE
-  ids   100   INT64  FP32   hash   cpu     1.5 KiB
+  NAME  FEATURE  KEYS  KEY    VALUE  INDEX  DEVICE  SIZE
+  ids   X[2]     100   INT64  FP32   hash   cpu     1.5 KiB
 
 Memory
   host  3.0 GiB

@@ -83,9 +83,9 @@ tests:
   - name: after two hours, misses go from 1% to 31% in one table
     interval: 1m
     input_series:
-      - series: fenc_lookup_keys_total{job="fenc", model="ads", table="user"}
+      - series: fenc_lookup_keys_total{job="fenc", model="ads", table="ids", feature="user"}
         values: 0+1000x170
-      - series: fenc_lookup_misses_total{job="fenc", model="ads", table="user"}
+      - series: fenc_lookup_misses_total{job="fenc", model="ads", table="ids", feature="user"}
         values: 0+10x120 1510+310x49
       # This one has always missed half.
       - series: fenc_lookup_keys_total{job="fenc", model="ads", table="query"}
@@ -103,10 +103,10 @@ tests:
       - alertname: FencUnknownKeyDrift
         eval_time: 160m
         exp_alerts:
-          - exp_labels: {severity: warning, job: fenc, model: ads, table: user}
+          - exp_labels: {severity: warning, job: fenc, model: ads, table: ids, feature: user}
             exp_annotations:
               summary: >-
-                Unknown keys in table user of ads have risen by 30% of all keys. The table may be stale.
+                Unknown keys for user of ads have risen by 30% of all keys. Table ids may be stale.
 
   - name: a version fails on both replicas and is then mended; another is caught mid-copy
     interval: 1m

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from examples.local_server import ROOT
@@ -63,12 +64,36 @@ def test_keys_and_unknown_keys_are_counted_by_table(serve, index):
     users, prices = rng.integers(0, 4, 100_003), rng.choice(np.float32([0.5, 1.5, 9]), (777, 2))
     for _ in range(2):
         model.run({"user": users, "price": prices})
-    for table, keys, unknown in [
-        ("user_code", users.size, np.isin(users, [0, 3]).sum()),
-        ("price_code", prices.size, (prices == 9).sum()),
+    for feature, keys, unknown in [
+        ("user", users.size, np.isin(users, [0, 3]).sum()),
+        ("price", prices.size, (prices == 9).sum()),
     ]:
-        assert model.metric("fenc_lookup_keys_total", table=table) == 2 * keys
-        assert model.metric("fenc_lookup_misses_total", table=table) == 2 * unknown
+        labels = {"table": f"{feature}_code", "feature": feature}
+        assert model.metric("fenc_lookup_keys_total", **labels) == 2 * keys
+        assert model.metric("fenc_lookup_misses_total", **labels) == 2 * unknown
+
+
+@pytest.mark.parametrize(
+    ("shape", "keys", "feature"),
+    [
+        ("[N, 3]", "keys = Identity(a)", "a"),
+        ("[N, M]", "keys = Add(b, two)", "b"),
+        ("[N, 3]", "keys = Gather<axis = 1>(b, two)", "b[2]"),
+        ("[N, M]", "keys = Gather<axis = 1>(b, two)", "b"),
+        ("[N, 3]", "ab = Concat<axis = 1>(a, b) keys = Gather<axis = 1>(ab, two)", "a[2]"),
+        ("[N, 1]", "ab = Concat<axis = 1>(a, a, b) keys = Gather<axis = 1>(ab, two)", "b"),
+        ("[N, 3]", "size = Shape(a) keys = Reshape(b, size)", "b"),
+        ("[N, 3]", "keys = Add(a, b)", ""),
+    ],
+)
+def test_a_table_is_labelled_with_the_source_of_its_keys(serve, shape, keys, feature):
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 10, opset_import: ["" : 21, "ai.onnx.ml" : 4]>
+        features (int64{shape} a, int64{shape} b) => (int64[R, C] Y) <int64[1] two = {{2}}> {{
+          {keys}
+          Y = ai.onnx.ml.LabelEncoder<keys_int64s = [1], values_int64s = [5]>(keys)
+        }}""")
+    assert [table["feature"] for table in serve(model).plan()["tables"]] == [feature]
 
 
 def test_a_key_whose_value_is_the_default_is_not_unknown(serve, index):

@@ -211,6 +211,21 @@ def test_numbers_and_strings_together(deploy, flights, device):
     assert {table["device"] for table in string_tables} == {"cpu"}
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_unknown_keys_are_counted_by_feature(deploy, flights, layout):
+    training = flights.training[INTEGERS]
+    rows = training[:10].assign(hour=99)
+    if layout == "matrix":
+        training, rows = training.to_numpy(), rows.to_numpy()
+    transformer = make_column_transformer((one_hot(), [2]), (ordinal(), [1, 0]))
+    served, transform = deploy(fit(transformer, training, flights), training)
+
+    transform(rows)
+    features = ["X[0]", "X[1]", "X[2]"] if layout == "matrix" else INTEGERS
+    for name, counts in [("keys", [10, 10, 10]), ("misses", [0, 10, 0])]:
+        assert [served.metric(f"fenc_lookup_{name}_total", feature=f) for f in features] == counts
+
+
 def criteo_shaped(rows):
     """13 float columns and 26 integer ones, each made distinct by a shift."""
     numbers = {f"I{i}": rows[(GAPPY + COMPLETE)[i % 6]] + i for i in range(13)}

@@ -44,19 +44,19 @@ groups:
       # Some tables always miss often, so each is compared with its own past day.
       - alert: FencUnknownKeyDrift
         expr: |
-          sum by (namespace, job, model, table) (increase(fenc_lookup_misses_total{job='fenc'}[15m]))
-          / (sum by (namespace, job, model, table) (increase(fenc_lookup_keys_total{job='fenc'}[15m])) > 1000)
+          sum by (namespace, job, model, table, feature) (increase(fenc_lookup_misses_total{job='fenc'}[15m]))
+          / (sum by (namespace, job, model, table, feature) (increase(fenc_lookup_keys_total{job='fenc'}[15m])) > 1000)
           -
-          sum by (namespace, job, model, table) (increase(fenc_lookup_misses_total{job='fenc'}[1d] offset 1h))
-          / sum by (namespace, job, model, table) (increase(fenc_lookup_keys_total{job='fenc'}[1d] offset 1h))
+          sum by (namespace, job, model, table, feature) (increase(fenc_lookup_misses_total{job='fenc'}[1d] offset 1h))
+          / sum by (namespace, job, model, table, feature) (increase(fenc_lookup_keys_total{job='fenc'}[1d] offset 1h))
           > 0.1
         for: 15m
         labels:
           severity: warning
         annotations:
           summary: >-
-            Unknown keys in table {{ $labels.table }} of {{ $labels.model }} have risen by
-            {{ $value | humanizePercentage }} of all keys. The table may be stale.
+            Unknown keys for {{ or $labels.feature "a feature" }} of {{ $labels.model }} have risen by
+            {{ $value | humanizePercentage }} of all keys. Table {{ $labels.table }} may be stale.
 
       - alert: FencModelLoadFailed
         expr: max by (namespace, job, model, version, reason) (fenc_model_load_failed{job='fenc'}) > 0
