@@ -2,9 +2,21 @@
 
 #include <exception>
 
+#include <absl/strings/str_cat.h>
 #include <prometheus/exposer.h>
 
 namespace fenc {
+namespace {
+
+std::unique_ptr<prometheus::Exposer> Listen(const std::string& address) {
+  try {
+    return std::make_unique<prometheus::Exposer>(address);
+  } catch (const std::exception&) {
+    return nullptr;
+  }
+}
+
+}  // namespace
 
 MetricsServer::MetricsServer() = default;
 MetricsServer::~MetricsServer() = default;
@@ -13,11 +25,11 @@ absl::StatusOr<std::unique_ptr<MetricsServer>> MetricsServer::Start(
     const ListenAddress& address, const std::shared_ptr<Metrics>& metrics,
     const Admission& admission) {
   std::unique_ptr<MetricsServer> server(new MetricsServer());
-  try {
-    server->exposer_ = std::make_unique<prometheus::Exposer>(address.ToString());
-  } catch (const std::exception&) {
-    return address.ExplainFailure("--metrics-port");
-  }
+  // Like gRPC, take either wildcard to mean both families, where the machine has both.
+  if (address.host == "0.0.0.0" || address.host == "::")
+    server->exposer_ = Listen(absl::StrCat("+", address.port));
+  if (!server->exposer_) server->exposer_ = Listen(address.ToString());
+  if (!server->exposer_) return address.ExplainFailure("--metrics-port");
   server->exposer_->RegisterCollectable(metrics);
   server->memory_ = std::make_shared<MemoryMetrics>(admission);
   server->exposer_->RegisterCollectable(server->memory_);
