@@ -4,7 +4,6 @@ metadata:
   name: features
   annotations:
     serving.kserve.io/deploymentMode: Standard
-    serving.kserve.io/enable-prometheus-scraping: "true"
 spec:
   predictor:
     minReplicas: 2

@@ -8,10 +8,12 @@ spec:
     - name: fenc
       autoSelect: true
   protocolVersions: [v2, grpc-v2]
-  # KServe would take a second container port for a REST one, so metrics are only announced.
+  # KServe would take a second container port for a REST one, so metrics are only announced. Its
+  # own scraping annotations lead to Knative's proxy, which Standard mode lacks.
   annotations:
-    prometheus.kserve.io/port: "8002"
-    prometheus.kserve.io/path: /metrics
+    prometheus.io/scrape: "true"
+    prometheus.io/port: "8002"
+    prometheus.io/path: /metrics
   tolerations:
     - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
   containers:

@@ -150,8 +150,8 @@ def test_the_kserve_runtime_passes_its_probes_and_serves(tmp_path, models):
         assert pod.passes("livenessProbe")
         assert_serves(pod.address("h2c"))
         announced = load("kserve/serving-runtime.yaml")["spec"]["annotations"]
-        port = pod.ports[int(announced["prometheus.kserve.io/port"])]
-        metrics = Scrape(f"http://127.0.0.1:{port}{announced['prometheus.kserve.io/path']}")
+        port = pod.ports[int(announced["prometheus.io/port"])]
+        metrics = Scrape(f"http://127.0.0.1:{port}{announced['prometheus.io/path']}")
         assert metrics.total("fenc_requests_total", model="ads", code="OK") == 1
     flags = dict(argument.split("=") for argument in container["args"])
     shutdown = int(flags["--drain-delay-seconds"]) + int(flags["--exit-timeout-secs"])

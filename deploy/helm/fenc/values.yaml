@@ -97,5 +97,6 @@ nodeSelector: {}
 tolerations: []
 # Needed where NVIDIA's runtime is not the nodes' default.
 runtimeClassName: ""
-# For an object store that trusts a workload's identity.
+# For an object store that trusts a workload's identity. rclone uses it only if the source says so,
+# as ":s3,env_auth=true:bucket/models" does.
 serviceAccountName: ""
