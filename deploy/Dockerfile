@@ -7,6 +7,8 @@ RUN mkdir /opt/fenc && tar --extract --strip-components 1 --directory /opt/fenc 
 
 FROM debian:12-slim
 COPY --from=build /opt/fenc /opt/fenc
+# For `fenc --tls`.
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 # NVIDIA's container runtime mounts the driver's libraries that these name.
 ENV PATH=/opt/fenc/bin:$PATH NVIDIA_DRIVER_CAPABILITIES=compute,utility
 # A number, so that Kubernetes can tell that it is not root.

@@ -19,6 +19,12 @@ def libraries_of(program: Path, conda: Path) -> set[str]:
     return set(re.findall(rf"(\S+) => {re.escape(str(conda))}/", listing))
 
 
+def forget_prefix(library: Path, conda: Path) -> None:
+    """OpenSSL would read its settings and modules from there, whoever came to own that path."""
+    prefix = bytes(conda)
+    library.write_bytes(library.read_bytes().replace(prefix, b"/opt/fenc".ljust(len(prefix), b"/")))
+
+
 def add_licences(libraries: set[str], conda: Path, folder: Path) -> None:
     paths = {f"lib/{name}" for name in libraries}
     for record in conda.glob("conda-meta/*.json"):
@@ -40,6 +46,7 @@ def add_libraries(folder: Path, conda: Path) -> None:
         strip = conda / "bin/x86_64-conda-linux-gnu-strip"
         copy = ["-o", folder / "lib" / name, conda / "lib" / name]
         subprocess.run([strip, "--strip-debug", *copy], check=True)
+        forget_prefix(folder / "lib" / name, conda)
     # conda's compiler adds its own folder to the search path, which CMake will not take out. A
     # forced RPATH comes before LD_LIBRARY_PATH, where another protobuf might be.
     search = ["--force-rpath", "--set-rpath", "$ORIGIN/../lib"]

@@ -1,12 +1,15 @@
 """What an unpacked tarball needs of its machine. scripts/release-check runs these."""
 
 import re
+import socket
 import subprocess
+from urllib.parse import urlsplit
 
 import pytest
 import yaml
 
-from examples.local_server import CLIENT, ROOT, SERVER
+from examples.local_server import CLIENT, ROOT, SERVER, local_server
+from tests.e2e.models import small_table, write_file
 
 FOLDER = SERVER.parent.parent
 BINARIES = [SERVER, CLIENT, *FOLDER.glob("lib/*")]
@@ -42,6 +45,13 @@ def test_no_binary_searches_a_folder_of_the_build_machine():
     assert [folder for folder in folders if not folder.startswith("$ORIGIN")] == []
 
 
+def test_no_library_names_a_folder_of_the_build_machine():
+    assert b"/opt/fenc/" in (FOLDER / "lib/libcrypto.so.3").read_bytes()
+    assert [
+        file.name for file in FOLDER.glob("lib/*") if b"build-release" in file.read_bytes()
+    ] == []
+
+
 @pytest.mark.parametrize(
     ("name", "package"), [("gRPC", "libgrpc"), ("OpenSSL", "openssl"), ("CUDA", "cuda-nvcc")]
 )
@@ -61,3 +71,12 @@ def test_every_library_that_is_shipped_is_pinned():
 def test_the_image_would_be_under_500_mb():
     debian_slim = 80e6
     assert debian_slim + sum(file.stat().st_size for file in FOLDER.rglob("*")) < 500e6
+
+
+@pytest.mark.parametrize("wildcard", ["0.0.0.0", "::"])
+def test_a_wildcard_host_serves_both_families(tmp_path, wildcard):
+    write_file(tmp_path / "small.onnx", small_table())
+    with local_server(tmp_path, host=wildcard, device="cpu") as server:
+        for port in (server.address.rpartition(":")[2], urlsplit(server.metrics_url).port):
+            for loopback in ("127.0.0.1", "::1"):
+                socket.create_connection((loopback, port), timeout=10).close()
