@@ -40,7 +40,8 @@ def test_each_request_is_counted_and_timed(server, serve):
         assert {"decode", "queue", "compute"} <= {stage.labels["stage"] for stage in stages}
         assert {stage.value for stage in stages} == {sent}
     in_stages = metrics.total("fenc_stage_duration_seconds_sum", **labels)
-    assert 0 < in_stages <= metrics.total("fenc_request_duration_seconds_sum", **labels)
+    assert in_stages > 0
+    assert in_stages == pytest.approx(metrics.total("fenc_request_duration_seconds_sum", **labels))
 
 
 @pytest.mark.parametrize("histogram", ["request", "stage"])
