@@ -44,9 +44,9 @@ def add_libraries(folder: Path, conda: Path) -> None:
     for name in libraries:
         # conda-forge's libstdc++ is mostly debugging information.
         strip = conda / "bin/x86_64-conda-linux-gnu-strip"
-        copy = ["-o", folder / "lib" / name, conda / "lib" / name]
-        subprocess.run([strip, "--strip-debug", *copy], check=True)
-        forget_prefix(folder / "lib" / name, conda)
+        copy = folder / "lib" / name
+        subprocess.run([strip, "--strip-debug", "-o", copy, conda / "lib" / name], check=True)
+        forget_prefix(copy, conda)
     # conda's compiler adds its own folder to the search path, which CMake will not take out. A
     # forced RPATH comes before LD_LIBRARY_PATH, where another protobuf might be.
     search = ["--force-rpath", "--set-rpath", "$ORIGIN/../lib"]
