@@ -13,24 +13,18 @@
 HWY_BEFORE_NAMESPACE();
 namespace fenc::cpu::HWY_NAMESPACE {
 
-// Work comes in bursts, which the hardware's prefetcher does not run ahead of.
-template <typename T>
-HWY_INLINE void PrefetchNextBlock(const T* block, int64_t remaining) {
-  const int64_t end = std::min<int64_t>(int64_t{2} * CodeBlock::kSize, remaining);
-  for (int64_t i = CodeBlock::kSize; i < end; i += 64 / sizeof(T)) __builtin_prefetch(block + i);
-}
-
-// Returns the keys of one block as words, in `buffer` unless they are words already.
+// Returns the keys of one run as words, in `buffer` unless they are words already.
 const Word* ReadKeys(const LookupStep& step, const void* input, int64_t start, int size,
                      Word* buffer) {
   const Word* words = buffer;
   WithKeyType(step.key_type, [&]<typename Key>(Key) {
     const Key* keys = static_cast<const Key*>(input) + start;
-    PrefetchNextBlock(keys, step.count - start);
     if constexpr (std::is_same_v<Key, Word>) {
       words = keys;
     } else {
       for (int i = 0; i < size; ++i) buffer[i] = ToWord(keys[i]);
+      // The probe's own prefetching sees only the buffer.
+      for (int i = 0; i < size; i += 64 / sizeof(Key)) __builtin_prefetch(keys + size + i, 0, 2);
     }
   });
   return words;
@@ -39,11 +33,11 @@ const Word* ReadKeys(const LookupStep& step, const void* input, int64_t start, i
 void Lookup(const LookupStep& step, const StepArgs& args) {
   const TableView& table = args.tables[step.table];
   StepStatus& status = args.table_statuses[step.table];
-  Word key_buffer[CodeBlock::kSize];
-  Word value_buffer[CodeBlock::kSize];
+  alignas(64) Word key_buffer[kRunWords];
+  alignas(64) Word value_buffer[kRunWords];
   const auto [begin, end] = args.share.Of(step.count, CodeBlock::kSize);
-  for (int64_t start = begin; start < end; start += CodeBlock::kSize) {
-    const auto size = static_cast<int>(std::min<int64_t>(CodeBlock::kSize, step.count - start));
+  for (int64_t start = begin; start < end; start += kRunWords) {
+    const auto size = static_cast<int>(std::min<int64_t>(kRunWords, end - start));
     const Word* keys = ReadKeys(step, args.inputs[0], start, size, key_buffer);
     int unknown = 0;
     WithValueBits(step.value_type, [&]<typename Bits>(Bits) {

@@ -1,4 +1,4 @@
-// Looks a block of words up, whatever the key type. Included once for every instruction set.
+// Looks a run of words up, whatever the key type. Included once for every instruction set.
 #if defined(FENC_KERNELS_CPU_LOOKUP_WORDS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef FENC_KERNELS_CPU_LOOKUP_WORDS_INL_H
 #undef FENC_KERNELS_CPU_LOOKUP_WORDS_INL_H
@@ -19,8 +19,11 @@
 HWY_BEFORE_NAMESPACE();
 namespace fenc::cpu::HWY_NAMESPACE {
 
+// The most words in a run: enough to keep the stages of a large table's probe busy.
+inline constexpr int kRunWords = 1024;
+
 inline void KeysOfTexts(const TableView& table, const Word* words, int size, Word* keys) {
-  Text texts[CodeBlock::kSize];
+  Text texts[kRunWords];
   std::transform(words, words + size, texts, TextOfWord);
   if (!table.packs_text) return HashTexts({texts, texts + size}, table.text_seed, keys);
   for (int i = 0; i < size; ++i) keys[i] = PackText(texts[i]);
@@ -45,38 +48,29 @@ HWY_INLINE bool LookUpWord(const TableView& table, DType key_type, Word key, Wor
   return ReadRecord(record, key, value);
 }
 
-inline int LookUpNumbers(const TableView& table, DType key_type, const Word* keys, int size,
-                         Word fallback, Word* HWY_RESTRICT values) {
-  CodeBlock block;
-  const KeyCoder coder = table.coder;
-  WithKeyType(IsFloat(key_type) ? key_type : DType::kInt64, [&]<typename Key>(Key) {
-    for (int i = 0; i < size; ++i) block.Set(i, coder.Code(CanonicalKey(FromWord<Key>(keys[i]))));
-  });
-  return Probe(table, block, size, fallback, values);
-}
-
 // Returns how many keys were unknown.
 inline int LookUpWords(const TableView& table, DType key_type, const Word* keys, int size,
                        Word fallback, Word* HWY_RESTRICT values) {
-  if (key_type != DType::kString)
-    return LookUpNumbers(table, key_type, keys, size, fallback, values);
-  Word numbers[CodeBlock::kSize];
+  if (key_type != DType::kString) return Probe(table, key_type, keys, size, fallback, values);
+  Word numbers[kRunWords];
   KeysOfTexts(table, keys, size, numbers);
-  if (table.packs_text) return LookUpNumbers(table, DType::kInt64, numbers, size, fallback, values);
+  if (table.packs_text) return Probe(table, DType::kInt64, numbers, size, fallback, values);
 
-  LookUpNumbers(table, DType::kInt64, numbers, size, 0, values);
-  for (int i = 0; i < size; ++i) __builtin_prefetch(TextOfWord(values[i]));
+  Probe(table, DType::kInt64, numbers, size, 0, values);
+  constexpr int kAhead = 32;
   int unknown = 0;
-  for (int i = 0; i < size; ++i)
-    unknown += ReadRecord(std::exchange(values[i], fallback), keys[i], values[i]) ? 0 : 1;
+  for (int i = -kAhead; i < size; ++i) {
+    if (i + kAhead < size) __builtin_prefetch(TextOfWord(values[i + kAhead]));
+    if (i >= 0 && !ReadRecord(std::exchange(values[i], fallback), keys[i], values[i])) ++unknown;
+  }
   return unknown;
 }
 
 // For the error path, which is not worth a flag a key on the fast one. Any value is legal, so an
 // unknown key is one whose result changes with the fallback.
 inline int FirstUnknown(const TableView& table, DType key_type, const Word* keys, int size) {
-  Word zeros[CodeBlock::kSize];
-  Word ones[CodeBlock::kSize];
+  Word zeros[kRunWords];
+  Word ones[kRunWords];
   LookUpWords(table, key_type, keys, size, 0, zeros);
   LookUpWords(table, key_type, keys, size, 1, ones);
   // In shared memory a client may have changed the keys since, so there may be none.

@@ -18,7 +18,7 @@ HWY_BEFORE_NAMESPACE();
 namespace fenc::cpu::HWY_NAMESPACE {
 
 // A column runs down this many rows at a time, so that its table stays in the cache meanwhile.
-inline constexpr int kPlainRows = 1024;
+inline constexpr int kPlainRows = kRunWords;
 // With fewer rows, staging a block costs more than it saves.
 inline constexpr int kLeastRowsForBlocks = 8;
 
@@ -55,7 +55,8 @@ inline const Word* LoadColumn(DType type, const void* input, int64_t width, int6
       return;
     }
     // With many inputs there are more streams than the hardware's prefetcher follows.
-    for (int i = 0; i < size; i += 64 / sizeof(T)) __builtin_prefetch(source + 2 * size + i);
+    for (int i = 0; i < CodeBlock::kSize; i += 64 / sizeof(T))
+      __builtin_prefetch(source + size + CodeBlock::kSize + i);
     if constexpr (std::is_same_v<T, Word>) {
       words = source;
     } else {
@@ -92,21 +93,18 @@ inline void MakePlainColumns(const ColumnsStep& step, const StepArgs& args,
     for (int i = 0; i < rows; ++i) MakePlainRow(step, args, columns, first + i);
     return;
   }
-  alignas(64) Word loaded[CodeBlock::kSize];
-  alignas(64) Word values[CodeBlock::kSize];
+  alignas(64) Word loaded[kPlainRows];
+  alignas(64) Word values[kPlainRows];
   for (const PlainColumn& plain : columns) {
     const void* input = args.inputs[ColumnsStep::kFirstTensor + plain.input];
-    for (int done = 0; done < rows; done += CodeBlock::kSize) {
-      const int size = std::min(CodeBlock::kSize, rows - done);
-      const Word* words = LoadColumn(plain.input_type, input, plain.width, plain.column,
-                                     first + done, size, loaded);
-      if (plain.table != PlainColumn::kNoTable) {
-        args.table_statuses[plain.table].unknown_keys += LookUpWords(
-            args.tables[plain.table], plain.input_type, words, size, plain.default_value, values);
-        words = values;
-      }
-      StorePlain(step, plain, words, first + done, size, args.outputs[0]);
+    const Word* words =
+        LoadColumn(plain.input_type, input, plain.width, plain.column, first, rows, loaded);
+    if (plain.table != PlainColumn::kNoTable) {
+      args.table_statuses[plain.table].unknown_keys += LookUpWords(
+          args.tables[plain.table], plain.input_type, words, rows, plain.default_value, values);
+      words = values;
     }
+    StorePlain(step, plain, words, first, rows, args.outputs[0]);
   }
 }
 

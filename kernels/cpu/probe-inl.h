@@ -1,6 +1,6 @@
-// Looks a block of codes up in either index. Included once for every instruction set.
+// Looks numeric keys up in either index. Included once for every instruction set.
 //
-// Each stage runs over the whole block. The arithmetic then vectorises, and the cache misses of a
+// Each stage runs over a whole block. The arithmetic then vectorises, and the cache misses of a
 // large table overlap instead of waiting for one another.
 #if defined(FENC_KERNELS_CPU_PROBE_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef FENC_KERNELS_CPU_PROBE_INL_H
@@ -16,6 +16,7 @@
 #include <hwy/highway.h>
 
 #include "kernels/core/table_view.h"
+#include "kernels/core/word.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace fenc::cpu::HWY_NAMESPACE {
@@ -27,50 +28,100 @@ inline constexpr int64_t kPrefetchAboveBytes = 512 << 10;
 struct CodeBlock {
   static constexpr int kSize = 64;
 
-  HWY_INLINE void Set(int i, uint64_t code) {
-    tops[i] = TopOf(code);
-    bottoms[i] = static_cast<uint32_t>(code);
+  // Takes the first kSize of `count` keys, or all of fewer.
+  HWY_INLINE void Encode(KeyCoder coder, DType key_type, const Word* keys, int count) {
+    const int taken = size = std::min(count, kSize);
+    // Work comes in bursts, which the hardware's prefetcher does not run ahead of.
+    for (int i = 0; i < taken; i += 64 / sizeof(Word)) __builtin_prefetch(keys + (2 * kSize + i));
+    WithKeyType(IsFloat(key_type) ? key_type : DType::kInt64, [&]<typename Key>(Key) {
+      for (int i = 0; i < taken; ++i) {
+        const uint64_t code = coder.Code(CanonicalKey(FromWord<Key>(keys[i])));
+        tops[i] = TopOf(code);
+        bottoms[i] = static_cast<uint32_t>(code);
+      }
+    });
   }
   HWY_INLINE uint64_t Code(int i) const { return uint64_t{tops[i]} << 32 | bottoms[i]; }
 
   alignas(64) uint32_t tops[kSize];
   alignas(64) uint32_t bottoms[kSize];
+  int size;
 };
 
+// Into the second-level cache, which can wait for more lines at once than the first.
 template <typename T>
 HWY_INLINE void PrefetchAll(const T* array, const uint32_t* places, int size) {
-  for (int i = 0; i < size; ++i) __builtin_prefetch(array + places[i]);
+#pragma GCC unroll 4
+  for (int i = 0; i < size; ++i) __builtin_prefetch(array + places[i], 0, 2);
 }
 
+// A block on its way through the hash index. Each stage ends where the next would miss the cache.
 template <typename Entry>
-int ProbeHash(const TableView& table, const CodeBlock& block, int size, int64_t fallback,
-              int64_t* HWY_RESTRICT values) {
-  const HashLayout layout = table.hash;
-  const auto* pilots = static_cast<const uint8_t*>(table.guide);
-  const auto* slots = static_cast<const Entry*>(table.entries);
-  alignas(64) uint32_t places[CodeBlock::kSize];
-
-  for (int i = 0; i < size; ++i) places[i] = layout.PilotOf(block.Code(i));
-#pragma GCC unroll 4
-  for (int i = 0; i < size; ++i) places[i] = pilots[places[i]];
-  for (int i = 0; i < size; ++i) places[i] = layout.SlotOf(block.Code(i), places[i]);
-  if (table.entry_bytes > kPrefetchAboveBytes) PrefetchAll(slots, places, size);
-
-  alignas(64) Entry found[CodeBlock::kSize];
-#pragma GCC unroll 4
-  for (int i = 0; i < size; ++i) found[i] = slots[places[i]];
-  int64_t unknown = 0;
-  for (int i = 0; i < size; ++i) {
-    const int64_t hit = -int64_t{found[i].code() == block.Code(i)};
-    values[i] = (found[i].value & hit) | (fallback & ~hit);
-    unknown += hit + 1;
+struct HashBlock : CodeBlock {
+  HWY_INLINE void FindPilots(const TableView& table) {
+    const HashLayout layout = table.hash;
+    const int count = size;
+    for (int i = 0; i < count; ++i) places[i] = layout.PilotOf(Code(i));
+    if (table.guide_bytes > kPrefetchAboveBytes)
+      PrefetchAll(static_cast<const uint8_t*>(table.guide), places, count);
   }
-  return static_cast<int>(unknown);
+
+  HWY_INLINE void FindSlots(const TableView& table) {
+    const HashLayout layout = table.hash;
+    const auto* pilots = static_cast<const uint8_t*>(table.guide);
+    const int count = size;
+#pragma GCC unroll 4
+    for (int i = 0; i < count; ++i) places[i] = pilots[places[i]];
+    for (int i = 0; i < count; ++i) places[i] = layout.SlotOf(Code(i), places[i]);
+    if (table.entry_bytes > kPrefetchAboveBytes)
+      PrefetchAll(static_cast<const Entry*>(table.entries), places, count);
+  }
+
+  HWY_INLINE int ReadSlots(const TableView& table, int64_t fallback,
+                           int64_t* HWY_RESTRICT values) const {
+    const auto* slots = static_cast<const Entry*>(table.entries);
+    const int count = size;
+    alignas(64) Entry found[kSize];
+#pragma GCC unroll 4
+    for (int i = 0; i < count; ++i) found[i] = slots[places[i]];
+    int64_t unknown = 0;
+    for (int i = 0; i < count; ++i) {
+      const int64_t hit = -int64_t{found[i].code() == Code(i)};
+      values[i] = (found[i].value & hit) | (fallback & ~hit);
+      unknown += hit + 1;
+    }
+    return static_cast<int>(unknown);
+  }
+
+  alignas(64) uint32_t places[kSize];
+};
+
+// In a large table each stage is a block behind the last, and so computes while memory answers.
+template <typename Entry>
+int ProbeHash(const TableView& table, DType key_type, const Word* keys, int size, int64_t fallback,
+              int64_t* HWY_RESTRICT values) {
+  constexpr int kStep = CodeBlock::kSize;
+  const int pilot_lag = table.guide_bytes > kPrefetchAboveBytes ? kStep : 0;
+  const int slot_lag = pilot_lag + (table.entry_bytes > kPrefetchAboveBytes ? kStep : 0);
+  HashBlock<Entry> ring[4];
+  const auto block_at = [&](uint32_t start) -> auto& { return ring[start / kStep % 4]; };
+  int unknown = 0;
+  for (int start = 0; start < size + slot_lag; start += kStep) {
+    if (start < size) {
+      block_at(start).Encode(table.coder, key_type, keys + start, size - start);
+      block_at(start).FindPilots(table);
+    }
+    if (const int at = start - pilot_lag; at >= 0 && at < size) block_at(at).FindSlots(table);
+    if (const int at = start - slot_lag; at >= 0)
+      unknown += block_at(at).ReadSlots(table, fallback, values + at);
+  }
+  return unknown;
 }
 
 template <typename Entry>
-int ProbeSorted(const TableView& table, const CodeBlock& block, int size, int64_t fallback,
+int ProbeSorted(const TableView& table, const CodeBlock& block, int64_t fallback,
                 int64_t* HWY_RESTRICT values) {
+  const int size = block.size;
   const SortedLayout layout = table.sorted;
   const auto* directory = static_cast<const DirectoryGroup*>(table.guide);
   const auto* entries = static_cast<const Entry*>(table.entries);
@@ -105,12 +156,18 @@ int ProbeSorted(const TableView& table, const CodeBlock& block, int size, int64_
 }
 
 // Fills `values`, with `fallback` for unknown keys, and returns how many those were.
-inline int Probe(const TableView& table, const CodeBlock& block, int size, int64_t fallback,
-                 int64_t* HWY_RESTRICT values) {
+inline int Probe(const TableView& table, DType key_type, const Word* keys, int size,
+                 int64_t fallback, int64_t* HWY_RESTRICT values) {
   return WithEntryType(table.narrow, [&]<typename Entry>(Entry) {
-    return table.kind == IndexKind::kHash
-               ? ProbeHash<Entry>(table, block, size, fallback, values)
-               : ProbeSorted<Entry>(table, block, size, fallback, values);
+    if (table.kind == IndexKind::kHash)
+      return ProbeHash<Entry>(table, key_type, keys, size, fallback, values);
+    int unknown = 0;
+    CodeBlock block;
+    for (int start = 0; start < size; start += CodeBlock::kSize) {
+      block.Encode(table.coder, key_type, keys + start, size - start);
+      unknown += ProbeSorted<Entry>(table, block, fallback, values + start);
+    }
+    return unknown;
   });
 }
 

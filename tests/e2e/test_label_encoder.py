@@ -177,6 +177,28 @@ def test_a_large_table_of_patterned_keys(serve, index, spread):
     assert_same_bits(model(spread(asked)), np.where(asked < size, asked, -1))
 
 
+@pytest.mark.parametrize("key_type", ["int32", "int64", "float32"])
+def test_large_tables_side_by_side_in_one_step(serve, index, key_type):
+    size, rows = 80_000, 2 * 1024 + 131
+    listed = np.arange(size)
+    keys = listed.astype(key_type)
+    model = make_model(
+        [
+            label_encoder("a", "of_a", keys, listed, -1),
+            label_encoder("b", "of_b", keys, 2 * listed, -2),
+            helper.make_node("Concat", ["of_a", "of_b"], ["Y"], axis=1),
+        ],
+        [tensor(name, key_type, ["rows", 1]) for name in "ab"],
+        [tensor("Y", np.int64, ["rows", 2])],
+    )
+    served = serve(model, index=index)
+    assert [kind for kind, _ in served.steps()] == ["columns"]
+    asked = np.random.default_rng(5).integers(0, size + 9000, (rows, 2))
+    a, b = np.hsplit(asked.astype(key_type), 2)
+    expected = np.where(asked < size, asked, -1) * [1, 2]
+    assert_same_bits(served.run({"a": a, "b": b})["Y"], expected)
+
+
 def test_many_tables_in_one_model(serve, index):
     keys = np.arange(100)
     tables = range(64)

@@ -74,8 +74,8 @@ def test_values_come_back_byte_for_byte(serve):
 
 def test_a_large_table_of_similar_keys(serve, index):
     rng = np.random.default_rng(11)
-    pool = [b"k" * (i % 40) + b"%d" % i + b"\0" * (i % 3) for i in range(30_000)]
-    known = 25_000
+    pool = [b"k" * (i % 40) + b"%d" % i + b"\0" * (i % 3) for i in range(50_000)]
+    known = 40_000
     asked = rng.integers(0, len(pool), 40_000)
     model = serve(string_table(pool[:known]), index=index)
     assert_same_bits(model(strings(*pool)[asked]), np.where(asked < known, asked, -1))

@@ -158,6 +158,11 @@ TEST_P(LookupTest, TablesOfSeveralPartitions) {
   CheckSpaced(100'000, 50'000, -1000, int64_t{1} << 32);
 }
 
+TEST_P(LookupTest, BatchesThatEndAtEveryStageOfALargeTablesProbe) {
+  for (const int64_t count : {1, 64, 65, 129, 257, 1023, 1024, 1025, 1024 + 130})
+    CheckSpaced(40'000, count, -50, int64_t{1} << 32);
+}
+
 TEST_P(LookupTest, KeysChosenToShareOneDirectoryGroup) {
   std::vector<int64_t> queries;
   for (int64_t key = 0; queries.size() < 600; ++key) {
