@@ -19,7 +19,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace fenc::cpu::HWY_NAMESPACE {
 
-// The most words in a run: enough to keep the stages of a large table's probe busy.
+// No `size` below may pass this. It is enough to keep the stages of a large table's probe busy.
 inline constexpr int kRunWords = 1024;
 
 inline void KeysOfTexts(const TableView& table, const Word* words, int size, Word* keys) {

@@ -44,7 +44,7 @@ inline void MakePlainRow(const ColumnsStep& step, const StepArgs& args,
   }
 }
 
-// Returns the block's elements as words, in `buffer` unless they are words already.
+// Returns `size` rows' elements as words, in `buffer` unless they are words already.
 inline const Word* LoadColumn(DType type, const void* input, int64_t width, int64_t column,
                               int64_t first, int size, Word* HWY_RESTRICT buffer) {
   const Word* words = buffer;
@@ -54,9 +54,10 @@ inline const Word* LoadColumn(DType type, const void* input, int64_t width, int6
       for (int i = 0; i < size; ++i) buffer[i] = ToWord(source[i * width]);
       return;
     }
-    // With many inputs there are more streams than the hardware's prefetcher follows.
-    for (int i = 0; i < CodeBlock::kSize; i += 64 / sizeof(T))
-      __builtin_prefetch(source + size + CodeBlock::kSize + i);
+    // With many inputs there are more streams than the hardware's prefetcher follows, so the next
+    // turn's start is asked for. The hardware picks a long run up from there.
+    for (int i = 0; i < 2 * CodeBlock::kSize; i += 64 / sizeof(T))
+      __builtin_prefetch(source + size + i);
     if constexpr (std::is_same_v<T, Word>) {
       words = source;
     } else {

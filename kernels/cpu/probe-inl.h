@@ -96,15 +96,16 @@ struct HashBlock : CodeBlock {
   alignas(64) uint32_t places[kSize];
 };
 
-// In a large table each stage is a block behind the last, and so computes while memory answers.
+// In a large table each stage trails the one before by a block, so arithmetic hides the misses.
 template <typename Entry>
 int ProbeHash(const TableView& table, DType key_type, const Word* keys, int size, int64_t fallback,
               int64_t* HWY_RESTRICT values) {
   constexpr int kStep = CodeBlock::kSize;
   const int pilot_lag = table.guide_bytes > kPrefetchAboveBytes ? kStep : 0;
   const int slot_lag = pilot_lag + (table.entry_bytes > kPrefetchAboveBytes ? kStep : 0);
-  HashBlock<Entry> ring[4];
-  const auto block_at = [&](uint32_t start) -> auto& { return ring[start / kStep % 4]; };
+  constexpr int kRing = 4;  // A block for each stage, rounded up to a power of two.
+  HashBlock<Entry> ring[kRing];
+  const auto block_at = [&](uint32_t start) -> auto& { return ring[start / kStep % kRing]; };
   int unknown = 0;
   for (int start = 0; start < size + slot_lag; start += kStep) {
     if (start < size) {

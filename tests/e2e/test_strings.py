@@ -153,6 +153,12 @@ def test_the_first_unknown_key_can_fail_the_request(serve):
     assert model(strings(b"LGA")).tolist() == [1]
 
 
+def test_the_first_unknown_long_key_is_found_deep_in_a_batch(serve):
+    model = serve(string_table([b"Newark Liberty"]), unknown_keys="error")
+    with refused("INVALID_ARGUMENT", '"San Francisco"', "position 1500 "):
+        model(strings(*[b"Newark Liberty"] * 1500, b"San Francisco", b"O'Hare International"))
+
+
 def test_an_empty_table_gives_the_default(serve):
     assert serve(string_table([]))(strings(b"", b"a")).tolist() == [-1, -1]
 

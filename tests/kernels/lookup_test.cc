@@ -40,17 +40,21 @@ class LookupTest : public TargetTest {
     const Table table =
         BuildTable({key_type, value_type, keys.data(), values.data(), std::ssize(keys)}, coder)
             .value();
-    Expect(table, {std::ssize(queries), key_type, value_type, kDefault, true}, BufferOf(queries),
-           expected, unknown);
+    Expect(BothIndexes(table), {std::ssize(queries), key_type, value_type, kDefault, true},
+           BufferOf(queries), expected, unknown);
+  }
+
+  static std::vector<Index> BothIndexes(const Table& table) {
+    return {BuildIndex(table, IndexKind::kSorted).value(),
+            BuildIndex(table, IndexKind::kHash).value()};
   }
 
   template <typename Bits>
-  void Expect(const Table& table, const LookupStep& step, const HostBuffer& queries,
+  void Expect(const std::vector<Index>& indexes, const LookupStep& step, const HostBuffer& queries,
               const std::vector<Bits>& expected, const std::vector<int64_t>& unknown) {
-    for (const IndexKind kind : {IndexKind::kSorted, IndexKind::kHash}) {
-      SCOPED_TRACE(testing::Message()
-                   << NameOf(kind) << ", " << table.size << " keys, " << step.count << " queries");
-      const Index index = BuildIndex(table, kind).value();
+    for (const Index& index : indexes) {
+      SCOPED_TRACE(testing::Message() << NameOf(index.view.kind) << ", " << index.bytes()
+                                      << " bytes, " << step.count << " queries");
       const StepResult result =
           RunStep(step, {queries}, {step.count * SizeOf(step.value_type)}, &index);
       ASSERT_TRUE(VectorOf<Bits>(result.outputs[0]) == expected);
@@ -63,27 +67,30 @@ class LookupTest : public TargetTest {
   }
 
   // Key i is (3 * i + first) * scale and its value is i, so the answers need no reference map.
-  void CheckSpaced(int64_t size, int64_t count, int64_t first, int64_t scale) {
+  void CheckSpaced(int64_t size, std::initializer_list<int64_t> counts, int64_t first,
+                   int64_t scale) {
     std::vector<int64_t> keys(size);
     std::vector<int64_t> values(size);
     for (int64_t i = 0; i < size; ++i) {
       keys[i] = (3 * i + first) * scale;
       values[i] = i;
     }
-    std::vector<int64_t> queries(count);
-    std::vector<int64_t> expected(count);
-    std::vector<int64_t> unknown;
-    for (int64_t i = 0; i < count; ++i) {
-      const int64_t pick = Uniform(0, 10 * size - 1);
-      const bool known = pick % 10 != 0;
-      queries[i] = keys[pick / 10] + (known ? 0 : 1);
-      expected[i] = known ? pick / 10 : kDefault;
-      if (!known) unknown.push_back(i);
+    const std::vector<Index> indexes = BothIndexes(
+        BuildTable({.keys = keys.data(), .values = values.data(), .size = size}, coder).value());
+    for (const int64_t count : counts) {
+      std::vector<int64_t> queries(count);
+      std::vector<int64_t> expected(count);
+      std::vector<int64_t> unknown;
+      for (int64_t i = 0; i < count; ++i) {
+        const int64_t pick = Uniform(0, 10 * size - 1);
+        const bool known = pick % 10 != 0;
+        queries[i] = keys[pick / 10] + (known ? 0 : 1);
+        expected[i] = known ? pick / 10 : kDefault;
+        if (!known) unknown.push_back(i);
+      }
+      Expect(indexes, {.count = count, .default_value = kDefault, .unknown_fails = true},
+             BufferOf(queries), expected, unknown);
     }
-    const Table table =
-        BuildTable({.keys = keys.data(), .values = values.data(), .size = size}, coder).value();
-    Expect(table, {.count = count, .default_value = kDefault, .unknown_fails = true},
-           BufferOf(queries), expected, unknown);
   }
 
   // Any bits at all: NaNs, denormals and huge values included.
@@ -143,24 +150,22 @@ TEST_P(LookupTest, FloatsMatchByValueAndNanMatchesNan) {
 TEST_P(LookupTest, AnEmptyTableGivesTheDefault) { Check<int64_t, int64_t>({}, {}, {0, -1, 9}); }
 
 TEST_P(LookupTest, BatchesThatEndAtWarpBlockAndTileEdges) {
-  for (const int64_t edge : {2, 32, 256, 512, 1024, 4096}) {
-    for (const int64_t count : {edge - 1, edge, edge + 1}) CheckSpaced(100, count, -50, 1);
-  }
+  for (const int64_t edge : {2, 32, 256, 512, 1024, 4096})
+    CheckSpaced(100, {edge - 1, edge, edge + 1}, -50, 1);
 }
 
 TEST_P(LookupTest, TablesOfEverySmallSize) {
   for (int64_t size = 1; size <= 70; ++size)
-    CheckSpaced(size, 200, 0, size % 2 == 0 ? 1 : 1LL << 33);
+    CheckSpaced(size, {200}, 0, size % 2 == 0 ? 1 : 1LL << 33);
 }
 
 TEST_P(LookupTest, TablesOfSeveralPartitions) {
-  CheckSpaced(100'000, 50'000, -1000, 1);
-  CheckSpaced(100'000, 50'000, -1000, int64_t{1} << 32);
+  CheckSpaced(100'000, {50'000}, -1000, 1);
+  CheckSpaced(100'000, {50'000}, -1000, int64_t{1} << 32);
 }
 
-TEST_P(LookupTest, BatchesThatEndAtEveryStageOfALargeTablesProbe) {
-  for (const int64_t count : {1, 64, 65, 129, 257, 1023, 1024, 1025, 1024 + 130})
-    CheckSpaced(40'000, count, -50, int64_t{1} << 32);
+TEST_P(LookupTest, BatchesThatEndWhileSlotsArePrefetched) {
+  CheckSpaced(40'000, {1, 64, 65, 129, 257, 1023, 1024, 1025, 1024 + 130}, -50, int64_t{1} << 32);
 }
 
 TEST_P(LookupTest, KeysChosenToShareOneDirectoryGroup) {
@@ -188,13 +193,15 @@ TEST_P(LookupTest, AnUnknownKeyFailsOnlyAStrictStep) {
 FENC_TEST_ON(LookupTest, AllTargets());
 
 // The sizes at which the GPU stages a whole guide, stages part of one, and streams its entries.
+// At the last the CPU prefetches pilots too, and a batch may end at any of its stages.
 class LargeLookupTest : public LookupTest {};
 
 TEST_P(LargeLookupTest, EveryCachingMode) {
   for (const int64_t scale : {int64_t{1}, int64_t{1} << 20}) {
-    CheckSpaced(60'000, 1'100'003, 1, scale);
-    CheckSpaced(scale == 1 ? 400'000 : 900'000, 2'300'001, 1, scale);
-    CheckSpaced(scale == 1 ? 8'000'000 : 4'000'000, 300'000, 1, scale);
+    CheckSpaced(60'000, {1'100'003}, 1, scale);
+    CheckSpaced(scale == 1 ? 400'000 : 900'000, {2'300'001}, 1, scale);
+    CheckSpaced(scale == 1 ? 8'000'000 : 4'000'000, {1, 64, 65, 128, 129, 193, 1025, 300'000}, 1,
+                scale);
   }
 }
 
