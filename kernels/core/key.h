@@ -67,6 +67,21 @@ FENC_HOST_DEVICE void WithValueBits(DType type, Visit&& visit) {
   }
 }
 
+FENC_HOST_DEVICE uint32_t TopOf(uint64_t code) { return static_cast<uint32_t>(code >> 32); }
+
+// A code as its halves. Joining and parting them is free on the GPU, but in a vectorised loop GCC
+// spends more on it than on the arithmetic.
+struct SplitCode {
+  FENC_HOST_DEVICE SplitCode(uint32_t top_half, uint32_t bottom_half)
+      : top(top_half), bottom(bottom_half) {}
+  FENC_HOST_DEVICE SplitCode(uint64_t code)
+      : top(TopOf(code)), bottom(static_cast<uint32_t>(code)) {}
+  FENC_HOST_DEVICE uint64_t joined() const { return uint64_t{top} << 32 | bottom; }
+
+  uint32_t top;
+  uint32_t bottom;
+};
+
 // A table stores codes, not keys. A code is a seeded one-to-one mix of a canonical key whose top
 // half is evenly spread even when the keys are clustered. Only 32-bit multiplies are used, as both
 // AVX2 and the GPU lack wider ones.
@@ -75,10 +90,12 @@ struct KeyCoder {
   uint32_t high_seed = 0;
 
   // The low half of the code is zero exactly when the key fits in an int32.
-  FENC_HOST_DEVICE uint64_t Code(int64_t key) const {
+  FENC_HOST_DEVICE uint64_t Code(int64_t key) const { return Split(key).joined(); }
+
+  FENC_HOST_DEVICE SplitCode Split(int64_t key) const {
     const uint64_t biased = static_cast<uint64_t>(key) + 0x80000000U;
     const auto high = static_cast<uint32_t>(biased >> 32);
-    return uint64_t{Spread(static_cast<uint32_t>(biased), high)} << 32 | high;
+    return {Spread(static_cast<uint32_t>(biased), high), high};
   }
 
   FENC_HOST_DEVICE uint32_t Spread(uint32_t low, uint32_t high) const {
@@ -89,8 +106,6 @@ struct KeyCoder {
     return (x ^ x >> 15) * 0x735a2d97U;
   }
 };
-
-FENC_HOST_DEVICE uint32_t TopOf(uint64_t code) { return static_cast<uint32_t>(code >> 32); }
 
 // Maps an evenly spread word onto [0, size), keeping order.
 FENC_HOST_DEVICE uint32_t ScaleTo(uint32_t spread, uint32_t size) {

@@ -76,12 +76,12 @@ struct alignas(8) DirectoryGroup {
 struct SortedLayout {
   uint32_t groups = 0;  // One more follows, to mark the end.
 
-  FENC_HOST_DEVICE uint32_t GroupOf(uint64_t code) const { return ScaleTo(TopOf(code), groups); }
-  FENC_HOST_DEVICE uint32_t CellOf(uint64_t code) const { return TopOf(code) * groups >> 29; }
+  FENC_HOST_DEVICE uint32_t GroupOf(SplitCode code) const { return ScaleTo(code.top, groups); }
+  FENC_HOST_DEVICE uint32_t CellOf(SplitCode code) const { return code.top * groups >> 29; }
 
   // `group` is the one at GroupOf(code); next_first() reads the following group's first_entry.
   template <typename NextFirst>
-  FENC_HOST_DEVICE SearchRange RangeOf(uint64_t code, DirectoryGroup group,
+  FENC_HOST_DEVICE SearchRange RangeOf(SplitCode code, DirectoryGroup group,
                                        NextFirst&& next_first) const {
     const uint32_t shift = CellOf(code) * 4;
     const uint32_t cell_end = group.cell_ends >> shift & 15;
@@ -89,7 +89,7 @@ struct SortedLayout {
     const uint32_t end =
         cell_end == DirectoryGroup::kSaturated ? next_first() : group.first_entry + cell_end;
     // Codes are evenly spread, so a code's place within its cell predicts its rank there.
-    return {begin, end, begin + ScaleTo(TopOf(code) * groups << 3, end - begin)};
+    return {begin, end, begin + ScaleTo(code.top * groups << 3, end - begin)};
   }
 };
 
@@ -108,22 +108,21 @@ struct HashLayout {
 
   FENC_HOST_DEVICE uint32_t partitions() const { return 1U << partition_bits; }
 
-  FENC_HOST_DEVICE uint32_t PartitionOf(uint64_t code) const {
-    return TopOf(code) >> 1 >> (31 - partition_bits);
+  FENC_HOST_DEVICE uint32_t PartitionOf(SplitCode code) const {
+    return code.top >> 1 >> (31 - partition_bits);
   }
 
   // Buckets are uneven on purpose, by a cubic curve: large ones are placed while there is room, and
   // the many small ones fill the gaps.
-  FENC_HOST_DEVICE uint32_t BucketInPartition(uint64_t code) const {
-    const uint32_t place = TopOf(code) << partition_bits >> 16;
+  FENC_HOST_DEVICE uint32_t BucketInPartition(SplitCode code) const {
+    const uint32_t place = code.top << partition_bits >> 16;
     const uint32_t cube = (place * place >> 16) * place >> 16;
     return (cube * 3 + place) * buckets_per_partition >> 18;
   }
 
-  FENC_HOST_DEVICE uint32_t SlotInPartition(uint64_t code, uint32_t pilot) const {
+  FENC_HOST_DEVICE uint32_t SlotInPartition(SplitCode code, uint32_t pilot) const {
     const uint32_t salt = pilot * 0x9e3779b1U;
-    const uint32_t mixed =
-        (TopOf(code) ^ salt) * 0xc2b2ae3dU + (static_cast<uint32_t>(code) ^ salt) * 0x27d4eb2fU;
+    const uint32_t mixed = (code.top ^ salt) * 0xc2b2ae3dU + (code.bottom ^ salt) * 0x27d4eb2fU;
     return (mixed >> kSlotBits) * slots_per_partition >> (32 - kSlotBits);
   }
 
@@ -133,11 +132,11 @@ struct HashLayout {
     return bucket << partition_bits | partition;
   }
 
-  FENC_HOST_DEVICE uint32_t PilotOf(uint64_t code) const {
+  FENC_HOST_DEVICE uint32_t PilotOf(SplitCode code) const {
     return PilotAt(PartitionOf(code), BucketInPartition(code));
   }
 
-  FENC_HOST_DEVICE uint32_t SlotOf(uint64_t code, uint32_t pilot) const {
+  FENC_HOST_DEVICE uint32_t SlotOf(SplitCode code, uint32_t pilot) const {
     return PartitionOf(code) * slots_per_partition + SlotInPartition(code, pilot);
   }
 };

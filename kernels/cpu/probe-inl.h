@@ -35,13 +35,13 @@ struct CodeBlock {
     for (int i = 0; i < taken; i += 64 / sizeof(Word)) __builtin_prefetch(keys + (2 * kSize + i));
     WithKeyType(IsFloat(key_type) ? key_type : DType::kInt64, [&]<typename Key>(Key) {
       for (int i = 0; i < taken; ++i) {
-        const uint64_t code = coder.Code(CanonicalKey(FromWord<Key>(keys[i])));
-        tops[i] = TopOf(code);
-        bottoms[i] = static_cast<uint32_t>(code);
+        const SplitCode code = coder.Split(CanonicalKey(FromWord<Key>(keys[i])));
+        tops[i] = code.top;
+        bottoms[i] = code.bottom;
       }
     });
   }
-  HWY_INLINE uint64_t Code(int i) const { return uint64_t{tops[i]} << 32 | bottoms[i]; }
+  HWY_INLINE SplitCode Code(int i) const { return {tops[i], bottoms[i]}; }
 
   alignas(64) uint32_t tops[kSize];
   alignas(64) uint32_t bottoms[kSize];
@@ -86,7 +86,7 @@ struct HashBlock : CodeBlock {
     for (int i = 0; i < count; ++i) found[i] = slots[places[i]];
     int64_t unknown = 0;
     for (int i = 0; i < count; ++i) {
-      const int64_t hit = -int64_t{found[i].code() == Code(i)};
+      const int64_t hit = -int64_t{found[i].code() == Code(i).joined()};
       values[i] = (found[i].value & hit) | (fallback & ~hit);
       unknown += hit + 1;
     }
@@ -148,7 +148,7 @@ int ProbeSorted(const TableView& table, const CodeBlock& block, int64_t fallback
     const int round = std::exchange(remaining, 0);
     for (int turn = 0; turn < round; ++turn) {
       const int i = searching[turn];
-      unknown -= int{ranges[i].Halve(block.Code(i), entries[ranges[i].pivot], values[i])};
+      unknown -= int{ranges[i].Halve(block.Code(i).joined(), entries[ranges[i].pivot], values[i])};
       searching[remaining] = i;
       remaining += int{!ranges[i].empty()};
     }
