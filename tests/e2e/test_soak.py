@@ -1,4 +1,7 @@
-"""Short forms of bench.soak. They judge calls and resources, and never speed."""
+"""Short forms of bench.soak. They judge calls and resources, and never speed.
+
+The CUDA cases read the whole GPU's memory, so nothing else may be using it.
+"""
 
 import json
 import os
