@@ -74,6 +74,7 @@ FENC_HOST_DEVICE uint32_t TopOf(uint64_t code) { return static_cast<uint32_t>(co
 struct SplitCode {
   FENC_HOST_DEVICE SplitCode(uint32_t top_half, uint32_t bottom_half)
       : top(top_half), bottom(bottom_half) {}
+  // NOLINTNEXTLINE(google-explicit-constructor): a code and its halves are one value.
   FENC_HOST_DEVICE SplitCode(uint64_t code)
       : top(TopOf(code)), bottom(static_cast<uint32_t>(code)) {}
   FENC_HOST_DEVICE uint64_t joined() const { return uint64_t{top} << 32 | bottom; }
