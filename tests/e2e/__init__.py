@@ -2,4 +2,6 @@
 
 import pytest
 
-pytest.register_assert_rewrite(f"{__name__}.harness", f"{__name__}.image_cases")
+pytest.register_assert_rewrite(
+    f"{__name__}.credentials", f"{__name__}.harness", f"{__name__}.image_cases"
+)

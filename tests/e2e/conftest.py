@@ -10,6 +10,7 @@ import pytest
 
 from examples.local_server import run_server, why_no_gpu
 
+from .credentials import TOKEN, make_pki
 from .harness import Served, connected_server
 from .models import small_table, write_model
 
@@ -126,3 +127,14 @@ def start_server(at_session_end):
 @pytest.fixture(params=["sorted", "hash"])
 def index(request):
     return request.param
+
+
+@pytest.fixture(scope="module")
+def pki(tmp_path_factory):
+    return make_pki(tmp_path_factory.mktemp("pki"))
+
+
+@pytest.fixture(scope="module")
+def token_file(pki):
+    (pki / "token").write_bytes(f"\ufeff# Ours\r\n{TOKEN}\r\n".encode())
+    return pki / "token"

@@ -64,3 +64,10 @@ def write_model(repository, name, model, version=1, **settings):
         text = "".join(f"{setting}: {value}\n" for setting, value in settings.items())
         write_file(repository / name / "fenc.yaml", text.encode())
     return folder
+
+
+def named_model(name):
+    """Its node, and so its table, has this name."""
+    node = label_encoder("x", "y", np.int64([1]), np.int64([2]), -1)
+    node.name = name
+    return make_model([node], [tensor("x", np.int64, ["N"])], [tensor("y", np.int64, ["N"])])
