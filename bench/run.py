@@ -6,13 +6,14 @@ usage: python -m bench.run OUTPUT_FOLDER
 import argparse
 import json
 import sys
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
 import onnxruntime
 
-from bench.loading import measure_loading
-from bench.lookup import measure_lookups
+from bench.loading import LoadResult, measure_loading
+from bench.lookup import LookupResult, measure_lookups
 from bench.report import render
 from bench.tables import KEY_SETS
 
@@ -27,27 +28,35 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def main() -> None:
-    arguments = parse_arguments()
-    arguments.output.mkdir(parents=True, exist_ok=True)
-    lookups = []
+def measure(arguments: argparse.Namespace) -> Iterator[LookupResult | LoadResult]:
     for device in arguments.devices:
         for key_set in arguments.key_sets:
             print(f"{key_set} keys on {device}", file=sys.stderr)
-            lookups += list(measure_lookups(device, key_set, arguments.sizes))
-    loads = []
+            yield from measure_lookups(device, key_set, arguments.sizes)
     if arguments.load_keys:
-        loads = list(measure_loading(arguments.devices, arguments.load_keys))
+        yield from measure_loading(arguments.devices, arguments.load_keys)
 
-    results = {
-        "onnxruntime": onnxruntime.__version__,
-        "lookup": [asdict(result) for result in lookups],
-        "loading": [asdict(result) for result in loads],
-    }
-    report = f"ort is ONNX Runtime {onnxruntime.__version__}.\n\n{render(lookups, loads)}"
-    (arguments.output / "results.json").write_text(json.dumps(results, indent=1))
-    (arguments.output / "report.md").write_text(report)
-    print(report)
+
+def main() -> None:
+    arguments = parse_arguments()
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    heading = f"ort is ONNX Runtime {onnxruntime.__version__}.\n\n"
+    lookups, loads = [], []
+    for result in measure(arguments):
+        if isinstance(result, LookupResult):
+            lookups.append(result)
+        else:
+            loads.append(result)
+
+        # Written each time, so that a run that is cut short keeps what it has measured.
+        results = {
+            "onnxruntime": onnxruntime.__version__,
+            "lookup": [asdict(lookup) for lookup in lookups],
+            "loading": [asdict(load) for load in loads],
+        }
+        (arguments.output / "results.json").write_text(json.dumps(results, indent=1))
+        (arguments.output / "report.md").write_text(heading + render(lookups, loads))
+    print(heading + render(lookups, loads))
 
 
 if __name__ == "__main__":
