@@ -4,11 +4,9 @@ usage: python -m bench.criteo OUTPUT_FOLDER
 """
 
 import argparse
-import json
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
 
 import onnxruntime
@@ -16,6 +14,7 @@ import onnxruntime
 from bench.criteo_data import SMALLEST_TABLE
 from bench.criteo_report import load_rows, render, speed_row
 from bench.criteo_speed import CPU_TARGETS, SpeedResult, measure_cpu, measure_cuda
+from bench.result_files import write_results
 from bench.string_loading import StringLoadResult, measure_string_loading
 
 
@@ -38,7 +37,8 @@ def measure(devices: list[str], largest: int) -> Iterator[SpeedResult | StringLo
 
 def main() -> None:
     arguments = parse_arguments()
-    arguments.output.mkdir(parents=True, exist_ok=True)
+    folder = arguments.output
+    folder.mkdir(parents=True, exist_ok=True)
     # gRPC would send even loopback calls to an http_proxy.
     os.environ["no_grpc_proxy"] = "127.0.0.1"  # noqa: SIM112
     heading = (
@@ -56,15 +56,14 @@ def main() -> None:
         for row in rows:
             print("; ".join(f"{name}: {cell}" for name, cell in row.items()), file=sys.stderr)
 
-        # Written each time, so that a run that is cut short keeps what it has measured.
         results = {
             "onnxruntime": onnxruntime.__version__,
             "largest": arguments.largest,
-            "speed": [asdict(speed) for speed in speeds],
-            "loading": [asdict(load) for load in loads],
+            "speed": speeds,
+            "loading": loads,
         }
-        (arguments.output / "criteo.json").write_text(json.dumps(results, indent=1))
-        (arguments.output / "criteo.md").write_text(heading + render(speeds, loads))
+        report = heading + render(speeds, loads)
+        write_results(folder / "criteo.json", results, folder / "criteo.md", report)
     print(heading + render(speeds, loads))
 
 

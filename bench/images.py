@@ -4,16 +4,15 @@ usage: python -m bench.images OUTPUT_FOLDER
 """
 
 import argparse
-import json
 import re
 import sys
 import time
-from dataclasses import asdict
 from pathlib import Path
 
 from bench.image_cases import TYPES, make_cases
 from bench.image_report import compiled_row, render, speed_row
 from bench.image_speed import ImageResult, measure_cpu, measure_cuda
+from bench.result_files import write_results
 
 MEASURE = {"cuda": measure_cuda, "cpu": measure_cpu}
 USUAL_MEGABYTES = {"cuda": 200, "cpu": 12}
@@ -46,17 +45,16 @@ def main() -> None:
     cases = [case for case in make_cases(arguments.types) if re.search(arguments.only, case.name)]
     if not cases:
         sys.exit(f"no case matches {arguments.only}")
-    arguments.output.mkdir(parents=True, exist_ok=True)
+    folder = arguments.output
+    folder.mkdir(parents=True, exist_ok=True)
     start = time.perf_counter()
     latest: dict[tuple[str, str], ImageResult] = {}
     for device in arguments.devices:
         for result in MEASURE[device](cases, arguments.megabytes or USUAL_MEGABYTES[device]):
             print_progress(result, time.perf_counter() - start)
             latest[device, result.name] = result
-            # Written each time, so that a run that is cut short keeps what it has measured.
-            records = [asdict(each) for each in latest.values()]
-            (arguments.output / "images.json").write_text(json.dumps(records, indent=1))
-            (arguments.output / "images.md").write_text(render(list(latest.values())))
+            results = list(latest.values())
+            write_results(folder / "images.json", results, folder / "images.md", render(results))
     print(render(list(latest.values())))
     if failures := sum(bool(result.errors) for result in latest.values()):
         sys.exit(f"{failures} of {len(latest)} cases failed")

@@ -4,10 +4,8 @@ usage: python -m bench.run OUTPUT_FOLDER
 """
 
 import argparse
-import json
 import sys
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
 
 import onnxruntime
@@ -15,6 +13,7 @@ import onnxruntime
 from bench.loading import LoadResult, measure_loading
 from bench.lookup import LookupResult, measure_lookups
 from bench.report import render
+from bench.result_files import write_results
 from bench.tables import KEY_SETS
 
 
@@ -39,7 +38,8 @@ def measure(arguments: argparse.Namespace) -> Iterator[LookupResult | LoadResult
 
 def main() -> None:
     arguments = parse_arguments()
-    arguments.output.mkdir(parents=True, exist_ok=True)
+    folder = arguments.output
+    folder.mkdir(parents=True, exist_ok=True)
     heading = f"ort is ONNX Runtime {onnxruntime.__version__}.\n\n"
     lookups, loads = [], []
     for result in measure(arguments):
@@ -47,15 +47,9 @@ def main() -> None:
             lookups.append(result)
         else:
             loads.append(result)
-
-        # Written each time, so that a run that is cut short keeps what it has measured.
-        results = {
-            "onnxruntime": onnxruntime.__version__,
-            "lookup": [asdict(lookup) for lookup in lookups],
-            "loading": [asdict(load) for load in loads],
-        }
-        (arguments.output / "results.json").write_text(json.dumps(results, indent=1))
-        (arguments.output / "report.md").write_text(heading + render(lookups, loads))
+        results = {"onnxruntime": onnxruntime.__version__, "lookup": lookups, "loading": loads}
+        report = heading + render(lookups, loads)
+        write_results(folder / "results.json", results, folder / "report.md", report)
     print(heading + render(lookups, loads))
 
 

@@ -4,7 +4,6 @@ usage: python -m bench.serving OUTPUT_FOLDER
 """
 
 import argparse
-import json
 import os
 import sys
 import tempfile
@@ -13,11 +12,11 @@ import traceback
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
 from pathlib import Path
 
 from bench import serving_comparisons as comparisons
 from bench import serving_peer
+from bench.result_files import write_results
 from bench.serving_report import render
 from bench.serving_results import Comparison, Results
 from bench.serving_servers import Fenc, fenc_server
@@ -59,10 +58,8 @@ class Benchmark:
         self.start = time.monotonic()
 
     def save(self) -> None:
-        """Called often, so that a run that is cut short keeps what it has measured."""
-        folder = self.arguments.output
-        (folder / "serving.json").write_text(json.dumps(asdict(self.results), indent=1))
-        (folder / "serving.md").write_text(render(self.results))
+        folder, report = self.arguments.output, render(self.results)
+        write_results(folder / "serving.json", self.results, folder / "serving.md", report)
 
     def announce(self, what: str) -> None:
         print(f"{time.monotonic() - self.start:4.0f} s: {what}", file=sys.stderr)
