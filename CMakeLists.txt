@@ -1,13 +1,13 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.0)
 project(fenc VERSION 0.1.0 LANGUAGES C CXX)
 
-option(FENC_CUDA "Build the CUDA back end when nvcc is found" ON)
-option(FENC_CUDNN "Use cuDNN for wide convolutions, if its header is found" ON)
+option(FENC_CUDA "Build the CUDA back end" ON)
+option(FENC_CUDNN "Use cuDNN for wide convolutions, on machines that have it" ON)
 option(FENC_TESTS "Build the tests and benchmarks" ON)
 option(FENC_SANITIZE "Build with ASan and UBSan, and link the fuzz targets; needs Clang" OFF)
 option(FENC_WERROR "Treat compiler warnings as errors" OFF)
 
-include(cmake/toolchain.cmake)
+include(cmake/flags.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 

@@ -1,4 +1,4 @@
-if(FENC_HAS_CUDA)
+if(FENC_CUDA)
   set(baselines gpu_baselines.cu)
 else()
   set(baselines no_gpu_baselines.cc)

@@ -22,7 +22,7 @@ fenc_library(fenc_client_files
 fenc_library(fenc_client_csv
   SOURCES csv/batch.cc csv/cell.cc csv/columns.cc csv/header.cc csv/number.cc csv/reader.cc
           csv/record_reader.cc csv/writer.cc
-  PUBLIC absl::str_format csv::csv fenc_client_files)
+  PUBLIC absl::str_format fenc_client_files)
 
 fenc_library(fenc_client_bench
   SOURCES bench/dataset.cc bench/load.cc bench/random_data.cc bench/report.cc bench/tally.cc

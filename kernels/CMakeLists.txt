@@ -6,6 +6,6 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-mat
 add_subdirectory(core)
 add_subdirectory(table)
 add_subdirectory(cpu)
-if(FENC_HAS_CUDA)
+if(FENC_CUDA)
   add_subdirectory(cuda)
 endif()

@@ -8,7 +8,7 @@ target_link_libraries(fenc-server
   PRIVATE fenc_metrics fenc_rpc CLI11::CLI11 gRPC::gpr nlohmann_json::nlohmann_json
     protobuf::libprotobuf spdlog::spdlog)
 set(cuda "no CUDA")
-if(FENC_HAS_CUDA)
+if(FENC_CUDA)
   set(cuda "CUDA ${CUDAToolkit_VERSION}")
 endif()
 fenc_report_versions(options.cc "Highway ${hwy_VERSION}" "prometheus-cpp ${prometheus_VERSION}"

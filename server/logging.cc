@@ -3,22 +3,15 @@
 #include <memory>
 #include <string>
 
+#include <absl/log/globals.h>
+#include <absl/log/initialize.h>
+#include <absl/log/log_sink_registry.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_format.h>
 #include <nlohmann/json.hpp>
 #include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
-
-// Recent versions of gRPC and protobuf log through abseil, and older ones each in its own way.
-#if __has_include(<absl/log/log_sink_registry.h>)
-#include <absl/log/globals.h>
-#include <absl/log/initialize.h>
-#include <absl/log/log_sink_registry.h>
-#else
-#include <google/protobuf/stubs/logging.h>
-#include <grpc/support/log.h>
-#endif
 
 namespace fenc {
 namespace {
@@ -50,7 +43,7 @@ class EscapedMessage final : public spdlog::custom_flag_formatter {
   bool as_json_;
 };
 
-#if __has_include(<absl/log/log_sink_registry.h>)
+// gRPC and protobuf log through abseil.
 class LibrarySink final : public absl::LogSink {
   void Send(const absl::LogEntry& entry) override {
     if (entry.log_severity() >= absl::LogSeverity::kWarning)
@@ -63,13 +56,6 @@ void TakeOverLibraries() {
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kFatal);
   absl::AddLogSink(new LibrarySink());
 }
-#else
-void TakeOverLibraries() {
-  gpr_set_log_function([](gpr_log_func_args* event) { spdlog::warn("gRPC: {}", event->message); });
-  // It would complain of each malformed request, which the client is told of.
-  google::protobuf::SetLogHandler(nullptr);
-}
-#endif
 
 }  // namespace
 

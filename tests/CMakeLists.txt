@@ -10,5 +10,5 @@ add_subdirectory(fuzz)
 # The examples are built against the installed package. This only gives clang-tidy their flags.
 add_library(examples OBJECT EXCLUDE_FROM_ALL
   ../examples/client/encode.cc ../examples/kernels/look_up.cc
-  $<$<BOOL:${FENC_HAS_CUDA}>:../examples/kernels/look_up_on_gpu.cc>)
+  $<$<BOOL:${FENC_CUDA}>:../examples/kernels/look_up_on_gpu.cc>)
 target_link_libraries(examples PRIVATE fenc_client fenc_kernels)

@@ -1,6 +1,5 @@
 #include "client/csv/record_reader.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -13,29 +12,14 @@ constexpr size_t kChunkBytes = size_t{1} << 18;
 // Without a limit, one unclosed quote would pull the rest of the file into memory.
 constexpr size_t kMaxCellBytes = size_t{16} << 20;
 
-struct Sink {
-  Record& record;
-  bool complete = false;
-};
-
-void OnCell(void* text, size_t size, void* sink) {
-  Record& record = static_cast<Sink*>(sink)->record;
-  if (text == nullptr) {
-    record.cells.emplace_back();
-    return;
-  }
-  record.cells.emplace_back(static_cast<const char*>(text), size);
-  record.has_quoted_empty |= size == 0;
+absl::Status StrayQuoteError(int64_t line) {
+  return Invalid(R"(line %d: a stray quote; quote the whole cell, and write " in it as "", )"
+                 "or pass --trim-spaces if spaces surround its quotes",
+                 line);
 }
 
-void OnRecordEnd(int /*terminator*/, void* sink) {
-  auto& [record, complete] = *static_cast<Sink*>(sink);
-  if (record.cells.empty()) record.cells.emplace_back();
-  complete = true;
-}
-
-absl::Status UnclosedQuoteError(const Record& record) {
-  return Invalid("line %d: a quote is opened and never closed; close it", record.line);
+absl::Status LongCellError(int64_t line) {
+  return Invalid("line %d: a cell is over 16 MiB; look for an unclosed quote", line);
 }
 
 }  // namespace
@@ -48,67 +32,87 @@ size_t Record::FilledWidth() const {
 
 bool Record::IsBlank() const { return !has_quoted_empty && FilledWidth() == 0; }
 
-void RecordReader::ParserDeleter::operator()(csv_parser* parser) const {
-  csv_free(parser);
-  delete parser;
-}
-
 RecordReader::RecordReader(Dialect dialect, std::string head, std::unique_ptr<std::istream> rest,
                            int64_t first_line)
-    : parser_(new csv_parser), rest_(std::move(rest)), buffer_(std::move(head)), line_(first_line) {
-  csv_init(parser_.get(),
-           CSV_REPALL_NL | CSV_EMPTY_IS_NULL | (dialect.strict ? CSV_STRICT | CSV_STRICT_FINI : 0));
-  csv_set_delim(parser_.get(), dialect.separator);
-  csv_set_blk_size(parser_.get(), kChunkBytes);
-  if (!dialect.trim) csv_set_space_func(parser_.get(), [](unsigned char) { return 0; });
+    : dialect_(dialect), rest_(std::move(rest)), buffer_(std::move(head)), line_(first_line) {}
+
+int RecordReader::Peek() {
+  if (position_ == buffer_.size() && rest_ != nullptr) {
+    buffer_offset_ += std::exchange(position_, 0);
+    buffer_.resize(kChunkBytes);
+    buffer_.resize(rest_->read(buffer_.data(), kChunkBytes).gcount());
+  }
+  return position_ == buffer_.size() ? kEnd : static_cast<unsigned char>(buffer_[position_]);
 }
 
-absl::StatusOr<bool> RecordReader::Refill() {
-  if (rest_ == nullptr) return false;
-  buffer_offset_ += std::exchange(position_, 0);
-  buffer_.resize(kChunkBytes);
-  buffer_.resize(rest_->read(buffer_.data(), kChunkBytes).gcount());
-  if (rest_->bad()) return Invalid("line %d: the system could not read on from here", line_);
-  return !buffer_.empty();
+char RecordReader::Take() {
+  const char byte = buffer_[position_++];
+  if (byte == '\r' || (byte == '\n' && !after_return_)) ++line_;
+  after_return_ = byte == '\r';
+  return byte;
+}
+
+bool RecordReader::IsPadding(int byte) const {
+  return dialect_.trim && (byte == ' ' || byte == '\t') && !EndsCell(byte);
+}
+
+bool RecordReader::EndsCell(int byte) const {
+  return byte == static_cast<unsigned char>(dialect_.separator) || byte == '\n' || byte == '\r' ||
+         byte == kEnd;
+}
+
+absl::Status RecordReader::ReadBareCell(int64_t line, std::string& cell) {
+  for (int byte = Peek(); !EndsCell(byte); byte = Peek()) {
+    if (byte == '"' && dialect_.strict) return StrayQuoteError(line);
+    if (cell.size() == kMaxCellBytes) return LongCellError(line);
+    cell += Take();
+  }
+  while (!cell.empty() && IsPadding(cell.back())) cell.pop_back();
+  return absl::OkStatus();
+}
+
+absl::Status RecordReader::ReadQuotedCell(int64_t line, std::string& cell) {
+  Take();
+  while (Peek() != kEnd) {
+    if (cell.size() > kMaxCellBytes) return LongCellError(line);
+    cell += Take();
+    if (cell.back() != '"') continue;
+    if (Peek() == '"') {
+      Take();
+      continue;
+    }
+    const size_t before_quote = cell.size() - 1;
+    while (IsPadding(Peek()) && cell.size() <= kMaxCellBytes) cell += Take();
+    if (EndsCell(Peek())) {
+      cell.resize(before_quote);
+      return absl::OkStatus();
+    }
+    if (dialect_.strict) return StrayQuoteError(line);
+  }
+  if (!dialect_.strict) return absl::OkStatus();
+  return Invalid("line %d: a quote is opened and never closed; close it", line);
 }
 
 absl::StatusOr<bool> RecordReader::Next(Record& record) {
+  if (after_return_ && Peek() == '\n') Take();
   record.cells.clear();
   record.has_quoted_empty = false;
   record.line = line_;
   record.offset = bytes_read();
-  Sink sink{record};
-  // libcsv is fed a line at a time, so that it stops after one record.
-  while (!sink.complete) {
-    if (position_ == buffer_.size()) {
-      FENC_TRY_ASSIGN(const bool more, Refill());
-      if (more) continue;
-      if (csv_fini(parser_.get(), OnCell, OnRecordEnd, &sink) == 0) return sink.complete;
-      return UnclosedQuoteError(record);
-    }
-    const char* begin = buffer_.data() + position_;
-    const bool ends_crlf = std::exchange(after_return_, false) && *begin == '\n';
-    if (ends_crlf && record.offset == bytes_read()) {
-      ++position_;
-      ++record.offset;
-      continue;
-    }
-    const char* last = std::find_if(begin, &std::as_const(buffer_).back(),
-                                    [](char byte) { return byte == '\n' || byte == '\r'; });
-    const size_t size = last - begin + 1;
-    if (csv_parse(parser_.get(), begin, size, OnCell, OnRecordEnd, &sink) != size) {
-      return Invalid(R"(line %d: a stray quote; quote the whole cell, and write " in it as "", )"
-                     "or pass --trim-spaces if spaces surround its quotes",
-                     record.line);
-    }
-    if (csv_get_buffer_size(parser_.get()) > kMaxCellBytes) {
-      return Invalid("line %d: a cell is over 16 MiB; look for an unclosed quote", record.line);
-    }
-    position_ += size;
-    after_return_ = *last == '\r';
-    if (after_return_ || (*last == '\n' && !ends_crlf)) ++line_;
+  absl::Status status;
+  for (bool more = Peek() != kEnd; more;) {
+    std::string& cell = record.cells.emplace_back();
+    while (IsPadding(Peek())) Take();
+    const bool quoted = Peek() == '"';
+    status = quoted ? ReadQuotedCell(record.line, cell) : ReadBareCell(record.line, cell);
+    record.has_quoted_empty |= quoted && cell.empty();
+    more = status.ok() && Peek() != kEnd && Take() == dialect_.separator;
   }
-  return true;
+  // A failed read looks like the end of the file, so it is the cause of whatever else went wrong.
+  if (rest_ != nullptr && rest_->bad())
+    return Invalid("line %d: the system could not read on from here", line_);
+  FENC_TRY(status);
+  return !record.cells.empty();
 }
 
 }  // namespace fenc::client

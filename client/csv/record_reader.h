@@ -1,9 +1,7 @@
-// Splits a stream into records with libcsv, and keeps count of lines.
+// Splits a stream into records as RFC 4180 describes them, and keeps count of lines.
 
 #ifndef FENC_CLIENT_CSV_RECORD_READER_H_
 #define FENC_CLIENT_CSV_RECORD_READER_H_
-
-#include <csv.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -46,13 +44,20 @@ class RecordReader {
   size_t bytes_read() const { return buffer_offset_ + position_; }
 
  private:
-  struct ParserDeleter {
-    void operator()(csv_parser* parser) const;
-  };
+  static constexpr int kEnd = -1;
 
-  absl::StatusOr<bool> Refill();
+  // The next byte, which stays unread, or kEnd.
+  int Peek();
+  // Reads the byte that Peek gave, and counts it if it ends a line. CR LF is one line's end.
+  char Take();
+  bool IsPadding(int byte) const;
+  bool EndsCell(int byte) const;
 
-  std::unique_ptr<csv_parser, ParserDeleter> parser_;
+  // Each reads one cell, up to the separator or line's end that follows it.
+  absl::Status ReadBareCell(int64_t line, std::string& cell);
+  absl::Status ReadQuotedCell(int64_t line, std::string& cell);
+
+  Dialect dialect_;
   std::unique_ptr<std::istream> rest_;
   std::string buffer_;
   size_t position_ = 0;

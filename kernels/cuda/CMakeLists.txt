@@ -1,6 +1,6 @@
 # Only cuDNN's header is needed here. The library is loaded at run time, if it is there.
-find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
-if(FENC_CUDNN AND CUDNN_INCLUDE_DIR)
+if(FENC_CUDNN)
+  find_path(CUDNN_INCLUDE_DIR cudnn.h REQUIRED)
   set(cudnn_source cudnn.cc)
   include_directories(SYSTEM ${CUDNN_INCLUDE_DIR})
 else()

@@ -48,13 +48,12 @@ absl::Status CheckTlsFiles(const TlsOptions& options) {
 
 std::shared_ptr<grpc::ServerCredentials> MakeCredentials(const TlsOptions& options) {
   if (options.certificate.empty()) return grpc::InsecureServerCredentials();
-  // Newer gRPC deprecates these calls, but Debian's has no others.
   namespace tls = grpc::experimental;
-  tls::TlsServerCredentialsOptions settings(std::make_shared<tls::FileWatcherCertificateProvider>(
-      options.key, options.certificate, options.client_roots, kRereadSeconds));
-  settings.watch_identity_key_cert_pairs();
+  const auto files = std::make_shared<tls::FileWatcherCertificateProvider>(
+      options.key, options.certificate, options.client_roots, kRereadSeconds);
+  tls::TlsServerCredentialsOptions settings = *tls::TlsServerCredentialsOptions::Create(files);
   if (!options.client_roots.empty()) {
-    settings.watch_root_certs();
+    settings.set_root_certificate_provider(files);
     settings.set_cert_request_type(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
   }
   return tls::TlsServerCredentials(settings);

@@ -1,4 +1,4 @@
-if(FENC_HAS_CUDA)
+if(FENC_CUDA)
   set(cuda_sources cuda_backend.cc cuda_stream.cc)
   set(cuda_libraries fenc_cuda)
 else()

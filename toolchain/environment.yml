@@ -1,0 +1,63 @@
+# The conda-forge packages that development, CI and the release all use. scripts/setup installs
+# `build` and the groups that a task adds to it, exactly as lock.json has them. After a change here,
+# run `.venv/bin/python toolchain/lock.py`.
+
+groups:
+  build:
+    - ccache
+    - cmake=4.4
+    - gxx_linux-64=14.4
+    - ninja
+    - patchelf
+    - pkg-config
+    - python=3.11
+    - sysroot_linux-64=2.28  # The oldest glibc that the programs run on.
+    - cuda-version=13.0  # It sets the oldest driver, 580.
+    - cuda-cudart-static
+    - cuda-nvcc
+    - libcudnn-dev
+    - cli11
+    - libexif
+    - libgrpc=1.82.1
+    - libhwy
+    - libjpeg-turbo
+    - libonnx
+    - libpng
+    - nlohmann_json
+    - openssl=3
+    - prometheus-cpp
+    - spdlog
+    - yaml-cpp
+    - zlib
+  tests:
+    - benchmark
+    - gmock
+    - grpcurl
+    - gtest
+    - prometheus  # For promtool too.
+  clang:
+    - clang-tools=19
+    - clangxx=19
+    - compiler-rt=19
+    - llvm-tools=19  # Its symbolizer names the addresses in a sanitizer's report.
+  deploy:
+    - docker-compose
+    - etcd=3.4
+    - kubernetes-client=1.34
+    - kubernetes-helm=4
+    - kubernetes-server=1.34
+    - rclone
+
+# Groups that conflict with the rest, so each is solved alone and installed in a folder of its own.
+separate:
+  # perf_analyzer's wheel needs glibc 2.38, and opens CUDA's runtime for shared memory.
+  perf_analyzer:
+    - cuda-cudart=13.0
+    - libstdcxx
+    - sysroot_linux-64=2.39
+
+# Only cuDNN's headers are needed: the server loads the machine's own library, if there is one.
+left_out:
+  - cuda-nvrtc
+  - libcublas
+  - libcudnn
