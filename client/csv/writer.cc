@@ -1,10 +1,10 @@
 #include "client/csv/writer.h"
 
-#include <csv.h>
-
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "client/csv/cell.h"
 #include "client/internal/errors.h"
 
@@ -18,10 +18,7 @@ void AppendText(absl::string_view text, std::string& out) {
     out += guarded;
     return;
   }
-  const size_t start = out.size();
-  const size_t size = csv_write(nullptr, 0, guarded.data(), guarded.size());
-  out.resize(start + size);
-  csv_write(out.data() + start, size, guarded.data(), guarded.size());
+  absl::StrAppend(&out, "\"", absl::StrReplaceAll(guarded, {{"\"", "\"\""}}), "\"");
 }
 
 }  // namespace
