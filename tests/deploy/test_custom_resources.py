@@ -23,7 +23,7 @@ def assert_valid_until_misspelt(environment, script, objects, field):
 def test_the_prometheus_operators():
     rendered = render(VARIANTS["monitored"])
     objects = [only(rendered, kind) for kind in ("ServiceMonitor", "PrometheusRule")]
-    assert_valid_until_misspelt("deploy/schemas", "validate_operator.py", objects, "for")
+    assert_valid_until_misspelt("schemas", "validate_operator.py", objects, "for")
 
 
 def test_kserves():

@@ -1,4 +1,4 @@
-"""Runs the programs that scripts/deploy-check installs."""
+"""Runs the programs that `scripts/setup --tests --deploy` installs."""
 
 import os
 import socket
@@ -17,7 +17,7 @@ TOOLS = ROOT / ".tools"
 HOME = tempfile.TemporaryDirectory(prefix="fenc-deploy-")
 ENVIRONMENT = {
     "HOME": HOME.name,
-    "PATH": os.pathsep.join([str(TOOLS / "deploy/bin"), str(TOOLS / "bin"), os.environ["PATH"]]),
+    "PATH": f"{TOOLS / 'conda/bin'}:{os.environ['PATH']}",
     "KUBECONFIG": os.devnull,
     # The server then finds no GPU on any machine.
     "CUDA_VISIBLE_DEVICES": "",

@@ -17,6 +17,8 @@ from examples.inference import infer, plan_of
 from examples.local_server import ROOT, SERVER, local_server
 from examples.scrape import Scrape
 
+TOOLS_PATH = f"{ROOT}/.tools/bin:{ROOT}/.tools/conda/bin"
+
 
 class Server:
     """`client` is tritonclient; `stub` sends what tritonclient would refuse to."""
@@ -130,4 +132,5 @@ def import_package(name):
 
 
 def find_tool(name):
-    return shutil.which(name, path=ROOT / ".tools/bin") or shutil.which(name) or missing(name)
+    """A program that scripts/setup installs, and never the machine's own."""
+    return shutil.which(name, path=TOOLS_PATH) or missing(name)
