@@ -34,7 +34,7 @@ groups:
     - gmock
     - grpcurl
     - gtest
-    - prometheus  # For promtool too.
+    - prometheus
   clang:
     - clang-tools=19
     - clangxx=19

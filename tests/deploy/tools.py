@@ -9,6 +9,7 @@ import urllib.request
 from contextlib import contextmanager
 
 from examples.local_server import ROOT
+from tests.e2e.harness import TOOLS_PATH
 
 DEPLOY = ROOT / "deploy"
 TOOLS = ROOT / ".tools"
@@ -17,7 +18,7 @@ TOOLS = ROOT / ".tools"
 HOME = tempfile.TemporaryDirectory(prefix="fenc-deploy-")
 ENVIRONMENT = {
     "HOME": HOME.name,
-    "PATH": f"{TOOLS / 'conda/bin'}:{os.environ['PATH']}",
+    "PATH": f"{TOOLS_PATH}:{os.environ['PATH']}",
     "KUBECONFIG": os.devnull,
     # The server then finds no GPU on any machine.
     "CUDA_VISIBLE_DEVICES": "",
