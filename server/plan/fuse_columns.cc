@@ -133,11 +133,12 @@ class Fuser {
     if (columns == nullptr) return std::nullopt;
     const Cone cone = ConeOf(output);
     PlanNode fused{.outputs = {output}};
+    std::vector<const PlanNode*> members;
     int steps = 0;
     for (const int i : cone.nodes) {
       const PlanNode& node = plan_.nodes[i];
       steps += node.operation->IsView(plan_.OperandsOf(node.inputs)) ? 0 : 1;
-      fused.AddNamesOf(node);
+      members.push_back(&node);
     }
     // One step alone has a kernel that suits it better.
     if (steps < 2 || cone.tensors.size() > kMostColumnInputs) return std::nullopt;
@@ -153,6 +154,7 @@ class Fuser {
                            .programs = static_cast<int32_t>(programs->starts.size() - 1),
                            .width = static_cast<int32_t>(columns->size()),
                            .type = type.dtype};
+    fused.TakeNamesOf(members);
     fused.operation = std::make_shared<Columns>(type, step);
     fused.inputs = {AddBytes(plan_, std::move(programs->plain)),
                     AddBytes(plan_, std::move(programs->instructions)),

@@ -96,11 +96,11 @@ class Fuser {
       members.push_back({node->operation, first, static_cast<int>(node->inputs.size()),
                          first + plan_.LinkOf(*node).operand, exact_[node->outputs[0]]});
       fused.inputs.insert(fused.inputs.end(), node->inputs.begin(), node->inputs.end());
-      fused.AddNamesOf(*node);
       fused.channels_last |= node->channels_last;
       if (Filters(node)) kind = node->operation->kind();
       node->only_infers = true;
     }
+    fused.TakeNamesOf(chain);
     fused.operation = std::make_shared<ImageChain>(std::move(members), kind);
     *chain.back() = std::move(fused);
   }

@@ -1,6 +1,8 @@
 #include "server/plan/plan.h"
 
 #include <algorithm>
+#include <set>
+#include <string_view>
 
 #include <absl/strings/str_cat.h>
 
@@ -8,9 +10,12 @@
 
 namespace fenc {
 
-void PlanNode::AddNamesOf(const PlanNode& other) {
-  for (const std::string& name : other.names) {
-    if (std::ranges::count(names, name) == 0) names.push_back(name);
+void PlanNode::TakeNamesOf(std::span<const PlanNode* const> nodes) {
+  std::set<std::string_view> seen;
+  for (const PlanNode* node : nodes) {
+    for (const std::string& name : node->names) {
+      if (seen.insert(name).second) names.push_back(name);
+    }
   }
 }
 

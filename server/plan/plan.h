@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -33,6 +35,9 @@ struct TableOptions {
 
   Duplicates duplicates = Duplicates::kFirst;
   bool unknown_fails = false;
+  // Overrides unknown_fails for a feature, such as "city" or "X[3]". An input's name covers all of
+  // its columns.
+  std::map<std::string, bool> unknown_fails_for;
 };
 
 struct Value {
@@ -50,7 +55,9 @@ struct Port {
 };
 
 struct PlanNode {
-  void AddNamesOf(const PlanNode& other);
+  // Each name once, in the nodes' order.
+  void TakeNamesOf(std::span<const PlanNode* const> nodes);
+
   std::vector<std::string> names;      // The model's nodes that this one does the work of.
   const OperatorInfo* info = nullptr;  // Null for a fused node.
   OperationPtr operation;
@@ -75,6 +82,11 @@ struct PlanTable {
   int64_t bytes = 0;            // 0 if an equal table holds the memory.
   int64_t host_copy_bytes = 0;  // Of the index that the same model has for the CPU.
   std::string feature;  // Such as "city" or "X[3]"; empty if its keys are from several inputs.
+  // False for an imputer's table, which only asks whether a key is missing. Its misses are no
+  // unknown keys: they are not counted, and never refuse a request.
+  bool is_vocabulary = true;
+  // A key that the table lacks, which is looked up in place of a NaN that was cast to an integer.
+  std::optional<Word> stand_in_for_nan;
 };
 
 // A node of the model that runs on the CPU, although the plan is for the GPU.
@@ -106,6 +118,7 @@ struct Plan {
   bool row_wise = false;          // Requests may be merged.
   bool also_on_cpu = false;       // The model has a second plan, for small requests.
   std::vector<HostBuffer> texts;  // Keeps alive what string constants and table values point to.
+  int64_t text_bytes = 0;         // The memory that this takes.
 };
 
 // What a model holds for as long as it is loaded.
