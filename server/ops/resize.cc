@@ -47,8 +47,9 @@ class Resize final : public ComposedOperation {
     TensorType output{inputs[kImage].dtype, inputs[kImage].shape};
     for (const ResizeAxis& axis : axes) {
       output.shape[axis.axis] = axis.output;
+      FENC_RETURN_IF_ERROR(CheckHasPixels(axis, output.rank()));
       if (axis.input == kFreeDim || axis.output == kFreeDim || !axis.changes()) continue;
-      if (axis.input == 0) return Invalid("axis ", axis.axis, " is empty, and cannot be resized");
+      if (axis.input == 0) continue;
       FENC_RETURN_IF_ERROR(CheckTaps(axis.axis, axis.output, axis.MostTaps(method_)));
     }
     FENC_RETURN_IF_ERROR(CheckFilterSizes(inputs[kImage], output));
@@ -72,6 +73,19 @@ class Resize final : public ComposedOperation {
   }
 
  private:
+  // A batch may have no images, but an image must have pixels, before and after. The first axis is
+  // the batch unless `axes` singles it out, as it does the height of a lone HWC image.
+  absl::Status CheckHasPixels(const ResizeAxis& axis, int rank) const {
+    const bool is_batch = axis.axis == 0 && std::ssize(axes_) == rank;
+    if (axis.input == 0 && (!is_batch || axis.output != 0))
+      return Invalid("axis ", axis.axis, " is empty, so there are no pixels to resize");
+    if (axis.input > 0 && axis.output == 0) {
+      return Invalid("axis ", axis.axis, ", of size ", axis.input,
+                     ", would be resized to 0, which leaves no pixels; send a larger image");
+    }
+    return absl::OkStatus();
+  }
+
   absl::StatusOr<std::vector<double>> Read(const Operand& operand, const char* name,
                                            size_t per_axis) const {
     std::vector<double> values = operand.Reals();
@@ -163,7 +177,7 @@ absl::StatusOr<Values> ExpandResize(ParseContext& context) {
                      context.input(kSizes)};
   if (context.node.opset < 11) {
     method.transform = ResizeMethod::Transform::kAsymmetric;
-    method.rounding = ResizeMethod::Rounding::kDown;
+    method.rounding = ResizeMethod::Rounding::kUpIfShrinking;
     std::swap(operands[kRoi], operands[kScales]);
   }
   if (method.transform != ResizeMethod::Transform::kCrop) operands[kRoi] = kNoValue;

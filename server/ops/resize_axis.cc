@@ -14,7 +14,10 @@ std::optional<double> Coordinate(const ResizeAxis& axis, Transform transform, in
   const auto x = static_cast<double>(position);
   const auto input = static_cast<double>(axis.input);
   const double centre = (x + 0.5) * input / axis.length;
-  const auto spread = [&](double span) { return x * span * (input - 1) / (axis.length - 1); };
+  // The last output pixel lands on the span's end, so this uses the output's whole length.
+  const auto spread = [&](double span) {
+    return x * span * (input - 1) / static_cast<double>(axis.output - 1);
+  };
   switch (transform) {
     case Transform::kHalfPixel:
       return centre - 0.5;
@@ -37,11 +40,12 @@ std::optional<double> Coordinate(const ResizeAxis& axis, Transform transform, in
   return at >= 0 && at <= input - 1 ? std::optional(at) : std::nullopt;
 }
 
-double Round(double x, ResizeMethod::Rounding rounding) {
+double Round(double x, ResizeMethod::Rounding rounding, bool shrinks) {
   using enum ResizeMethod::Rounding;
   if (rounding == kHalfDown) return std::ceil(x - 0.5);
   if (rounding == kHalfUp) return std::floor(x + 0.5);
-  return rounding == kDown ? std::floor(x) : std::ceil(x);
+  const bool up = rounding == kUp || (rounding == kUpIfShrinking && shrinks);
+  return up ? std::ceil(x) : std::floor(x);
 }
 
 // Antialiasing widens the filter by as much as the image shrinks.
@@ -62,6 +66,7 @@ int64_t ResizeAxis::MostTaps(const ResizeMethod& method) const {
 }
 
 std::vector<int64_t> ResizeAxis::Nearest(const ResizeMethod& method) const {
+  const bool shrinks = length < static_cast<double>(input);
   std::vector<int64_t> positions(output, -1);
   for (int64_t position = 0; position < output; ++position) {
     std::optional<double> x = Coordinate(*this, method.transform, position);
@@ -70,7 +75,7 @@ std::vector<int64_t> ResizeAxis::Nearest(const ResizeMethod& method) const {
     const double half = std::round(*x * 2) / 2;
     if (from_scale && std::abs(*x - half) <= (std::abs(half) + 0.5) * 0x1p-24) x = half;
     positions[position] = static_cast<int64_t>(
-        std::clamp(Round(*x, method.rounding), 0.0, static_cast<double>(input - 1)));
+        std::clamp(Round(*x, method.rounding, shrinks), 0.0, static_cast<double>(input - 1)));
   }
   return positions;
 }

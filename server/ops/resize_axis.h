@@ -19,7 +19,8 @@ struct ResizeMethod {
     kHalfPixelForNearest,
     kCrop,
   };
-  enum class Rounding : uint8_t { kHalfDown, kHalfUp, kDown, kUp };
+  // The last is opset 10's, which has no attribute: up along an axis that shrinks, else down.
+  enum class Rounding : uint8_t { kHalfDown, kHalfUp, kDown, kUp, kUpIfShrinking };
 
   Mode mode = Mode::kNearest;
   Transform transform = Transform::kHalfPixel;

@@ -222,7 +222,7 @@ def source_positions(transform, size, count, scale, start, end):
         if transform == "align_corners":
             start, end = 0, int(count > 1)
         first = (size - 1) * (start if count > 1 else HALF * (start + end))
-        step = (size - 1) * (end - start) / (unfloored - 1) if count > 1 else 0
+        step = (size - 1) * (end - start) / (count - 1) if count > 1 else 0
     return [Fraction(first + i * step) for i in range(count)], Fraction(step)
 
 

@@ -162,6 +162,7 @@ def test_a_request_with_other_channels_than_a_fused_constant(serve):
 
 
 BY_SCALES = op("Resize", None, Sent("sent", SCALES))
+FITTED = {"axes": [2, 3], "keep_aspect_ratio_policy": "not_larger"}
 BY_SIZES = op("Resize", None, None, Sent("sent", SIZES), mode="linear")
 BY_PADS = op("Pad", Sent("sent", PADS))
 BY_EDGES = op("Pad", Sent("sent", PADS), mode="edge")
@@ -212,6 +213,23 @@ def test_pixels_cannot_be_taken_from_an_image_with_none(load, operator):
     run = load(operator)
     with refused("INVALID_ARGUMENT", operator.type):
         run(IMAGE[:, :, :0])
+
+
+@pytest.mark.parametrize(
+    ("operator", "height", "width"),
+    [
+        (op("Resize", None, F32([1, 1, 2, 2])), 0, 5),
+        (op("Resize", None, F32([1, 1, 2, 1]), mode="linear"), 5, 0),
+        (op("Resize", None, F32([1, 1, 0.1, 0.1]), mode="linear"), 5, 50),
+        (op("Resize", None, None, np.int64([8, 8]), **FITTED), 1, 100),
+        (op("Resize", None, None, Sent("sent", np.int64([2, 3, 0, 4]))), 0, 5),
+        (op("Resize", None, None, Sent("sent", np.int64([2, 3, 0, 4]))), 5, 5),
+    ],
+)
+def test_a_computed_size_cannot_give_an_image_with_no_pixels(load, operator, height, width):
+    run = load(operator)
+    with refused("INVALID_ARGUMENT", "Resize", "no pixels"):
+        run(np.ones((2, 3, height, width), F32))
 
 
 @pytest.mark.parametrize("align_corners", [0, 1])

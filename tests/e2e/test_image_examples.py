@@ -81,11 +81,31 @@ def test_a_resized_length_is_floored_in_float32(run, size, scale, expected):
     assert run(resize_by(1, 1, 1, scale), row(*range(size))).shape == (1, 1, 1, expected)
 
 
-def test_align_corners_uses_the_unfloored_length_of_scales(run):
-    aligned = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
-    x = row(0, 1, 2, 3, 4)
-    assert_close(run(resize_by(1, 1, 1, 0.7, **aligned), x), row(0, 1.6, 3.2))
-    assert_close(run(resize_to(1, 1, 1, 3, **aligned), x), row(0, 2, 4))
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_align_corners_puts_the_corner_on_the_corner_however_the_size_was_reached(run, mode):
+    aligned = {"mode": mode, "coordinate_transformation_mode": "align_corners"}
+    x = np.arange(35, dtype=np.float32).reshape(1, 1, 5, 7)
+    keeping_aspect = {"axes": [2, 3], "keep_aspect_ratio_policy": "not_larger"}
+    for resize in (
+        resize_to(1, 1, 3, 4, **aligned),
+        resize_by(1, 1, 0.7, 0.65, **aligned),  # 3.5 by 4.55
+        resize_to(3, 9, **keeping_aspect, **aligned),  # 3 by 4.2
+    ):
+        assert_close(run(resize, x), x[:, :, ::2, ::2])
+
+
+def test_a_crop_ends_where_its_region_does(run):
+    region, scales = np.float32([0, 0, 0, 0, 1, 1, 1, 0.5]), np.float32([1, 1, 1, 0.7])
+    cropping = {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize"}
+    assert_close(run(op("Resize", region, scales, **cropping), row(0, 1, 2, 3, 4)), row(0, 1, 2))
+
+
+def test_nearest_in_opset_10_rounds_up_only_along_an_axis_that_shrinks(run):
+    x = np.arange(1, 9, dtype=np.float32).reshape(1, 1, 2, 4)
+    # ONNX's own test of that opset.
+    assert_same_bits(run(op("Resize", np.float32([1, 1, 0.6, 0.6])), x, 10), row(1, 3))
+    y = run(op("Resize", np.float32([1, 1, 1.5, 0.6])), x, 10)
+    assert y[0, 0].tolist() == [[1, 3], [1, 3], [5, 7]]
 
 
 def test_resized_bytes_round_to_nearest(run):

@@ -33,6 +33,8 @@ TYPES = {
     *(TensorProto.BOOL, TensorProto.STRING),
 }
 OLDEST_OPSET = 7
+# These two miss the last corner, against the standard's text, PyTorch and ONNX Runtime.
+DISPUTED = {f"test_resize_downsample_scales_{mode}_align_corners" for mode in ("linear", "cubic")}
 
 
 def is_supported(name, model):
@@ -47,6 +49,7 @@ def is_supported(name, model):
         # An "expanded" case is the function body of some other operator.
         and "expanded" not in name
         and "training" not in name
+        and name not in DISPUTED
     )
 
 
@@ -100,8 +103,8 @@ def assert_matches(actual, expected, case):
 
 
 def test_no_case_is_left_out(models):
-    # The count is that of onnx 1.21: 429, and Not's three.
-    assert sum(map(len, models.values())) == 432
+    # The count is that of onnx 1.21: 427, and Not's three.
+    assert sum(map(len, models.values())) == 430
 
 
 @pytest.mark.parametrize("operator", OPERATORS)
