@@ -1,9 +1,13 @@
 #include "kernels/table/table.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
+#include <memory>
 #include <numeric>
 #include <random>
 #include <utility>
@@ -128,6 +132,16 @@ class SlabSorter {
   std::vector<Entry> binned_;
 };
 
+// The first `size` bytes. The whole pages after them go back to the system.
+HostBuffer KeepFront(const HostBuffer& buffer, int64_t size) {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  void* rest = buffer.data() + size;
+  auto rest_bytes = static_cast<size_t>(buffer.size() - size);
+  if (std::align(page, page, rest, rest_bytes) != nullptr)
+    madvise(rest, rest_bytes / page * page, MADV_DONTNEED);
+  return buffer.Part(0, size);
+}
+
 template <typename Entry>
 absl::StatusOr<Table> Build(const TableSource& source, KeyCoder coder, const Census& census) {
   FENC_ASSIGN_OR_RETURN(HostBuffer buffer, HostBuffer::Allocate(source.size * sizeof(Entry)));
@@ -144,12 +158,11 @@ absl::StatusOr<Table> Build(const TableSource& source, KeyCoder coder, const Cen
 
   const int64_t size = std::reduce(kept.begin(), kept.end());
   if (size < source.size) {
-    FENC_ASSIGN_OR_RETURN(HostBuffer packed, HostBuffer::Allocate(size * sizeof(Entry)));
-    auto* next = packed.data<Entry>();
-    for (uint32_t slab = 0; slab < census.slabs; ++slab) {
-      next = std::copy_n(entries + starts[slab], kept[slab], next);
-    }
-    buffer = packed;
+    // In place, as a second buffer would raise the load's peak by half.
+    Entry* next = entries;
+    for (uint32_t slab = 0; slab < census.slabs; next += kept[slab++])
+      std::memmove(next, entries + starts[slab], kept[slab] * sizeof(Entry));
+    buffer = KeepFront(buffer, size * sizeof(Entry));
   }
   return Table{coder, census.narrow, size, source.size - size, buffer};
 }

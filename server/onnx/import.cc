@@ -16,25 +16,14 @@
 namespace fenc {
 namespace {
 
-// Some passes take time that grows with the square of these.
-constexpr int kMostNodes = 50'000;
-constexpr int kMostPorts = 16'384;
-
-absl::Status CheckGraphSize(const onnx::GraphProto& graph) {
-  if (graph.node_size() > kMostNodes)
-    return Invalid("it has ", graph.node_size(), " nodes; the limit is ", kMostNodes);
-  const int ports = std::max(graph.input_size(), graph.output_size());
-  if (ports > kMostPorts)
-    return Invalid("it has ", ports, " inputs or outputs; the limit is ", kMostPorts);
-  return absl::OkStatus();
-}
-
-absl::Status Parse(const std::filesystem::path& file, ModelFiles& files, ParsedModel& model) {
+absl::Status Parse(const std::filesystem::path& file, ModelFiles& files,
+                   const ModelFiles::Admit& admit, ParsedModel& model) {
   // Protobuf's own limit. Larger models keep their tables as external data.
   FENC_ASSIGN_OR_RETURN(const HostBuffer bytes, files.ReadWhole(file, INT32_MAX));
   const std::string name = Quote(file.filename().string());
   if (bytes.size() == 0) return Invalid(name, " is empty");
-  if (absl::Status status = ParseModel(bytes, model); !absl::IsDataLoss(status)) return status;
+  if (absl::Status status = ParseModel(bytes, model, admit); !absl::IsDataLoss(status))
+    return status;
   if (std::string_view(bytes.data<char>(), bytes.size()).starts_with("version https://git-lfs")) {
     return Invalid(name, " is a Git LFS pointer, not the model; run \"git lfs pull\"");
   }
@@ -73,12 +62,8 @@ class Importer {
       version = std::max<int64_t>(version, opset.version());
     }
     onnx::GraphProto& proto = *model_.proto.mutable_graph();
-    FENC_RETURN_IF_ERROR(CheckGraphSize(proto));
-    if (proto.sparse_initializer_size() > 0) {
-      return Unsupported("sparse initializers are not supported");
-    }
     for (onnx::TensorProto& initializer : *proto.mutable_initializer()) {
-      absl::StatusOr<Tensor> tensor = TakeTensor(initializer, folder_, files_);
+      absl::StatusOr<Tensor> tensor = ImportTensor(initializer);
       if (!tensor.ok()) return Annotate(tensor.status(), "initializer ", Quote(initializer.name()));
       graph_.constants[initializer.name()] = *std::move(tensor);
     }
@@ -134,6 +119,16 @@ class Importer {
     return name;
   }
 
+  absl::StatusOr<Tensor> ImportTensor(onnx::TensorProto& proto) {
+    if (proto.data_type() != onnx::TensorProto::STRING) return TakeTensor(proto, folder_, files_);
+    const Tensor& strings = model_.lists.at(&proto);
+    const TensorType type{DType::kString, {proto.dims().begin(), proto.dims().end()}};
+    FENC_RETURN_IF_ERROR(ByteSize(type).status());
+    if (Product(type.shape) == strings.size()) return Tensor{type, strings.data};
+    return Invalid(ToString(type), " needs ", Product(type.shape), " strings, but has ",
+                   strings.size());
+  }
+
   Attribute TakeAttribute(onnx::AttributeProto& proto) {
     switch (proto.type()) {
       case onnx::AttributeProto::INT:
@@ -143,12 +138,11 @@ class Importer {
       case onnx::AttributeProto::STRING:
         return proto.s();
       case onnx::AttributeProto::INTS:
+      case onnx::AttributeProto::FLOATS:
       case onnx::AttributeProto::STRINGS:
         return model_.lists.at(&proto);
-      case onnx::AttributeProto::FLOATS:
-        return Tensor{{DType::kFloat32, {proto.floats_size()}}, TakeField(*proto.mutable_floats())};
       case onnx::AttributeProto::TENSOR: {
-        absl::StatusOr<Tensor> tensor = TakeTensor(*proto.mutable_t(), folder_, files_);
+        absl::StatusOr<Tensor> tensor = ImportTensor(*proto.mutable_t());
         return tensor.ok() ? Attribute(*std::move(tensor)) : Attribute(tensor.status());
       }
       default:
@@ -168,9 +162,10 @@ class Importer {
 
 }  // namespace
 
-absl::StatusOr<Graph> ImportOnnx(const std::filesystem::path& file, ModelFiles& files) {
+absl::StatusOr<Graph> ImportOnnx(const std::filesystem::path& file, ModelFiles& files,
+                                 const ModelFiles::Admit& admit) {
   ParsedModel model;
-  FENC_RETURN_IF_ERROR(Parse(file, files, model));
+  FENC_RETURN_IF_ERROR(Parse(file, files, admit, model));
   return Importer(model, file.has_parent_path() ? file.parent_path() : ".", files).Take();
 }
 

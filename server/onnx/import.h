@@ -13,6 +13,8 @@
 
 namespace fenc {
 
-absl::StatusOr<Graph> ImportOnnx(const std::filesystem::path& file, ModelFiles& files);
+// `admit` is asked for the memory that parsing takes, which a file's size does not tell.
+absl::StatusOr<Graph> ImportOnnx(const std::filesystem::path& file, ModelFiles& files,
+                                 const ModelFiles::Admit& admit = nullptr);
 
 }  // namespace fenc

@@ -1,12 +1,16 @@
-// Parses a model's bytes, keeping its attributes' lists out of protobuf's containers.
+// Parses a model's bytes within fixed limits, keeping its tables out of protobuf's containers.
 //
-// Exporters write a table as a list of millions of separate fields. Protobuf would grow its array
-// by doubling, which touches and copies twice the memory that the list needs.
+// Protobuf's own parser makes an object of up to hundreds of bytes from two bytes of the file, and
+// gives no chance to refuse. It also doubles a list's array as it grows, and allocates each string
+// of a table by itself. This parser counts whatever repeats before it allocates anything for it,
+// gives each table one buffer of the right size, and skips the fields that fenc never reads.
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <map>
 
-#include <absl/status/statusor.h>
+#include <absl/status/status.h>
 #include <onnx/onnx_pb.h>
 
 #include "server/graph/tensor.h"
@@ -14,12 +18,18 @@
 namespace fenc {
 
 struct ParsedModel {
+  // The opsets, and the main graph's nodes, initializers, inputs and outputs.
   onnx::ModelProto proto;
-  // The `ints` or `strings` of the main graph's attributes, which are left without them.
-  std::map<const onnx::AttributeProto*, Tensor> lists;
+  // Lists that `proto` is left without: an attribute's `ints`, `floats` or `strings`, and a
+  // tensor's `string_data`.
+  std::map<const google::protobuf::MessageLite*, Tensor> lists;
 };
 
-// DATA_LOSS if the bytes are not a ModelProto.
-absl::Status ParseModel(const HostBuffer& bytes, ParsedModel& model);
+// Asked before memory is taken, with the total so far. An error ends the work.
+using AdmitBytes = std::function<absl::Status(int64_t bytes)>;
+
+// DATA_LOSS if the bytes are not a ModelProto. The totals for `admit` include the bytes themselves.
+absl::Status ParseModel(const HostBuffer& bytes, ParsedModel& model,
+                        const AdmitBytes& admit = nullptr);
 
 }  // namespace fenc
