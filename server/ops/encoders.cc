@@ -103,11 +103,6 @@ absl::StatusOr<Values> ExpandOneHotEncoder(ParseContext& context) {
   FENC_ASSIGN_OR_RETURN(const Tensor categories, ReadList(context.attributes, "cats"));
   ValueId keys = context.input();
   if (context.dtype() != DType::kString) keys = EmitCast(context, keys, DType::kInt64);
-  if (IsFloat(context.dtype())) {
-    // NaN casts to 0, but is not the category 0.
-    const ValueId stray = context.Constant(Tensor::Scalar(DType::kInt64, INT64_MIN));
-    keys = Emit(context, Op::kWhere, {Emit(context, Op::kIsNan, {context.input()}), stray, keys});
-  }
   const Tensor positions = Positions(categories.size());
   const ValueId found =
       context.EmitLookup(keys, categories, positions, Tensor::Scalar(DType::kInt64, -1),

@@ -75,6 +75,18 @@ class Slicing : public Operation {
 };
 
 class Slice final : public Slicing {
+ public:
+  // A crop whose place is computed still leaves the other axes as they are.
+  absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override {
+    if (inputs[0].any_rank || !inputs[3].data) return KeepingOnlyRank(inputs[0]);
+    FENC_ASSIGN_OR_RETURN(const std::vector<int> axes,
+                          ListAxes(inputs[3].Integers(), inputs[0].rank()));
+    TensorType output{inputs[0].dtype, inputs[0].shape};
+    for (const int axis : axes) output.shape[axis] = kFreeDim;
+    return Types{output};
+  }
+
+ private:
   absl::StatusOr<std::vector<Range>> RangesOf(const Operands& inputs) const override {
     if (!inputs[1].present || !inputs[2].present) return Invalid("it needs starts and ends");
     const std::vector<int64_t> starts = inputs[1].Integers();
@@ -109,9 +121,25 @@ class Slice final : public Slicing {
   }
 };
 
+// Where each part of a Split starts, and then where the last one ends.
+using Bounds = std::vector<int64_t>;
+
+// Empty if a size is negative or their sum overflows.
+std::shared_ptr<const Bounds> BoundsOf(const Operand& sizes) {
+  Bounds bounds = {0};
+  for (const int64_t size : sizes.Integers()) {
+    const std::optional<int64_t> end = (Checked(bounds.back()) + size).value();
+    if (size < 0 || !end) return std::make_shared<Bounds>();
+    bounds.push_back(*end);
+  }
+  return std::make_shared<Bounds>(std::move(bounds));
+}
+
 class SplitPart final : public Slicing {
  public:
-  SplitPart(int64_t axis, int64_t part, int64_t parts) : axis_(axis), part_(part), parts_(parts) {}
+  // `bounds`, if given, are those of operand 1, which is a constant.
+  SplitPart(int64_t axis, int64_t part, int64_t parts, std::shared_ptr<const Bounds> bounds)
+      : axis_(axis), part_(part), parts_(parts), bounds_(std::move(bounds)) {}
 
  private:
   absl::StatusOr<std::vector<Range>> RangesOf(const Operands& inputs) const override {
@@ -123,20 +151,18 @@ class SplitPart final : public Slicing {
       const int64_t first = std::min(each * part_, size);
       return std::vector{Range{axis, first, std::min(each, size - first)}};
     }
-    const std::vector<int64_t> sizes = inputs[1].Integers();
-    const auto total = std::accumulate(sizes.begin(), sizes.end(), Checked(0)).value();
-    if (std::ssize(sizes) != parts_ || std::ranges::min(sizes) < 0 || !total ||
-        (size != kFreeDim && total != size)) {
+    const std::shared_ptr<const Bounds> bounds = bounds_ ? bounds_ : BoundsOf(inputs[1]);
+    if (std::ssize(*bounds) != parts_ + 1 || (size != kFreeDim && bounds->back() != size)) {
       return Invalid("split must be ", parts_, " sizes that add up to axis ", axis, " of ",
                      ToString(inputs[0]));
     }
-    return std::vector{
-        Range{axis, std::reduce(sizes.begin(), sizes.begin() + part_), sizes[part_]}};
+    return std::vector{Range{axis, (*bounds)[part_], (*bounds)[part_ + 1] - (*bounds)[part_]}};
   }
 
   int64_t axis_;
   int64_t part_;
   int64_t parts_;
+  std::shared_ptr<const Bounds> bounds_;
 };
 
 absl::StatusOr<Values> ExpandSlice(ParseContext& context) {
@@ -153,9 +179,12 @@ absl::StatusOr<Values> ExpandSplit(ParseContext& context) {
     return Invalid("num_outputs is not the number of its outputs, ", parts);
   }
   const Values operands = {context.input(), context.InputOrInts(1, "split")};
+  // Summed once for all the parts, of which there may be thousands.
+  const Operand sizes = context.OperandOf(operands[1]);
+  const std::shared_ptr<const Bounds> bounds = sizes.data ? BoundsOf(sizes) : nullptr;
   Values outputs(parts);
   for (int64_t part = 0; part < parts; ++part) {
-    outputs[part] = context.Emit(std::make_shared<SplitPart>(axis, part, parts), operands);
+    outputs[part] = context.Emit(std::make_shared<SplitPart>(axis, part, parts, bounds), operands);
   }
   return outputs;
 }

@@ -176,6 +176,7 @@ class Binder {
       auto* lookup = std::get_if<LookupStep>(&launch.step);
       if (lookup != nullptr) lookup->table = node.tables[0];
       for (const int table : node.tables) {
+        if (!plan_.tables[table].is_vocabulary) continue;
         binding_.keys_looked_up[table] +=
             lookup != nullptr ? lookup->count : values_[first].type.shape[0];
       }

@@ -16,6 +16,9 @@
 namespace fenc {
 namespace {
 
+// A merged Transpose copies the names of those before it, which along a chain would be quadratic.
+constexpr size_t kMostMerged = 8;
+
 const Permutation* PermutationOf(const PlanNode& node) {
   const auto* transpose = dynamic_cast<const Transpose*>(node.operation.get());
   return transpose != nullptr ? &transpose->permutation() : nullptr;
@@ -75,7 +78,7 @@ class LayoutPass {
   // Two that cancel leave the identity permutation, which is a view.
   PlanNode Merged(PlanNode second) const {
     const auto found = transposes_.find(second.inputs[0]);
-    if (found == transposes_.end()) return second;
+    if (found == transposes_.end() || found->second.names.size() >= kMostMerged) return second;
     const PlanNode& first = found->second;
     Permutation both = *PermutationOf(second);
     for (int64_t& axis : both) axis = (*PermutationOf(first))[axis];
@@ -134,16 +137,19 @@ class LayoutPass {
   }
 
   absl::StatusOr<ValueId> TwinOfConstant(ValueId id, int rank) {
+    if (const auto found = constant_twins_.find({id, rank}); found != constant_twins_.end())
+      return found->second;
     Operand constant = plan_.OperandOf(id);
     constant.shape.insert(constant.shape.begin(), rank - constant.rank(), 1);
     const Transpose transpose(ToChannelsLast(rank));
     FENC_ASSIGN_OR_RETURN(const Types types, transpose.Infer({constant}));
     FENC_ASSIGN_OR_RETURN(const auto data, Evaluate(transpose, {constant}, types));
-    return plan_.AddConstant({types[0], data[0]});
+    return constant_twins_[{id, rank}] = plan_.AddConstant({types[0], data[0]});
   }
 
   Plan& plan_;
-  absl::flat_hash_map<ValueId, PlanNode> transposes_;  // By output.
+  absl::flat_hash_map<ValueId, PlanNode> transposes_;                     // By output.
+  absl::flat_hash_map<std::pair<ValueId, int>, ValueId> constant_twins_;  // By value and rank.
 };
 
 }  // namespace

@@ -18,6 +18,8 @@ class Compiler {
     std::iota(groups_.begin(), groups_.end(), 0);
   }
 
+  int64_t formulas_visited() const { return std::ssize(states_); }
+
   std::optional<ColumnPrograms> Run() {
     for (int column = 0; column < std::ssize(columns_); ++column) {
       Count(columns_[column], column);
@@ -121,8 +123,12 @@ class Compiler {
 }  // namespace
 
 std::optional<ColumnPrograms> CompileColumns(const std::vector<Formula>& formulas,
-                                             const std::vector<int>& columns) {
-  return Compiler(formulas, columns).Run();
+                                             const std::vector<int>& columns,
+                                             int64_t& visits_left) {
+  Compiler compiler(formulas, columns);
+  std::optional<ColumnPrograms> programs = compiler.Run();
+  visits_left -= compiler.formulas_visited();
+  return programs;
 }
 
 }  // namespace fenc

@@ -16,7 +16,8 @@ struct ColumnPrograms {
 
 // Columns that share a formula go in one program, which computes it once. Gives nothing if a
 // program would need too many registers.
+// It takes one from `visits_left` for each formula that the columns need.
 std::optional<ColumnPrograms> CompileColumns(const std::vector<Formula>& formulas,
-                                             const std::vector<int>& columns);
+                                             const std::vector<int>& columns, int64_t& visits_left);
 
 }  // namespace fenc

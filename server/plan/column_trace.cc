@@ -13,6 +13,7 @@ namespace {
 constexpr int kMostRank = 3;
 constexpr int64_t kMostColumns = 4096;
 constexpr size_t kMostFormulas = 200'000;
+constexpr size_t kMostColumnsInAll = 2'000'000;
 constexpr int kMostHeight = 1000;
 
 // 0 for a tensor that is not a fixed, moderate number of columns.
@@ -37,9 +38,11 @@ ColumnTrace::ColumnTrace(const Plan& plan)
       families_(plan.values.size()) {
   std::iota(families_.begin(), families_.end(), 0);
   for (const Port& output : plan.outputs) is_output_[output.value] = true;
+  size_t columns = 0;
   for (const PlanNode& node : plan.nodes) {
-    if (formulas_.size() > kMostFormulas) break;
+    if (formulas_.size() > kMostFormulas || columns > kMostColumnsInAll) break;
     std::optional<Row> row = Trace(node);
+    if (row) columns += row->columns.size();
     const auto is_tall = [&](int column) { return formulas_[column].height > kMostHeight; };
     if (row && std::ranges::none_of(row->columns, is_tall)) made_[node.outputs[0]] = std::move(row);
   }

@@ -4,6 +4,8 @@
 
 #include "kernels/core/status_macros.h"
 #include "kernels/cpu/kernels.h"
+#include "kernels/table/index.h"
+#include "server/ops/nan_guard.h"
 
 namespace fenc {
 
@@ -54,6 +56,23 @@ absl::StatusOr<std::vector<HostBuffer>> Evaluate(const Operation& operation, con
   return results;
 }
 
+absl::StatusOr<std::optional<Tensor>> EvaluateLookup(LookupStep step, const Table& table,
+                                                     const Operand& keys) {
+  Tensor values{{step.value_type, keys.shape}};
+  if (!IsSmallEnough(values.type, {})) return std::nullopt;
+  step.count = values.size();
+  FENC_ASSIGN_OR_RETURN(values.data, HostBuffer::Allocate(step.count * SizeOf(step.value_type)));
+  FENC_ASSIGN_OR_RETURN(const Index index, BuildIndex(table, IndexKind::kSorted));
+  const void* const sources[] = {keys.data->data()};
+  void* const targets[] = {values.data.data()};
+  StepStatus status;
+  cpu::Run(step, {.inputs = sources,
+                  .outputs = targets,
+                  .tables = {&index.view, 1},
+                  .table_statuses = &status});
+  return status.unknown_keys == 0 ? std::optional(values) : std::nullopt;
+}
+
 std::optional<HostBuffer> EvaluatePartly(const Operation& operation, Operands inputs,
                                          const TensorType& output) {
   const int64_t size = FreeProduct(output.shape);
@@ -74,6 +93,10 @@ std::optional<HostBuffer> EvaluatePartly(const Operation& operation, Operands in
 }
 
 absl::Status IndexOutOfRange(const Step& step, const StepStatus& status) {
+  if (status.culprit == kIndexOfNan) {
+    return Invalid("the index at position ", status.first_failing_element(),
+                   " was cast from NaN or from a number out of range; impute or clip it first");
+  }
   return Invalid("the index ", status.culprit, " at position ", status.first_failing_element(),
                  " is out of range for an axis of size ", std::get<GatherStep>(step).size);
 }

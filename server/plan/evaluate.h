@@ -1,10 +1,12 @@
 // Runs an operation on data that is known early, with the same CPU steps that serve requests.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include <absl/status/statusor.h>
 
+#include "kernels/table/table.h"
 #include "server/ops/operation.h"
 
 namespace fenc {
@@ -20,6 +22,10 @@ std::vector<int> InputsOf(const Operation& operation, const Operands& inputs,
 // Gives the outputs' data. The operation must have no table.
 absl::StatusOr<std::vector<HostBuffer>> Evaluate(const Operation& operation, const Operands& inputs,
                                                  const Types& outputs);
+
+// The values of constant keys; or nothing if a key is unknown, which is for a request to report.
+absl::StatusOr<std::optional<Tensor>> EvaluateLookup(LookupStep step, const Table& table,
+                                                     const Operand& keys);
 
 // What is known at load of a short list of sizes, with kFreeDim for the rest.
 std::optional<HostBuffer> EvaluatePartly(const Operation& operation, Operands inputs,

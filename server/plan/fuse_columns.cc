@@ -15,6 +15,12 @@ namespace {
 // The GPU counts unknown keys in shared memory, with a word for each table.
 constexpr size_t kMostTables = 2000;
 
+// Outputs that share a long chain each walk and compile all of it, which would be quadratic. So
+// fusion stops once it has visited this many nodes and formulas: a base, and more for each that the
+// plan has. An exporter's model visits each two or three times.
+constexpr int64_t kLeastVisits = 100'000;
+constexpr int64_t kVisitsEach = 8;
+
 class Columns final : public Operation {
  public:
   Columns(TensorType output, const ColumnsStep& step) : output_(std::move(output)), step_(step) {}
@@ -74,6 +80,8 @@ class Fuser {
  public:
   explicit Fuser(Plan& plan) : plan_(plan), trace_(plan), makers_(plan.values.size(), -1) {
     for (int i = 0; i < std::ssize(plan.nodes); ++i) makers_[plan.nodes[i].outputs[0]] = i;
+    visits_left_ =
+        kLeastVisits + kVisitsEach * (std::ssize(plan.values) + std::ssize(trace_.formulas()));
   }
 
   void Run() {
@@ -98,12 +106,13 @@ class Fuser {
     std::set<ValueId> tensors;
   };
 
-  Cone ConeOf(ValueId value) const {
+  Cone ConeOf(ValueId value) {
     Cone cone;
     for (Values pending = {value}; !pending.empty();) {
       const int maker = makers_[pending.back()];
       pending.pop_back();
       if (!cone.nodes.insert(maker).second) continue;
+      visits_left_ -= std::ssize(plan_.nodes[maker].inputs);
       for (const ValueId id : plan_.nodes[maker].inputs) {
         if (id == kNoValue || plan_.values[id].constant) continue;
         if (trace_.IsLoaded(id)) {
@@ -117,12 +126,13 @@ class Fuser {
   }
 
   // A column that no output needs is not computed, but its unknown key must still fail a request.
-  bool SkipsAStrictLookup(const Cone& cone, const std::vector<int>& tables) const {
+  bool SkipsAStrictLookup(const Cone& cone, std::vector<int> tables) const {
+    std::ranges::sort(tables);
     return std::ranges::any_of(cone.nodes, [&](int i) {
       const PlanNode& node = plan_.nodes[i];
       const auto* lookup = dynamic_cast<const Lookup*>(node.operation.get());
       return lookup != nullptr && lookup->step().unknown_fails &&
-             std::ranges::count(tables, node.tables[0]) <
+             std::ssize(std::ranges::equal_range(tables, node.tables[0])) <
                  std::ssize(*trace_.ColumnsOf(node.outputs[0]));
     });
   }
@@ -130,7 +140,7 @@ class Fuser {
   std::optional<PlanNode> Fuse(const PlanNode& last) {
     const ValueId output = last.outputs[0];
     const std::vector<int>* columns = trace_.ColumnsOf(output);
-    if (columns == nullptr) return std::nullopt;
+    if (columns == nullptr || visits_left_ < 0) return std::nullopt;
     const Cone cone = ConeOf(output);
     PlanNode fused{.outputs = {output}};
     std::vector<const PlanNode*> members;
@@ -142,7 +152,8 @@ class Fuser {
     }
     // One step alone has a kernel that suits it better.
     if (steps < 2 || cone.tensors.size() > kMostColumnInputs) return std::nullopt;
-    std::optional<ColumnPrograms> programs = CompileColumns(trace_.formulas(), *columns);
+    std::optional<ColumnPrograms> programs =
+        CompileColumns(trace_.formulas(), *columns, visits_left_);
     if (!programs) return std::nullopt;
 
     const Values tensors(cone.tensors.begin(), cone.tensors.end());
@@ -166,6 +177,7 @@ class Fuser {
   Plan& plan_;
   const ColumnTrace trace_;
   std::vector<int> makers_;  // By value: its node.
+  int64_t visits_left_ = 0;
 };
 
 }  // namespace

@@ -77,8 +77,20 @@ ValueId NodeParser::EmitLookup(ValueId input, const Tensor& keys, const Tensor& 
                       : kNoValue;
 }
 
-absl::StatusOr<Values> NodeParser::Add(const OperationPtr& operation, const Values& operands,
-                                       std::vector<int> tables) {
+absl::StatusOr<Values> NodeParser::Add(const OperationPtr& operation, Values operands) {
+  if (operation->Gathers() && nans_.Follows(operands[1])) {
+    const DType type = OperandOf(operands[1]).dtype;
+    if (type == DType::kInt32 || type == DType::kInt64)
+      operands[1] = nans_.Replace(*this, operands[1], kIndexOfNan);
+    FENC_RETURN_IF_ERROR(status_);
+  }
+  FENC_ASSIGN_OR_RETURN(Values outputs, Append(operation, operands));
+  outputs[0] = nans_.Note(*this, operation, operands, outputs[0]);
+  return outputs;
+}
+
+absl::StatusOr<Values> NodeParser::Append(const OperationPtr& operation, const Values& operands,
+                                          std::vector<int> tables) {
   Plan& plan = graph_.plan;
   const Operands given = plan.OperandsOf(operands);
   bool loose = false;
@@ -113,7 +125,8 @@ absl::StatusOr<Values> NodeParser::AddLookup(ValueId input, const Tensor& keys,
                                              bool unknown_fails) {
   Plan& plan = graph_.plan;
   const std::string label = Label({.names = {node.name}, .info = &info_});
-  FENC_ASSIGN_OR_RETURN(const Table table, store_.Add(keys, values));
+  FENC_ASSIGN_OR_RETURN(const TableStore::Added added, store_.Add(keys, values));
+  const Table& table = added.table;
   if (table.duplicates > 0) {
     const std::string count =
         absl::StrCat(table.duplicates, " duplicate key", table.duplicates == 1 ? "" : "s");
@@ -123,16 +136,39 @@ absl::StatusOr<Values> NodeParser::AddLookup(ValueId input, const Tensor& keys,
     const char* winner = options_.duplicates == TableOptions::Duplicates::kFirst ? "first" : "last";
     plan.warnings.push_back(absl::StrCat(label, ": ", count, "; the ", winner, " of each wins"));
   }
-  if (values.type.dtype == DType::kString)
-    plan.texts.insert(plan.texts.end(), {values.data, fallback.data});
+  PlanTable facts{node.name, label, keys.type.dtype, values.type.dtype, table.size};
+  if (values.type.dtype == DType::kString) {
+    plan.texts.push_back(fallback.data);
+    plan.text_bytes += BytesOfTexts(fallback.values<Text>());
+    if (added.is_new) {
+      plan.texts.push_back(values.data);
+      facts.bytes = values.data.size() + BytesOfTexts(values.values<Text>());
+    }
+  }
 
-  const LookupStep step{.key_type = keys.type.dtype,
-                        .value_type = values.type.dtype,
-                        .default_value = fallback.Words()[0],
-                        .unknown_fails = unknown_fails || options_.unknown_fails};
-  plan.tables.push_back({node.name, label, step.key_type, step.value_type, table.size});
+  LookupStep step{.key_type = keys.type.dtype,
+                  .value_type = values.type.dtype,
+                  .default_value = fallback.Words()[0],
+                  .unknown_fails = unknown_fails};
+  FENC_RETURN_IF_ERROR(Lookup(step).Infer({OperandOf(input)}).status());
+  if (nans_.Follows(input)) {
+    facts.stand_in_for_nan = AbsentKey(table, step.key_type);
+    input = nans_.Replace(*this, input, *facts.stand_in_for_nan);
+    FENC_RETURN_IF_ERROR(status_);
+    step.key_type = OperandOf(input).dtype;
+  }
+  // skl2onnx spells the constant that a text imputer fills in as a lookup of a constant.
+  if (const Operand given = OperandOf(input); given.data) {
+    FENC_ASSIGN_OR_RETURN(const std::optional<Tensor> found, EvaluateLookup(step, table, given));
+    if (found) {
+      plan.text_bytes += facts.bytes;
+      return Values{Constant(*found)};
+    }
+  }
+  plan.tables.push_back(std::move(facts));
   graph_.tables.push_back(table);
-  return Add(std::make_shared<Lookup>(step), {input}, {static_cast<int>(plan.tables.size() - 1)});
+  return Append(std::make_shared<Lookup>(step), {input},
+                {static_cast<int>(plan.tables.size() - 1)});
 }
 
 }  // namespace fenc

@@ -4,6 +4,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "server/ops/nan_guard.h"
 #include "server/plan/passes.h"
 #include "server/plan/table_store.h"
 
@@ -12,8 +13,13 @@ namespace fenc {
 class NodeParser final : public ParseContext {
  public:
   NodeParser(const Node& parsed, const OperatorInfo& info, const TableOptions& options,
-             TableStore& store, ParsedGraph& graph)
-      : ParseContext(parsed), info_(info), options_(options), store_(store), graph_(graph) {}
+             TableStore& store, NanGuard& nans, ParsedGraph& graph)
+      : ParseContext(parsed),
+        info_(info),
+        options_(options),
+        store_(store),
+        nans_(nans),
+        graph_(graph) {}
 
   // Gives the node's outputs.
   absl::StatusOr<Values> Parse(const Values& node_inputs);
@@ -26,8 +32,10 @@ class NodeParser final : public ParseContext {
 
  private:
   absl::Status CheckCounts() const;
-  absl::StatusOr<Values> Add(const OperationPtr& operation, const Values& operands,
-                             std::vector<int> tables = {});
+  // Add puts the operation under the NaN guard, and Append into the plan.
+  absl::StatusOr<Values> Add(const OperationPtr& operation, Values operands);
+  absl::StatusOr<Values> Append(const OperationPtr& operation, const Values& operands,
+                                std::vector<int> tables = {});
   absl::StatusOr<Values> AddLookup(ValueId input, const Tensor& keys, const Tensor& values,
                                    const Tensor& fallback, bool unknown_fails);
   ValueId FirstOrKeepError(const absl::StatusOr<Values>& outputs);
@@ -35,6 +43,7 @@ class NodeParser final : public ParseContext {
   const OperatorInfo& info_;
   const TableOptions& options_;
   TableStore& store_;
+  NanGuard& nans_;
   ParsedGraph& graph_;
   absl::Status status_;
 };

@@ -15,6 +15,14 @@ namespace {
 
 constexpr int64_t kMostFoldedBytes = int64_t{1} << 30;
 
+// A later opset may give an operator another meaning under the same name and attributes. Before
+// raising these, read what ONNX has changed in fenc's operators. They are those of ONNX 1.24.
+int64_t NewestOpset(const std::string& domain) {
+  if (domain == "ai.onnx.ml") return 5;
+  if (domain == "com.microsoft") return 1;
+  return 29;  // ONNX Runtime numbers its channels-last domain like the default one.
+}
+
 // Optional inputs and outputs may be left out with an empty name.
 void DropOmitted(std::vector<std::string>& names) {
   while (!names.empty() && names.back().empty()) names.pop_back();
@@ -66,11 +74,16 @@ class GraphParser {
 
   absl::Status AddNode(Node& node) {
     const OperatorInfo* info = FindOperator(node.domain, node.op_type);
-    const auto refuse = [&](const char* why) {
+    const auto refuse = [&](const std::string& why) {
       return Unsupported("node ", Quote(node.name), ": the operator ", Quote(node.op_type),
                          " (domain ", Quote(node.domain), ", opset ", node.opset, ") ", why);
     };
     if (info == nullptr) return refuse("is not supported");
+    if (const int64_t newest = NewestOpset(node.domain); node.opset > newest) {
+      return refuse(absl::StrCat("may have changed since opset ", newest,
+                                 ", the newest that fenc knows; export the model for that opset, "
+                                 "or upgrade fenc"));
+    }
     // Before opset 7, broadcasting had other rules.
     if (node.domain == "ai.onnx" && node.opset < 7 && info->inputs == 2 &&
         info->layout != Layout::kImage)
@@ -89,7 +102,7 @@ class GraphParser {
       inputs.push_back(name.empty() ? kNoValue : found->second);
     }
     FENC_ASSIGN_OR_RETURN(const Values outputs,
-                          NodeParser(node, info, options_, store_, parsed_).Parse(inputs));
+                          NodeParser(node, info, options_, store_, nans_, parsed_).Parse(inputs));
     for (size_t i = 0; i < outputs.size(); ++i)
       FENC_RETURN_IF_ERROR(Define(node.outputs[i], outputs[i]));
     Fallback& facts =
@@ -119,6 +132,7 @@ class GraphParser {
 
   const TableOptions& options_;
   TableStore store_;
+  NanGuard nans_;
   ParsedGraph parsed_;
   Plan& plan_ = parsed_.plan;
   absl::flat_hash_map<std::string, ValueId> ids_;

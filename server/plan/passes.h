@@ -33,8 +33,9 @@ absl::Status MarkParameters(Plan& plan);
 // Whether it is proved that requests may be joined along their first axis and their outputs split.
 bool IsRowWise(const Plan& plan);
 
-// Says which input, or column of one, each table's keys are computed from.
-void NameFeatures(Plan& plan);
+// Says which input, or column of one, each table's keys are computed from, whether the table is
+// that feature's vocabulary, and so whether an unknown key refuses a request.
+absl::Status NameFeatures(Plan& plan, const TableOptions& options);
 
 // Turns chains of arithmetic and movement around at most one filter into single steps.
 void FuseImages(Plan& plan);

@@ -25,7 +25,10 @@ ValueId Plan::AddValue(TensorType type) {
 }
 
 ValueId Plan::AddConstant(const Tensor& tensor) {
-  if (tensor.type.dtype == DType::kString) texts.push_back(tensor.data);
+  if (tensor.type.dtype == DType::kString) {
+    texts.push_back(tensor.data);
+    text_bytes += BytesOfTexts(tensor.values<Text>());
+  }
   const ValueId id = AddValue(tensor.type);
   values[id].constant = tensor.data;
   return id;
@@ -64,7 +67,7 @@ bool Plan::Uses(Device device) const {
 }
 
 PerDevice<int64_t> MemoryOf(const Plan& plan) {
-  PerDevice<int64_t> bytes;
+  PerDevice<int64_t> bytes{.cpu = plan.text_bytes};
   for (const PlanTable& table : plan.tables) {
     bytes[table.device] += table.bytes;
     bytes.cpu += table.host_copy_bytes;

@@ -22,7 +22,7 @@ class Indexer {
       FENC_ASSIGN_OR_RETURN(found->second, BuildIndex(table, kind_.value_or(usual)));
     }
     facts.index = found->second.view.kind;
-    facts.bytes = is_new ? found->second.bytes() : 0;
+    if (is_new) facts.bytes += found->second.bytes();
     indexes.push_back(found->second);
     return absl::OkStatus();
   }
@@ -40,6 +40,7 @@ absl::Status AddIndexes(std::vector<Table> tables, std::optional<IndexKind> kind
     FENC_RETURN_IF_ERROR(indexer.Add(table, model.plan.tables[i], model.indexes));
     if (model.on_cpu == nullptr) continue;
     PlanTable& copy = model.on_cpu->plan.tables[i];
+    copy.bytes = 0;  // The two plans share a table's text values.
     FENC_RETURN_IF_ERROR(indexer.Add(table, copy, model.on_cpu->indexes));
     model.plan.tables[i].host_copy_bytes = copy.bytes;
   }
@@ -56,7 +57,7 @@ absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options) {
   Prune(parsed);
   FENC_RETURN_IF_ERROR(MarkParameters(plan));
   plan.row_wise = IsRowWise(plan);
-  NameFeatures(plan);
+  FENC_RETURN_IF_ERROR(NameFeatures(plan, options.tables));
   if (options.fuse) {
     FuseImages(plan);
     FuseColumns(plan);

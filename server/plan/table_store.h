@@ -1,10 +1,12 @@
 // Builds a model's tables, and keeps one copy of those that are equal.
 #pragma once
 
-#include <vector>
+#include <cstddef>
+#include <unordered_map>
 
 #include <absl/status/statusor.h>
 
+#include "kernels/core/word.h"
 #include "kernels/table/table.h"
 #include "server/graph/tensor.h"
 
@@ -12,10 +14,14 @@ namespace fenc {
 
 class TableStore {
  public:
+  struct Added {
+    Table table;
+    bool is_new = false;  // Or else it shares its memory with an equal table that came earlier.
+  };
+
   explicit TableStore(bool last_duplicate_wins) : last_duplicate_wins_(last_duplicate_wins) {}
 
-  // Equal keys and values give a table that shares its memory with the earlier one.
-  absl::StatusOr<Table> Add(const Tensor& keys, const Tensor& values);
+  absl::StatusOr<Added> Add(const Tensor& keys, const Tensor& values);
 
  private:
   struct Stored {
@@ -25,7 +31,11 @@ class TableStore {
   };
 
   bool last_duplicate_wins_;
-  std::vector<Stored> stored_;
+  std::unordered_multimap<size_t, Stored> stored_;  // By a hash of their keys and values.
 };
+
+// A key that a table of numbers lacks, and that requests are unlikely to hold. It is of `key_type`
+// if that is a float's, and otherwise an INT64.
+Word AbsentKey(const Table& table, DType key_type);
 
 }  // namespace fenc

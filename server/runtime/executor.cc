@@ -81,8 +81,10 @@ Outcome Executor::Finish(const Job& job) {
   download_pending_ = false;
   Outcome outcome{std::exchange(error_, absl::OkStatus())};
   if (outcome.status.ok()) {
-    outcome.unknown_keys.resize(job.program->plan().tables.size());
-    for (size_t table = 0; table < outcome.unknown_keys.size(); ++table) {
+    const std::vector<PlanTable>& tables = job.program->plan().tables;
+    outcome.unknown_keys.resize(tables.size());
+    for (size_t table = 0; table < tables.size(); ++table) {
+      if (!tables[table].is_vocabulary) continue;
       outcome.unknown_keys[table] = static_cast<int64_t>(statuses_.cpu[table].unknown_keys +
                                                          statuses_.cuda[table].unknown_keys);
     }
@@ -180,8 +182,12 @@ absl::Status Executor::Explain(const Job& job, const Launch& launch, int slot) {
   if (launch.node->tables.empty())
     return Annotate(IndexOutOfRange(launch.step, status), Label(*launch.node));
   const PlanTable& table = job.program->plan().tables[slot];
-  return Invalid(table.label, ": the key ", FormatKey(table.key_type, status.culprit),
+  const bool was_nan = status.culprit == table.stand_in_for_nan;
+  return Invalid(table.label, ": the key ",
+                 was_nan ? "(cast from NaN, or from a number out of range)"
+                         : FormatKey(table.key_type, status.culprit),
                  " at position ", status.first_failing_element(),
+                 table.feature.empty() ? "" : absl::StrCat(" of feature ", Quote(table.feature)),
                  " is unknown, which \"unknown_keys: error\" in fenc.yaml, or zeros=0, forbids");
 }
 

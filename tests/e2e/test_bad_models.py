@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx.parser import parse_model
 from tritonclient.utils import InferenceServerException
 
 from examples.onnx_models import chain_model, tensor
@@ -55,6 +56,26 @@ def test_a_file_cut_at_any_byte(serve):
 def test_a_bad_node(serve, model, code, words):
     with refused(code, f'"{model.graph.node[0].op_type}_0"', *words):
         serve(model)
+
+
+@pytest.mark.parametrize(
+    ("domain", "newest", "node"),
+    [
+        ("", 29, "Neg(X)"),
+        ("ai.onnx.ml", 5, "ai.onnx.ml.Binarizer(X)"),
+        ("com.microsoft", 1, "com.microsoft.GridSample(X, X)"),
+        ("com.ms.internal.nhwc", 29, "com.ms.internal.nhwc.GlobalMaxPool(X)"),
+    ],
+)
+def test_an_opset_from_the_future(serve, domain, newest, node):
+    def model(opset):
+        # An import that no node uses decides nothing.
+        return parse_model(f"""<ir_version: 10, opset_import: ["{domain}": {opset}, "unused": 1000]>
+            graph (float[1,2,2,2] X) => (float[N,A,B,C] Y) {{ Y = {node} }}""")
+
+    assert serve(model(newest))(np.ones((1, 2, 2, 2), np.float32)).ndim == 4
+    with refused("UNIMPLEMENTED", f"opset {newest + 1})", f"since opset {newest},"):
+        serve(model(newest + 1))
 
 
 def test_a_value_that_nothing_defines(serve):
