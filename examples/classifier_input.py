@@ -1,63 +1,76 @@
 """Photographs resized, cropped and normalised, as an ImageNet classifier takes them."""
 
 import numpy as np
-from onnx import ModelProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, parser
+from PIL import Image
 
 from examples.inference import Array
-from examples.onnx_models import make_model, tensor
 from examples.workload import Call, Workload
 
-HEIGHT, WIDTH = 256, 384
+SHORTER_SIDE = 256
 CROP = 224
-TOP, LEFT = (HEIGHT - CROP) // 2, (WIDTH - CROP) // 2
 # ImageNet's red, green and blue, on the scale of uint8.
 MEAN = np.array([123.675, 116.28, 103.53], np.float32).reshape(3, 1, 1)
 DEVIATION = np.array([58.395, 57.12, 57.375], np.float32).reshape(3, 1, 1)
 
 
 def model() -> ModelProto:
-    """uint8 NHWC of any size in, float32 NCHW out."""
-    constants: dict[str, Array] = {
-        "size": np.array([HEIGHT, WIDTH], np.int64),
-        "starts": np.array([TOP, LEFT], np.int64),
-        "ends": np.array([TOP + CROP, LEFT + CROP], np.int64),
-        "axes": np.array([2, 3], np.int64),
-        "mean": MEAN,
-        "deviation": DEVIATION,
-    }
-    source = tensor("X", np.uint8, ["N", "H", "W", 3])
-    target = tensor("Y", np.float32, ["N", 3, CROP, CROP])
-    nodes = [
-        helper.make_node("Transpose", ["X"], ["planes"], perm=[0, 3, 1, 2]),
-        helper.make_node("Cast", ["planes"], ["floats"], to=TensorProto.FLOAT),
-        helper.make_node(
-            "Resize", ["floats", "", "", "size"], ["resized"], mode="linear", axes=[2, 3]
-        ),
-        helper.make_node("Slice", ["resized", "starts", "ends", "axes"], ["cropped"]),
-        helper.make_node("Sub", ["cropped", "mean"], ["centred"]),
-        helper.make_node("Div", ["centred", "deviation"], ["Y"]),
-    ]
-    result = make_model(nodes, [source], [target])
-    result.graph.initializer.extend(
-        numpy_helper.from_array(value, name) for name, value in constants.items()
-    )
-    return result
+    """torchvision's Resize(256) and CenterCrop(224) on a Pillow image, for any aspect ratio.
+
+    Pillow resizes the width and then the height, and rounds to whole levels after each.
+    """
+    bilinear = 'mode = "linear", antialias = 1, exclude_outside = 1'
+    return parser.parse_model(f"""
+    <ir_version: 10, opset_import: ["" : 22]>
+    classifier_input (uint8[N, H, W, 3] X) => (float[N, 3, {CROP}, {CROP}] Y)
+    <int64 side = {{{SHORTER_SIDE}}}, int64 crop = {{{CROP}}}, float half = {{0.5}},
+     int64[1] down = {{1}}, int64[1] across = {{2}},
+     float[3] mean = {{{", ".join(map(str, MEAN.flat))}}},
+     float[3] deviation = {{{", ".join(map(str, DEVIATION.flat))}}}>
+    {{
+      size = Shape <start = 1, end = 3> (X)
+      shorter = ReduceMin (size)
+      scaled = Mul (size, side)
+      new_size = Div (scaled, shorter)
+      height, width = Split <num_outputs = 2> (new_size)
+
+      spare = Sub (new_size, crop)
+      spare_floats = Cast <to = 1> (spare)
+      margins = Mul (spare_floats, half)
+      whole_margins = Round (margins)
+      starts = Cast <to = 7> (whole_margins)
+      ends = Add (starts, crop)
+      top, left = Split <num_outputs = 2> (starts)
+      bottom, right = Split <num_outputs = 2> (ends)
+
+      floats = Cast <to = 1> (X)
+      narrow = Resize <{bilinear}, axes = [2]> (floats, , , width)
+      columns = Slice (narrow, left, right, across)
+      columns_raised = Add (columns, half)
+      columns_rounded = Floor (columns_raised)
+      short = Resize <{bilinear}, axes = [1]> (columns_rounded, , , height)
+      square = Slice (short, top, bottom, down)
+      square_raised = Add (square, half)
+      levels = Floor (square_raised)
+
+      centred = Sub (levels, mean)
+      normalised = Div (centred, deviation)
+      Y = Transpose <perm = [0, 3, 1, 2]> (normalised)
+    }}""")
 
 
-def linear_weights(old: int, new: int) -> Array:
-    """[new, old]: what each old pixel adds to each new one, with centres at half pixels."""
-    centres = np.clip((np.arange(new) + 0.5) * old / new - 0.5, 0, old - 1)
-    weights: Array = np.maximum(0, 1 - np.abs(centres[:, None] - np.arange(old)))
-    return weights
+def crop_with_pillow(photo: Array) -> Array:
+    image = Image.fromarray(photo)
+    width, height = (length * SHORTER_SIDE // min(image.size) for length in image.size)
+    left, top = round((width - CROP) / 2), round((height - CROP) / 2)
+    resized = image.resize((width, height), Image.Resampling.BILINEAR)
+    return np.asarray(resized.crop((left, top, left + CROP, top + CROP)))
 
 
 def expected(photos: Array) -> Array:
-    _, height, width, _ = photos.shape
-    planes = photos.transpose(0, 3, 1, 2).astype(np.float64)
-    resized = linear_weights(height, HEIGHT) @ planes @ linear_weights(width, WIDTH).T
-    cropped = resized[..., TOP : TOP + CROP, LEFT : LEFT + CROP]
-    normalised: Array = (cropped - MEAN) / DEVIATION
-    return normalised.astype(np.float32)
+    planes = np.stack([crop_with_pillow(photo) for photo in photos]).transpose(0, 3, 1, 2)
+    normalised: Array = (planes - MEAN) / DEVIATION
+    return normalised
 
 
 def to_photos(normalised: Array) -> Array:
@@ -76,6 +89,6 @@ def workload(photos: Array) -> Workload:
         [Call({"X": photos}, {"Y": result})],
         rounds=50,
         unit="photos",
-        # Sampling positions may be rounded to float32. One level of uint8 is 0.017.
-        absolute_tolerance=2e-4,
+        # One level of uint8: Pillow sums in fixed point, so a near tie may round the other way.
+        absolute_tolerance=1.001 / float(DEVIATION.min()),
     )
