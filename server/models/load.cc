@@ -59,6 +59,7 @@ absl::StatusOr<std::shared_ptr<Model>> LoadModel(const ModelSource& source,
   auto model = std::make_shared<Model>();
   model->name = source.name;
   model->version = source.version;
+  model->fingerprint = files.Digest();
   Routes& routes = model->routes;
   routes.gpu_min_bytes = settings.gpu_min_bytes;
   routes.max_queue_delay = settings.max_queue_delay;

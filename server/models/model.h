@@ -17,6 +17,9 @@ struct Model {
 
   std::string name;
   std::string version;
+  // A digest of what decides its answers: the model, its external data and its settings. It is the
+  // same on every replica and after a restart.
+  std::string fingerprint;
   Routes routes;
   mutable Statistics statistics;
   std::shared_ptr<ModelObserver> observer;

@@ -1,110 +1,126 @@
 #include "server/onnx/model_files.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <system_error>
 
-#include <absl/cleanup/cleanup.h>
+#include <absl/crc/crc32c.h>
 #include <absl/time/time.h>
 
 #include "kernels/core/status_macros.h"
 #include "server/graph/quote.h"
+#include "server/onnx/digest.h"
+#include "server/onnx/open_file.h"
 
 namespace fenc {
 namespace {
 
 namespace fs = std::filesystem;
 
-absl::Status CannotRead(const fs::path& file, const std::string& reason) {
-  return Invalid("cannot read ", Quote(file.filename().string()), ": ", reason);
-}
+constexpr int kMostLinks = 40;  // Linux follows no more.
 
-std::string LastError() { return std::generic_category().message(errno); }
+FileStamp::Time TimeOf(timespec time) { return absl::ToChronoTime(absl::TimeFromTimespec(time)); }
 
-absl::StatusOr<int64_t> SizeOfFile(const fs::path& file) {
-  struct stat facts{};
-  if (stat(file.c_str(), &facts) != 0) return CannotRead(file, LastError());
-  if (!S_ISREG(facts.st_mode)) return CannotRead(file, "it is not a regular file");
-  return facts.st_size;
-}
-
-absl::StatusOr<HostBuffer> ReadRange(const fs::path& file, int64_t offset, int64_t length) {
-  const int descriptor = open(file.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return CannotRead(file, LastError());
-  const absl::Cleanup closer = [descriptor] { close(descriptor); };
-  FENC_ASSIGN_OR_RETURN(HostBuffer buffer, HostBuffer::Allocate(length));
-  for (int64_t done = 0; done < length;) {
-    const ssize_t got = pread(descriptor, buffer.data() + done, length - done, offset + done);
-    if (got <= 0) return CannotRead(file, got < 0 ? LastError() : "it shrank while being read");
-    done += got;
+// Climbs from the file to the folder, comparing inodes. Canonical paths would not do: the link
+// /proc/PID/root reads as "/", but leads into another container.
+bool LiesInside(const fs::path& folder, fs::path file) {
+  std::error_code error;
+  for (int links = 0; links < kMostLinks && fs::is_symlink(file, error); ++links)
+    file = file.parent_path() / fs::read_symlink(file, error);
+  // A missing file counts as being in the nearest folder that exists.
+  fs::path level = file.parent_path();
+  while (level.has_relative_path() && !fs::is_directory(level, error)) level = level.parent_path();
+  while (!fs::equivalent(level, folder, error)) {
+    if (error || fs::equivalent(level, level / "..", error)) return false;
+    level /= "..";
   }
-  return buffer;
+  return true;
 }
 
 }  // namespace
 
+std::optional<FileStamp> FileStamp::Of(const fs::path& file) {
+  struct stat facts{};
+  if (stat(file.c_str(), &facts) != 0) return std::nullopt;
+  return FileStamp{facts.st_dev, facts.st_ino, facts.st_size, TimeOf(facts.st_mtim),
+                   TimeOf(facts.st_ctim)};
+}
+
 absl::StatusOr<HostBuffer> ModelFiles::ReadWhole(const fs::path& file, int64_t most_bytes) {
   Exists(file);
-  FENC_ASSIGN_OR_RETURN(const int64_t size, SizeOfFile(file));
-  if (size > most_bytes) {
-    return CannotRead(file, absl::StrCat("it has ", size, " bytes; the limit is ", most_bytes));
+  FENC_ASSIGN_OR_RETURN(const OpenFile open, OpenFile::Open(file));
+  if (open.size() > most_bytes) {
+    return Invalid("cannot read ", Quote(file.filename().string()), ": it has ", open.size(),
+                   " bytes; the limit is ", most_bytes);
   }
-  FENC_RETURN_IF_ERROR(Count(2 * size));  // It is held while it is parsed.
-  return ReadRange(file, 0, size);
+  FENC_RETURN_IF_ERROR(Count(2 * open.size()));  // It is held while it is parsed.
+  return Read(open, 0, open.size());
 }
 
 absl::StatusOr<HostBuffer> ModelFiles::ReadInside(const fs::path& folder,
-                                                  const std::string& location, int64_t offset,
-                                                  int64_t length) {
-  Exists(folder / location);
-  std::error_code error;
-  const fs::path root = fs::weakly_canonical(folder, error);
-  const fs::path file = fs::weakly_canonical(folder / location, error);
-  if (error) return CannotRead(location, error.message());
-  if (std::ranges::mismatch(root, file).in1 != root.end()) {
+                                                  const std::string& location,
+                                                  const DataRange& range) {
+  absl::StatusOr<HostBuffer> data = ReadData(folder, location, range);
+  data_failure_.Update(data.status());
+  return data;
+}
+
+absl::StatusOr<HostBuffer> ModelFiles::ReadData(const fs::path& folder, const std::string& location,
+                                                const DataRange& range) {
+  // "./tables.bin" and "tables.bin" are one file.
+  fs::path file = folder;
+  for (const fs::path& part : fs::path(location)) {
+    if (part != ".") file /= part;
+  }
+  if (!LiesInside(folder, file)) {
+    Exists(folder);  // Mending a link changes its folder.
     return Invalid("external data ", Quote(location), " lies outside the model's folder");
   }
-  FENC_ASSIGN_OR_RETURN(const int64_t size, SizeOfFile(file));
-  if (offset > size || length > size - offset) {
-    return CannotRead(file, absl::StrCat("it is truncated: it has ", size, " bytes, and ", length,
-                                         " are needed from offset ", offset));
+  Exists(file);
+  files_[file].ranges.push_back(range);
+  FENC_ASSIGN_OR_RETURN(const OpenFile open, OpenFile::Open(file));
+  if (range.offset > open.size() || range.length > open.size() - range.offset) {
+    return Invalid("cannot read ", Quote(file.filename().string()), ": it is truncated: it has ",
+                   open.size(), " bytes, and ", range.length, " are needed from offset ",
+                   range.offset);
   }
-  FENC_RETURN_IF_ERROR(Count(length));
-  return ReadRange(file, offset, length);
+  FENC_RETURN_IF_ERROR(Count(range.length));
+  return Read(open, range.offset, range.length);
+}
+
+absl::StatusOr<HostBuffer> ModelFiles::Read(const OpenFile& file, int64_t offset, int64_t length) {
+  FENC_ASSIGN_OR_RETURN(HostBuffer buffer, HostBuffer::Allocate(length));
+  FENC_RETURN_IF_ERROR(file.Read(offset, length, buffer.data<char>(), [&](std::string_view piece) {
+    absl::StrAppend(&crcs_, static_cast<uint32_t>(absl::ComputeCrc32c(piece)), " ");
+  }));
+  absl::StrAppend(&crcs_, "of ", length, "\n");
+  return buffer;
 }
 
 bool ModelFiles::Exists(const fs::path& file) {
   std::error_code ignored;
-  return stamps_.try_emplace(file, StampOf(file)).first->second || fs::is_symlink(file, ignored);
+  return files_.try_emplace(file, File{FileStamp::Of(file)}).first->second.stamp ||
+         fs::is_symlink(file, ignored);
 }
 
 bool ModelFiles::Changed() const {
-  return std::ranges::any_of(stamps_,
-                             [](const auto& seen) { return StampOf(seen.first) != seen.second; });
+  return std::ranges::any_of(
+      files_, [](const auto& seen) { return FileStamp::Of(seen.first) != seen.second.stamp; });
 }
 
-std::chrono::system_clock::time_point ModelFiles::LastChange() const {
-  std::chrono::system_clock::time_point last;
-  for (const auto& [file, stamp] : stamps_) last = std::max(last, stamp.value_or(Stamp{}).changed);
+FileStamp::Time ModelFiles::LastChange() const {
+  FileStamp::Time last;
+  for (const auto& [path, file] : files_)
+    last = std::max(last, file.stamp.value_or(FileStamp{}).changed);
   return last;
 }
+
+std::string ModelFiles::Digest() const { return Sha1Of(crcs_); }
 
 absl::Status ModelFiles::Count(int64_t bytes) {
   bytes_ += bytes;
   return admit_ ? admit_(bytes_) : absl::OkStatus();
-}
-
-// The change time also moves when a copy preserves the modification time, or permissions are fixed.
-std::optional<ModelFiles::Stamp> ModelFiles::StampOf(const fs::path& file) {
-  struct stat facts{};
-  if (stat(file.c_str(), &facts) != 0) return std::nullopt;
-  return Stamp{facts.st_dev, facts.st_ino, facts.st_size,
-               std::chrono::system_clock::time_point(
-                   absl::ToChronoNanoseconds(absl::DurationFromTimespec(facts.st_ctim)))};
 }
 
 }  // namespace fenc

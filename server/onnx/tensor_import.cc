@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 
 #include "kernels/core/map_step.h"
@@ -15,7 +16,13 @@ namespace {
 
 using onnx::TensorProto;
 
-absl::StatusOr<HostBuffer> ReadExternal(const TensorProto& proto, int64_t bytes,
+// ONNX asks for SHA-1. Whatever else a writer has put there cannot be checked.
+std::string ChecksumIn(const std::string& text) {
+  const bool is_sha1 = text.size() == 40 && std::ranges::all_of(text, absl::ascii_isxdigit);
+  return is_sha1 ? absl::AsciiStrToLower(text) : "";
+}
+
+absl::StatusOr<HostBuffer> ReadExternal(const TensorProto& proto, DType dtype, int64_t bytes,
                                         const std::filesystem::path& folder, ModelFiles& files) {
   std::map<std::string, std::string> entries = {{"offset", "0"}, {"length", absl::StrCat(bytes)}};
   for (const auto& entry : proto.external_data()) entries[entry.key()] = entry.value();
@@ -29,7 +36,8 @@ absl::StatusOr<HostBuffer> ReadExternal(const TensorProto& proto, int64_t bytes,
                    ", but the shape needs ", bytes, " bytes");
   }
   if (entries["location"].empty()) return Invalid("external data has no location");
-  return files.ReadInside(folder, entries["location"], offset, length);
+  return files.ReadInside(folder, entries["location"],
+                          {offset, length, SizeOf(dtype), ChecksumIn(entries["checksum"])});
 }
 
 // Types narrower than their field are stored one element a word.
@@ -82,9 +90,10 @@ absl::StatusOr<Tensor> TakeTensor(TensorProto& proto, const std::filesystem::pat
                                                 proto.string_data().end());
     return Tensor::Texts(strings, tensor.type.shape);
   }
-  FENC_ASSIGN_OR_RETURN(tensor.data, proto.data_location() == TensorProto::EXTERNAL
-                                         ? ReadExternal(proto, bytes, folder, files)
-                                         : TakeInline(proto, tensor.type.dtype));
+  FENC_ASSIGN_OR_RETURN(tensor.data,
+                        proto.data_location() == TensorProto::EXTERNAL
+                            ? ReadExternal(proto, tensor.type.dtype, bytes, folder, files)
+                            : TakeInline(proto, tensor.type.dtype));
   if (tensor.data.size() != bytes) {
     return Invalid(ToString(tensor.type), " needs ", bytes, " bytes of data, but has ",
                    tensor.data.size());
