@@ -5,6 +5,13 @@ include(GNUInstallDirs)
 
 install(TARGETS fenc fenc-server COMPONENT programs)
 install(FILES LICENSE TYPE DOC COMPONENT programs)
+# The programs take their libraries along, so that they outlive this checkout and its toolchain.
+install(CODE "
+  execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND
+    \"${FENC_TOOLCHAIN}/bin/python\" -I \"${PROJECT_SOURCE_DIR}/scripts/add_libraries.py\"
+    \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\" \"${FENC_TOOLCHAIN}\"
+    \"${CMAKE_INSTALL_BINDIR}/fenc\" \"${CMAKE_INSTALL_BINDIR}/fenc-server\")"
+  COMPONENT programs)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME development)
 

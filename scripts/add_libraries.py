@@ -1,4 +1,8 @@
-"""Copies what a folder's programs load from a conda environment into it, with the licences."""
+"""Copies the libraries that installed programs load from the toolchain to beside them.
+
+`cmake --install` runs it. The libraries go in PREFIX/lib/fenc, and their licences in
+PREFIX/share/doc/fenc/licences.
+"""
 
 import argparse
 import json
@@ -10,7 +14,6 @@ from pathlib import Path
 
 # These are compiled into the programs, so no library file leads to them.
 COMPILED_IN = {"cli11", "cuda-cccl_linux-64", "cuda-cudart-static_linux-64", "nlohmann_json"}
-LIBCSV_LICENCE = Path("/usr/share/doc/libcsv3/copyright")
 
 
 def libraries_of(program: Path, conda: Path) -> set[str]:
@@ -25,6 +28,14 @@ def forget_prefix(library: Path, conda: Path) -> None:
     library.write_bytes(library.read_bytes().replace(prefix, b"/opt/fenc".ljust(len(prefix), b"/")))
 
 
+def emptied(folder: Path) -> Path:
+    """A running server keeps files that were removed, but crashes on ones that are overwritten."""
+    if folder.exists():
+        shutil.rmtree(folder)
+    folder.mkdir(parents=True)
+    return folder
+
+
 def add_licences(libraries: set[str], conda: Path, folder: Path) -> None:
     paths = {f"lib/{name}" for name in libraries}
     for record in conda.glob("conda-meta/*.json"):
@@ -33,30 +44,32 @@ def add_licences(libraries: set[str], conda: Path, folder: Path) -> None:
             # They are under info/, or for GCC's libraries under share/.
             [licences] = Path(package["extracted_package_dir"]).glob("*/licenses")
             shutil.copytree(licences, folder / f"{package['name']}-{package['version']}")
-    (folder / "libcsv").mkdir()
-    shutil.copy(LIBCSV_LICENCE, folder / "libcsv")
 
 
-def add_libraries(folder: Path, conda: Path) -> None:
-    programs = list(folder.glob("bin/*"))
+def add_libraries(prefix: Path, conda: Path, programs: list[Path]) -> None:
     libraries = {name for program in programs for name in libraries_of(program, conda)}
-    (folder / "lib").mkdir()
+    folder = emptied(prefix / "lib/fenc")
+    strip = conda / "bin/x86_64-conda-linux-gnu-strip"
     for name in libraries:
         # conda-forge's libstdc++ is mostly debugging information.
-        strip = conda / "bin/x86_64-conda-linux-gnu-strip"
-        copy = folder / "lib" / name
+        copy = folder / name
         subprocess.run([strip, "--strip-debug", "-o", copy, conda / "lib" / name], check=True)
         forget_prefix(copy, conda)
-    # conda's compiler adds its own folder to the search path, which CMake will not take out. A
-    # forced RPATH comes before LD_LIBRARY_PATH, where another protobuf might be.
-    search = ["--force-rpath", "--set-rpath", "$ORIGIN/../lib"]
-    subprocess.run([conda / "bin/patchelf", *search, *programs], check=True)
-    add_licences(libraries, conda, folder / "share/doc/fenc/licences")
+    for program in programs:
+        # conda's compiler adds its own folder to the search path, which CMake will not take out. A
+        # forced RPATH comes before LD_LIBRARY_PATH, where another protobuf might be. The driver and
+        # cuDNN are not among these libraries, so they are still found there.
+        search = f"$ORIGIN/{os.path.relpath(folder, program.parent)}"
+        flags = ["--force-rpath", "--set-rpath", search]
+        subprocess.run([conda / "bin/patchelf", *flags, program], check=True)
+    add_licences(libraries, conda, emptied(prefix / "share/doc/fenc/licences"))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("prefix", type=Path)
     parser.add_argument("conda", type=Path)
+    parser.add_argument("programs", nargs="+", help="their paths under the prefix")
     arguments = parser.parse_args()
-    add_libraries(arguments.folder, arguments.conda.absolute())
+    prefix = arguments.prefix
+    add_libraries(prefix, arguments.conda, [prefix / path for path in arguments.programs])

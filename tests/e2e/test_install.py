@@ -1,14 +1,18 @@
 """`cmake --install`, and the examples built against it outside the tree."""
 
+import os
 import re
 import shutil
 import subprocess
+from functools import cache
 
 import pytest
 
 from examples.local_server import CLIENT, ROOT, SERVER
 
-from .harness import assert_mentions
+from .harness import assert_mentions, find_tool
+
+TOOLCHAIN = (ROOT / ".tools/conda").resolve()
 
 
 def run(*command, **options):
@@ -18,26 +22,44 @@ def run(*command, **options):
 
 
 @pytest.fixture(scope="module")
-def prefix(tmp_path_factory):
-    """It is moved after installing, as a package would be."""
-    build = SERVER.parent.parent
-    if not (build / "cmake_install.cmake").exists():
+def build_folder():
+    folder = SERVER.parent.parent
+    if not (folder / "cmake_install.cmake").exists():
         pytest.skip("the server under test is not in a build folder")
-    folder = tmp_path_factory.mktemp("install")
-    run("cmake", "--install", build, "--prefix", folder / "staged")
-    return (folder / "staged").rename(folder / "prefix")
-
-
-def build_example(name, prefix):
-    source = shutil.copytree(ROOT / "examples" / name, prefix.parent / name)
-    run("cmake", "-S", source, "-B", source / "build", "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}")
-    run("cmake", "--build", source / "build")
-    return source / "build"
+    return folder
 
 
 @pytest.fixture(scope="module")
-def kernel_examples(prefix):
-    return build_example("kernels", prefix)
+def prefix(build_folder, tmp_path_factory):
+    """It is moved after installing, as a package would be."""
+    folder = tmp_path_factory.mktemp("install")
+    run(find_tool("cmake"), "--install", build_folder, "--prefix", folder / "staged")
+    return (folder / "staged").rename(folder / "prefix")
+
+
+@pytest.fixture(scope="module", params=["toolchain", "machine"])
+def build_example(request, prefix):
+    """Builds after `source scripts/activate`, or with the machine's own compiler and CMake."""
+    environment = {
+        "PATH": os.pathsep.join(
+            folder for folder in os.get_exec_path() if not folder.startswith(str(TOOLCHAIN))
+        )
+    }
+    if request.param == "toolchain":
+        activate = f"source '{ROOT}/scripts/activate'"
+    elif all(shutil.which(name, path=environment["PATH"]) for name in ("c++", "cmake", "make")):
+        activate = ""
+    else:
+        pytest.skip("this machine has no compiler of its own")
+
+    @cache
+    def build(name):
+        source = shutil.copytree(ROOT / "examples" / name, prefix.parent / request.param / name)
+        commands = f'{activate}\ncmake -B build -DCMAKE_PREFIX_PATH="$0"\ncmake --build build'
+        run("bash", "-ec", commands, prefix, cwd=source, env=environment)
+        return source / "build"
+
+    return build
 
 
 @pytest.mark.parametrize(("program", "library"), [(SERVER, "yaml-cpp"), (CLIENT, "libpng")])
@@ -54,10 +76,28 @@ def test_the_installed_programs_run(prefix, program):
     assert run(prefix / "bin" / program.name, "--version") == run(program, "--version")
 
 
-def test_the_package_does_not_lead_back_to_the_tree(prefix):
-    files = list(prefix.rglob("*.cmake"))
-    assert files
-    assert [file.name for file in files if str(ROOT) in file.read_text()] == []
+@pytest.mark.parametrize("program", [SERVER, CLIENT], ids=lambda path: path.name)
+def test_the_installed_programs_load_their_own_libraries(prefix, program):
+    """Neither the toolchain's, which may be deleted, nor any that LD_LIBRARY_PATH offers."""
+    environment = os.environ | {"LD_LIBRARY_PATH": str(TOOLCHAIN / "lib")}
+    listing = run("ldd", prefix / "bin" / program.name, env=environment)
+    assert f"=> {prefix}/bin/../lib/fenc/libgrpc++.so" in listing
+    assert str(TOOLCHAIN) not in listing
+
+
+def test_the_package_leads_back_only_to_the_toolchain(prefix):
+    texts = {file.name: file.read_text() for file in prefix.rglob("*.cmake")}
+    assert str(TOOLCHAIN) in texts["fenc-config.cmake"]
+    assert [name for name in texts if str(ROOT) in texts[name].replace(str(TOOLCHAIN), "")] == []
+
+
+def test_the_build_finds_nothing_on_the_machine(build_folder):
+    settings = (build_folder / "CMakeCache.txt").read_text()
+    found = dict(re.findall(r"(?m)^(\w+):(?:FILE)?PATH=(/.*)", settings))
+    assert "gRPC_DIR" in found
+    outside = {name for name, path in found.items() if not path.startswith(str(TOOLCHAIN))}
+    ours = r"CMAKE_INSTALL_\w+|CMAKE_TOOLCHAIN_FILE"
+    assert [name for name in outside if not re.fullmatch(ours, name)] == []
 
 
 def test_installed_headers_include_only_installed_ones(prefix):
@@ -68,11 +108,11 @@ def test_installed_headers_include_only_installed_ones(prefix):
     assert [name for name in included if not (folder / name).exists()] == []
 
 
-def test_the_client_example(prefix, cpu_server):
-    encode = build_example("client", prefix) / "encode"
+def test_the_client_example(build_example, cpu_server):
+    encode = build_example("client") / "encode"
     assert run(encode, cpu_server.local.address, "small", input="3 7 1") == "30\n-1\n10\n"
 
 
-def test_the_kernel_example(kernel_examples, device):
-    program = kernel_examples / ("look_up" if device == "cpu" else "look_up_on_gpu")
+def test_the_kernel_example(build_example, device):
+    program = build_example("kernels") / ("look_up" if device == "cpu" else "look_up_on_gpu")
     assert run(program) == "2 1 -1 0 with 1 unknown\n"

@@ -1,27 +1,33 @@
 """What an unpacked tarball needs of its machine. scripts/release-check runs these."""
 
+import json
 import re
 import socket
 import subprocess
 from urllib.parse import urlsplit
 
 import pytest
-import yaml
 
 from examples.local_server import CLIENT, ROOT, SERVER, local_server
+from tests.e2e.harness import find_tool
 from tests.e2e.models import small_table, write_file
 
 FOLDER = SERVER.parent.parent
-BINARIES = [SERVER, CLIENT, *FOLDER.glob("lib/*")]
+LIBRARIES = list(FOLDER.glob("lib/fenc/*"))
 GLIBC = r"lib(c|dl|m|pthread|resolv|rt)\.so\.\d"
+# From SUBDIR/NAME-VERSION-BUILD.conda.
 PINS = dict(
-    pin.split("=")
-    for pin in yaml.safe_load((ROOT / "deploy/environment.yml").read_bytes())["dependencies"]
+    path.partition("/")[2].rsplit("-", 2)[:2]
+    for path in json.loads((ROOT / "toolchain/lock.json").read_bytes())["build"]
 )
 
 
 def output_of(*command):
     return subprocess.check_output(command, text=True)
+
+
+def read_binaries(flag):
+    return output_of(find_tool("x86_64-conda-linux-gnu-readelf"), flag, SERVER, CLIENT, *LIBRARIES)
 
 
 @pytest.mark.parametrize("program", [SERVER, CLIENT], ids=lambda path: path.name)
@@ -33,23 +39,21 @@ def test_only_glibc_comes_from_the_system(program):
 
 
 def test_no_binary_needs_a_newer_glibc_than_the_manual_says():
-    minors = re.findall(r"GLIBC_2\.(\d+)", output_of("readelf", "--version-info", *BINARIES))
+    minors = re.findall(r"GLIBC_2\.(\d+)", read_binaries("--version-info"))
     stated = re.search(r"glibc 2\.(\d+) or later", (ROOT / "docs/install.md").read_text())
     assert max(map(int, minors)) <= int(stated[1])
 
 
 def test_no_binary_searches_a_folder_of_the_build_machine():
-    paths = re.findall(r"Library r(?:un)?path: \[(.*)\]", output_of("readelf", "-d", *BINARIES))
+    paths = re.findall(r"Library r(?:un)?path: \[(.*)\]", read_binaries("--dynamic"))
     folders = {folder for path in paths for folder in path.split(":")}
-    assert "$ORIGIN/../lib" in folders
+    assert "$ORIGIN/../lib/fenc" in folders
     assert [folder for folder in folders if not folder.startswith("$ORIGIN")] == []
 
 
 def test_no_library_names_a_folder_of_the_build_machine():
-    assert b"/opt/fenc/" in (FOLDER / "lib/libcrypto.so.3").read_bytes()
-    assert [
-        file.name for file in FOLDER.glob("lib/*") if b"build-release" in file.read_bytes()
-    ] == []
+    assert b"/opt/fenc/" in (FOLDER / "lib/fenc/libcrypto.so.3").read_bytes()
+    assert [file.name for file in LIBRARIES if b".tools/conda" in file.read_bytes()] == []
 
 
 @pytest.mark.parametrize(
@@ -63,9 +67,7 @@ def test_every_library_that_is_shipped_is_pinned():
     licences = (FOLDER / "share/doc/fenc/licences").glob("*-*")
     shipped = dict(folder.name.rsplit("-", 1) for folder in licences)
     assert "libgrpc" in shipped
-    # CUDA's parts follow cuda-version.
-    unpinned = [name for name, version in shipped.items() if PINS.get(name) != version]
-    assert [name for name in unpinned if not name.startswith("cuda-")] == []
+    assert shipped.items() <= PINS.items()
 
 
 def test_the_image_would_be_under_500_mb():
