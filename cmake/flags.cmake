@@ -15,9 +15,12 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${FENC_WERROR})
 
-find_program(CCACHE ccache REQUIRED)
-set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
-set(CMAKE_CUDA_COMPILER_LAUNCHER ${CCACHE})
+# Clang's builds use precompiled headers, which name their checkout and so cannot be shared.
+if(NOT FENC_CLANG)
+  find_program(CCACHE ccache REQUIRED)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${CCACHE})
+endif()
 
 # Contraction is off on both devices so that they round alike.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-ffp-contract=off>")
@@ -29,6 +32,7 @@ if(FENC_SANITIZE)
   # NDEBUG keeps the layouts of the packaged libraries' classes. libstdc++'s assertions catch an
   # index that is past a container's size but inside its allocation, which ASan cannot see.
   add_compile_definitions(NDEBUG _GLIBCXX_ASSERTIONS)
+  add_compile_options(-include ${PROJECT_SOURCE_DIR}/cmake/packaged_abi.h)
   # Every instruction set runs the same source, so AVX2 and the portable one are enough here.
   add_compile_definitions("HWY_DISABLED_TARGETS=(HWY_AVX3|HWY_SSE4|HWY_SSSE3)")
   add_compile_options(${sanitizers} -fsanitize=fuzzer-no-link -O1 -gline-tables-only)

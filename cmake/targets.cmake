@@ -29,8 +29,11 @@ endfunction()
 # For code that runs at start-up or once a load, where compile time matters more than run time.
 # fenc_compile_quickly(NAME [file...]): the whole target, or only these of its files.
 function(fenc_compile_quickly name)
+  if(FENC_CLANG)
+    return()
+  endif()
   # At this level GCC cannot see that inlined containers initialise themselves.
-  set(options $<$<CONFIG:Release>:-Og> $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  set(options $<$<CONFIG:Release>:-Og> -Wno-maybe-uninitialized)
   if(ARGN)
     set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS "${options}")
   else()
