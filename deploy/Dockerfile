@@ -1,16 +1,20 @@
 # From the repository's root: docker build --file deploy/Dockerfile --tag fenc:0.1.0 .
 
-FROM debian:12-slim AS build
+# A Python with pip is all that scripts/setup needs to fetch the toolchain.
+FROM python:3.11-slim-bookworm AS build
 COPY . /source
-RUN mkdir /opt/fenc && tar --extract --strip-components 1 --directory /opt/fenc \
-    --file "$(/source/scripts/release)"
+RUN tarball=$(/source/scripts/release) && mkdir /opt/fenc && \
+    tar --extract --strip-components 1 --directory /opt/fenc --file "$tarball"
 
 FROM debian:12-slim
 COPY --from=build /opt/fenc /opt/fenc
 # For `fenc --tls`.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-# NVIDIA's container runtime mounts the driver's libraries that these name.
-ENV PATH=/opt/fenc/bin:$PATH NVIDIA_DRIVER_CAPABILITIES=compute,utility
+ENV PATH=/opt/fenc/bin:/usr/local/nvidia/bin:$PATH
+# NVIDIA's container runtime mounts the driver's libraries that these name, and registers them.
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# GKE only mounts the driver here. fenc's own libraries still come first, by their RPATH.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 # A number, so that Kubernetes can tell that it is not root.
 USER 65532:65532
 EXPOSE 8001 8002
