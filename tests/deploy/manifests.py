@@ -36,6 +36,12 @@ VARIANTS = {
         models=OBJECT_STORE,
         device="auto",
         extraArgs=["--index=sorted", "--workers", "2"],
+        env=[
+            {"name": "TZ", "value": "UTC"},
+            {"name": "POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
+        ],
+        podLabels={"azure.workload.identity/use": "true"},
+        podAnnotations={"gke-gcsfuse/volumes": "true"},
         resources={"limits": {"nvidia.com/mig-1g.10gb": 1}},
         tls={"secretName": "server", "clientCaSecretName": "clients"},
         auth={"tokenSecretName": "tokens"},

@@ -9,19 +9,9 @@ import pytest
 from examples.local_server import ROOT
 from tests.e2e.harness import assert_mentions
 
-from .cluster import local_cluster, resource
+from .cluster import resource
 from .manifests import CHART, NAME, RELEASE, VARIANTS, chart_pod, kserve_pod, load, only, render
 from .tools import run
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with local_cluster(tmp_path_factory.mktemp("cluster")) as cluster:
-        for kind in ("ServiceMonitor", "PrometheusRule"):
-            cluster.add_kind("monitoring.coreos.com", kind)
-        runtime = resource("node.k8s.io/v1", "RuntimeClass", "nvidia") | {"handler": "nvidia"}
-        cluster.create("default", runtime)
-        yield cluster
 
 
 def pod(spec):

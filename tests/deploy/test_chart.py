@@ -14,6 +14,7 @@ from .manifests import (
     CLAIM,
     MONITORED,
     NAME,
+    OBJECT_STORE,
     PROMETHEUS,
     VARIANTS,
     chart_pod,
@@ -56,6 +57,16 @@ MISTAKES = {
     "two GPUs": (values(resources={"limits": {"nvidia.com/gpu": 2}}), ["one GPU"]),
     "mutual TLS alone": (values(tls={"clientCaSecretName": "clients"}), ["needs tls.secretName"]),
     "the chart's flag": (values(extraArgs=["--device", "cpu"]), ["extraArgs", "--device"]),
+    "the chart's label": (
+        values(podLabels={"app.kubernetes.io/name": "mine"}),
+        ["podLabels", "app.kubernetes.io/name"],
+    ),
+    "numeric annotation": (values(podAnnotations={"port": 1.10}), ["/podAnnotations", "string"]),
+    "variable with no name": (values(env=[{"value": "UTC"}]), ["/env/0", "name"]),
+    "hidden driver": (
+        values(env=[{"name": "LD_LIBRARY_PATH", "value": "/cudnn"}]),
+        ["/cudnn", "/usr/local/nvidia/lib64"],
+    ),
     "crossed bounds": (values(replicas=9, autoscaling={"enabled": True}), ["9", "maxReplicas"]),
     "no target": (values(autoscaling={"pendingRequests": "0.0"}), ["pendingRequests"]),
     "no CPU request": (
@@ -113,6 +124,26 @@ def test_text_stays_text():
     assert pod["volumes"][1]["secret"]["secretName"] == "007"
 
 
+def test_pods_take_labels_annotations_and_environment():
+    labels = {"example.com/on": "true", "007": "1e3", "empty": ""}
+    annotations = {"note": "a: {{ b }} #'c'\n- \"d\" é"}
+    env = [
+        {"name": "LD_LIBRARY_PATH", "value": "/cudnn:/usr/local/nvidia/lib64"},
+        {"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "keys", "key": "first"}}},
+    ]
+    extras = {"podLabels": labels, "podAnnotations": annotations, "env": env}
+    deployment = only(render(values(models=OBJECT_STORE, **extras)), "Deployment")["spec"]
+    plain = only(render(values()), "Deployment")["spec"]
+    pod = deployment["template"]
+    assert pod["metadata"] == {
+        "labels": plain["template"]["metadata"]["labels"] | labels,
+        "annotations": annotations,
+    }
+    assert pod["spec"]["containers"][0]["env"] == pod["spec"]["initContainers"][0]["env"] == env
+    # A selector cannot be changed, so it must not follow the labels.
+    assert deployment["selector"] == plain["selector"]
+
+
 def test_the_objects_refer_to_one_another():
     objects = render(VARIANTS["everything"])
     pod = only(objects, "Deployment")["spec"]["template"]
@@ -138,7 +169,7 @@ def test_the_objects_refer_to_one_another():
     assert scraped == [NAME]
 
 
-def test_an_upgrade_leaves_the_count_to_the_autoscaler():
+def test_a_new_release_leaves_the_count_to_the_autoscaler():
     assert only(render(values(replicas=3)), "Deployment")["spec"]["replicas"] == 3
     objects = render(values(replicas=3, **MONITORED), "--set=autoscaling.pendingRequests=0.25")
     assert "replicas" not in only(objects, "Deployment")["spec"]

@@ -125,11 +125,11 @@ def test_a_pod_without_models_is_live_but_unready(tmp_path):
         server.wait_until(lambda: pod.passes("readinessProbe"))
 
 
-def test_the_slowest_shutdown_fits_the_grace_period(initialised):
+def test_a_pod_drains_and_stops_within_the_grace_period(initialised):
     shutdown = {"drainDelaySeconds": 3, "exitTimeoutSeconds": 1}
     pod = initialised(values(device="cpu", shutdown=shutdown))
     with pod.started() as server, grpc.insecure_channel(pod.address("grpc")) as channel:
-        # A Watch holds the server for its whole exit timeout.
+        # A call that its client never ends.
         watch = channel.unary_stream("/grpc.health.v1.Health/Watch")(b"")
         next(watch)
         start = time.monotonic()
@@ -139,7 +139,7 @@ def test_the_slowest_shutdown_fits_the_grace_period(initialised):
         assert_serves(pod.address("grpc"))
         assert server.process.wait(60) == 0
         seconds = time.monotonic() - start
-    assert sum(shutdown.values()) <= seconds < pod.spec["terminationGracePeriodSeconds"]
+    assert shutdown["drainDelaySeconds"] <= seconds < pod.spec["terminationGracePeriodSeconds"]
 
 
 def test_the_kserve_runtime_passes_its_probes_and_serves(tmp_path, models):

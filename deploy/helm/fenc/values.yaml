@@ -26,6 +26,14 @@ device: cuda
 # More flags for fenc-server, such as --index=hash.
 extraArgs: []
 
+# Environment variables of the server and of the container that fetches the models, each with a
+# name and a value or valueFrom, as in a Pod.
+env: []
+
+# For the pods alone. The values are text, so on the command line use --set-string.
+podLabels: {}
+podAnnotations: {}
+
 # With autoscaling, the least number.
 replicas: 2
 
@@ -68,7 +76,6 @@ autoscaling:
   # The mean of fenc_pending_requests to aim for on each replica.
   pendingRequests: 2
   # The same for its share of resources.requests.cpu, from metrics-server; 0 leaves the CPU out.
-  # Small calls wait inside gRPC, where only this sees them.
   cpuPercent: 70
 
 # Both lists hold NetworkPolicy peers.

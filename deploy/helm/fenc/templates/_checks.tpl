@@ -42,6 +42,18 @@
   {{- end -}}
 {{- end -}}
 
+{{- range $name, $_ := include "fenc.labels" $ | fromYaml -}}
+  {{- if hasKey ($.Values.podLabels | default dict) $name -}}
+    {{- fail (printf "podLabels has %s, which the chart sets; choose another name" $name) -}}
+  {{- end -}}
+{{- end -}}
+
+{{- range .env -}}
+  {{- if and (eq .name "LD_LIBRARY_PATH") .value (ne $.Values.device "cpu") (not (has "/usr/local/nvidia/lib64" (splitList ":" (.value | default "")))) -}}
+    {{- fail (printf "env sets LD_LIBRARY_PATH to %s, which hides GKE's GPU driver; add :/usr/local/nvidia/lib64" .value) -}}
+  {{- end -}}
+{{- end -}}
+
 {{- if and .autoscaling.enabled (or (lt (int .replicas) 1) (gt (int .replicas) (int .autoscaling.maxReplicas))) -}}
   {{- fail (printf "replicas is %v, but autoscaling needs it from 1 to autoscaling.maxReplicas, %v" .replicas .autoscaling.maxReplicas) -}}
 {{- end -}}

@@ -3,6 +3,10 @@ apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
 metadata:
   {{- include "fenc.metadata" . | nindent 2 }}
+  {{- if include "fenc.runningReplicas" . }}
+  annotations:
+    fenc/upgrades-keep-replicas: "true"
+  {{- end }}
 spec:
   scaleTargetRef:
     apiVersion: apps/v1

@@ -13,6 +13,10 @@ metadata:
 spec:
   {{- if not .Values.autoscaling.enabled }}
   replicas: {{ int .Values.replicas }}
+  {{- else }}
+  {{- with include "fenc.runningReplicas" . }}
+  replicas: {{ . }}
+  {{- end }}
   {{- end }}
   strategy:
     rollingUpdate: {{ toJson .Values.rollingUpdate }}
@@ -23,6 +27,12 @@ spec:
     metadata:
       labels:
         {{- include "fenc.labels" . | nindent 8 }}
+        {{- range $name, $value := .Values.podLabels }}
+        {{ quote $name }}: {{ toJson $value }}
+        {{- end }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
     spec:
       {{- /* After its calls, the server waits up to 2 s for a load and then frees its memory. */}}
       terminationGracePeriodSeconds: {{ add .Values.shutdown.drainDelaySeconds .Values.shutdown.exitTimeoutSeconds 5 }}
@@ -68,6 +78,9 @@ spec:
           image: {{ quote .Values.models.objectStore.image }}
           command: [rclone]
           args: [copy, --config=/dev/null, --verbose, --, {{ quote .Values.models.objectStore.source }}, /models]
+          {{- with .Values.env }}
+          env: {{ toJson . }}
+          {{- end }}
           {{- with .Values.models.objectStore.secretName }}
           envFrom:
             - secretRef:
@@ -93,6 +106,9 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          {{- with .Values.env }}
+          env: {{ toJson . }}
+          {{- end }}
           ports:
             - name: grpc
               containerPort: 8001
