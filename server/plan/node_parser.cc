@@ -5,6 +5,7 @@
 #include "kernels/core/status_macros.h"
 #include "server/ops/image_operation.h"
 #include "server/ops/primitives.h"
+#include "server/plan/column_readers.h"
 #include "server/plan/evaluate.h"
 
 namespace fenc {
@@ -165,6 +166,7 @@ absl::StatusOr<Values> NodeParser::AddLookup(ValueId input, const Tensor& keys,
       return Values{Constant(*found)};
     }
   }
+  facts.marker = MarkerAmong(keys);
   plan.tables.push_back(std::move(facts));
   graph_.tables.push_back(table);
   return Append(std::make_shared<Lookup>(step), {input},

@@ -13,6 +13,7 @@
 #include "kernels/table/index.h"
 #include "server/ops/operation.h"
 #include "server/ops/registry.h"
+#include "server/plan/port_hints.h"
 
 namespace fenc {
 
@@ -52,6 +53,7 @@ struct Value {
 struct Port {
   std::string name;
   ValueId value = 0;
+  PortHints hints;
 };
 
 struct PlanNode {
@@ -87,6 +89,7 @@ struct PlanTable {
   bool is_vocabulary = true;
   // A key that the table lacks, which is looked up in place of a NaN that was cast to an integer.
   std::optional<Word> stand_in_for_nan;
+  std::optional<KeyValue> marker;  // The key that would mean "missing", were it an imputer's.
 };
 
 // A node of the model that runs on the CPU, although the plan is for the GPU.

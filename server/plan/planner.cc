@@ -4,7 +4,9 @@
 #include <utility>
 
 #include "kernels/core/status_macros.h"
+#include "server/plan/image_hints.h"
 #include "server/plan/passes.h"
+#include "server/plan/stand_ins.h"
 
 namespace fenc {
 namespace {
@@ -53,11 +55,13 @@ absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options) {
   FENC_ASSIGN_OR_RETURN(ParsedGraph parsed, ParseGraph(std::move(graph), options.tables));
   Plan& plan = parsed.plan;
 
+  FindImageHints(plan);
   FENC_RETURN_IF_ERROR(UseChannelsLast(plan));
   Prune(parsed);
   FENC_RETURN_IF_ERROR(MarkParameters(plan));
   plan.row_wise = IsRowWise(plan);
   FENC_RETURN_IF_ERROR(NameFeatures(plan, options.tables));
+  const InputReaders readers = FindColumnReaders(plan);
   if (options.fuse) {
     FuseImages(plan);
     FuseColumns(plan);
@@ -74,6 +78,7 @@ absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options) {
     model.on_cpu = std::move(on_cpu);
   }
   FENC_RETURN_IF_ERROR(AddIndexes(std::move(parsed.tables), options.index, model));
+  ChooseStandIns(readers, model.indexes, model.plan);
   return model;
 }
 
