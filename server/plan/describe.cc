@@ -19,6 +19,34 @@ std::vector<const PlanNode*> StepsOf(const Plan& plan) {
   return steps;
 }
 
+Json ToJson(const StandIns& stand_ins) {
+  Json list = Json::array();
+  for (const std::optional<KeyValue>& value : stand_ins) {
+    Json& entry = list.emplace_back(nullptr);
+    if (!value) continue;
+    if (const auto* integer = std::get_if<int64_t>(&*value)) entry = *integer;
+    // JSON could carry other bytes only by changing them.
+    if (const auto* text = std::get_if<std::string>(&*value); text && IsUtf8(*text)) entry = *text;
+  }
+  return list;
+}
+
+Json ToJson(const Plan& plan, const std::vector<Port>& ports) {
+  Json list = Json::array();
+  for (const Port& port : ports) {
+    const PortHints& hints = port.hints;
+    Json& json = list.emplace_back(Json{{"name", port.name}});
+    if (!hints.null.empty()) json["null"] = ToJson(hints.null);
+    if (!hints.empty_text.empty()) json["empty_text"] = ToJson(hints.empty_text);
+    if (hints.layout) json["layout"] = hints.layout == ImageLayout::kChannelsLast ? "NHWC" : "NCHW";
+    if (hints.white) json["white"] = *hints.white;
+    if (!hints.pixels_of_input) continue;
+    json["pixels_of"] = plan.inputs[*hints.pixels_of_input].name;
+    json["gain"] = hints.gain;
+  }
+  return list;
+}
+
 void AddPlan(const Plan& plan, Json& model) {
   model["warnings"] = plan.warnings;
   for (const PlanNode* node : StepsOf(plan)) {
@@ -28,6 +56,8 @@ void AddPlan(const Plan& plan, Json& model) {
     step["nodes"] = node->names;
     model["steps"].push_back(std::move(step));
   }
+  model["inputs"] = ToJson(plan, plan.inputs);
+  model["outputs"] = ToJson(plan, plan.outputs);
   model["row_wise"] = plan.row_wise;
   model["also_on_cpu"] = plan.also_on_cpu;
   model["fallbacks"] = Json::array();
