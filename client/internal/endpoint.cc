@@ -1,6 +1,5 @@
 #include "client/internal/endpoint.h"
 
-#include <mutex>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -23,11 +22,6 @@ constexpr int kRediscoveryMilliseconds = 500;
 
 std::shared_ptr<grpc::Channel> OpenChannel(const std::string& target, Balancing balancing,
                                            const Credentials& credentials) {
-  // Never released: after a large message, gRPC 1.51 takes up to 10 s to shut down, and whoever
-  // dropped the last channel would wait for it.
-  static std::once_flag grpc_held;
-  std::call_once(grpc_held, grpc_init);
-
   grpc::ChannelArguments arguments;
   // The default of 4 MiB is less than one batch of images.
   arguments.SetMaxReceiveMessageSize(static_cast<int>(kMaxMessageBytes));

@@ -1,7 +1,4 @@
 // A completion queue with the thread that runs its handlers.
-//
-// gRPC 1.51's callback API will not do: its threads nap for 100 ms when idle, and one joins itself
-// if a callback drops the last channel.
 
 #ifndef FENC_CLIENT_INTERNAL_EVENT_LOOP_H_
 #define FENC_CLIENT_INTERNAL_EVENT_LOOP_H_
