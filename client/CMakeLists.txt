@@ -32,8 +32,8 @@ fenc_library(fenc_client_bench
 
 fenc_library(fenc_client_cli
   SOURCES cli/bench_command.cc cli/bench_inputs.cc cli/command_line.cc cli/describe_command.cc
-          cli/file_binding.cc cli/infer_command.cc
-          cli/models_command.cc cli/plan.cc cli/progress.cc cli/row_stream.cc
+          cli/file_binding.cc cli/infer_command.cc cli/model_hints.cc
+          cli/models_command.cc cli/pinned_model.cc cli/plan.cc cli/progress.cc cli/row_stream.cc
           cli/table_command.cc cli/terminal.cc cli/verify_command.cc
           table/column_type.cc table/duplicates.cc table/model_folder.cc table/onnx_model.cc
           table/source.cc table/stored_column.cc table/table.cc

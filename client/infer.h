@@ -33,6 +33,7 @@ struct InferRequest {
   std::vector<RequestedOutput> outputs;  // Empty asks for all of them.
   std::string id;                        // A label of the caller's, which the reply repeats.
   std::vector<SharedTensor> shared_inputs;
+  bool ask_fingerprint = false;  // See InferResult::fingerprint.
 };
 
 struct InferResult {
@@ -44,6 +45,9 @@ struct InferResult {
   std::string id;
   // Those that had a destination. Each range is cut to the bytes written, except for BYTES.
   std::vector<SharedTensor> shared_outputs;
+  // If it was asked for, and the server is fenc: a digest of the model that ran. It changes when a
+  // version's files are replaced, and is equal on replicas that serve the same files.
+  std::string fingerprint;
 };
 
 // Called once, on the library's one background thread: it must not wait for another result.

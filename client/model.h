@@ -65,6 +65,8 @@ struct ModelStatistics {
 
 // The property in which a fenc server gives the model's plan, as JSON.
 inline constexpr char kPlanProperty[] = "fenc.plan";
+// The property, and the parameter of an inference, in which it gives the model's fingerprint.
+inline constexpr char kFingerprintProperty[] = "fenc.fingerprint";
 
 }  // namespace fenc::client
 

@@ -10,6 +10,8 @@
 
 #include "absl/status/status.h"
 #include "client/client.h"
+#include "client/csv/options.h"
+#include "client/image/options.h"
 
 namespace fenc::client {
 
@@ -27,6 +29,9 @@ struct BenchArguments {
   std::string shared_memory;
   std::string format = "text";
   bool retry = false;
+  std::vector<std::string> columns;  // Empty matches a CSV file's columns by name.
+  CsvOptions csv;
+  ImageOptions images;
 };
 
 // Prints the report even if calls failed or a signal cut the run short, and then fails.

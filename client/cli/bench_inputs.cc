@@ -11,6 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "client/bench/random_data.h"
 #include "client/cli/file_binding.h"
+#include "client/cli/model_hints.h"
 #include "client/cli/progress.h"
 #include "client/csv/batch.h"
 #include "client/csv/columns.h"
@@ -104,32 +105,35 @@ absl::StatusOr<Dataset> RandomInputs(const ModelDescription& model, const RowRul
   return Dataset::Create(sliced, std::move(whole), rule.request_rows);
 }
 
-absl::StatusOr<Dataset> CsvInputs(const ModelDescription& model, const std::string& path,
-                                  const RowRule& rule) {
-  FENC_TRY(CheckRowsAreSized(model));
-  FENC_TRY_ASSIGN(InputColumns columns, ColumnsOfInputs(model, {}));
-  columns.wanted.advice = "name the columns in a header as the model does, or use .npy files";
-  FENC_TRY_ASSIGN(CsvReader reader, CsvReader::Open(path, columns.wanted, {}));
+absl::StatusOr<Dataset> CsvInputs(const ModelDescription& model, const ModelHints& hints,
+                                  const BenchArguments& arguments, const RowRule& rule) {
+  if (arguments.columns.empty()) FENC_TRY(CheckRowsAreSized(model));
+  FENC_TRY_ASSIGN(InputColumns columns, ColumnsOfInputs(model, arguments.columns));
+  hints.SetStandIns(columns);
+  FENC_TRY_ASSIGN(auto reader, CsvReader::Open(arguments.inputs[0], columns.wanted, arguments.csv));
   std::vector<int64_t> lines;
   // One row more than can be sent shows that the file was too long.
   FENC_TRY_ASSIGN(const std::vector<Tensor> inputs,
-                  ReadBatch(reader, columns.inputs, kMaxPreparedRequests * rule.request_rows + 1,
+                  ReadBatch(reader, columns, kMaxPreparedRequests * rule.request_rows + 1,
                             2 * kMaxPreparedBytes, lines));
   PrintNotes(reader);
   return Dataset::Create(inputs, {}, rule.request_rows);
 }
 
-absl::StatusOr<Dataset> FileInputs(const ModelDescription& model,
-                                   const std::vector<std::string>& files, const RowRule& rule) {
+absl::StatusOr<Dataset> FileInputs(const ModelDescription& model, const BenchArguments& arguments,
+                                   const RowRule& rule) {
+  const std::vector<std::string>& files = arguments.inputs;
+  FENC_TRY_ASSIGN(const ModelHints hints, ModelHints::Read(model));
   if (std::ranges::any_of(files, IsCsv)) {
-    if (files.size() == 1) return CsvInputs(model, files[0], rule);
+    if (files.size() == 1) return CsvInputs(model, hints, arguments, rule);
     return Invalid("a CSV file holds all the inputs; give --input once");
   }
   FENC_TRY_ASSIGN(const std::vector<FileBinding> bindings, BindInputs(model, files));
   std::vector<Tensor> sliced;
   std::vector<Tensor> whole;
   for (const auto& [input, path] : bindings) {
-    FENC_TRY_ASSIGN(Tensor tensor, ReadTensorFile(path, input, {.on_note = PrintNote}));
+    const ImageOptions images = hints.ForInput(input.name, arguments.images);
+    FENC_TRY_ASSIGN(Tensor tensor, ReadTensorFile(path, input, {images, PrintNote}));
     (rule.Slices(input) ? sliced : whole).push_back(std::move(tensor));
   }
   return Dataset::Create(sliced, std::move(whole), rule.request_rows);
@@ -142,7 +146,7 @@ absl::StatusOr<Dataset> BenchInputs(ModelDescription model, const BenchArguments
   FENC_TRY_ASSIGN(const RowRule rule, ChooseRows(model, arguments.rows));
   if (arguments.inputs.empty()) return RandomInputs(model, rule);
 
-  FENC_TRY_ASSIGN(Dataset data, FileInputs(model, arguments.inputs, rule));
+  FENC_TRY_ASSIGN(Dataset data, FileInputs(model, arguments, rule));
   if (const size_t used = data.request_count() * data.request_rows(); used < data.total_rows()) {
     PrintNote(absl::StrFormat("only the first %d rows are sent, to bound memory", used));
   } else if (data.total_rows() < data.request_rows()) {

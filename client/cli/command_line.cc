@@ -87,15 +87,24 @@ void AddCsvFlags(CLI::App& app, CsvOptions& options) {
   };
   app.add_option_function<std::string>("--decimal", set_mark, "The decimal mark in CSV files")
       ->check(CLI::IsMember({"point", "comma"}));
-  app.add_flag("--keep-blank-rows", options.keep_blank_rows,
-               "Read a row of empty cells as missing values");
+  const auto add_blank_rows_flag = [&](const char* flag, BlankRows meaning, const char* help) {
+    return app.add_flag_callback(flag, [&options, meaning] { options.blank_rows = meaning; }, help);
+  };
+  CLI::Option* keep = add_blank_rows_flag("--keep-blank-rows", BlankRows::kKeep,
+                                          "Read a row of empty cells as missing values");
+  add_blank_rows_flag("--skip-blank-rows", BlankRows::kSkip, "Pass over a row of empty cells")
+      ->excludes(keep);
   app.add_flag("--trim-spaces", options.trim_spaces, "Drop the spaces around unquoted text");
 }
 
-void AddRowFlags(CLI::App& app, RowOptions& options) {
-  app.add_option("--columns", options.columns, "The CSV columns that fill the inputs, in order")
+void AddColumnsFlag(CLI::App& app, std::vector<std::string>& columns) {
+  app.add_option("--columns", columns, "The CSV columns that fill the inputs, in order")
       ->type_name("COL,...")
       ->delimiter(',');
+}
+
+void AddRowFlags(CLI::App& app, RowOptions& options) {
+  AddColumnsFlag(app, options.columns);
   app.add_option("--batch-rows", options.batch_rows, "The most CSV rows to send in one call")
       ->type_name("N")
       ->check(CLI::Range(1, 1 << 24).description(""));
@@ -104,29 +113,30 @@ void AddRowFlags(CLI::App& app, RowOptions& options) {
 
 void AddWhiteFlag(CLI::App& app, const char* flag, const char* help, ImageOptions& options) {
   const auto set_white = [flag, &options](const std::string& text) {
-    if (!absl::SimpleAtod(text, &options.white) || !std::isnormal(options.white) ||
-        options.white < 0) {
+    double white = 0;
+    if (!absl::SimpleAtod(text, &white) || !std::isnormal(white) || white < 0) {
       throw CLI::ValidationError(flag,
                                  absl::StrFormat(R"(expected a number above 0, got "%s")", text));
     }
+    options.white = white;
   };
-  app.add_option_function<std::string>(flag, set_white, help)
-      ->type_name("V")
-      ->default_str(absl::StrCat(options.white));
+  app.add_option_function<std::string>(flag, set_white, help)->type_name("V");
 }
 
-void AddImageFlags(CLI::App& app, InferArguments& arguments) {
-  const auto set_layout = [&arguments](const std::string& word) {
-    arguments.input_images.layout = arguments.output_images.layout =
-        word == "nchw" ? ImageLayout::kChannelsFirst : ImageLayout::kChannelsLast;
+void AddImageInputFlags(CLI::App& app, ImageOptions& options) {
+  const auto set_layout = [&options](const std::string& word) {
+    options.layout = word == "nchw" ? ImageLayout::kChannelsFirst : ImageLayout::kChannelsLast;
   };
   app.add_option_function<std::string>("--layout", set_layout,
-                                       "For images, where the model's shape does not show it")
+                                       "For images, where the model does not show it")
       ->transform(CLI::IsMember({"nhwc", "nchw"}, CLI::ignore_case));
-  AddWhiteFlag(app, "--input-white", "White, in a float input read from an image",
-               arguments.input_images);
-  AddWhiteFlag(app, "--output-white", "White, in a float output saved as an image",
-               arguments.output_images);
+  const auto set_palette = [&options](const std::string& word) {
+    options.palette = word == "indices" ? PaletteUse::kIndices : PaletteUse::kColours;
+  };
+  app.add_option_function<std::string>("--palette", set_palette,
+                                       "What to send of a PNG file that has a palette")
+      ->check(CLI::IsMember({"indices", "colours"}));
+  AddWhiteFlag(app, "--input-white", "White, in a float input read from an image", options);
 }
 
 CLI::App& AddInfer(CLI::App& app, InferArguments& arguments) {
@@ -143,7 +153,10 @@ CLI::App& AddInfer(CLI::App& app, InferArguments& arguments) {
       ->type_name("[NAME=]FILE")
       ->required();
   AddRowFlags(infer, arguments.rows);
-  AddImageFlags(infer, arguments);
+  AddImageInputFlags(infer, arguments.input_images);
+  AddWhiteFlag(infer, "--output-white", "White, in a float output saved as an image",
+               arguments.output_images);
+  infer.callback([&arguments] { arguments.output_images.layout = arguments.input_images.layout; });
   infer.footer(
       "NAME= may be left out for CSV, or when the model has only one input, or only one output.");
   return infer;
@@ -163,9 +176,9 @@ CLI::App& AddVerify(CLI::App& app, VerifyArguments& arguments) {
       .add_option("--expect-columns", arguments.expect_columns, "Its columns to compare, in order")
       ->type_name("COL,...")
       ->delimiter(',');
-  verify.add_option("--rtol", arguments.rtol, "Relative tolerance for floats")
+  verify.add_option("--rtol", arguments.rtol, "Relative tolerance for fractions")
       ->capture_default_str();
-  verify.add_option("--atol", arguments.atol, "Absolute tolerance for floats")
+  verify.add_option("--atol", arguments.atol, "Absolute tolerance for fractions")
       ->capture_default_str();
   verify.callback([&arguments] {
     if (arguments.rtol >= 0 && arguments.atol >= 0) return;
@@ -238,6 +251,9 @@ CLI::App& AddBench(CLI::App& app, BenchArguments& arguments) {
   bench.add_option("--shared-memory", arguments.shared_memory, "Pass tensors in shared memory")
       ->check(CLI::IsMember({"system"}));
   bench.get_option("--retry")->excludes("--streaming")->excludes("--shared-memory");
+  AddColumnsFlag(bench, arguments.columns);
+  AddCsvFlags(bench, arguments.csv);
+  AddImageInputFlags(bench, arguments.images);
   AddFormatFlag(bench, arguments.format);
   return bench;
 }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "client/cli/file_binding.h"
+#include "client/cli/model_hints.h"
 #include "client/cli/progress.h"
 #include "client/csv/writer.h"
 #include "client/files/file_format.h"
@@ -18,17 +19,18 @@ namespace {
 
 // The outputs are checked first: that is cheap, and reading the inputs may not be.
 absl::StatusOr<InferRequest> PrepareRequest(const InferArguments& arguments,
+                                            const ModelHints& hints,
                                             const std::vector<FileBinding>& inputs,
                                             const std::vector<FileBinding>& outputs) {
-  InferRequest request{.model = arguments.model};
+  InferRequest request;
   for (const FileBinding& output : outputs) {
     absl::Status writable = CheckTensorFileWritable(output.path, output.tensor);
     if (!writable.ok()) return writable;
     request.outputs.push_back({.name = output.tensor.name});
   }
   for (const FileBinding& input : inputs) {
-    absl::StatusOr<Tensor> tensor =
-        ReadTensorFile(input.path, input.tensor, {arguments.input_images, PrintNote});
+    const ImageOptions images = hints.ForInput(input.tensor.name, arguments.input_images);
+    absl::StatusOr<Tensor> tensor = ReadTensorFile(input.path, input.tensor, {images, PrintNote});
     if (!tensor.ok()) return tensor.status();
     request.inputs.push_back(*std::move(tensor));
   }
@@ -37,11 +39,13 @@ absl::StatusOr<InferRequest> PrepareRequest(const InferArguments& arguments,
 
 // No file is replaced until all are written, so a full disk cannot mix old results with new.
 absl::Status SaveOutputs(const InferResult& result, const std::vector<FileBinding>& outputs,
-                         const ImageOptions& images) {
+                         const InferArguments& arguments, const ModelHints& hints) {
   std::vector<StagedFile> files;
   for (const FileBinding& output : outputs) {
     const absl::StatusOr<Tensor> tensor = result.Output(output.tensor.name);
     if (!tensor.ok()) return tensor.status();
+    const ImageOptions images =
+        hints.ForOutput(output.tensor.name, arguments.output_images, arguments.input_images);
     absl::StatusOr<StagedFile> file =
         StageTensorFile(output.path, output.tensor, *tensor, {images, PrintNote});
     if (!file.ok()) return file.status();
@@ -53,19 +57,18 @@ absl::Status SaveOutputs(const InferResult& result, const std::vector<FileBindin
   return absl::OkStatus();
 }
 
-absl::Status InferCsv(const Client& client, const ModelDescription& model,
-                      const InferArguments& arguments) {
+absl::Status InferCsv(PinnedModel& model, const InferArguments& arguments) {
   if (arguments.inputs.size() != 1 || FileFormatOf(arguments.inputs[0]).ok() ||
       arguments.outputs.size() != 1 || !IsCsv(arguments.outputs[0])) {
     return Invalid("CSV goes from one file to one file; write --input rows.csv --output out.csv");
   }
-  FENC_TRY_ASSIGN(const CsvBinding output, BindCsv(model, arguments.outputs[0]));
+  FENC_TRY_ASSIGN(const CsvBinding output, BindCsv(model.description(), arguments.outputs[0]));
   FENC_TRY_ASSIGN(CsvWriter writer, CsvWriter::Create(output.path));
   if (std::error_code error; std::filesystem::equivalent(arguments.inputs[0], output.path, error)) {
     return Invalid("%s: the output would replace the input; give it another name", output.path);
   }
   FENC_TRY(StreamRows(
-      client, model, {arguments.model, arguments.inputs[0], arguments.rows, output.outputs},
+      model, {arguments.inputs[0], arguments.rows, output.outputs},
       [&](const RowBatch& batch) { return writer.Append(batch.columns, batch.lines.size()); }));
   return writer.Commit();
 }
@@ -73,25 +76,21 @@ absl::Status InferCsv(const Client& client, const ModelDescription& model,
 }  // namespace
 
 absl::Status RunInfer(const Client& client, const InferArguments& arguments) {
-  const absl::StatusOr<ModelDescription> model = client.Describe(arguments.model);
-  if (!model.ok()) return model.status();
+  FENC_TRY_ASSIGN(PinnedModel model, PinnedModel::Open(client, arguments.model));
   if (std::ranges::any_of(arguments.inputs, IsCsv) ||
       std::ranges::any_of(arguments.outputs, IsCsv)) {
-    return InferCsv(client, *model, arguments);
+    return InferCsv(model, arguments);
   }
   if (!arguments.rows.columns.empty() || arguments.rows.batch_rows > 0) {
     return Invalid("--columns and --batch-rows are for CSV files; leave them out");
   }
-  const auto inputs = BindInputs(*model, arguments.inputs);
-  if (!inputs.ok()) return inputs.status();
-  const auto outputs = BindOutputs(*model, arguments.outputs);
-  if (!outputs.ok()) return outputs.status();
+  FENC_TRY_ASSIGN(const auto inputs, BindInputs(model.description(), arguments.inputs));
+  FENC_TRY_ASSIGN(const auto outputs, BindOutputs(model.description(), arguments.outputs));
+  FENC_TRY_ASSIGN(const ModelHints hints, ModelHints::Read(model.description()));
 
-  const absl::StatusOr<InferRequest> request = PrepareRequest(arguments, *inputs, *outputs);
-  if (!request.ok()) return request.status();
-  const absl::StatusOr<InferResult> result = client.Infer(*request);
-  if (!result.ok()) return result.status();
-  return SaveOutputs(*result, *outputs, arguments.output_images);
+  FENC_TRY_ASSIGN(InferRequest request, PrepareRequest(arguments, hints, inputs, outputs));
+  FENC_TRY_ASSIGN(const InferResult result, model.Infer(request));
+  return SaveOutputs(result, outputs, arguments, hints);
 }
 
 }  // namespace fenc::client

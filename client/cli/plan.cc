@@ -19,11 +19,6 @@ using Strings = std::vector<std::string>;
 
 constexpr char kIndent[] = "  ";
 
-absl::Status UnreadableError(absl::string_view problem) {
-  return absl::InternalError(absl::StrCat("cannot read the server's plan (", problem,
-                                          "); use the fenc command of the server's release"));
-}
-
 std::string FormatBytes(uint64_t bytes) {
   constexpr double kStep = 1024;
   std::string text = absl::StrCat(bytes, " B");
@@ -84,6 +79,11 @@ std::string FormatModel(const Json& model) {
 
 }  // namespace
 
+absl::Status UnreadablePlanError(absl::string_view problem) {
+  return absl::InternalError(absl::StrCat("cannot read the server's plan (", problem,
+                                          "); use the fenc command of the server's release"));
+}
+
 absl::StatusOr<Json> ParsePlan(const std::string& text) {
   // Copying and printing JSON recurse, so unbounded nesting would overflow the stack.
   constexpr int kMaxDepth = 32;
@@ -93,8 +93,8 @@ absl::StatusOr<Json> ParsePlan(const std::string& text) {
     return depth <= kMaxDepth;
   };
   Json plan = Json::parse(text, limit_depth, /*allow_exceptions=*/false);
-  if (too_deep) return UnreadableError("nested too deeply");
-  if (!plan.is_object()) return UnreadableError("not a JSON object");
+  if (too_deep) return UnreadablePlanError("nested too deeply");
+  if (!plan.is_object()) return UnreadablePlanError("not a JSON object");
   return plan;
 }
 
@@ -106,7 +106,7 @@ absl::StatusOr<std::string> FormatPlan(const std::string& text) {
     for (const Json& model : plan->at("models")) formatted += FormatModel(model);
     return formatted;
   } catch (const Json::exception& error) {
-    return UnreadableError(error.what());
+    return UnreadablePlanError(error.what());
   }
 }
 

@@ -6,9 +6,12 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 #include "nlohmann/json_fwd.hpp"
 
 namespace fenc::client {
+
+absl::Status UnreadablePlanError(absl::string_view problem);
 
 absl::StatusOr<nlohmann::ordered_json> ParsePlan(const std::string& text);
 

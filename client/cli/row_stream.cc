@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "client/cli/model_hints.h"
 #include "client/cli/progress.h"
 #include "client/csv/batch.h"
 #include "client/csv/reader.h"
@@ -30,10 +31,10 @@ size_t ChooseBatchRows(const RowStream& stream, const InputColumns& columns) {
   return std::max<size_t>(1, kBatchCells / cells);
 }
 
-absl::StatusOr<std::vector<Tensor>> Call(const Client& client, const InferRequest& request,
+absl::StatusOr<std::vector<Tensor>> Call(PinnedModel& model, InferRequest& request,
                                          const std::string& path,
                                          const std::vector<int64_t>& lines) {
-  const absl::StatusOr<InferResult> result = client.Infer(request);
+  const absl::StatusOr<InferResult> result = model.Infer(request);
   if (!result.ok() && lines.empty()) return result.status();
   if (!result.ok()) {
     return absl::Status(result.status().code(),
@@ -50,25 +51,25 @@ absl::StatusOr<std::vector<Tensor>> Call(const Client& client, const InferReques
 
 }  // namespace
 
-absl::Status StreamRows(const Client& client, const ModelDescription& model,
-                        const RowStream& stream,
+absl::Status StreamRows(PinnedModel& model, const RowStream& stream,
                         const std::function<absl::Status(const RowBatch&)>& consume) {
-  FENC_TRY_ASSIGN(const InputColumns columns, ColumnsOfInputs(model, stream.options.columns));
+  const ModelDescription& description = model.description();
+  FENC_TRY_ASSIGN(InputColumns columns, ColumnsOfInputs(description, stream.options.columns));
+  FENC_TRY_ASSIGN(const ModelHints hints, ModelHints::Read(description));
+  hints.SetStandIns(columns);
   FENC_TRY_ASSIGN(auto reader, CsvReader::Open(stream.path, columns.wanted, stream.options.csv));
   const size_t batch_rows = ChooseBatchRows(stream, columns);
-  InferRequest request{.model = stream.model};
+  InferRequest request;
   for (const TensorSpec& output : stream.outputs) request.outputs.push_back({output.name});
-  // A version that is published midway must not answer for part of the file.
-  if (model.versions.size() == 1) request.model.version = model.versions[0];
 
   std::vector<std::string> names;
   for (Progress progress("running");; progress.Update(reader)) {
     const bool first = reader.rows_read() == 0;
     RowBatch batch;
     FENC_TRY_ASSIGN(request.inputs,
-                    ReadBatch(reader, columns.inputs, batch_rows, kBatchBytes, batch.lines));
+                    ReadBatch(reader, columns, batch_rows, kBatchBytes, batch.lines));
     if (batch.lines.empty() && !first) break;
-    FENC_TRY_ASSIGN(const auto outputs, Call(client, request, stream.path, batch.lines));
+    FENC_TRY_ASSIGN(const auto outputs, Call(model, request, stream.path, batch.lines));
     FENC_TRY_ASSIGN(batch.columns, ColumnsOfOutputs(outputs, batch.lines.size()));
     if (first) names = NamesOf(batch.columns);
     if (names != NamesOf(batch.columns)) {

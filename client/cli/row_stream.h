@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "client/client.h"
+#include "client/cli/pinned_model.h"
 #include "client/csv/columns.h"
 #include "client/csv/options.h"
 
@@ -22,7 +22,6 @@ struct RowOptions {
 };
 
 struct RowStream {
-  ModelId model;
   std::string path;
   RowOptions options;
   std::vector<TensorSpec> outputs;  // Those to ask for.
@@ -34,8 +33,7 @@ struct RowBatch {
 };
 
 // Every batch has the same columns. A file with no rows gives one empty batch.
-absl::Status StreamRows(const Client& client, const ModelDescription& model,
-                        const RowStream& stream,
+absl::Status StreamRows(PinnedModel& model, const RowStream& stream,
                         const std::function<absl::Status(const RowBatch&)>& consume);
 
 }  // namespace fenc::client

@@ -20,16 +20,21 @@ namespace {
 constexpr int64_t kRowsShown = 10;
 constexpr int kCellsShownPerRow = 5;
 
+// `expected_bytes` is the number in `expected_cell`, rounded to T.
 template <typename T>
-bool AreClose(absl::string_view served_bytes, absl::string_view expected_bytes,
-              const VerifyArguments& limits) {
+bool FloatsMatch(absl::string_view served_bytes, absl::string_view expected_bytes,
+                 absl::string_view expected_cell, const VerifyArguments& limits) {
   T served = 0;
   T expected = 0;
   std::memcpy(&served, served_bytes.data(), sizeof(T));
   std::memcpy(&expected, expected_bytes.data(), sizeof(T));
-  if (served == expected || (std::isnan(served) && std::isnan(expected))) return true;
-  return std::isfinite(expected) &&
-         std::abs(double{served} - expected) <= limits.atol + limits.rtol * std::abs(expected);
+  if (std::isnan(served) && std::isnan(expected)) return true;
+  if (!std::isfinite(served) || !std::isfinite(expected)) return served == expected;
+  // Codes and IDs often travel as floats. One that is off by one, or was rounded, is another one.
+  if (served == std::trunc(served) && HasNoFraction(expected_cell)) {
+    return served == expected && HasDigitsOf(expected_cell, served);
+  }
+  return std::abs(double{served} - expected) <= limits.atol + limits.rtol * std::abs(expected);
 }
 
 // Compares each batch with the next rows of the expected file.
@@ -74,7 +79,6 @@ class Comparison {
     const WantedColumns wanted{
         .names = named.empty() ? names : named,
         .or_in_order = named.empty(),
-        .may_be_numbered = true,
         .advice = absl::StrCat("list the ", names.size(), " to compare with --expect-columns")};
     FENC_TRY_ASSIGN(CsvReader reader, CsvReader::Open(path_, wanted, arguments_.rows.csv));
     expected_.emplace(std::move(reader));
@@ -91,8 +95,9 @@ class Comparison {
       if (other.ok() && *other == *number) return parsed;
       return false;
     }
-    if (type == DataType::kFp32) return AreClose<float>(served, element_, arguments_);
-    if (type == DataType::kFp64) return AreClose<double>(served, element_, arguments_);
+    const std::string& cell = expected_->cell(column);
+    if (type == DataType::kFp32) return FloatsMatch<float>(served, element_, cell, arguments_);
+    if (type == DataType::kFp64) return FloatsMatch<double>(served, element_, cell, arguments_);
     return element_ == served || (type == DataType::kBytes && element_ == GuardText(served));
   }
 
@@ -123,11 +128,10 @@ class Comparison {
 }  // namespace
 
 absl::Status RunVerify(const Client& client, const VerifyArguments& arguments, std::ostream& out) {
-  FENC_TRY_ASSIGN(const ModelDescription model, client.Describe(arguments.model));
-  FENC_TRY_ASSIGN(const CsvBinding expect, BindCsv(model, arguments.expect));
+  FENC_TRY_ASSIGN(PinnedModel model, PinnedModel::Open(client, arguments.model));
+  FENC_TRY_ASSIGN(const CsvBinding expect, BindCsv(model.description(), arguments.expect));
   Comparison comparison(arguments, expect.path);
-  FENC_TRY(StreamRows(client, model,
-                      {arguments.model, arguments.input, arguments.rows, expect.outputs},
+  FENC_TRY(StreamRows(model, {arguments.input, arguments.rows, expect.outputs},
                       [&](const RowBatch& batch) { return comparison.Add(batch); }));
   return comparison.Report(out);
 }

@@ -18,7 +18,7 @@ struct VerifyArguments {
   std::string input;
   std::string expect;                       // [NAME=]FILE.
   std::vector<std::string> expect_columns;  // Empty matches the outputs by name.
-  // Training is usually in float64 and serving in float32.
+  // For fractions: training is usually in float64 and serving in float32.
   double rtol = 1e-5;
   double atol = 1e-6;
   RowOptions rows;

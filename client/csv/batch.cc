@@ -1,17 +1,39 @@
 #include "client/csv/batch.h"
 
+#include <optional>
 #include <string>
 #include <utility>
 
-#include "client/csv/columns.h"
+#include "client/csv/cell.h"
+#include "client/csv/number.h"
 #include "client/internal/errors.h"
 
 namespace fenc::client {
+namespace {
 
-absl::StatusOr<std::vector<Tensor>> ReadBatch(CsvReader& reader,
-                                              const std::vector<TensorSpec>& inputs,
+absl::Status ReadCell(const CsvReader& reader, size_t column, DataType type,
+                      const std::optional<std::string>& stand_in, std::string& element) {
+  const std::string& cell = reader.cell(column);
+  const bool is_text = type == DataType::kBytes;
+  // NA is also a country, so only an empty text is missing.
+  if (stand_in && (is_text ? cell.empty() : IsMissing(cell))) {
+    return ParseCell(*stand_in, type, DecimalMark::kPoint, element);
+  }
+  if (is_text && cell.empty()) {
+    return Invalid(
+        "%s is missing, but the model refuses unknown keys, or its tables and imputers spell a "
+        "missing text in different ways; fill it in",
+        reader.DescribeCell(column));
+  }
+  return reader.Parse(column, type, element);
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Tensor>> ReadBatch(CsvReader& reader, const InputColumns& columns,
                                               size_t max_rows, size_t max_bytes,
                                               std::vector<int64_t>& lines) {
+  const std::vector<TensorSpec>& inputs = columns.inputs;
   std::vector<std::string> data(inputs.size());
   std::vector<size_t> widths(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) widths[i] = RowWidth(inputs[i].shape);
@@ -22,7 +44,7 @@ absl::StatusOr<std::vector<Tensor>> ReadBatch(CsvReader& reader,
     lines.push_back(reader.line());
     for (size_t i = 0, column = 0; i < inputs.size(); ++i) {
       for (const size_t end = column + widths[i]; column < end; ++column) {
-        FENC_TRY(reader.Parse(column, inputs[i].datatype, element));
+        FENC_TRY(ReadCell(reader, column, inputs[i].datatype, columns.stand_ins[column], element));
         if (inputs[i].datatype == DataType::kBytes) {
           const auto length = static_cast<uint32_t>(element.size());
           data[i].append(reinterpret_cast<const char*>(&length), sizeof(length));

@@ -8,15 +8,14 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/csv/columns.h"
 #include "client/csv/reader.h"
-#include "client/model.h"
 #include "client/tensor.h"
 
 namespace fenc::client {
 
 // Gives a tensor for each input, and adds the line of each row to `lines`.
-absl::StatusOr<std::vector<Tensor>> ReadBatch(CsvReader& reader,
-                                              const std::vector<TensorSpec>& inputs,
+absl::StatusOr<std::vector<Tensor>> ReadBatch(CsvReader& reader, const InputColumns& columns,
                                               size_t max_rows, size_t max_bytes,
                                               std::vector<int64_t>& lines);
 

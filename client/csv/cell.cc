@@ -45,10 +45,11 @@ bool IsUtf8(absl::string_view text) {
                         text.size());
 }
 
-absl::Status ParseBool(absl::string_view cell, std::string& element) {
+absl::Status ParseBool(absl::string_view cell, DecimalMark mark, std::string& element) {
   const std::string word = absl::AsciiStrToLower(absl::StripAsciiWhitespace(cell));
-  const bool value = word == "true" || word == "1";
-  if (!value && word != "false" && word != "0") return Invalid("is not true, false, 1 or 0");
+  const bool is_word = word == "true" || word == "false";
+  const int64_t value = is_word ? word == "true" : ParseNumber<int64_t>(cell, mark).value_or(-1);
+  if (value != 0 && value != 1) return Invalid("is not true, false, 1 or 0");
   element.assign(1, static_cast<char>(value));
   return absl::OkStatus();
 }
@@ -59,7 +60,7 @@ bool FitsInCell(DataType type) { return type != DataType::kFp16 && type != DataT
 
 absl::Status ParseCell(absl::string_view cell, DataType type, DecimalMark mark,
                        std::string& element) {
-  if (type == DataType::kBool) return ParseBool(cell, element);
+  if (type == DataType::kBool) return ParseBool(cell, mark, element);
   if (type == DataType::kBytes) {
     // In another encoding it would be taken for an unknown key, with no sign of trouble.
     if (!IsUtf8(cell)) return Invalid("is not UTF-8; save the file as UTF-8");

@@ -49,6 +49,8 @@ absl::StatusOr<InputColumns> ColumnsOfInputs(const ModelDescription& model,
       return NoColumnsError("input", input, "which CSV columns cannot fill");
     }
     for (std::string& name : ColumnNames(input.name, width)) names.push_back(std::move(name));
+    const bool is_text = input.datatype == DataType::kBytes;
+    columns.stand_ins.resize(names.size(), is_text ? std::optional<std::string>("") : std::nullopt);
   }
   if (!named.empty() && named.size() != names.size()) {
     return Invalid(R"(--columns lists %d, but model "%s" takes %d: %s)", named.size(), model.name,
@@ -58,8 +60,6 @@ absl::StatusOr<InputColumns> ColumnsOfInputs(const ModelDescription& model,
     columns.wanted = {.names = named, .advice = "correct --columns"};
     return columns;
   }
-  // In columns of text, nothing tells a header from a title or from the first row.
-  columns.wanted.or_in_order = alone && model.inputs[0].datatype != DataType::kBytes;
   columns.wanted.advice = absl::StrFormat(
       "name the columns in a header as the model does, or list the %d to use with --columns",
       names.size());

@@ -4,6 +4,7 @@
 #define FENC_CLIENT_CSV_COLUMNS_H_
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,9 +19,12 @@ namespace fenc::client {
 struct InputColumns {
   std::vector<TensorSpec> inputs;  // With every dimension but the first known.
   WantedColumns wanted;            // Those of each input in turn.
+  // For each of those columns, the cell to read in place of a missing integer or an empty text.
+  // Without one, such a cell is an error.
+  std::vector<std::optional<std::string>> stand_ins;
 };
 
-// `named` is the value of --columns, and may be empty.
+// `named` is the value of --columns, and may be empty. An empty text stands for itself.
 absl::StatusOr<InputColumns> ColumnsOfInputs(const ModelDescription& model,
                                              const std::vector<std::string>& named);
 

@@ -142,11 +142,11 @@ std::optional<Header> InOrder(const std::vector<Header>& candidates, const Wante
   const auto first = std::ranges::find_if(
       candidates, [&](const Header& header) { return header.record.cells.size() >= count; });
   if (first == candidates.end() || first->record.cells.size() != count) return std::nullopt;
-  // A number, or an empty cell, means that this is data or a header with an index column.
+  // A number, or an empty cell, means that this is data or a header with an index column. Only
+  // 0, 1, 2... will do, which is how pandas names the columns of an array.
   for (size_t i = 0; i < count; ++i) {
     const std::string& cell = first->record.cells[i];
-    const bool numbered = wanted.may_be_numbered && cell == absl::StrCat(i);
-    if (!numbered && IsNumber(cell)) return std::nullopt;
+    if (cell != absl::StrCat(i) && IsNumber(cell)) return std::nullopt;
   }
   Header header = *first;
   header.columns.resize(count);

@@ -15,10 +15,9 @@ namespace fenc::client {
 
 struct WantedColumns {
   std::vector<std::string> names;
-  // Failing the names, a header with exactly as many columns is taken in order.
+  // Failing the names, a header with exactly as many columns is taken in order. That is a guess, so
+  // it suits only columns that are compared, where a wrong one shows as a difference.
   bool or_in_order = false;
-  // Such a header may be 0, 1, 2..., which could also be the first row of a file that has none.
-  bool may_be_numbered = false;
   std::string advice;  // What to do if they are not found.
 };
 

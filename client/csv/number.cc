@@ -50,6 +50,15 @@ bool HasFraction(absl::string_view number) {
   return places > exponent;
 }
 
+// The digits alone, from the first that is not zero.
+std::string SignificantDigits(absl::string_view number) {
+  std::string digits;
+  for (const char c : number) {
+    if (absl::ascii_isdigit(c) && (c != '0' || !digits.empty())) digits += c;
+  }
+  return digits;
+}
+
 template <typename T>
 std::errc FromChars(absl::string_view text, T& value) {
   if (!absl::StartsWith(text, "+-")) absl::ConsumePrefix(&text, "+");
@@ -88,7 +97,8 @@ template <typename T>
 absl::StatusOr<T> ParseInteger(absl::string_view cell, DecimalMark mark) {
   if (T value = 0; FromChars(cell, value) == std::errc()) return value;
   if (IsWholeNumber(cell)) return Invalid("is out of range");
-  if (IsMissing(cell)) return Invalid("is missing, which an integer cannot be; fill it in");
+  if (IsMissing(cell))
+    return Invalid("is missing, and no integer stands for that here; fill it in");
   if (CouldBeGrouped(cell)) return Invalid("is not a plain integer; write it with digits alone");
 
   FENC_TRY_ASSIGN(const double real, ParseFloat<double>(cell, mark));
@@ -111,6 +121,21 @@ bool IsMissing(absl::string_view cell) {
 }
 
 bool IsWholeNumber(absl::string_view cell) { return IsDigits(Unsigned(cell)); }
+
+bool HasNoFraction(absl::string_view cell) { return !HasFraction(cell); }
+
+bool HasDigitsOf(absl::string_view cell, double value) {
+  cell = Unsigned(cell);
+  const size_t exponent = cell.find_first_of("eE");
+  if (exponent == absl::string_view::npos) {
+    return SignificantDigits(cell.substr(0, cell.find_first_of(".,"))) ==
+           SignificantDigits(absl::StrFormat("%.0f", value));
+  }
+  const std::string digits = SignificantDigits(cell.substr(0, exponent));
+  if (digits.empty()) return value == 0;
+  const std::string rounded = absl::StrFormat("%.*e", static_cast<int>(digits.size() - 1), value);
+  return digits == SignificantDigits(rounded.substr(0, rounded.find('e')));
+}
 
 DecimalMark MarkShownBy(absl::string_view cell) {
   const size_t at = cell.find_first_of(".,");

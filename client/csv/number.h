@@ -17,6 +17,13 @@ bool IsMissing(absl::string_view cell);
 // Digits with at most a sign before them.
 bool IsWholeNumber(absl::string_view cell);
 
+// Whether the number in `cell` has no fraction, judged on all its digits. It must be finite.
+bool HasNoFraction(absl::string_view cell);
+
+// Whether the whole number in `cell` is exactly `value`, which is whole too and within a rounding
+// of it. With an exponent, as in 1.2345679e+08, only the digits that are written must agree.
+bool HasDigitsOf(absl::string_view cell, double value);
+
 // The mark that `cell` proves its file to use: "1,5" proves the comma, "1,500" proves nothing.
 DecimalMark MarkShownBy(absl::string_view cell);
 

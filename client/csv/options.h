@@ -9,9 +9,12 @@ namespace fenc::client {
 
 enum class DecimalMark : uint8_t { kUnknown, kPoint, kComma };
 
+// What a row of empty cells is. pandas writes one for missing values, and a spreadsheet for a gap.
+enum class BlankRows : uint8_t { kUnknown, kKeep, kSkip };
+
 struct CsvOptions {
   DecimalMark decimal = DecimalMark::kUnknown;  // Unknown lets the file's first rows decide.
-  bool keep_blank_rows = false;                 // They are rows of missing values.
+  BlankRows blank_rows = BlankRows::kUnknown;   // Unknown refuses one that has rows below it.
   bool trim_spaces = false;                     // Those around unquoted text are padding.
 };
 

@@ -87,8 +87,16 @@ absl::StatusOr<bool> CsvReader::Next() {
     if (!row_.IsBlank()) break;
     // Only a blank row that has every cell could also be a row of missing values.
     if (row_.cells.size() < width) continue;
-    if (options_.keep_blank_rows) break;
+    if (options_.blank_rows == BlankRows::kKeep) break;
+    if (options_.blank_rows == BlankRows::kSkip) continue;
     if (blank_rows_++ == 0) first_blank_line_ = row_.line;
+  }
+  // Dropping a row of missing values would put every later row against the wrong label.
+  if (blank_rows_ > 0) {
+    return Invalid(
+        "%s: line %d: a blank row has rows below it; pass --keep-blank-rows if it is a row of "
+        "missing values, or --skip-blank-rows if it is a gap",
+        path_, first_blank_line_);
   }
   ++rows_read_;
   if (row_.cells.size() < width || row_.FilledWidth() > width) {
@@ -156,7 +164,8 @@ std::vector<std::string> CsvReader::Notes() const {
   }
   if (blank_rows_ > 0) {
     notes.push_back(absl::StrFormat(
-        "%s: line %d: skipped a blank row (%d in all); for missing values, pass --keep-blank-rows",
+        "%s: line %d: skipped the blank rows at the end (%d); if they are rows of missing values, "
+        "pass --keep-blank-rows",
         path_, first_blank_line_, blank_rows_));
   }
   if (!first_padded_.empty()) {

@@ -57,7 +57,7 @@ class CsvReader {
   Record row_;
   size_t file_bytes_ = 0;
   int64_t rows_read_ = 0;
-  int64_t blank_rows_ = 0;
+  int64_t blank_rows_ = 0;  // Those that no flag has explained.
   int64_t first_blank_line_ = 0;
   std::string first_padded_;
 };

@@ -30,7 +30,7 @@ size_t Record::FilledWidth() const {
   return width;
 }
 
-bool Record::IsBlank() const { return !has_quoted_empty && FilledWidth() == 0; }
+bool Record::IsBlank() const { return !has_quotes && FilledWidth() == 0; }
 
 RecordReader::RecordReader(Dialect dialect, std::string head, std::unique_ptr<std::istream> rest,
                            int64_t first_line)
@@ -96,7 +96,7 @@ absl::Status RecordReader::ReadQuotedCell(int64_t line, std::string& cell) {
 absl::StatusOr<bool> RecordReader::Next(Record& record) {
   if (after_return_ && Peek() == '\n') Take();
   record.cells.clear();
-  record.has_quoted_empty = false;
+  record.has_quotes = false;
   record.line = line_;
   record.offset = bytes_read();
   absl::Status status;
@@ -105,7 +105,7 @@ absl::StatusOr<bool> RecordReader::Next(Record& record) {
     while (IsPadding(Peek())) Take();
     const bool quoted = Peek() == '"';
     status = quoted ? ReadQuotedCell(record.line, cell) : ReadBareCell(record.line, cell);
-    record.has_quoted_empty |= quoted && cell.empty();
+    record.has_quotes |= quoted;
     more = status.ok() && Peek() != kEnd && Take() == dialect_.separator;
   }
   // A failed read looks like the end of the file, so it is the cause of whatever else went wrong.

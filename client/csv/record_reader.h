@@ -15,13 +15,13 @@
 namespace fenc::client {
 
 struct Record {
-  // Nothing but separators and spaces. A quoted empty cell is a value.
+  // Nothing but separators and spaces. A quoted cell is a value, even if it is empty.
   bool IsBlank() const;
   // The number of cells up to the last that holds anything.
   size_t FilledWidth() const;
 
   std::vector<std::string> cells;  // An empty line has one.
-  bool has_quoted_empty = false;
+  bool has_quotes = false;
   int64_t line = 0;   // Where it starts, from 1.
   size_t offset = 0;  // Likewise, in bytes from 0.
 };

@@ -21,6 +21,7 @@ struct ImageHeader {
   int channels = 0;  // 1 is grey, 2 grey and alpha, 3 RGB, 4 RGB and alpha.
   int bits = 8;      // Or 16.
   Orientation orientation;
+  bool has_palette = false;
 
   bool has_alpha() const { return channels % 2 == 0; }
   uint32_t white() const { return (1U << bits) - 1; }

@@ -1,5 +1,6 @@
 #include "client/image/image_input.h"
 
+#include <optional>
 #include <string>
 
 #include "absl/strings/match.h"
@@ -36,9 +37,10 @@ absl::string_view DescribeOtherFile(absl::string_view bytes) {
   return "some other kind of file";
 }
 
-absl::StatusOr<Image> Decode(std::istream& file, const HeaderCheck& check, Notes& notes) {
+absl::StatusOr<Image> Decode(std::istream& file, const HeaderCheck& check, PaletteUse palette,
+                             Notes& notes) {
   FENC_TRY_ASSIGN(const std::string bytes, ReadWhole(file));
-  if (absl::StartsWith(bytes, "\x89PNG")) return DecodePng(bytes, check);
+  if (absl::StartsWith(bytes, "\x89PNG")) return DecodePng(bytes, check, palette);
   if (absl::StartsWith(bytes, "\xFF\xD8")) return DecodeJpeg(bytes, check, notes);
   return Invalid("is %s, not PNG or JPEG; convert it to one of those", DescribeOtherFile(bytes));
 }
@@ -73,19 +75,61 @@ absl::Status CheckCouldFit(ImageHeader header, const TensorSpec& input, ImageLay
   return Fit(header, input, layout).ok() ? absl::OkStatus() : status;
 }
 
+// Checks that a palette's use is not in doubt, and says which was chosen.
+absl::Status ExplainPalette(const TensorSpec& input, int64_t channels, const ImageOptions& options,
+                            Notes& notes) {
+  if (options.palette == PaletteUse::kIndices && channels > 1) {
+    return Invalid(R"(its palette's indices are one channel, but input "%s" takes %d; leave out )"
+                   "--palette",
+                   input.name, channels);
+  }
+  if (options.palette || channels > 1) return absl::OkStatus();
+  if (channels < 0) {
+    notes.emplace_back("sent its palette's colours; for a mask, pass --palette indices");
+  } else if (input.datatype == DataType::kFp32 || input.datatype == DataType::kFp64) {
+    return Invalid(R"(has a palette, and input "%s" could take a mask or a grey picture; pass )"
+                   "--palette indices or --palette colours",
+                   input.name);
+  } else {
+    notes.emplace_back("sent its palette's indices; for grey levels, pass --palette colours");
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<Tensor> ReadImageInput(std::istream& file, const TensorSpec& input,
                                       const ImageOptions& options, Notes& notes) {
   FENC_TRY(CheckHoldsOneImage(input));
-  const ImageLayout layout = ChooseLayout(input.shape, options, notes);
+  FENC_TRY_ASSIGN(const ImageLayout layout, ChooseLayout(input.shape, input.shape, options, notes));
+  const int64_t channels = ToImageShape(input.shape, layout).channels;
+  const PaletteUse palette =
+      options.palette.value_or(channels == 1 ? PaletteUse::kIndices : PaletteUse::kColours);
   const auto check = [&](const ImageHeader& header) {
     return CheckCouldFit(header, input, layout);
   };
-  FENC_TRY_ASSIGN(const Image image, Decode(file, check, notes));
-  FENC_TRY_ASSIGN(const ImageShape shape, Fit(image.header(), input, layout));
+  FENC_TRY_ASSIGN(const Image image, Decode(file, check, palette, notes));
+  const ImageHeader& header = image.header();
+  FENC_TRY_ASSIGN(const ImageShape shape, Fit(header, input, layout));
+
+  std::optional<double> white = WhiteOf(input.datatype, options);
+  if (header.has_palette) FENC_TRY(ExplainPalette(input, channels, options, notes));
+  // Indices are not scaled.
+  if (header.has_palette && palette == PaletteUse::kIndices) white = header.white();
+  if (!white) {
+    return Invalid(
+        R"(the model does not show the range of input "%s"; pass --input-white 1 if it runs from )"
+        "0 to 1, or --input-white 255",
+        input.name);
+  }
+  if (header.bits == 16 && input.datatype == DataType::kUint8) {
+    notes.emplace_back("cut 16 bits to 8, as the input is UINT8");
+  }
+  if (!header.orientation.is_upright()) {
+    notes.emplace_back("turned or mirrored the picture, as its EXIF orientation says");
+  }
   return Tensor::FromRaw(input.name, input.datatype, ToTensorShape(shape, input.shape.size()),
-                         ToTensorData(image, shape, input.datatype, options.white, notes));
+                         ToTensorData(image, shape, input.datatype, *white, notes));
 }
 
 }  // namespace fenc::client

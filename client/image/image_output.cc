@@ -12,24 +12,23 @@
 namespace fenc::client {
 namespace {
 
-// The declared shape and the flag come before the likelier layout, if they give real channels.
-ImageLayout OutputLayout(const Shape& shape, const Shape& declared, const ImageOptions& options,
-                         Notes& notes) {
-  const auto declared_layout =
-      declared.size() == shape.size() ? LayoutShownBy(declared) : std::nullopt;
-  for (const std::optional<ImageLayout>& layout : {declared_layout, options.layout}) {
-    if (layout && CouldBeChannels(ToImageShape(shape, *layout).channels)) return *layout;
-  }
-  return ChooseLayout(shape, options, notes);
-}
-
 absl::StatusOr<Image> OutputImage(const Tensor& tensor, const Shape& declared, int bits,
                                   const ImageOptions& options, Notes& notes) {
   FENC_TRY(CheckHoldsOneImage({tensor.name(), tensor.datatype(), tensor.shape()}));
-  const ImageShape shape =
-      ToImageShape(tensor.shape(), OutputLayout(tensor.shape(), declared, options, notes));
+  FENC_TRY_ASSIGN(const ImageLayout layout, ChooseLayout(tensor.shape(), declared, options, notes));
+  const ImageShape shape = ToImageShape(tensor.shape(), layout);
   FENC_TRY(CheckImageSize(shape.width, shape.height));
-  return ToImage(tensor, shape, bits, options.white, notes);
+  const std::optional<double> white = WhiteOf(tensor.datatype(), options);
+  if (!white) {
+    return Invalid(
+        R"(the model does not show the range of output "%s"; pass --output-white 1 if it runs )"
+        "from 0 to 1, or --output-white 255, or save it as .npy",
+        tensor.name());
+  }
+  if (tensor.datatype() == DataType::kUint16 && bits == 8) {
+    notes.emplace_back("cut 16 bits to 8, which is all that JPEG holds; a .png file keeps them");
+  }
+  return ToImage(tensor, shape, bits, *white, notes);
 }
 
 }  // namespace

@@ -1,16 +1,30 @@
 #include "client/image/image_shape.h"
 
-#include <algorithm>
+#include <optional>
 
-#include "absl/strings/str_cat.h"
+#include "client/internal/errors.h"
 
 namespace fenc::client {
 namespace {
 
-constexpr int64_t kChannelsByLikelihood[] = {3, 1, 4, 2, -1};
+bool Allows(const Shape& shape, std::optional<ImageLayout> layout) {
+  return layout && CouldBeChannels(ToImageShape(shape, *layout).channels);
+}
 
-const int64_t* FindChannels(int64_t dimension) {
-  return std::ranges::find(kChannelsByLikelihood, dimension);
+// Only one end can be the channels; or one is 1 to 4 and the other is free, as in [1, 3, -1, -1].
+std::optional<ImageLayout> LayoutShownBy(const Shape& shape) {
+  const auto evidence = [&](ImageLayout layout) {
+    const int64_t channels = ToImageShape(shape, layout).channels;
+    return CouldBeChannels(channels) ? (channels > 0 ? 2 : 1) : 0;
+  };
+  const int first = evidence(ImageLayout::kChannelsFirst);
+  const int last = evidence(ImageLayout::kChannelsLast);
+  if (first == last) return std::nullopt;
+  return first > last ? ImageLayout::kChannelsFirst : ImageLayout::kChannelsLast;
+}
+
+const char* NameOf(ImageLayout layout) {
+  return layout == ImageLayout::kChannelsLast ? "nhwc" : "nchw";
 }
 
 }  // namespace
@@ -29,22 +43,34 @@ Shape ToTensorShape(const ImageShape& image, size_t rank) {
 }
 
 bool CouldBeChannels(int64_t dimension) {
-  return FindChannels(dimension) != std::end(kChannelsByLikelihood);
+  return dimension == -1 || (dimension >= 1 && dimension <= 4);
 }
 
-std::optional<ImageLayout> LayoutShownBy(const Shape& shape) {
-  const int64_t* first = FindChannels(ToImageShape(shape, ImageLayout::kChannelsFirst).channels);
-  const int64_t* last = FindChannels(ToImageShape(shape, ImageLayout::kChannelsLast).channels);
-  if (first == last) return std::nullopt;
-  return first < last ? ImageLayout::kChannelsFirst : ImageLayout::kChannelsLast;
-}
-
-ImageLayout ChooseLayout(const Shape& shape, const ImageOptions& options, Notes& notes) {
-  if (const std::optional<ImageLayout> shown = LayoutShownBy(shape)) return *shown;
-  if (options.layout) return *options.layout;
-  notes.push_back(absl::StrCat("took the shape ", FormatShape(shape),
-                               " as channels last; if they come first, pass --layout nchw"));
-  return ImageLayout::kChannelsLast;
+absl::StatusOr<ImageLayout> ChooseLayout(const Shape& shape, const Shape& declared,
+                                         const ImageOptions& options, Notes& notes) {
+  const std::optional<ImageLayout> model = options.model_layout;
+  const auto shown = declared.size() == shape.size() ? LayoutShownBy(declared) : std::nullopt;
+  // One flag serves all the images, so it is for those whose declared shape is in doubt.
+  if (Allows(shape, shown) && (!Allows(shape, model) || model == shown)) return *shown;
+  if (Allows(shape, options.layout)) {
+    if (model && model != options.layout) {
+      notes.push_back(absl::StrFormat("followed --layout %s, though the model treats it as %s",
+                                      NameOf(*options.layout), NameOf(*model)));
+    }
+    return *options.layout;
+  }
+  if (Allows(shape, model)) return *model;
+  if (model) {
+    return Invalid(
+        "the model treats the shape %s as %s, but an image has 1 to 4 channels; use a "
+        ".npy file",
+        FormatShape(shape), NameOf(*model));
+  }
+  if (const std::optional<ImageLayout> only = LayoutShownBy(shape)) return *only;
+  return Invalid(
+      "the model does not show whether the shape %s has its channels last or first; pass --layout "
+      "nhwc or --layout nchw",
+      FormatShape(shape));
 }
 
 }  // namespace fenc::client

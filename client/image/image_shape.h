@@ -4,8 +4,8 @@
 #define FENC_CLIENT_IMAGE_IMAGE_SHAPE_H_
 
 #include <cstdint>
-#include <optional>
 
+#include "absl/status/statusor.h"
 #include "client/image/image.h"
 #include "client/image/options.h"
 #include "client/shape.h"
@@ -33,11 +33,10 @@ Shape ToTensorShape(const ImageShape& image, size_t rank);
 // Whether the dimension is free or from 1 to 4.
 bool CouldBeChannels(int64_t dimension);
 
-// The layout that gives the likelier number of channels. Empty if the two are alike.
-std::optional<ImageLayout> LayoutShownBy(const Shape& shape);
-
-// What the shape shows; or else what the options say; or else channels last, with a note.
-ImageLayout ChooseLayout(const Shape& shape, const ImageOptions& options, Notes& notes);
+// `shape` is the tensor's, and `declared` the model's for it; for an input they are the same. Fails
+// if neither they, nor the model's operators, nor the user settle the layout.
+absl::StatusOr<ImageLayout> ChooseLayout(const Shape& shape, const Shape& declared,
+                                         const ImageOptions& options, Notes& notes);
 
 }  // namespace fenc::client
 

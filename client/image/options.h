@@ -1,4 +1,4 @@
-// What a model's metadata leaves unsaid about its images.
+// What a tensor's datatype and shape leave unsaid about its images.
 
 #ifndef FENC_CLIENT_IMAGE_OPTIONS_H_
 #define FENC_CLIENT_IMAGE_OPTIONS_H_
@@ -9,9 +9,14 @@ namespace fenc::client {
 
 enum class ImageLayout { kChannelsLast, kChannelsFirst };
 
+// A segmentation mask's classes are its indices; a compressed picture's pixels are its colours.
+enum class PaletteUse { kIndices, kColours };
+
 struct ImageOptions {
-  std::optional<ImageLayout> layout;  // For a shape that does not show it.
-  double white = 1;                   // In a float tensor. Black is 0.
+  std::optional<ImageLayout> layout;        // The user's, for a shape that does not show it.
+  std::optional<ImageLayout> model_layout;  // As the model's operators treat the tensor.
+  std::optional<double> white;              // In a float tensor. Black is 0.
+  std::optional<PaletteUse> palette;
 };
 
 }  // namespace fenc::client

@@ -11,6 +11,8 @@ namespace fenc::client {
 
 // To stand the stored pixels upright, reverse them as given, and then transpose.
 struct Orientation {
+  bool is_upright() const { return !rows_reversed && !columns_reversed && !transposed; }
+
   bool rows_reversed = false;
   bool columns_reversed = false;
   bool transposed = false;

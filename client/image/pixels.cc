@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 #include <cstring>
-#include <limits>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -22,17 +21,12 @@ auto WithPixelType(DataType type, const Use& use) {
   return type == DataType::kFp32 ? use(float{}) : use(double{});
 }
 
-template <typename T>
-double WhiteOf(double float_white) {
-  return std::is_integral_v<T> ? std::numeric_limits<T>::max() : float_white;
-}
-
 // The tensor's value for each value of a sample.
 template <typename T>
-std::vector<T> Levels(uint32_t image_white, double float_white) {
+std::vector<T> Levels(uint32_t image_white, double white) {
   std::vector<T> levels(image_white + 1);
   for (uint32_t sample = 0; sample <= image_white; ++sample) {
-    const double level = sample * WhiteOf<T>(float_white) / image_white;
+    const double level = sample * white / image_white;
     levels[sample] = static_cast<T>(std::is_integral_v<T> ? std::round(level) : level);
   }
   return levels;
@@ -90,7 +84,7 @@ absl::StatusOr<Image> FromValues(absl::Span<const T> values, const ImageShape& s
                .channels = static_cast<int>(shape.channels),
                .bits = bits});
   const double image_white = image.header().white();
-  const double scale = image_white / WhiteOf<T>(white);
+  const double scale = image_white / white;
   size_t next = 0;
   size_t clipped = 0;
   for (int64_t y = 0; y < shape.height; ++y) {
@@ -120,6 +114,12 @@ absl::StatusOr<Image> FromValues(absl::Span<const T> values, const ImageShape& s
 bool IsPixelType(DataType type) {
   return type == DataType::kUint8 || type == DataType::kUint16 || type == DataType::kFp32 ||
          type == DataType::kFp64;
+}
+
+std::optional<double> WhiteOf(DataType type, const ImageOptions& options) {
+  if (type == DataType::kUint8) return UINT8_MAX;
+  if (type == DataType::kUint16) return UINT16_MAX;
+  return options.white;
 }
 
 std::string ToTensorData(const Image& image, const ImageShape& shape, DataType type, double white,

@@ -3,6 +3,7 @@
 #ifndef FENC_CLIENT_IMAGE_PIXELS_H_
 #define FENC_CLIENT_IMAGE_PIXELS_H_
 
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -16,7 +17,10 @@ namespace fenc::client {
 // UINT8, UINT16, FP32 or FP64. The functions below take no other.
 bool IsPixelType(DataType type);
 
-// `shape` has the image's upright size, and any channels. `white` is for a float type.
+// An integer type's greatest value; for a float type, what the options say.
+std::optional<double> WhiteOf(DataType type, const ImageOptions& options);
+
+// `shape` has the image's upright size, and any channels. The image's white becomes `white`.
 std::string ToTensorData(const Image& image, const ImageShape& shape, DataType type, double white,
                          Notes& notes);
 

@@ -51,12 +51,14 @@ ImageHeader ExpandedHeader(png_structp png, png_infop info) {
           .width = png_get_image_width(png, info),
           .channels = ((type & PNG_COLOR_MASK_COLOR) != 0 ? 3 : 1) + (alpha ? 1 : 0),
           .bits = png_get_bit_depth(png, info) == 16 ? 16 : 8,
-          .orientation = OrientationOf(png, info)};
+          .orientation = OrientationOf(png, info),
+          .has_palette = type == PNG_COLOR_TYPE_PALETTE};
 }
 
 }  // namespace
 
-absl::StatusOr<Image> DecodePng(absl::string_view file, const HeaderCheck& check) {
+absl::StatusOr<Image> DecodePng(absl::string_view file, const HeaderCheck& check,
+                                PaletteUse palette) {
   ErrorTrap trap;
   png_structp png =
       png_create_read_struct(PNG_LIBPNG_VER_STRING, &trap, FailReading, IgnoreWarning);
@@ -70,12 +72,14 @@ absl::StatusOr<Image> DecodePng(absl::string_view file, const HeaderCheck& check
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_read_info(png, info);
   }));
-  const ImageHeader header = ExpandedHeader(png, info);
+  ImageHeader header = ExpandedHeader(png, info);
+  const bool keeps_indices = header.has_palette && palette == PaletteUse::kIndices;
+  if (keeps_indices) header.channels = 1;
   FENC_TRY(check(header));
 
   Image image(header);
   FENC_TRY(trap.Run([&] {
-    png_set_expand(png);
+    (keeps_indices ? png_set_packing : png_set_expand)(png);
     const int passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
     if (png_get_rowbytes(png, info) != header.row_bytes()) png_error(png, "unexpected row size");

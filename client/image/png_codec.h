@@ -8,11 +8,14 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "client/image/image.h"
+#include "client/image/options.h"
 
 namespace fenc::client {
 
-// A palette becomes RGB, a transparent colour becomes alpha, and fewer than 8 bits become 8.
-absl::StatusOr<Image> DecodePng(absl::string_view file, const HeaderCheck& check);
+// A transparent colour becomes alpha, and fewer than 8 bits become 8. A palette's indices are one
+// channel of 8 bits, and are not scaled; its colours are RGB.
+absl::StatusOr<Image> DecodePng(absl::string_view file, const HeaderCheck& check,
+                                PaletteUse palette = PaletteUse::kColours);
 
 absl::StatusOr<std::string> EncodePng(const Image& image);
 

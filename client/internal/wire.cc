@@ -79,6 +79,9 @@ inference::ModelInferRequest ToWire(const InferRequest& request) {
   message.set_model_name(request.model.name);
   message.set_model_version(request.model.version);
   message.set_id(request.id);
+  if (request.ask_fingerprint) {
+    (*message.mutable_parameters())[kFingerprintProperty].set_bool_param(true);
+  }
   for (const Tensor& tensor : request.inputs) {
     AddInput({tensor.name(), tensor.datatype(), tensor.shape()}, message);
     message.add_raw_input_contents(std::string(tensor.raw()));
@@ -150,6 +153,10 @@ absl::StatusOr<InferResult> FromWire(inference::ModelInferResponse response,
   InferResult result{.model = {.name = std::string(response.model_name()),
                                .version = std::string(response.model_version())},
                      .id = std::string(response.id())};
+  const auto fingerprint = response.parameters().find(kFingerprintProperty);
+  if (fingerprint != response.parameters().end()) {
+    result.fingerprint = fingerprint->second.string_param();
+  }
   for (int i = 0; i < response.outputs_size(); ++i) {
     FENC_TRY_ASSIGN(TensorSpec spec, SpecFromWire(response.outputs(i)));
     std::string& raw = *response.mutable_raw_output_contents(i);

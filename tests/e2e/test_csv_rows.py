@@ -33,6 +33,8 @@ def address(tmp_path_factory):
     write_model(repository, "echo", echo(id=(np.int64, ["N"]), price=(np.float32, ["N", 1])))
     write_model(repository, "wide", echo(X=(np.float32, ["N", 2])))
     write_model(repository, "one", echo(price=(np.float32, ["N"])))
+    write_model(repository, "double", echo(price=(np.float64, ["N"])))
+    write_model(repository, "bool", echo(price=(np.bool_, ["N"])))
     write_model(repository, "alike", echo(a_b=(np.int64, ["N"]), A_B=(np.int64, ["N"])))
     write_model(repository, "strict", small_table(), unknown_keys="error")
     with connected_server(repository, device="cpu") as server:
@@ -79,7 +81,8 @@ def verify(address, tmp_path, monkeypatch):
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", " , "),
         CLEAN.replace("\n", ",\n"),
-        CLEAN.replace("\n", "\n\n,\n"),
+        CLEAN.replace("\n", "\n\n"),
+        CLEAN + ",\n\n,\n",
         CLEAN.replace("id,price", "ID,Price"),
         'Prices, 5" disks\n\n' + CLEAN,
         '"Best" prices\r\n' + CLEAN,
@@ -128,7 +131,7 @@ def test_a_fault_names_its_line_and_writes_nothing(infer, rows, words):
 
 def test_flags_settle_what_the_file_cannot(infer):
     assert infer("id;price\n1;1,234\n", "echo --decimal comma").endswith("\n1,1.234\n")
-    assert infer("a,b\n,\n1,2\n", "wide --keep-blank-rows").endswith("\nNaN,NaN\n1,2\n")
+    assert infer("X_0,X_1\n,\n1,2\n", "wide --keep-blank-rows").endswith("\nNaN,NaN\n1,2\n")
 
 
 def test_one_column_with_decimal_commas(infer):
@@ -143,33 +146,40 @@ def test_one_column_does_not_fill_two_inputs(infer):
 
 
 @pytest.mark.parametrize("rows", ["Sales, March\na,b\n1,2\n", "Sales, March\na;b\n1;2\n"])
-def test_a_title_taken_for_the_header_is_named(infer, rows):
-    assert_mentions(infer(rows, "wide", exit_code=1), "if line 1 is a title")
+def test_a_title_taken_for_the_header_is_named(verify, rows):
+    assert_mentions(verify(rows, exit_code=1), "if line 1 is a title")
 
 
 def test_columns_of_a_wide_input(infer):
     result = "X_out_0,X_out_1\n1,2\n"
-    assert infer("Title\na,b\n1,2\n", "wide") == result
+    assert infer("Sales, March\na,b\n1,2\n", "wide --columns a,b") == result
     assert infer("X_1,X_0\n2,1\n", "wide") == result
     assert infer("a,b,c\n2,0,1\n", "wide --columns c,a") == result
-    assert infer("a,b\n", "wide") == "X_out_0,X_out_1\n"
+    assert infer("X_0,X_1\n", "wide") == "X_out_0,X_out_1\n"
 
 
-@pytest.mark.parametrize("rows", ["a,b,c\n1,2,3\n", "0,1\n3,4\n", ",a\n0,1\n", "X_1,b\n1,2\n"])
+@pytest.mark.parametrize(
+    "rows", ["a,b\n1,2\n", "a,b,c\n1,2,3\n", "0,1\n3,4\n", ",a\n0,1\n", "X_1,b\n1,2\n"]
+)
 def test_columns_are_not_guessed(infer, rows):
     assert_mentions(infer(rows, "wide", exit_code=1), "--columns")
+
+
+def test_a_lone_column_of_another_name_is_not_taken(infer):
+    assert_mentions(infer("cost\n7\n", "one", exit_code=1), '"price"', '"cost"', "--columns")
+    assert infer("cost\n7\n", "one --columns cost") == "price_out\n7\n"
 
 
 def test_floats_round_trip_over_many_batches(infer):
     values = np.random.default_rng(0).integers(0, 2**32, (60_000, 2), np.uint32).view(np.float32)
     values[np.isnan(values)] = 0
-    rows = "a,b\r\n" + "".join(f"{a!r},{b!r}\r\n" for a, b in values.tolist())
+    rows = "X_0,X_1\r\n" + "".join(f"{a!r},{b!r}\r\n" for a, b in values.tolist())
     lines = infer(rows, "wide --batch-rows 7001").splitlines()
     assert_same_bits(np.loadtxt(lines, np.float32, delimiter=",", skiprows=1), values)
 
 
 def test_a_refused_batch_names_its_lines(infer):
-    message = infer("key\n1\n2\n3\n99\n", "strict --batch-rows 2", exit_code=1)
+    message = infer("X\n1\n2\n3\n99\n", "strict --batch-rows 2", exit_code=1)
     assert_mentions(message, "lines 4 to 5", "99")
 
 
@@ -185,6 +195,39 @@ def test_memory_does_not_grow_with_the_file(address, tmp_path):
         return int(status.split("VmRSS:")[1].split()[0])
 
     assert kilobytes(16) < kilobytes(2) + 20_000
+
+
+@pytest.mark.parametrize("change", ["new version", "same version", "other replica", "none"])
+def test_one_run_uses_one_table(start_server, tmp_path, change):
+    def serve(name, factor):
+        write_model(tmp_path / name, "m", small_table(factor))
+        return start_server(tmp_path / name, allow_model_control=True, poll_seconds=0)
+
+    server = serve("a", 10)
+    other = serve("b", 20 if change == "other replica" else 10)
+    command = [CLIENT, "-u", server.local.address, "infer", "m", "--input", "/dev/stdin"]
+    if change in ("other replica", "none"):
+        command[2] += f",{other.local.address}"
+    output = tmp_path / "out.csv"
+    output.write_text("old")
+    rows = "1\n" * 1_000_000
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*command, "--output", output], **pipes) as process:
+        if change.endswith("version"):
+            # The pipe is small, so the first batches have been answered when this returns.
+            process.stdin.write("X\n" + rows)
+            version = 2 if change == "new version" else 1
+            write_model(server.repository, "m", small_table(20), version)
+            server.client.load_model("m")
+            assert server.look_up("m", 1) == [20]
+            _, message = process.communicate(rows)
+        else:
+            _, message = process.communicate("X\n" + rows)
+    if change == "none":
+        assert output.read_text() == "Y\n" + rows.replace("1", "10")
+    else:
+        assert (process.returncode, output.read_text()) == (1, "old")
+        assert_mentions(message, 'model "m" changed during the run')
 
 
 def test_verify_accepts_what_training_wrote(verify):
@@ -215,6 +258,38 @@ def test_verify_tolerances(verify):
     assert_mentions(verify(near, "echo --expect e.csv --rtol 0 --atol 0.002"), "match")
     assert_mentions(verify(RESULT.replace("1.5", "inf"), exit_code=1), "1 of 2 rows differ")
     assert_mentions(verify(near, "echo --expect e.csv --rtol -1", exit_code=2), "0 or more")
+
+
+@pytest.mark.parametrize(
+    ("model", "served", "expected", "matches"),
+    [
+        ("one", "110000", "110000.00", True),
+        ("one", "110000", "110001.0", False),
+        ("one", "110000", "1.10001e5", False),
+        ("one --rtol 0.1 --atol 2", "110000", "110001", False),
+        ("one", "-16777217", "-16777216", True),
+        ("one", "-16777217", "-16777217", False),
+        ("one", "123456789", "123456789.0", False),
+        ("one", "123456789", "1.234567890000000000e+08", False),
+        ("one", "123456789", "1.234567920000000000e+08", True),
+        ("one", "123456789", "1.2345679e+08", True),  # How NumPy prints that float32.
+        ("one", "123456789", "123456789.5", True),
+        ("one", "1", "1e39", False),
+        ("one", "3.0000002", "3", True),
+        ("one", "3", "2.9999999999", True),
+        ("one", "-0", "0.0e0", True),
+        ("double", str(2**53 + 1), str(2**53 + 1), False),
+        ("double", str(2**53 + 1), f"{2**53}.0", True),
+        ("double", str(2**70), str(2**70), True),
+        ("double", str(2**70), str(2**70 + 1), False),
+        ("bool", "true", "1.0", True),
+        ("bool", "true", "0.0", False),
+    ],
+)
+def test_verify_compares_whole_numbers_exactly(verify, model, served, expected, matches):
+    arguments = f"{model} --expect e.csv"
+    report = verify(f"price_out\n{expected}\n", arguments, int(not matches), f"price\n{served}\n")
+    assert_mentions(report, "1 of 1 rows match" if matches else "1 of 1 rows differ")
 
 
 def test_a_skipped_row_that_could_be_data_is_reported(verify):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import helper, parser
 from PIL import ExifTags, Image, ImageOps
 
 from examples.local_server import CLIENT
@@ -33,10 +33,40 @@ MODELS = {
     "deep": (np.uint16, [HEIGHT, WIDTH, None]),
     "float": (np.float32, [None, 3, None, None]),
     "double": (np.float64, [None, None, 3]),
+    "float_grey": (np.float32, [None, None, 1]),
+    "either_end": (np.uint8, [3, 4, 4]),
     "matrix": (np.uint8, [None, None]),
     "integers": (np.int64, [None, None, 3]),
     "batch": (np.uint8, [8, None, None, 3]),
     "features": (np.uint8, [1, 64, HEIGHT, WIDTH]),
+}
+
+TO_PLANES = "planes = Transpose<perm=[0, 3, 1, 2]>(X)\n"
+POOL = "Y = MaxPool<kernel_shape=[1, 1]>(planes)"
+# Their shapes show no layout. Each has the input's type, the output's, and the nodes.
+GRAPHS = {
+    "pool": ("uint8", "uint8", POOL.replace("planes", "X")),
+    "transposed_pool": ("uint8", "uint8", TO_PLANES + POOL),
+    "resize": (
+        "uint8",
+        "uint8",
+        "scales = Constant<value_floats=[1.0, 2.0, 2.0, 1.0]>() Y = Resize(X, , scales)",
+    ),
+    "convolution": (
+        "float",
+        "float",
+        TO_PLANES + "w = Constant<value=float[1, 3, 1, 1] {0, 1, 0}>() green = Conv(planes, w)\n"
+        "Y = Transpose<perm=[0, 2, 3, 1]>(green)",
+    ),
+    "cast": ("uint8", "float", "Y = Cast<to=1>(X)"),
+    "to_unit": (
+        "uint8",
+        "float",
+        "r = Cast<to=1>(X) k = Constant<value_float=255.0>() Y = Div(r, k)",
+    ),
+    "halved": ("uint8", "float", "r = Cast<to=1>(X) k = Constant<value_float=0.5>() Y = Mul(r, k)"),
+    "divided": ("float", "float", "k = Constant<value_float=255.0>() Y = Div(X, k)"),
+    "centred": ("float", "float", "m = Constant<value_floats=[0.5, 0.5, 0.25]>() Y = Sub(X, m)"),
 }
 
 
@@ -47,6 +77,10 @@ def address(tmp_path_factory):
         identity = helper.make_node("Identity", ["X"], ["Y"])
         model = make_model([identity], [tensor("X", *declared)], [tensor("Y", *declared)])
         write_model(repository, name, model)
+    for name, (source, target, nodes) in GRAPHS.items():
+        header = '<ir_version: 10, opset_import: ["" : 22]>'
+        text = f"{header} g ({source}[?, ?, ?, ?] X) => ({target}[?, ?, ?, ?] Y) {{ {nodes} }}"
+        write_model(repository, name, parser.parse_model(text))
     with connected_server(repository, device="cpu") as server:
         yield server.local.address
 
@@ -81,10 +115,10 @@ def read(infer):
 def refusal(infer):
     """The message of a run that must fail and leave the folder as it was."""
 
-    def run(model, source, target="out.npy"):
+    def run(model, source, target="out.npy", *flags):
         Path(target).write_bytes(b"old")
         before = {path: path.read_bytes() for path in Path().iterdir()}
-        message = infer(model, source, target, exit_code=1)
+        message = infer(model, source, target, *flags, exit_code=1)
         assert {path: path.read_bytes() for path in Path().iterdir()} == before
         return message
 
@@ -147,13 +181,34 @@ def test_the_declared_shape_gives_the_layout(infer, read, photo, model, arrange)
     assert_same_bits(pixels("out.PNG"), np.array(photo))
 
 
-def test_a_shape_that_shows_no_layout(infer, read, photo):
+def test_a_shape_that_shows_no_layout(infer, read, refusal, photo):
     photo.save("in.png")
-    assert_same_bits(read("free", "in.png", note="--layout nchw")[0], np.array(photo))
+    for model in "free", "either_end":
+        assert_mentions(refusal(model, "in.png"), "in.png", "--layout nhwc", "--layout nchw")
+    np.save("small.npy", noise(np.uint8, 1, 3, 5, 4))
+    assert_mentions(refusal("free", "small.npy", "out.png"), "out.png", "--layout")
+    assert_same_bits(read("free", "in.png", "--layout", "nhwc")[0], np.array(photo))
     planes = read("free", "in.png", "--layout", "NCHW")
     assert_same_bits(planes[0], np.array(photo).transpose(2, 0, 1))
     assert infer("free", "seen.npy", "out.png") == ""
     assert_same_bits(pixels("out.png"), np.array(photo))
+
+
+@pytest.mark.parametrize("size", [(HEIGHT, WIDTH), (2, 1)])
+def test_the_operators_give_the_layout(infer, read, size):
+    image = noise(np.uint8, *size, 3)
+    Image.fromarray(image).save("in.png")
+    doubled = image.repeat(2, 0).repeat(2, 1)
+    for model, expected in [("pool", image), ("transposed_pool", image), ("resize", doubled)]:
+        planar = model != "resize"
+        assert_same_bits(
+            read(model, "in.png")[0], expected.transpose(2, 0, 1) if planar else expected
+        )
+        assert infer(model, "in.png", "out.png") == ""
+        assert_same_bits(pixels("out.png"), expected)
+    infer("convolution", "in.png", "out.png", "--input-white=1", "--output-white=1")
+    assert_same_bits(pixels("out.png"), image[..., 1:2])
+    assert_same_bits(read("pool", "in.png", "--layout=nhwc", note="treats it as nchw")[0], image)
 
 
 @pytest.mark.parametrize("model", ["rgb", "planes", "grey"])
@@ -181,10 +236,25 @@ def test_kinds_of_png(infer, mode, options):
     rgba = pixels("in.png", "RGBA")
     grey = np.atleast_3d(Image.fromarray(rgba).convert("L"))
     for model, expected in [("rgba", rgba), ("rgb", rgba[None, ..., :3]), ("grey", grey)]:
-        notes = infer(model, "in.png", "seen.npy")
+        notes = infer(model, "in.png", "seen.npy", "--palette=colours")
         assert_same_bits(np.load("seen.npy"), expected)
         assert ("transparency" in notes) == (model != "rgba" and rgba[..., 3].min() < 255)
         assert ("to grey" in notes) == (model == "grey" and mode in ("P", "RGB", "RGBA"))
+
+
+@pytest.mark.parametrize("options", [{}, {"bits": 2}, {"transparency": 0}])
+def test_a_mask_keeps_its_palette_indices(read, refusal, options):
+    classes = noise(np.uint8, HEIGHT, WIDTH, 1) % 4
+    mask = Image.fromarray(classes[..., 0])
+    mask.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0, 224, 224, 192])
+    mask.save("in.png", **options)
+    assert_same_bits(read("grey", "in.png", note="indices"), classes)
+    assert_same_bits(read("deep", "in.png", "--palette=indices"), classes.astype(np.uint16))
+    assert_same_bits(read("float_grey", "in.png", "--palette=indices"), classes.astype(np.float32))
+    colours = read("sized", "in.png", note="--palette indices")
+    assert_same_bits(colours[0, ..., :3], pixels("in.png", "RGB"))
+    assert_mentions(refusal("float_grey", "in.png"), "--palette indices", "--palette colours")
+    assert_mentions(refusal("rgb", "in.png", "out.npy", "--palette=indices"), "one channel")
 
 
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])
@@ -207,8 +277,9 @@ def test_16_bit_input(read, photo):
     image = noise(np.uint16, HEIGHT, WIDTH, 3)
     Path("in.png").write_bytes(png(WIDTH, HEIGHT, 16, 2, image.astype(">u2")))
     assert_same_bits(read("deep", "in.png"), image)
-    assert_same_bits(read("rgb", "in.png")[0], np.rint(image / 257).astype(np.uint8))
-    assert_same_bits(read("double", "in.png"), image / 65535)
+    cut = read("rgb", "in.png", note="16 bits to 8")
+    assert_same_bits(cut[0], np.rint(image / 257).astype(np.uint8))
+    assert_same_bits(read("double", "in.png", "--input-white=1"), image / 65535)
     photo.save("shallow.png")
     assert_same_bits(read("deep", "shallow.png"), np.array(photo, np.uint16) * 257)
 
@@ -218,7 +289,7 @@ def test_16_bit_output(infer):
     np.save("in.npy", image)
     infer("deep", "in.npy", "out.png")
     assert_same_bits(pixels("out.png"), image)
-    infer("deep", "in.npy", "out.jpg")
+    assert "16 bits to 8" in infer("deep", "in.npy", "out.jpg")
     assert np.abs(pixels("out.jpg") - image / 257).mean() < 2
 
 
@@ -270,30 +341,52 @@ def test_harmless_oddities_of_phone_files(read, photo):
 def test_exif_orientation(read, photo, name, byte_order, orientation):
     stored = photo.transpose(Image.Transpose.TRANSPOSE) if orientation > 4 else photo
     stored.save(name, exif=exif_with(orientation, byte_order))
-    assert_same_bits(read("chw", name), pixels(name).transpose(2, 0, 1))
+    note = "EXIF" if orientation > 1 else None
+    assert_same_bits(read("chw", name, note=note), pixels(name).transpose(2, 0, 1))
 
 
 def test_exif_after_the_pixels_of_a_png(read, photo):
     exif = chunk(b"eXIf", exif_with(6).removeprefix(b"Exif\0\0"))
     Path("in.png").write_bytes(png(HEIGHT, WIDTH, 8, 2, np.rot90(photo), last=exif))
-    assert_same_bits(read("sized", "in.png")[0], np.array(photo))
+    assert_same_bits(read("sized", "in.png", note="EXIF")[0], np.array(photo))
 
 
 def test_floats_run_from_zero_to_white(infer, read, photo):
     photo.save("in.png")
     planes = np.array(photo, np.float32).transpose(2, 0, 1)[None]
-    assert_same_bits(read("float", "in.png"), planes / 255)
+    assert_same_bits(read("float", "in.png", "--input-white", "1"), planes / 255)
     assert_same_bits(read("float", "in.png", "--input-white", "255"), planes)
-    for flags in [], ["--input-white=255", "--output-white=255"]:
+    for flags in (
+        ["--input-white=1"],
+        ["--input-white=255"],
+        ["--input-white=9", "--output-white=9"],
+    ):
         assert infer("float", "in.png", "out.png", *flags) == ""
         assert_same_bits(pixels("out.png"), np.array(photo))
     for white in ["0", "-1", "nan", "inf"]:
         assert "above 0" in infer("float", "a", "b", f"--input-white={white}", exit_code=2)
 
 
+def test_a_range_is_taken_from_the_model_or_asked_for(infer, read, refusal, photo):
+    photo.save("in.png")
+    unit = np.array(photo, np.float32)[None] / 255
+    for model in "cast", "to_unit", "divided":
+        assert infer(model, "in.png", "out.png", "--layout=nhwc") == ""
+        assert_same_bits(pixels("out.png"), np.array(photo))
+    np.testing.assert_allclose(read("divided", "in.png", "--layout=nhwc"), unit, atol=1e-6)
+    np.testing.assert_allclose(read("centred", "in.png"), unit - [0.5, 0.5, 0.25], atol=1e-6)
+
+    assert_mentions(refusal("float", "in.png"), "in.png", '"X"', "--input-white")
+    np.save("in.npy", unit[0].astype(np.float64))
+    for model, source in [("halved", "in.png"), ("centred", "in.png"), ("double", "in.npy")]:
+        message = refusal(model, source, "out.png", "--layout=nhwc")
+        assert_mentions(message, "out.png", '"Y"', "--output-white")
+
+
 def test_float_outputs_are_rounded_and_clipped(infer):
     np.save("in.npy", [[[-2, 0.2, 0.499], [1.001, 3, np.inf]]])
-    assert_mentions(infer("double", "in.npy", "out.png"), "clipped 3 of 6", "from -2 to inf")
+    notes = infer("double", "in.npy", "out.png", "--output-white=1")
+    assert_mentions(notes, "clipped 3 of 6", "from -2 to inf")
     assert pixels("out.png").tolist() == [[[0, 51, 127], [255, 255, 255]]]
 
 
@@ -333,7 +426,7 @@ def test_tensors_that_are_not_images(refusal, photo, model, words):
 )
 def test_outputs_that_no_file_can_hold(refusal, model, value, target, cause):
     np.save("in.npy", value)
-    assert_mentions(refusal(model, "in.npy", target), target, cause)
+    assert_mentions(refusal(model, "in.npy", target, "--output-white=1"), target, cause)
 
 
 def test_a_size_that_the_model_does_not_take(refusal, photo):

@@ -39,7 +39,8 @@ const ScratchFolder& Folder() {
 }
 
 CsvOptions ChooseCsvOptions(Choices& choices) {
-  return {static_cast<DecimalMark>(choices.Below(3)), choices.Flag(), choices.Flag()};
+  return {static_cast<DecimalMark>(choices.Below(3)), static_cast<BlankRows>(choices.Below(3)),
+          choices.Flag()};
 }
 
 void ReadRows(const std::string& bytes, Choices choices) {
@@ -53,7 +54,7 @@ void ReadRows(const std::string& bytes, Choices choices) {
       CsvReader::Open(Folder().Write("rows.csv", bytes), columns->wanted, options);
   if (!reader.ok()) return;
   std::vector<int64_t> lines;
-  ReadBatch(*reader, columns->inputs, SIZE_MAX, SIZE_MAX, lines).IgnoreError();
+  ReadBatch(*reader, *columns, SIZE_MAX, SIZE_MAX, lines).IgnoreError();
   reader->Notes();
 }
 
@@ -114,9 +115,12 @@ void ReadImage(std::string bytes, Choices choices) {
   const bool fixed = choices.Flag() || HasManyPixels(bytes, is_png);
   Shape shape = {1, fixed ? 6 : -1, fixed ? 9 : -1};
   shape.insert(channels_first ? shape.begin() + 1 : shape.end(), channels);
+  const ImageOptions options{
+      .layout = channels_first ? ImageLayout::kChannelsFirst : ImageLayout::kChannelsLast,
+      .white = 1};
   std::istringstream file(bytes);
   Notes notes;
-  ReadImageInput(file, {"image", type, shape}, {}, notes).IgnoreError();
+  ReadImageInput(file, {"image", type, shape}, options, notes).IgnoreError();
 }
 
 void Read(char reader, Choices choices, const std::string& bytes) {
