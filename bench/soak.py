@@ -16,7 +16,7 @@ from pathlib import Path
 from bench.soak_figures import Figure, Outcome, write_report
 from bench.soak_kills import kills
 from bench.soak_large import neighbour, scaling
-from bench.soak_overload import overload
+from bench.soak_overload import deadlines, overload
 from bench.soak_plan import Plan
 from bench.soak_restarts import restarts
 from bench.soak_swaps import swaps
@@ -30,6 +30,7 @@ PARTS: dict[str, tuple[str, Part]] = {
     "kills": ("Clients killed in mid-call", kills),
     "restarts": ("Ageing connections and a rolling restart", restarts),
     "overload": ("Ten times the sustainable load", overload),
+    "deadlines": ("Ten times the sustainable load, with deadlines", deadlines),
 }
 FLAG_HELP = {
     "swaps": "how many swaps, and how many failed loads",

@@ -1,5 +1,7 @@
 """Ten times the load that a model can sustain."""
 
+import math
+import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,6 +26,9 @@ QUEUE_REQUESTS = 64
 FLOOD_CONCURRENCY = 512
 BUSY_CONCURRENCY = 2 * WORKERS
 SIDES = {"cpu": 256, "cuda": 4096}
+# Turning a call away costs gRPC as much as a small call does, so these make it far less than the work.
+SLOW_SIDES = {"cpu": 1024, "cuda": 4096}
+DEADLINE_SECONDS = 0.25
 POOLS = 12
 SPARE_MIB = 96
 REFUSAL = "UNAVAILABLE"
@@ -137,3 +142,38 @@ def overload(plan: Plan, folder: Path) -> Iterator[Figure]:
             "Speed after, over speed before", after["calls_per_second"] / sustainable, at_least=0.9
         )
         yield from growth(server, rested, SPARE_MIB, "the flood")
+
+
+def deadlines(plan: Plan, folder: Path) -> Iterator[Figure]:
+    """The same flood on a server with default flags, from a client that sets deadlines."""
+    file = folder / f"{MODEL}.onnx"
+    file.write_bytes(heavy_model(SLOW_SIDES[plan.device]).SerializeToString())
+    load = Load(MODEL, Brightest.x, folder)
+    with local_server(file, device=plan.device) as server:
+        busy = {"concurrency": 2 * len(os.sched_getaffinity(0)), "warmup_seconds": 1}
+        sustainable = load.run(server.address, plan.sample_seconds, **busy)["calls_per_second"]
+        yield Figure("Sustainable calls a second", sustainable)
+
+        rate = OVERLOAD * sustainable
+        offer = {"rate": rate, "concurrency": math.ceil(2 * rate * DEADLINE_SECONDS)}
+        flood = load.run(server.address, plan.seconds, timeout_seconds=DEADLINE_SECONDS, **offer)
+        offered = (flood["calls"] + flood["errors"]) / plan.seconds / sustainable
+        yield Figure("Load offered, over sustainable", offered, at_least=0.99 * OVERLOAD)
+        yield Figure(
+            f"Load answered within {DEADLINE_SECONDS:g} s, over sustainable",
+            flood["calls"] / plan.seconds / sustainable,
+            at_least=0.9,
+        )
+        yield Figure("p99 of the answered calls, ms", 1000 * flood["latency_seconds"]["p99"])
+        # The server drops the last expired calls when it next looks at its queue.
+        yield from check_once(server, MODEL, Brightest(), "after the flood")
+        failures = (
+            answered(server) - answered(server, code="OK") - answered(server, code="CANCELLED")
+        )
+        yield Figure(
+            "Failures that the server counted, over the client's",
+            failures / flood["errors"],
+            at_least=0.9,
+            at_most=1.1,
+            note=str(flood["errors_by_code"]),
+        )

@@ -8,7 +8,7 @@ set(names health inference model_config shared_memory statistics)
 list(TRANSFORM names REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/\\0.proto" OUTPUT_VARIABLE schemas)
 list(TRANSFORM names REPLACE ".+" "\\0.pb.cc;\\0.pb.h" OUTPUT_VARIABLE messages)
 list(TRANSFORM messages PREPEND ${generated}/proto/)
-set(stubs inference.grpc.pb.cc inference.grpc.pb.h)
+set(stubs health.grpc.pb.cc health.grpc.pb.h inference.grpc.pb.cc inference.grpc.pb.h)
 list(TRANSFORM stubs PREPEND ${generated}/proto/)
 
 add_custom_command(
@@ -16,7 +16,7 @@ add_custom_command(
   COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --cpp_out=${generated} ${schemas}
   COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --grpc_out=${generated}
           --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>
-          ${CMAKE_CURRENT_SOURCE_DIR}/inference.proto
+          ${CMAKE_CURRENT_SOURCE_DIR}/health.proto ${CMAKE_CURRENT_SOURCE_DIR}/inference.proto
   DEPENDS ${schemas}
   COMMENT "Generating the protocol's sources"
   VERBATIM)

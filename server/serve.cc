@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -24,6 +25,7 @@ constexpr Options::Seconds kLongestSettling{1};
 constexpr Options::Seconds kLongestLastLoad{2};
 constexpr Options::Seconds kProbingPeriod{1};
 constexpr Options::Seconds kKeepingPeriod{0.5};
+constexpr Options::Seconds kTrimmingPeriod{5};
 
 // Threads inherit the mask, so this must precede them all.
 sigset_t BlockSignals() {
@@ -91,8 +93,12 @@ absl::Status RunUntilSignalled(const Options& options, sigset_t signals, Reposit
     Repeat(stop, kKeepingPeriod, [&] {
       health.Update();
       rpc->RereadSecrets();
+      rpc->EndStuckCalls();
     });
   });
+  // gRPC receives messages into small blocks, which malloc keeps for ever after a burst.
+  const std::jthread trimmer(
+      [](const std::stop_token& stop) { Repeat(stop, kTrimmingPeriod, [] { malloc_trim(0); }); });
   int signal = 0;
   sigwait(&signals, &signal);
   health.Drain();

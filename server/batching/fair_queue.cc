@@ -5,6 +5,15 @@
 #include <absl/strings/str_cat.h>
 
 namespace fenc {
+namespace {
+
+// Roughly how long the request keeps its worker busy.
+Cost WorkOf(const Request& request) {
+  constexpr int kCoresPerGpu = 50;
+  return request.binding->cpu_cost.cpu + request.binding->cpu_cost.cuda / kCoresPerGpu;
+}
+
+}  // namespace
 
 void FairQueue::Load::Add(const Request& request, int sign) {
   requests += sign;
@@ -45,12 +54,43 @@ std::optional<Clock::time_point> FairQueue::NextDue() const {
   return next;
 }
 
+std::unique_ptr<Request> FairQueue::Take(Line& line, Waiting& waiting) {
+  line.load.Add(*waiting.request, -1);
+  load_.Add(*waiting.request, -1);
+  return std::move(waiting.request);
+}
+
+template <typename Iterator>
+Batch FairQueue::TakeBatch(Line& line, Iterator first, Iterator end) {
+  Batch batch;
+  int64_t bytes = 0;
+  Cost work{};
+  for (Iterator next = first; next != end; ++next) {
+    const Request& request = *next->request;
+    const int64_t more = request.input_bytes + request.output_bytes;
+    const bool fits =
+        bytes + more <= limits_.batch_bytes && work + WorkOf(request) <= limits_.batch_work;
+    if (!batch.empty() && !(fits && batch[0]->MergesWith(request))) continue;
+    bytes += more;
+    work += WorkOf(request);
+    batch.push_back(Take(line, *next));
+  }
+  return batch;
+}
+
 Batch FairQueue::Pop(Clock::time_point now) {
   const auto line =
       std::ranges::find_if(lines_, [&](const Line& each) { return DueOf(each) <= now; });
   if (line == lines_.end()) return {};
-  Batch batch = TakeBatch(*line);
-  if (line->waiting.empty()) {
+  std::deque<Waiting>& waiting = line->waiting;
+  const int64_t count = std::min(limits_.batch_requests, line->load.requests);
+  const bool newest_first = now > waiting.front().request->half_time;
+  Batch batch = newest_first ? TakeBatch(*line, waiting.rbegin(), waiting.rbegin() + count)
+                             : TakeBatch(*line, waiting.begin(), waiting.begin() + count);
+  const auto first = newest_first ? waiting.end() - count : waiting.begin();
+  const auto is_taken = [](const Waiting& each) { return each.request == nullptr; };
+  waiting.erase(std::remove_if(first, first + count, is_taken), first + count);
+  if (waiting.empty()) {
     lines_.erase(line);
   } else {
     lines_.splice(lines_.end(), lines_, line);
@@ -58,23 +98,16 @@ Batch FairQueue::Pop(Clock::time_point now) {
   return batch;
 }
 
-Batch FairQueue::TakeBatch(Line& line) {
-  Batch batch;
-  int64_t bytes = 0;
-  const auto end = line.waiting.begin() + std::min(limits_.batch_requests, line.load.requests);
-  for (auto next = line.waiting.begin(); next != end; ++next) {
-    const Request& request = *next->request;
-    const int64_t more = request.input_bytes + request.output_bytes;
-    if (!batch.empty() && (bytes + more > limits_.batch_bytes || !batch[0]->MergesWith(request)))
-      continue;
-    bytes += more;
-    line.load.Add(request, -1);
-    load_.Add(request, -1);
-    batch.push_back(std::move(next->request));
+Batch FairQueue::PopUnwanted() {
+  Batch unwanted;
+  for (Line& line : lines_) {
+    while (!line.waiting.empty() && !line.waiting.front().request->CheckWanted().ok()) {
+      unwanted.push_back(Take(line, line.waiting.front()));
+      line.waiting.pop_front();
+    }
   }
-  const auto is_taken = [](const Waiting& each) { return each.request == nullptr; };
-  line.waiting.erase(std::remove_if(line.waiting.begin(), end, is_taken), end);
-  return batch;
+  lines_.remove_if([](const Line& line) { return line.waiting.empty(); });
+  return unwanted;
 }
 
 }  // namespace fenc

@@ -17,6 +17,7 @@ struct QueueLimits {
   // Past these, merging saves nothing more, and only makes the first request wait for the last.
   int64_t batch_requests = 256;
   int64_t batch_bytes = 4 << 20;
+  Cost batch_work = std::chrono::milliseconds(10);
 };
 
 // For one thread at a time. It never looks at a clock.
@@ -31,7 +32,14 @@ class FairQueue {
   void Push(std::unique_ptr<Request> request, Clock::time_point due);
 
   // The next model's oldest request, with those that merge with it. Empty if none is due.
+  //
+  // Under overload, first come first served would start every request just before its deadline, and
+  // finish none in time. So while a model's oldest request is past its half time, the newest go
+  // first. The old ones still run if the load falls before they expire.
   Batch Pop(Clock::time_point now);
+
+  // Removes each model's oldest requests, for as long as they have expired or been cancelled.
+  Batch PopUnwanted();
 
   // When Pop will next have something, if anything is waiting.
   std::optional<Clock::time_point> NextDue() const;
@@ -57,7 +65,10 @@ class FairQueue {
   };
 
   Clock::time_point DueOf(const Line& line) const;
-  Batch TakeBatch(Line& line);
+  std::unique_ptr<Request> Take(Line& line, Waiting& waiting);
+  // Takes *first and those before `end` that merge with it, and leaves their places null.
+  template <typename Iterator>
+  Batch TakeBatch(Line& line, Iterator first, Iterator end);
 
   const QueueLimits limits_;
   std::list<Line> lines_;  // In turn. None is empty.

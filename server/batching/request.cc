@@ -8,7 +8,6 @@ namespace fenc {
 
 void Gather(const Pieces& pieces, void* to) {
   auto* next = static_cast<char*>(to);
-  // Not std::ranges::copy, which GCC 12 compiles to a loop over single bytes.
   for (const std::string_view piece : pieces) next += piece.copy(next, piece.size());
 }
 

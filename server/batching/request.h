@@ -54,7 +54,7 @@ class Request {
  public:
   virtual ~Request() = default;
 
-  // An error, such as an expired deadline, drops the request when its turn comes.
+  // An error, such as an expired deadline, drops the request. It never turns back to OK.
   virtual absl::Status CheckWanted() const = 0;
 
   // Called exactly once, whatever happens.
@@ -74,6 +74,10 @@ class Request {
   std::vector<std::optional<InPlace>> outputs;  // Those wanted.
 
   int64_t most_bytes = INT64_MAX;  // Of its outputs and intermediates.
+
+  Clock::duration waited{};  // Before the transport handed it over.
+  // Once half of its time limit has gone in waiting, the queue counts as overloaded.
+  Clock::time_point half_time = Clock::time_point::max();
 
   const Program* program = nullptr;
   std::shared_ptr<const Binding> binding;

@@ -23,6 +23,10 @@ constexpr double kShareOfHelpers = 0.7;  // Cores share their memory.
 
 // gRPC's threads serve every connection, and spend about this long on a call as it is.
 constexpr Cost kMostOnCallersThread = microseconds(200);
+// Once calls wait for those threads, they do next to nothing but take calls in. The waiting then
+// happens in the queue, which can merge, reorder, expire and refuse.
+constexpr Cost kTransportIsBehind = microseconds(2000);
+constexpr Cost kMostWhenBehind = microseconds(10);
 
 int64_t AllInputBytes(const Request& request) {
   const Plan& plan = request.program->plan();
@@ -50,7 +54,7 @@ bool IsBrief(const Request& request) {
   return !request.binding->uses_gpu() &&
          request.binding->cpu_cost.cpu +
                  kByteCopied * (AllInputBytes(request) + request.output_bytes) <=
-             kMostOnCallersThread;
+             (request.waited > kTransportIsBehind ? kMostWhenBehind : kMostOnCallersThread);
 }
 
 }  // namespace

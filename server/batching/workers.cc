@@ -33,19 +33,20 @@ Workers::~Workers() {
 
 void Workers::Submit(std::unique_ptr<Request> request, Clock::duration delay) {
   std::unique_lock lock(mutex_);
-  if (absl::Status room = queue_.CheckRoomFor(*request); !room.ok()) {
-    lock.unlock();
-    return request->Complete({{std::move(room)}});
-  }
-  queue_.Push(std::move(request), Clock::now() + delay);
+  // Also here, so that they take no room while every worker is busy with a long batch.
+  Batch unwanted = queue_.PopUnwanted();
+  const absl::Status room = queue_.CheckRoomFor(*request);
+  if (room.ok()) queue_.Push(std::exchange(request, nullptr), Clock::now() + delay);
   lock.unlock();
-  changed_.notify_one();
+  room.ok() ? changed_.notify_one() : request->Complete({{room}});
+  DropUnwanted(unwanted);
 }
 
 Batch Workers::Next() {
   std::unique_lock lock(mutex_);
   while (true) {
-    Batch batch = queue_.Pop(stopping_ ? Clock::time_point::max() : Clock::now());
+    Batch batch = queue_.PopUnwanted();
+    if (batch.empty()) batch = queue_.Pop(stopping_ ? Clock::time_point::max() : Clock::now());
     const std::optional<Clock::time_point> due = queue_.NextDue();
     if (!batch.empty() || stopping_) {
       // This may have been the one worker that was watching the time for the rest.

@@ -40,6 +40,18 @@ Metrics::Metrics() : unrouted_(registry_, {{"model", ""}, {"version", ""}}) {
                     .Register(registry_);
   loads_ = &loads.Add({{"result", "success"}});
   failed_loads_ = &loads.Add({{"result", "failure"}});
+  auto& secrets =
+      prometheus::BuildGauge()
+          .Name("fenc_secret_reload_failed")
+          .Help("1 while a secret's files cannot be used, and earlier ones stay in force.")
+          .Register(registry_);
+  tokens_failed_ = &secrets.Add({{"secret", "tokens"}});
+  certificates_failed_ = &secrets.Add({{"secret", "certificates"}});
+}
+
+void Metrics::SecretsReread(bool tokens_ok, bool certificates_ok) {
+  tokens_failed_->Set(tokens_ok ? 0 : 1);
+  certificates_failed_->Set(certificates_ok ? 0 : 1);
 }
 
 std::shared_ptr<ModelObserver> Metrics::ModelLoaded(const std::string& name,
@@ -74,7 +86,18 @@ std::shared_ptr<void> Metrics::LoadFailed(const std::string& name, const std::st
 std::vector<prometheus::MetricFamily> Metrics::Collect() const {
   std::vector<prometheus::MetricFamily> families = registry_.Collect();
   const std::lock_guard lock(mutex_);
+  // The backlog is shown as the model's that was asked for last. Over many scrapes, each model then
+  // gets its share.
+  std::shared_ptr<ModelMetrics> latest;
+  for (const auto& [labels, weak] : models_) {
+    const std::shared_ptr<ModelMetrics> model = weak.lock();
+    if (model != nullptr && (latest == nullptr || model->last_arrival() > latest->last_arrival()))
+      latest = model;
+  }
+  const int64_t backlog = backlog_;
+  if (latest != nullptr) latest->AddPending(backlog);
   Merge(models_, families);
+  if (latest != nullptr) latest->AddPending(-backlog);
   Merge(failures_, families);
   return families;
 }

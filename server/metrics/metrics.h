@@ -1,6 +1,7 @@
 // The metrics of requests and models.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -23,6 +24,8 @@ class Metrics final : public ServerObserver, public prometheus::Collectable {
   std::shared_ptr<void> LoadFailed(const std::string& name, const std::string& version,
                                    absl::StatusCode code) override;
   void RequestUnrouted(absl::StatusCode code) override { unrouted_.Count(code); }
+  void BacklogMeasured(int64_t calls) override { backlog_ = calls; }
+  void SecretsReread(bool tokens_ok, bool certificates_ok) override;
 
   std::vector<prometheus::MetricFamily> Collect() const override;
 
@@ -32,9 +35,12 @@ class Metrics final : public ServerObserver, public prometheus::Collectable {
   RequestCounter unrouted_;
   prometheus::Counter* loads_;
   prometheus::Counter* failed_loads_;
+  prometheus::Gauge* tokens_failed_;
+  prometheus::Gauge* certificates_failed_;
+  std::atomic<int64_t> backlog_ = 0;
 
   mutable std::mutex mutex_;
-  std::map<prometheus::Labels, std::weak_ptr<const ModelMetrics>> models_;
+  std::map<prometheus::Labels, std::weak_ptr<ModelMetrics>> models_;
   std::map<prometheus::Labels, std::weak_ptr<const prometheus::Registry>> failures_;
 };
 

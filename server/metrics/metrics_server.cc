@@ -1,6 +1,8 @@
 #include "server/metrics/metrics_server.h"
 
 #include <exception>
+#include <string>
+#include <vector>
 
 #include <absl/strings/str_cat.h>
 #include <prometheus/exposer.h>
@@ -9,8 +11,12 @@ namespace fenc {
 namespace {
 
 std::unique_ptr<prometheus::Exposer> Listen(const std::string& address) {
+  // A connection holds a thread until it has sent its request. With many small threads and a short
+  // wait, idle connections do not keep a scrape out.
+  const std::vector<std::string> options = {"listening_ports",    address, "num_threads", "128",
+                                            "request_timeout_ms", "1000"};
   try {
-    return std::make_unique<prometheus::Exposer>(address);
+    return std::make_unique<prometheus::Exposer>(options);
   } catch (const std::exception&) {
     return nullptr;
   }

@@ -38,7 +38,8 @@ prometheus::Counter& RequestCounter::CounterFor(absl::StatusCode code) {
 ModelMetrics::ModelMetrics(const prometheus::Labels& labels, const Plan& plan)
     : requests_(registry_, labels),
       pending_(AddFamily<prometheus::Gauge>(registry_, "fenc_pending_requests",
-                                            "Requests accepted and not yet answered.", labels)
+                                            "Requests that have arrived and are not yet answered.",
+                                            labels)
                    .Add({})),
       duration_(AddFamily<prometheus::Histogram>(
                     registry_, "fenc_request_duration_seconds",
@@ -80,6 +81,11 @@ ModelMetrics::ModelMetrics(const prometheus::Labels& labels, const Plan& plan)
     bytes.Add({{"table", table.name}, {"device", NameOf(Device::kCpu)}})
         .Set(static_cast<double>(table.host_copy_bytes));
   }
+}
+
+void ModelMetrics::RequestArrived() {
+  pending_.Increment();
+  last_arrival_.store(std::chrono::steady_clock::now(), std::memory_order_relaxed);
 }
 
 void ModelMetrics::RequestFinished(const RequestReport& report) {

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <array>
+#include <atomic>
+#include <chrono>
 #include <string>
 #include <vector>
 
@@ -33,8 +35,11 @@ class ModelMetrics final : public ModelObserver {
  public:
   ModelMetrics(const prometheus::Labels& labels, const Plan& plan);
 
-  void RequestArrived() override { pending_.Increment(); }
+  void RequestArrived() override;
   void RequestFinished(const RequestReport& report) override;
+
+  void AddPending(int64_t requests) { pending_.Increment(static_cast<double>(requests)); }
+  std::chrono::steady_clock::time_point last_arrival() const { return last_arrival_; }
 
   std::vector<prometheus::MetricFamily> Collect() const { return registry_.Collect(); }
 
@@ -52,6 +57,7 @@ class ModelMetrics final : public ModelObserver {
   prometheus::Histogram& batch_rows_;
   PerDevice<prometheus::Counter*> devices_;
   std::vector<TableCounters> tables_;
+  std::atomic<std::chrono::steady_clock::time_point> last_arrival_;
 };
 
 }  // namespace fenc

@@ -55,6 +55,10 @@ class ServerObserver {
                                            absl::StatusCode code) = 0;
   // A request named no model that is being served.
   virtual void RequestUnrouted(absl::StatusCode code) = 0;
+  // How many calls are held up in gRPC and in its sockets, where their models are not yet known.
+  virtual void BacklogMeasured(int64_t calls) = 0;
+  // False for files that cannot be used, so that earlier ones are still in force.
+  virtual void SecretsReread(bool tokens_ok, bool certificates_ok) = 0;
 };
 
 }  // namespace fenc

@@ -15,7 +15,8 @@ absl::Status CheckLimit(const char* what, Amount amount, const char* unit, const
 
 }  // namespace
 
-absl::StatusOr<Admission::Hold> Admission::Admit(const Request& request, int64_t message_bytes) {
+absl::StatusOr<Admission::Hold> Admission::Admit(const Request& request, int64_t message_bytes,
+                                                 std::span<const Hold> own) {
   const Binding& binding = *request.binding;
   const std::chrono::duration<double> work = binding.cpu_cost.cpu + binding.cpu_cost.cuda;
   FENC_RETURN_IF_ERROR(CheckReply(request.output_bytes));
@@ -24,8 +25,8 @@ absl::StatusOr<Admission::Hold> Admission::Admit(const Request& request, int64_t
                                   limits_.intermediate_bytes));
   FENC_RETURN_IF_ERROR(CheckLimit("the request would take a core about", work.count(), "seconds",
                                   "--max-work-seconds", limits_.work.count()));
-  return Reserve(message_bytes + request.input_bytes + request.output_bytes +
-                 binding.scratch_bytes.cpu);
+  return Reserve(
+      message_bytes + request.input_bytes + request.output_bytes + binding.scratch_bytes.cpu, own);
 }
 
 absl::Status Admission::CheckReply(int64_t bytes) const {
@@ -45,6 +46,7 @@ absl::StatusOr<Admission::Hold> Admission::Reserve(int64_t bytes, std::span<cons
     const int64_t others = held - (wanted - bytes);
     const int64_t share = others <= limit / 16 ? limit - others : (limit - others) / 2;
     if (wanted > share) {
+      refused_ = true;
       return absl::UnavailableError(absl::StrCat(
           "the server is busy: the request would hold ", wanted, " bytes, and others hold ", others,
           " of --max-in-flight-bytes ", limit, "; retry later"));

@@ -35,9 +35,13 @@ class Admission {
 
   const RequestLimits& limits() const { return limits_; }
   int64_t held_bytes() const { return *held_; }
+  bool IsCrowded() const { return held_bytes() > limits_.in_flight_bytes / 2; }
+  // Whether a request has been refused for what others hold, since this was last asked.
+  bool HasRefused() { return refused_.exchange(false); }
 
-  // For a request that is bound, and has had nothing allocated for it but its message.
-  absl::StatusOr<Hold> Admit(const Request& request, int64_t message_bytes);
+  // For a request that is bound, and has had nothing allocated for it but its parsed message.
+  absl::StatusOr<Hold> Admit(const Request& request, int64_t message_bytes,
+                             std::span<const Hold> own = {});
 
   absl::Status CheckReply(int64_t bytes) const;
 
@@ -46,6 +50,7 @@ class Admission {
 
  private:
   const RequestLimits limits_;
+  std::atomic<bool> refused_ = false;
   const std::shared_ptr<std::atomic<int64_t>> held_ = std::make_shared<std::atomic<int64_t>>();
 };
 

@@ -55,6 +55,9 @@ class Decoder {
     FENC_RETURN_IF_ERROR(ReadInputs());
     CopyParameters();
     NoteMemory();
+    const Parameters& parameters = message_.fields().parameters();
+    const auto asked = parameters.find(kFingerprint);
+    decoded_.wants_fingerprint = asked != parameters.end() && asked->second.bool_param();
     return ReadTimeout();
   }
 
@@ -207,7 +210,9 @@ class Decoder {
     if (!timeout.has_int64_param() || timeout.int64_param() < 0) {
       return Invalid("the timeout parameter must be an int64 number of microseconds, 0 or more");
     }
-    if (timeout.int64_param() > 0) decoded_.queue_timeout.emplace(timeout.int64_param());
+    // Clients spell "none" as 0 or as the largest number, which would overflow the clock.
+    const std::chrono::microseconds given(timeout.int64_param());
+    if (given.count() > 0 && given < std::chrono::years(1)) decoded_.queue_timeout = given;
     return absl::OkStatus();
   }
 

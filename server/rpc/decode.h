@@ -14,6 +14,9 @@
 
 namespace fenc {
 
+// The request's parameter that asks for the model's fingerprint, and the reply's that has it.
+inline constexpr const char* kFingerprint = "fenc.fingerprint";
+
 // What a Request's tensors point into, besides the message; and what only its reply needs.
 struct Decoded {
   std::vector<HostBuffer> buffers;  // Strings, narrowed contents, and copies of shared memory.
@@ -21,6 +24,7 @@ struct Decoded {
   std::vector<std::optional<SharedRange>> shared_outputs;  // For each that is wanted.
   int64_t bytes = 0;  // Of the inputs that are not used in place.
   std::optional<std::chrono::microseconds> queue_timeout;
+  bool wants_fingerprint = false;
 };
 
 struct DecodeOptions {

@@ -1,41 +1,39 @@
 #include "server/rpc/health.h"
 
-#include <grpcpp/health_check_service_interface.h>
 #include <spdlog/spdlog.h>
 
 namespace fenc {
 
-void Health::PublishTo(grpc::HealthCheckServiceInterface& service) {
-  std::unique_lock lock(mutex_);
-  services_.push_back(&service);
-  published_.reset();
-  lock.unlock();
-  Update();
+void Health::AddWatcher(Watcher& watcher) {
+  const std::lock_guard lock(mutex_);
+  watchers_.insert(&watcher);
+  watcher.See(Now());
 }
 
-void Health::Withdraw() {
+void Health::RemoveWatcher(Watcher& watcher) {
   const std::lock_guard lock(mutex_);
-  services_.clear();
+  watchers_.erase(&watcher);
 }
 
 void Health::Update() {
   const std::lock_guard lock(mutex_);
   const absl::Status device = check_device_();
-  const State state{device.ok(), Ready()};
-  // Those who watch the service are sent every setting, changed or not.
-  if (state == published_) return;
-  if (!state.live) spdlog::error("{}; liveness and readiness fail", std::string(device.message()));
-  if (state.live && published_ && !published_->live) spdlog::info("the GPU answers again");
-  published_ = state;
-  for (grpc::HealthCheckServiceInterface* service : services_) {
-    for (const char* name : {"", "readiness"}) service->SetServingStatus(name, state.ready);
-    service->SetServingStatus("liveness", state.live);
-  }
+  if (was_live_ && !device.ok())
+    spdlog::error("{}; liveness and readiness fail", std::string(device.message()));
+  if (!was_live_ && device.ok()) spdlog::info("the GPU answers again");
+  was_live_ = device.ok();
+  const State state = Now();
+  for (Watcher* watcher : watchers_) watcher->See(state);
 }
 
 void Health::Drain() {
   draining_ = true;
   Update();
+}
+
+void Health::Stop() {
+  stopping_ = true;
+  Drain();
 }
 
 }  // namespace fenc

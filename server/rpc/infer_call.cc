@@ -1,5 +1,6 @@
 #include "server/rpc/infer_call.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "kernels/core/status_macros.h"
@@ -11,7 +12,9 @@ namespace {
 class Inference final : public Request {
  public:
   Inference(std::unique_ptr<InferCall> call, const InferParts& parts)
-      : call_(std::move(call)), parts_(parts) {}
+      : call_(std::move(call)), parts_(parts) {
+    waited = Clock::now() - arrival_;
+  }
 
   const Model& model() const { return *model_; }
 
@@ -19,14 +22,17 @@ class Inference final : public Request {
   bool FindModel() {
     const Pieces fragments = call_->Fragments();
     message_bytes_ = SizeOf(fragments);
-    const absl::Status parsed = message_.Parse(fragments);
+    const absl::Status parsed = message_.Scan(fragments);
     const inference::ModelInferRequest& fields = message_.fields();
     reply_.fields.set_id(parsed.ok() ? fields.id() : "");
     auto found =
         parsed.ok() ? parts_.repository.Find(fields.model_name(), fields.model_version()) : parsed;
     if (!found.ok()) {
-      parts_.observer.RequestUnrouted(found.status().code());
-      call_->Finish(found.status(), reply_);
+      // gRPC drops the message of a call that ends before it is handed over.
+      absl::Status status = CheckClientWaits();
+      status.Update(found.status());
+      parts_.observer.RequestUnrouted(status.code());
+      call_->Finish(status, reply_);
       return false;
     }
     model_ = *std::move(found);
@@ -36,23 +42,30 @@ class Inference final : public Request {
 
   absl::Status Check() {
     const RequestLimits& limits = parts_.admission.limits();
+    FENC_RETURN_IF_ERROR(CheckClientWaits());
+    FENC_RETURN_IF_ERROR(ParseWithinLimits());
     FENC_RETURN_IF_ERROR(
         Decode(message_, *model_, {parts_.regions, limits.request_bytes}, *this, decoded_));
     most_bytes = limits.reply_bytes + limits.intermediate_bytes;
     for (const auto& range : decoded_.shared_outputs) most_bytes += range ? range->size() : 0;
     FENC_RETURN_IF_ERROR(parts_.scheduler.Route(*this, model_->routes));
     FENC_RETURN_IF_ERROR(CheckOutputsFit(*this, decoded_));
-    FENC_ASSIGN_OR_RETURN(reply_.holds.emplace_back(),
-                          parts_.admission.Admit(*this, message_bytes_));
+    FENC_ASSIGN_OR_RETURN(Admission::Hold hold,
+                          parts_.admission.Admit(*this, UnheldBytes(), reply_.holds));
+    reply_.holds.push_back(std::move(hold));
     checked_ = Clock::now();
+    half_time = HalfwayTo(call_->deadline());
+    if (decoded_.queue_timeout) {
+      queue_deadline_ = *checked_ + *decoded_.queue_timeout;
+      half_time = std::min(half_time, HalfwayTo(queue_deadline_));
+    }
     return absl::OkStatus();
   }
 
   absl::Status CheckWanted() const override {
-    if (decoded_.queue_timeout &&
-        RequestReport::Seconds(Clock::now() - *checked_) > *decoded_.queue_timeout)
+    if (Clock::now() > queue_deadline_)
       return absl::DeadlineExceededError("the request waited longer than its timeout parameter");
-    return call_->CheckWanted();
+    return CheckClientWaits();
   }
 
   void Complete(Completion completion) override {
@@ -60,9 +73,13 @@ class Inference final : public Request {
     // What was read from a region that has shrunk is not what the client wrote.
     for (const SharedRange& range : decoded_.shared_inputs) status.Update(range.CheckIntact());
     status.Update(completion.outcome.status);
+    // A reply that comes too late is a failure to its client, so it is counted as one.
+    if (status.ok()) status = CheckClientWaits();
     if (status.ok()) {
       reply_.fields.set_model_name(model_->name);
       reply_.fields.set_model_version(model_->version);
+      if (decoded_.wants_fingerprint)
+        (*reply_.fields.mutable_parameters())[kFingerprint].set_string_param(model_->fingerprint);
       status = AddOutputs(*this, decoded_, std::move(completion.outputs), parts_.admission, reply_);
     }
     Report(status, completion);
@@ -70,6 +87,43 @@ class Inference final : public Request {
   }
 
  private:
+  Clock::time_point HalfwayTo(Clock::time_point end) const {
+    return arrival_ + (end - arrival_) / 2;
+  }
+
+  absl::Status CheckClientWaits() const {
+    const Clock::time_point now = Clock::now();
+    const bool cancelled = call_->IsCancelled();
+    // A client cancels a call that passes its deadline. Its clock started before the server's did,
+    // so the cancellation comes somewhat early.
+    if (now > (cancelled ? HalfwayTo(call_->deadline()) : call_->deadline()))
+      return absl::DeadlineExceededError("the deadline passed before the reply was ready");
+    return cancelled ? absl::CancelledError("the client cancelled") : absl::OkStatus();
+  }
+
+  absl::Status ParseWithinLimits() {
+    const MessageCensus& census = message_.unparsed();
+    if (census.parsed_bytes == 0) return absl::OkStatus();
+    const int64_t limit = parts_.admission.limits().request_bytes;
+    if (census.least_tensor_bytes > limit) {
+      return absl::ResourceExhaustedError(absl::StrCat("its typed contents have ",
+                                                       census.least_tensor_bytes,
+                                                       " bytes; --max-request-bytes is ", limit));
+    }
+    FENC_ASSIGN_OR_RETURN(Admission::Hold hold,
+                          parts_.admission.Reserve(message_bytes_ + census.parsed_bytes));
+    reply_.holds.push_back(std::move(hold));
+    return message_.ParseRest();
+  }
+
+  // The memory of the message and of what was decoded from it, less what is held for them already.
+  int64_t UnheldBytes() const {
+    int64_t bytes = message_bytes_ + message_.parsed_bytes();
+    for (const HostBuffer& buffer : decoded_.buffers) bytes += buffer.size();
+    for (const Admission::Hold& hold : reply_.holds) bytes -= *hold;
+    return std::max<int64_t>(bytes, 0);
+  }
+
   void Report(const absl::Status& status, const Completion& completion) const {
     const Clock::time_point now = Clock::now();
     RequestReport report{.code = status.code(),
@@ -90,9 +144,10 @@ class Inference final : public Request {
     model_->observer->RequestFinished(report);
   }
 
-  const Clock::time_point arrival_ = Clock::now();
-  std::optional<Clock::time_point> checked_;
   const std::unique_ptr<InferCall> call_;
+  const Clock::time_point arrival_ = call_->arrival();
+  std::optional<Clock::time_point> checked_;
+  Clock::time_point queue_deadline_ = Clock::time_point::max();
   const InferParts& parts_;
   int64_t message_bytes_ = 0;
   RequestMessage message_;

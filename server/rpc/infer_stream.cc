@@ -33,13 +33,14 @@ bool WantsErrorsAsStatus(const grpc::CallbackServerContext& context) {
 
 class InferStream final : public StreamReactor, public OpenStreams::Stream {
  public:
-  InferStream(grpc::CallbackServerContext& context, const InferParts& parts, OpenStreams& open,
+  InferStream(CallContext& context, const InferParts& parts, OpenStreams& open,
               const Authorise& authorise)
       : context_(context),
         parts_(parts),
         open_(open),
         authorise_(authorise),
         errors_end_it_(WantsErrorsAsStatus(context)) {
+    context.StartHandling();
     if (const absl::Status allowed = authorise_(context); !allowed.ok())
       after_answers_ = ToGrpc(allowed);
     if (wants_more()) open_.Add(*this);
@@ -75,6 +76,7 @@ class InferStream final : public StreamReactor, public OpenStreams::Stream {
   void OnWriteDone(bool ok) override {
     std::unique_lock lock(mutex_);
     writing_ = false;
+    context_.EndSending();
     if (!ok && !ending_) ending_ = grpc::Status::CANCELLED;
     DropFirst();
     Advance(std::move(lock));
@@ -95,7 +97,9 @@ class InferStream final : public StreamReactor, public OpenStreams::Stream {
   class Call final : public GrpcInferCall {
    public:
     Call(InferStream& stream, Answer& answer)
-        : GrpcInferCall(stream.context_, stream.request_), stream_(stream), answer_(answer) {}
+        : GrpcInferCall(stream.context_, stream.request_, Clock::now()),
+          stream_(stream),
+          answer_(answer) {}
 
     void Finish(const absl::Status& status, Reply& reply) override {
       (*reply.fields.mutable_parameters())["triton_final_response"].set_bool_param(true);
@@ -119,6 +123,12 @@ class InferStream final : public StreamReactor, public OpenStreams::Stream {
   bool wants_more() const { return !after_answers_ && !ending_; }
   bool FirstIsReady() const { return !writing_ && !answers_.empty() && answers_.front().message; }
 
+  // When memory is short a stream has one request at a time, and leaves the rest for other calls.
+  bool HasRoom() const {
+    return answers_.empty() || (answers_.size() < kMostUnanswered &&
+                                bytes_ < kMostUnansweredBytes && !parts_.admission.IsCrowded());
+  }
+
   void DropFirst() {
     bytes_ -= answers_.front().bytes;
     answers_.pop_front();
@@ -132,20 +142,21 @@ class InferStream final : public StreamReactor, public OpenStreams::Stream {
     while (ending_ && FirstIsReady()) DropFirst();
     if (FirstIsReady()) {
       writing_ = true;
+      context_.StartSending(static_cast<int64_t>(answers_.front().message->Length()));
       StartWrite(&*answers_.front().message);
     }
-    if (wants_more() && !reading_ && answers_.size() < kMostUnanswered &&
-        bytes_ < kMostUnansweredBytes) {
+    if (wants_more() && !reading_ && HasRoom()) {
       reading_ = true;
       StartRead(&request_);
     }
     if (wants_more() || !answers_.empty() || std::exchange(finished_, true)) return;
     const grpc::Status status = ending_ ? *ending_ : *after_answers_;
+    context_.StartSending(0);
     lock.unlock();  // OnDone may follow at once, on any thread.
     Finish(status);
   }
 
-  const grpc::CallbackServerContext& context_;
+  CallContext& context_;
   const InferParts& parts_;
   OpenStreams& open_;
   const Authorise& authorise_;
@@ -164,8 +175,8 @@ class InferStream final : public StreamReactor, public OpenStreams::Stream {
 
 }  // namespace
 
-StreamReactor* StartInferStream(grpc::CallbackServerContext& context, const InferParts& parts,
-                                OpenStreams& open, const Authorise& authorise) {
+StreamReactor* StartInferStream(CallContext& context, const InferParts& parts, OpenStreams& open,
+                                const Authorise& authorise) {
   return new InferStream(context, parts, open, authorise);
 }
 

@@ -9,7 +9,7 @@ namespace fenc {
 using StreamReactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
 
 // The reactor deletes itself.
-StreamReactor* StartInferStream(grpc::CallbackServerContext& context, const InferParts& parts,
-                                OpenStreams& open, const Authorise& authorise);
+StreamReactor* StartInferStream(CallContext& context, const InferParts& parts, OpenStreams& open,
+                                const Authorise& authorise);
 
 }  // namespace fenc

@@ -24,10 +24,8 @@ std::string TryToBind(const ListenAddress& address) {
     close(descriptor);
     freeaddrinfo(found);
   };
-  if (descriptor >= 0 && bind(descriptor, found->ai_addr, found->ai_addrlen) == 0) {
-    return found->ai_family == AF_INET6 ? "the listener was built without IPv6"
-                                        : "it was busy a moment ago";
-  }
+  if (descriptor >= 0 && bind(descriptor, found->ai_addr, found->ai_addrlen) == 0)
+    return "it was busy a moment ago";
   return std::generic_category().message(errno);
 }
 

@@ -5,12 +5,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <system_error>
 
 #include <absl/cleanup/cleanup.h>
-#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/strip.h>
 #include <spdlog/spdlog.h>
@@ -21,12 +19,9 @@ namespace fenc {
 namespace {
 
 absl::Status CheckKey(const std::string& key) {
-  const absl::string_view name = absl::StripPrefix(key, "/");
-  const auto is_plain = [](char c) {
-    return absl::ascii_isalnum(c) || c == '_' || c == '.' || c == '-';
-  };
-  if (!key.starts_with('/') || name.empty() || !std::ranges::all_of(name, is_plain))
-    return Invalid("its key must be a slash and then letters, digits, \"_\", \".\" and \"-\"");
+  const std::string_view name = absl::StripPrefix(key, "/");
+  if (name.empty() || absl::StrContains(name, '/') || absl::StrContains(name, '\0'))
+    return Invalid("its key must be one name, with no slash but a leading one");
   // The driver and the C library keep objects of their own in the same folder.
   if (absl::StartsWith(name, "cuda.") || absl::StartsWith(name, "sem."))
     return Invalid("keys that start with \"cuda.\" or \"sem.\" are reserved");
@@ -43,6 +38,10 @@ absl::Status Region::CheckIntact() const {
   if (guard == nullptr || guard->IsIntact()) return absl::OkStatus();
   return Invalid(
       "its object has shrunk, or has run out of memory; unregister it and register it again");
+}
+
+Memory Region::CurrentMemory() const {
+  return memory == Memory::kPinned && marker->WasTruncated() ? Memory::kPageable : memory;
 }
 
 absl::StatusOr<std::unique_ptr<Region>> OpenSystemRegion(const std::string& key, int64_t offset,
@@ -62,13 +61,14 @@ absl::StatusOr<std::unique_ptr<Region>> OpenSystemRegion(const std::string& key,
   void* const base = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset - lead);
   if (base == MAP_FAILED) return Failure("mapped");
 
-  auto region = std::make_unique<Region>(
-      Region{.key = key, .offset = offset, .size = size, .backend = backends.cpu});
+  auto region = std::make_unique<Region>(Region{
+      .key = key, .inode = facts.st_ino, .offset = offset, .size = size, .backend = backends.cpu});
   region->mapping = {static_cast<std::byte*>(base),
                      [mapped](std::byte* start) { munmap(start, mapped); }};
   region->data = region->mapping.get() + lead;
   FENC_ASSIGN_OR_RETURN(region->guard, BusErrorGuard::Watch(region->mapping.get(), mapped));
   if (backends.cuda == nullptr) return region;
+  FENC_ASSIGN_OR_RETURN(region->marker, TruncationMarker::Place(file, offset + size - 1));
   if (const auto pin = backends.cuda->Pin(region->mapping.get(), mapped); pin.ok()) {
     region->pin = *pin;
     region->memory = Memory::kPinned;

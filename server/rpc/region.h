@@ -9,6 +9,7 @@
 
 #include "server/plan/binding.h"
 #include "server/rpc/bus_error_guard.h"
+#include "server/rpc/truncation_marker.h"
 #include "server/runtime/backend.h"
 
 namespace fenc {
@@ -18,7 +19,11 @@ struct Region {
   // Fails, from then on, once a client has shrunk the object under a system region.
   absl::Status CheckIntact() const;
 
-  std::string key;  // For a system region, and likewise the offset.
+  // How steps may reach it now. Pinned pages are given up once they are no longer the object's.
+  Memory CurrentMemory() const;
+
+  std::string key;  // For a system region, and likewise the inode and the offset.
+  uint64_t inode = 0;
   int64_t offset = 0;
   int64_t device_id = 0;  // For a CUDA region.
 
@@ -30,6 +35,7 @@ struct Region {
   // In the order in which they are made.
   DeviceMemory mapping;
   std::unique_ptr<BusErrorGuard> guard;
+  std::unique_ptr<TruncationMarker> marker;
   DeviceMemory pin;
 };
 

@@ -9,6 +9,8 @@ namespace fenc {
 namespace {
 
 constexpr size_t kLongestName = 1024;
+// Each may have a second mapping, for its TruncationMarker.
+constexpr size_t kMostRegions = BusErrorGuard::kMostMappings / 2;
 
 absl::Status NoSuchRegion(const std::string& name) {
   return absl::NotFoundError(
@@ -29,9 +31,9 @@ absl::Status Regions::CheckRoom(const std::string& name, uint64_t size) const {
     return Invalid("byte_size is ", size, ", which is out of range");
   const std::shared_lock lock(mutex_);
   if (entries_.contains(name)) return absl::AlreadyExistsError("it is registered already");
-  if (entries_.size() >= BusErrorGuard::kMostMappings) {
+  if (entries_.size() >= kMostRegions) {
     return absl::ResourceExhaustedError(
-        absl::StrCat("the limit of ", BusErrorGuard::kMostMappings, " regions is reached"));
+        absl::StrCat("the limit of ", kMostRegions, " regions is reached"));
   }
   if (static_cast<int64_t>(size) > options_.most_bytes - bytes_) {
     return absl::ResourceExhaustedError(

@@ -71,39 +71,6 @@ google::protobuf::ArenaOptions RoomForManyInputs() {
   return options;
 }
 
-// Takes one from `left` for each field at any depth, and fails if there are too many. Groups, which
-// this schema lacks, would hide theirs.
-bool CountFields(google::protobuf::io::CodedInputStream& scan,
-                 const google::protobuf::Descriptor& type, int& left) {
-  for (uint32_t tag = scan.ReadTag(); tag != 0; tag = scan.ReadTag()) {
-    const WireFormatLite::WireType wire = WireFormatLite::GetTagWireType(tag);
-    if (--left < 0 || wire == WireFormatLite::WIRETYPE_START_GROUP) return false;
-    const auto* field = type.FindFieldByNumber(WireFormatLite::GetTagFieldNumber(tag));
-    if (field == nullptr || field->message_type() == nullptr ||
-        wire != WireFormatLite::WIRETYPE_LENGTH_DELIMITED) {
-      if (!WireFormatLite::SkipField(&scan, tag)) return false;
-      continue;
-    }
-    const auto outer = scan.ReadLengthAndPushLimit();
-    if (!CountFields(scan, *field->message_type(), left)) return false;
-    scan.PopLimit(outer);
-  }
-  return true;
-}
-
-// Each field becomes an object of dozens of bytes, however few it takes on the wire.
-absl::Status CheckNesting(const Pieces& fields) {
-  constexpr int kMostNestedFields = 1 << 22;
-  constexpr int64_t kHarmlessBytes = 1 << 20;
-  if (SizeOf(fields) <= kHarmlessBytes) return absl::OkStatus();
-  FragmentStream stream(fields);
-  google::protobuf::io::CodedInputStream scan(&stream);
-  int left = kMostNestedFields;
-  if (CountFields(scan, *inference::ModelInferRequest::descriptor(), left)) return absl::OkStatus();
-  return Invalid("the request is malformed, or has more than ", kMostNestedFields,
-                 " typed strings and other fields; use raw_input_contents");
-}
-
 absl::Status Malformed() { return Invalid("the request is not a ModelInferRequest"); }
 
 }  // namespace
@@ -112,12 +79,11 @@ RequestMessage::RequestMessage()
     : arena_(RoomForManyInputs()),
       fields_(inference::ModelInferRequest::default_instance().New(&arena_)) {}
 
-absl::Status RequestMessage::Parse(const Pieces& fragments) {
+absl::Status RequestMessage::Scan(const Pieces& fragments) {
   FragmentStream scanned(fragments);
   FragmentStream behind(fragments);  // Follows the scan, and hands out what it has passed.
   google::protobuf::io::CodedInputStream scan(&scanned);
   const int64_t size = SizeOf(fragments);
-  Pieces others;
   const auto keep = [](Pieces& in) {
     return [&in](std::string_view piece) { in.push_back(piece); };
   };
@@ -132,15 +98,29 @@ absl::Status RequestMessage::Parse(const Pieces& fragments) {
     }
     int length = 0;
     if (!scan.ReadVarintSizeAsInt(&length)) return Malformed();
-    behind.ReadUpTo(start, keep(others));
+    behind.ReadUpTo(start, keep(rest_));
     behind.Skip(scan.CurrentPosition() - start);
     if (!scan.Skip(length)) return Malformed();
     behind.ReadUpTo(scan.CurrentPosition(), keep(raw_inputs_.emplace_back()));
   }
-  behind.ReadUpTo(size, keep(others));
-  FENC_RETURN_IF_ERROR(CheckNesting(others));
-  FragmentStream rest(others);
-  return fields_->ParseFromZeroCopyStream(&rest) ? absl::OkStatus() : Malformed();
+  behind.ReadUpTo(size, keep(rest_));
+  // However it is made up, this much becomes a few megabytes at most.
+  constexpr int64_t kHarmlessBytes = 64 << 10;
+  if (SizeOf(rest_) <= kHarmlessBytes) return ParseRest();
+  FragmentStream rest(rest_);
+  google::protobuf::io::CodedInputStream counted(&rest);
+  FENC_ASSIGN_OR_RETURN(census_, TakeCensus(counted, *fields_));
+  return absl::OkStatus();
+}
+
+absl::Status RequestMessage::ParseRest() {
+  if (rest_.empty()) return absl::OkStatus();
+  // Parsing clears the message first, but then fills the same objects again.
+  census_.MakeRoomIn(*fields_);
+  FragmentStream stream(rest_);
+  const bool parsed = fields_->ParseFromZeroCopyStream(&stream);
+  rest_.clear();
+  return parsed ? absl::OkStatus() : Malformed();
 }
 
 }  // namespace fenc

@@ -5,6 +5,8 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <thread>
+#include <vector>
 
 #include <absl/status/statusor.h>
 
@@ -21,6 +23,8 @@ class Service;
 }  // namespace grpc
 
 namespace fenc {
+
+class OpenCalls;
 
 struct RpcOptions {
   using Seconds = std::chrono::duration<double>;
@@ -41,32 +45,41 @@ class RpcServer {
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const RpcOptions& options,
                                                           const InferParts& parts, Health& health);
 
-  // Stops listening and waits for the calls in progress, so the scheduler must still be running.
+  // Stops listening and serves the calls in progress, so the scheduler must still be running.
   ~RpcServer();
 
   int port() const { return port_; }
   int health_port() const { return health_port_; }
 
-  // Takes up changed tokens, and logs once what is wrong with them or with the certificates.
+  // Takes up changed tokens and certificates, and logs once what is wrong with them.
   void RereadSecrets();
 
- private:
-  RpcServer(const RpcOptions& options, Health& health);
+  // Ends the calls whose replies are not being read, if others need their memory.
+  void EndStuckCalls();
 
-  absl::Status Listen(const InferParts& parts);
+ private:
+  RpcServer(const RpcOptions& options, const InferParts& parts, Health& health);
+
+  absl::Status Listen();
   absl::Status ListenForProbes();
+  void WatchBacklog(const std::stop_token& stop);
+  void AwaitCallsInProgress() const;
 
   const RpcOptions options_;
+  const InferParts parts_;
   Health& health_;
   Tokens tokens_;
+  Certificates certificates_;
   absl::Status token_problem_;
   absl::Status tls_problem_;
   OpenStreams streams_;
-  std::unique_ptr<grpc::Service> service_;
+  const std::unique_ptr<OpenCalls> calls_;
+  std::vector<std::unique_ptr<grpc::Service>> services_;
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<grpc::Server> probe_server_;
   int port_ = 0;
   int health_port_ = 0;
+  std::jthread backlog_watcher_;
 };
 
 }  // namespace fenc

@@ -65,7 +65,8 @@ class InferenceService final : public ServiceBase {
 
   Reactor* ModelInfer(Context* context, const Bytes* request, Bytes* response) override {
     const absl::Status allowed = authorise_(*context);
-    if (allowed.ok()) return StartUnaryInfer(*context, *request, *response, parts_.infer);
+    if (allowed.ok())
+      return StartUnaryInfer(CallContext::Of(*context), *request, *response, parts_.infer);
     parts_.infer.observer.RequestUnrouted(allowed.code());
     Reactor* reactor = context->DefaultReactor();
     reactor->Finish(ToGrpc(allowed));
@@ -73,7 +74,7 @@ class InferenceService final : public ServiceBase {
   }
 
   StreamReactor* ModelStreamInfer(Context* context) override {
-    return StartInferStream(*context, parts_.infer, parts_.streams, authorise_);
+    return StartInferStream(CallContext::Of(*context), parts_.infer, parts_.streams, authorise_);
   }
 
  private:
@@ -175,7 +176,12 @@ class InferenceService final : public ServiceBase {
     const auto start = [this, kind, handler](Context* context, const Bytes* request,
                                              Bytes* response) {
       Reactor* reactor = context->DefaultReactor();
-      const auto run = [=, &handler] { reactor->Finish(ToGrpc(handler(*request, *response))); };
+      CallContext::Of(*context).StartHandling();
+      const auto run = [=, &handler] {
+        const absl::Status answered = handler(*request, *response);
+        CallContext::Of(*context).StartSending(static_cast<int64_t>(response->Length()));
+        reactor->Finish(ToGrpc(answered));
+      };
       absl::Status status = kind == Kind::kProbe ? absl::OkStatus() : authorise_(*context);
       if (status.ok() && kind == Kind::kBlocking) status = blocking_.Start(run);
       if (status.ok() && kind != Kind::kBlocking) run();

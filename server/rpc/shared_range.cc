@@ -49,19 +49,21 @@ bool SharedRange::Overlaps(const SharedRange& other) const {
     return region.key.empty() ? reinterpret_cast<intptr_t>(range.data())
                               : region.offset + range.offset_;
   };
-  return size_ > 0 && other.size_ > 0 && region_->key == other.region_->key &&
+  return size_ > 0 && other.size_ > 0 && region_->inode == other.region_->inode &&
          place(*this) < place(other) + other.size_ && place(other) < place(*this) + size_;
 }
 
 absl::Status SharedRange::CheckIntact() const {
-  const absl::Status status = region_->CheckIntact();
+  absl::Status status = region_->CheckIntact();
+  if (status.ok() && memory_ != region_->CurrentMemory())
+    status = Invalid("its object was shrunk during the request");
   return status.ok() ? status : Annotate(status, "region ", Quote(name_));
 }
 
 std::optional<InPlace> SharedRange::InPlaceFor(DType type) const {
   if (type == DType::kString || reinterpret_cast<uintptr_t>(data()) % SizeOf(type) != 0)
     return std::nullopt;
-  return InPlace{data(), region_->memory};
+  return InPlace{data(), memory_};
 }
 
 absl::StatusOr<HostBuffer> SharedRange::Read() const {

@@ -39,7 +39,11 @@ class SharedRange {
 
  private:
   SharedRange(std::string name, std::shared_ptr<const Region> region, int64_t offset, int64_t size)
-      : name_(std::move(name)), region_(std::move(region)), offset_(offset), size_(size) {}
+      : name_(std::move(name)),
+        region_(std::move(region)),
+        offset_(offset),
+        size_(size),
+        memory_(region_->CurrentMemory()) {}
 
   std::byte* data() const { return region_->data + offset_; }
 
@@ -47,6 +51,7 @@ class SharedRange {
   std::shared_ptr<const Region> region_;
   int64_t offset_;
   int64_t size_;
+  Memory memory_;  // When the request arrived.
 };
 
 }  // namespace fenc

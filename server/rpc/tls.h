@@ -3,12 +3,16 @@
 
 #include <filesystem>
 #include <memory>
+#include <string>
 
-#include <absl/status/status.h>
+#include <absl/status/statusor.h>
 
 namespace grpc {
 class ServerCredentials;
+namespace experimental {
+class InMemoryCertificateProvider;
 }
+}  // namespace grpc
 
 namespace fenc {
 
@@ -19,10 +23,33 @@ struct TlsOptions {
   std::filesystem::path client_roots;  // With these, clients need certificates too.
 };
 
-// gRPC would start with files that it cannot use, and then fail every handshake.
-absl::Status CheckTlsFiles(const TlsOptions& options);
+// The last set of files that could be used together. For one thread at a time.
+class Certificates {
+ public:
+  explicit Certificates(TlsOptions files);
 
-// They follow the files as those change.
-std::shared_ptr<grpc::ServerCredentials> MakeCredentials(const TlsOptions& options);
+  // Gives new connections the files as they are now. After a failure, nothing has changed.
+  absl::Status Read();
+
+  // They follow each later Read.
+  std::shared_ptr<grpc::ServerCredentials> MakeCredentials() const;
+
+ private:
+  struct Pem {
+    bool operator==(const Pem&) const = default;
+
+    std::string chain;
+    std::string key;
+    std::string client_roots;
+  };
+
+  absl::StatusOr<std::string> ReadPem(const char* flag, const std::filesystem::path& file,
+                                      const std::string& in_force) const;
+  absl::Status Check(const Pem& pem) const;
+
+  const TlsOptions files_;
+  const std::shared_ptr<grpc::experimental::InMemoryCertificateProvider> provider_;
+  Pem in_force_;
+};
 
 }  // namespace fenc

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <vector>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
@@ -11,12 +12,31 @@
 #include <openssl/sha.h>
 
 #include "kernels/core/status_macros.h"
-#include "server/onnx/model_files.h"
+#include "server/rpc/secret_file.h"
 
 namespace fenc {
 namespace {
 
-constexpr int64_t kMostFileBytes = 1 << 20;
+constexpr const char* kFlag = "--auth-token-file";
+
+absl::StatusOr<std::vector<std::string>> ParseTokens(const std::string& file) {
+  const std::string text = absl::StrReplaceAll(file, {{"\r\n", "\n"}, {"\r", "\n"}});
+  std::vector<std::string> tokens;
+  int number = 0;
+  for (const std::string_view line :
+       absl::StrSplit(absl::StripPrefix(text, "\xef\xbb\xbf"), '\n')) {
+    ++number;
+    const std::string_view token = absl::StripAsciiWhitespace(line);
+    if (token.empty() || token.front() == '#') continue;
+    if (!std::ranges::all_of(token, absl::ascii_isgraph)) {
+      return Invalid(kFlag, ": line ", number,
+                     " is not one word of ASCII; give a token a line, saved as UTF-8");
+    }
+    tokens.emplace_back(token);
+  }
+  if (tokens.empty()) return Invalid(kFlag, ": it has no token");
+  return tokens;
+}
 
 }  // namespace
 
@@ -26,26 +46,31 @@ Tokens::Digest Tokens::DigestOf(std::string_view token) {
   return digest;
 }
 
+// Many tools write no line end, so its absence alone proves nothing. But a token that is the start
+// of another is a stump, and tokens seldom get shorter than all those before them.
+bool Tokens::MayBeCut(const std::string& token) const {
+  if (tokens_ever_read_.empty() || tokens_ever_read_.contains(token)) return false;
+  const auto is_longer = [&](const std::string& known) { return known.size() > token.size(); };
+  const auto continues_it = [&](const std::string& known) { return known.starts_with(token); };
+  return std::ranges::all_of(tokens_ever_read_, is_longer) ||
+         std::ranges::any_of(tokens_ever_read_, continues_it);
+}
+
 absl::Status Tokens::Read() {
   if (!required()) return absl::OkStatus();
-  const absl::StatusOr<HostBuffer> bytes = ModelFiles().ReadWhole(file_, kMostFileBytes);
-  if (!bytes.ok()) return Annotate(bytes.status(), "--auth-token-file");
-  const std::string text = absl::StrReplaceAll(
-      {bytes->data<char>(), static_cast<size_t>(bytes->size())}, {{"\r\n", "\n"}, {"\r", "\n"}});
+  FENC_ASSIGN_OR_RETURN(const SecretFile file, ReadSecretFile(kFlag, file_));
+  if (!text_in_force_.empty() && file.text == text_in_force_) return absl::OkStatus();
+  FENC_ASSIGN_OR_RETURN(const std::vector<std::string> tokens, ParseTokens(file.text));
+  const bool ends_in_a_token = file.text.ends_with(tokens.back());
+  if (file.has_writer && (ends_in_a_token || !text_in_force_.empty()))
+    return Invalid(kFlag, ": it is still open for writing; close it");
+  if (ends_in_a_token && MayBeCut(tokens.back()))
+    return Invalid(kFlag,
+                   ": its last token seems cut short; if it is whole, end it with a newline");
   std::set<Digest> digests;
-  int number = 0;
-  for (const absl::string_view line :
-       absl::StrSplit(absl::StripPrefix(text, "\xef\xbb\xbf"), '\n')) {
-    ++number;
-    const absl::string_view token = absl::StripAsciiWhitespace(line);
-    if (token.empty() || token.front() == '#') continue;
-    if (!std::ranges::all_of(token, absl::ascii_isgraph)) {
-      return Invalid("--auth-token-file: line ", number,
-                     " is not one word of ASCII; give a token a line, saved as UTF-8");
-    }
-    digests.insert(DigestOf({token.data(), token.size()}));
-  }
-  if (digests.empty()) return Invalid("--auth-token-file: it has no token");
+  for (const std::string& token : tokens) digests.insert(DigestOf(token));
+  text_in_force_ = file.text;
+  tokens_ever_read_.insert(tokens.begin(), tokens.end());
   const std::lock_guard lock(mutex_);
   digests_ = std::move(digests);
   return absl::OkStatus();
@@ -54,8 +79,7 @@ absl::Status Tokens::Read() {
 absl::Status Tokens::Check(std::string_view authorization) const {
   if (!required()) return absl::OkStatus();
   constexpr std::string_view kScheme = "bearer ";
-  if (!absl::StartsWithIgnoreCase({authorization.data(), authorization.size()},
-                                  {kScheme.data(), kScheme.size()})) {
+  if (!absl::StartsWithIgnoreCase(authorization, kScheme)) {
     return absl::UnauthenticatedError(
         "the server needs the metadata \"authorization: Bearer TOKEN\"");
   }

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <set>
 #include <shared_mutex>
+#include <string>
 #include <string_view>
 
 #include <absl/status/status.h>
@@ -20,7 +21,7 @@ class Tokens {
 
   bool required() const { return !file_.empty(); }
 
-  // After a failure, the tokens are as they were.
+  // After a failure, the tokens are as they were. For one thread at a time.
   absl::Status Read();
 
   // Takes a call's "authorization" metadata.
@@ -31,7 +32,12 @@ class Tokens {
   using Digest = std::array<uint8_t, 32>;
   static Digest DigestOf(std::string_view token);
 
+  // Whether the file's last token, which no line end follows, may be the stump of a longer one.
+  bool MayBeCut(const std::string& token) const;
+
   const std::filesystem::path file_;
+  std::string text_in_force_;
+  std::set<std::string> tokens_ever_read_;
   mutable std::shared_mutex mutex_;
   std::set<Digest> digests_;
 };

@@ -30,14 +30,24 @@ grpc::Slice SliceHolding(Bytes bytes, const Reply& reply) {
           [](void* sent) { delete static_cast<Held*>(sent); }, held};
 }
 
+// gRPC gives the deadline on the wall clock, which may jump.
+Clock::time_point DeadlineOf(const CallContext& context) {
+  constexpr std::chrono::hours kAsGoodAsNone(24 * 365);
+  const auto left = context.deadline() - std::chrono::system_clock::now();
+  return left > kAsGoodAsNone ? Clock::time_point::max() : Clock::now() + left;
+}
+
 class UnaryInferCall final : public GrpcInferCall {
  public:
-  UnaryInferCall(grpc::CallbackServerContext& context, const grpc::ByteBuffer& request,
-                 grpc::ByteBuffer& response, grpc::ServerUnaryReactor& reactor)
-      : GrpcInferCall(context, request), response_(response), reactor_(reactor) {}
+  UnaryInferCall(CallContext& context, const grpc::ByteBuffer& request, grpc::ByteBuffer& response,
+                 grpc::ServerUnaryReactor& reactor)
+      : GrpcInferCall(context, request, context.arrival()),
+        response_(response),
+        reactor_(reactor) {}
 
   void Finish(const absl::Status& status, Reply& reply) override {
     if (status.ok()) Serialise(reply).Swap(&response_);
+    context().StartSending(static_cast<int64_t>(response_.Length()));
     reactor_.Finish(ToGrpc(status));
   }
 
@@ -48,9 +58,10 @@ class UnaryInferCall final : public GrpcInferCall {
 
 }  // namespace
 
-GrpcInferCall::GrpcInferCall(const grpc::CallbackServerContext& context,
-                             const grpc::ByteBuffer& request)
-    : context_(context) {
+GrpcInferCall::GrpcInferCall(CallContext& context, const grpc::ByteBuffer& request,
+                             Clock::time_point arrival)
+    : InferCall(arrival, DeadlineOf(context)), context_(context) {
+  context.StartHandling();
   // It fails only for a buffer with no message, which then parses as an empty one.
   request.Dump(&slices_).IgnoreError();
 }
@@ -60,13 +71,6 @@ Pieces GrpcInferCall::Fragments() const {
   for (const grpc::Slice& slice : slices_)
     fragments.emplace_back(reinterpret_cast<const char*>(slice.begin()), slice.size());
   return fragments;
-}
-
-absl::Status GrpcInferCall::CheckWanted() const {
-  if (std::chrono::system_clock::now() > context_.deadline()) {
-    return absl::DeadlineExceededError("the deadline passed while the request waited");
-  }
-  return context_.IsCancelled() ? absl::CancelledError("the client cancelled") : absl::OkStatus();
 }
 
 grpc::ByteBuffer Serialise(const Reply& reply, std::optional<int> as_field) {
@@ -91,8 +95,7 @@ grpc::ByteBuffer Serialise(const Reply& reply, std::optional<int> as_field) {
   return {slices.data(), slices.size()};
 }
 
-grpc::ServerUnaryReactor* StartUnaryInfer(grpc::CallbackServerContext& context,
-                                          const grpc::ByteBuffer& request,
+grpc::ServerUnaryReactor* StartUnaryInfer(CallContext& context, const grpc::ByteBuffer& request,
                                           grpc::ByteBuffer& response, const InferParts& parts) {
   grpc::ServerUnaryReactor* reactor = context.DefaultReactor();
   StartInfer(std::make_unique<UnaryInferCall>(context, request, response, *reactor), parts);

@@ -10,6 +10,7 @@
 #include <grpcpp/support/server_callback.h>
 
 #include "server/rpc/infer_call.h"
+#include "server/rpc/open_calls.h"
 
 namespace fenc {
 
@@ -24,21 +25,23 @@ inline grpc::Status ToGrpc(const absl::Status& status) {
 // An inference that holds on to the slices of its message. The context must last until Finish.
 class GrpcInferCall : public InferCall {
  public:
-  GrpcInferCall(const grpc::CallbackServerContext& context, const grpc::ByteBuffer& request);
+  GrpcInferCall(CallContext& context, const grpc::ByteBuffer& request, Clock::time_point arrival);
 
   Pieces Fragments() const override;
-  absl::Status CheckWanted() const override;
+  bool IsCancelled() const override { return context_.IsCancelled(); }
+
+ protected:
+  CallContext& context() const { return context_; }
 
  private:
-  const grpc::CallbackServerContext& context_;
+  CallContext& context_;
   std::vector<grpc::Slice> slices_;
 };
 
 // With `as_field`, the reply is that field of an outer message.
 grpc::ByteBuffer Serialise(const Reply& reply, std::optional<int> as_field = std::nullopt);
 
-grpc::ServerUnaryReactor* StartUnaryInfer(grpc::CallbackServerContext& context,
-                                          const grpc::ByteBuffer& request,
+grpc::ServerUnaryReactor* StartUnaryInfer(CallContext& context, const grpc::ByteBuffer& request,
                                           grpc::ByteBuffer& response, const InferParts& parts);
 
 }  // namespace fenc

@@ -1,13 +1,21 @@
 """Starting, health checks and stopping."""
 
 import signal
+import socket
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
+import grpc
 import pytest
+from tritonclient.grpc import service_pb2_grpc
 
 from examples.local_server import run_server
 
 from .harness import assert_mentions, refused, wait_until
+from .models import small_table, write_model
+from .test_limits import request_for
 
 # The wire form of HealthCheckResponse, and below of its request: each has only a field 1.
 SERVING, NOT_SERVING = b"\x08\x01", b"\x08\x02"
@@ -44,6 +52,71 @@ def test_after_sigterm_it_is_unready_but_serves_for_the_drain_delay(start_server
     assert not server.client.is_server_ready()
     server.assert_serving()
     assert server.local.process.wait(60) == 0
+
+
+def test_idle_and_silent_clients_do_not_hold_a_stop(start_server, small_repository):
+    server = start_server(small_repository, exit_timeout_secs=3600)
+    watch = server.channel.unary_stream("/grpc.health.v1.Health/Watch")(b"", timeout=60)
+    assert next(watch) == SERVING
+    reflect = server.channel.stream_stream(
+        "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
+    )
+    ended = threading.Event()
+
+    def list_services_and_wait():
+        yield b"\x3a\x00"
+        ended.wait(60)
+
+    reflection = reflect(list_services_and_wait(), timeout=60)
+    assert b"grpc.health.v1.Health" in next(reflection)
+    url = urlsplit(f"//{server.local.address}")
+    with socket.create_connection((url.hostname, url.port)) as silent:
+        silent.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0")
+        server.local.process.terminate()
+        assert server.local.process.wait(60) == 0
+    ended.set()
+    assert next(watch) == NOT_SERVING
+    for call in (watch, reflection):
+        with refused("UNAVAILABLE"):
+            next(call)
+
+
+@pytest.mark.parametrize(("timeout", "code"), [(60, "OK"), (0.1, "UNAVAILABLE")])
+def test_a_call_in_progress_has_the_exit_timeout(start_server, tmp_path, timeout, code):
+    write_model(tmp_path, "slow", small_table(), max_queue_delay="3s")
+    server = start_server(tmp_path, exit_timeout_secs=timeout)
+    call = server.stub.ModelInfer.future(request_for("slow", [1]))
+    wait_until(lambda: server.metrics().total("fenc_pending_requests") == 1)
+    server.local.process.terminate()
+    assert call.code().name == code
+    assert server.local.process.wait(60) == 0
+
+
+def test_a_stock_client_loses_no_call_when_a_replica_stops(start_server, small_repository):
+    replicas = [start_server(small_repository) for _ in range(3)]
+    target = "ipv4:" + ",".join(replica.local.address for replica in replicas)
+    done = threading.Event()
+
+    def press(stub):
+        codes, request = Counter(), request_for("small", [1])
+        while not done.is_set():
+            calls = [stub.ModelInfer.future(request, timeout=60) for _ in range(32)]
+            codes.update(call.code().name for call in calls)
+        return codes
+
+    with (
+        grpc.insecure_channel(target, [("grpc.lb_policy_name", "round_robin")]) as channel,
+        ThreadPoolExecutor(2) as pool,
+    ):
+        results = pool.map(press, [service_pb2_grpc.GRPCInferenceServiceStub(channel)] * 2)
+        try:
+            wait_until(lambda: all(r.metrics().total("fenc_requests_total") for r in replicas))
+            for replica in replicas[1:]:
+                replica.local.process.terminate()
+                assert replica.local.process.wait(60) == 0
+        finally:
+            done.set()
+        assert set(sum(results, Counter())) == {"OK"}
 
 
 @pytest.mark.parametrize("option", ["grpc_port", "metrics_port"])

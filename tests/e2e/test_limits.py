@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+import grpc
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
@@ -193,3 +194,65 @@ def test_a_message_of_millions_of_empty_fields_is_not_parsed(
     with refused("INVALID_ARGUMENT", words):
         call(head + b"\x7a\x00" * (5 * MB))
     assert peak_bytes(server) - before < 50 * MB
+
+
+def varint(number):
+    return bytes([number & 127 | 128]) + varint(number >> 7) if number > 127 else bytes([number])
+
+
+def field(number, payload):
+    return varint(number << 3 | 2) + varint(len(payload)) + payload
+
+
+def typed_request(model, count, runs=1):
+    """Each of its INT64 keys takes one byte on the wire, and eight once it is parsed."""
+    keys = field(5, field(3, b"\x01" * (count // runs)) * runs)
+    head = field(1, b"X") + field(2, b"INT64") + field(3, varint(count))
+    return field(5, head + keys) + field(1, model.encode())
+
+
+def send_bytes(server, message):
+    options = [("grpc.max_receive_message_length", -1)]
+    with grpc.insecure_channel(server.local.address, options) as channel:
+        return channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")(message)
+
+
+@pytest.mark.parametrize(
+    ("model", "limit", "code", "words"),
+    [
+        ("other", {}, "NOT_FOUND", "other"),
+        ("small", {"max_request_bytes": 32 * MB}, "RESOURCE_EXHAUSTED", "--max-request-bytes"),
+        ("small", {"max_in_flight_bytes": 32 * MB}, "RESOURCE_EXHAUSTED", "--max-in-flight-bytes"),
+    ],
+)
+def test_typed_contents_are_refused_before_they_are_parsed(
+    start_server, small_repository, model, limit, code, words
+):
+    server = start_server(small_repository, **limit)
+    before = peak_bytes(server)
+    with refused(code, words):
+        send_bytes(server, typed_request(model, 8 * MB))
+    assert peak_bytes(server) - before < 24 * MB
+
+
+@pytest.mark.parametrize("runs", [1, 1024])
+def test_typed_contents_are_parsed_into_their_own_size(start_server, small_repository, runs):
+    server = start_server(small_repository, max_reply_bytes=MB)
+    before = peak_bytes(server)
+    with refused("RESOURCE_EXHAUSTED", "--max-reply-bytes"):
+        send_bytes(server, typed_request("small", 9 * MB, runs))
+    assert 72 * MB < peak_bytes(server) - before < 100 * MB
+
+
+def test_the_memory_of_a_burst_is_given_back(start_server, small_repository):
+    server = start_server(small_repository)
+
+    def resident():
+        return server.metrics().total("process_resident_memory_bytes")
+
+    before = resident()
+    message = request_for("other", np.zeros(2 * MB))
+    calls = [server.stub.ModelInfer.future(message) for _ in range(24)]
+    assert {call.code().name for call in calls} == {"NOT_FOUND"}
+    assert peak_bytes(server) - before > 64 * MB
+    wait_until(lambda: resident() - before < 48 * MB)

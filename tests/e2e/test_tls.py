@@ -155,6 +155,39 @@ def test_the_servers_certificate_is_rotated(start_server, small_repository, pki,
         assert infer(connected, "small", KEYS)["Y"].tolist() == VALUES
 
 
+def test_cut_or_mismatched_files_leave_the_last_good_ones(
+    start_server, small_repository, pki, tmp_path
+):
+    def read(*names):
+        return b"".join((pki / name).read_bytes() for name in names)
+
+    good = {
+        "grpc_server_cert": read("server-ours.pem", "ours.pem"),
+        "grpc_server_key": read("server.key"),
+        "grpc_root_cert": read("theirs.pem", "ours.pem"),
+    }
+    for option, contents in good.items():
+        write_file(tmp_path / option, contents)
+    server = start_server(small_repository, **{option: tmp_path / option for option in good})
+
+    def reload_failed():
+        return server.metrics().total("fenc_secret_reload_failed", secret="certificates")
+
+    for option, contents in [
+        ("grpc_server_cert", read("client-ours.pem")),
+        ("grpc_server_cert", read("server-ours.pem")),
+        ("grpc_server_key", b""),
+        ("grpc_root_cert", good["grpc_root_cert"][:-100]),
+        ("grpc_root_cert", read("theirs.pem") + b"-----BEG"),
+    ]:
+        write_file(tmp_path / option, contents)
+        wait_until(lambda: reload_failed() == 1)
+        assert admits(server.local.address, *signed_by(pki, "ours"))
+        write_file(tmp_path / option, good[option])
+        wait_until(lambda: reload_failed() == 0)
+    assert "the earlier certificates stay" in server.local.log()
+
+
 def test_a_running_client_moves_to_another_ca(start_server, pki, tmp_path):
     roots, cert = tmp_path / "roots.pem", tmp_path / "cert.pem"
     ours, theirs = ((pki / f"{ca}.pem").read_bytes() for ca in ("ours", "theirs"))

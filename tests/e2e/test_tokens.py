@@ -117,6 +117,42 @@ def test_tokens_are_rotated(start_server, small_repository, tmp_path):
     admitted_throughout({"new"})
 
 
+def reload_failed(server):
+    return server.metrics().total("fenc_secret_reload_failed", secret="tokens")
+
+
+def test_the_stump_of_a_token_is_never_valid(start_server, small_repository, tmp_path):
+    file, whole = tmp_path / "tokens", b"short\na-longer-secret\n"
+    write_file(file, whole)
+    server = start_server(small_repository, auth_token_file=file)
+
+    def admitted(token):
+        return status_of(server.channel, "ServerMetadata", bearing(token)) == "OK"
+
+    def assert_ignored(stump):
+        wait_until(lambda: reload_failed(server) == 1)
+        assert admitted("a-longer-secret")
+        assert not admitted(stump)
+
+    for cut, stump in [
+        (b"short\na-longer", "a-longer"),
+        (b"new", "new"),
+        (b"another\0\0", "another"),
+    ]:
+        write_file(file, cut)
+        assert_ignored(stump)
+        write_file(file, whole)
+        wait_until(lambda: reload_failed(server) == 0)
+
+    with (tmp_path / "next").open("wb", buffering=0) as stalled:
+        stalled.write(b"quite-another-and-much-longer")
+        (tmp_path / "next").rename(file)
+        assert_ignored("quite-another-and-much-longer")
+        stalled.write(b"-secret")
+    wait_until(lambda: admitted("quite-another-and-much-longer-secret"))
+    assert not admitted("a-longer-secret")
+
+
 @pytest.mark.parametrize("contents", [None, "# Nobody\n"])
 def test_a_server_with_no_tokens_does_not_start_open(small_repository, tmp_path, contents):
     if contents:

@@ -155,7 +155,8 @@ class FuzzedRequest final : public Request {
     static const std::map<std::string, Model> models = BuildModels();
     Pieces pieces;
     for (const auto& fragment : fragments_) pieces.emplace_back(fragment.data(), fragment.size());
-    FENC_RETURN_IF_ERROR(message_.Parse(pieces));
+    FENC_RETURN_IF_ERROR(message_.Scan(pieces));
+    FENC_RETURN_IF_ERROR(message_.ParseRest());
     const auto found = models.find(message_.fields().model_name());
     if (found == models.end()) return absl::NotFoundError("no such model");
     const Model& model = found->second;

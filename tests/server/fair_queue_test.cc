@@ -25,6 +25,14 @@ class FairQueueTest : public testing::Test {
     return true;
   }
 
+  KeysRequest& Push(FairQueue& queue, int64_t rows) const {
+    auto request = std::make_unique<KeysRequest>(Keys(rows));
+    EXPECT_EQ(request->Bind(*flooded.main), absl::OkStatus());
+    KeysRequest& pushed = *request;
+    queue.Push(std::move(request), kNow);
+    return pushed;
+  }
+
   static Keys Pop(FairQueue& queue, seconds later = {}) {
     Keys rows;
     for (const auto& request : queue.Pop(kNow + later)) rows.push_back(request->rows);
@@ -66,6 +74,33 @@ TEST_F(FairQueueTest, AFloodLeavesRoomAndTurnsForAnotherModel) {
   EXPECT_TRUE(Offer(queue, quiet, 9));
   EXPECT_THAT(Pop(queue), ElementsAre(1, 1));
   EXPECT_THAT(Pop(queue), ElementsAre(9));
+}
+
+TEST_F(FairQueueTest, TheNewestGoFirstWhileTheOldestIsPastItsHalfTime) {
+  FairQueue queue({.batch_requests = 2});
+  for (const int64_t rows : {1, 2, 3, 4, 5, 6, 7, 8})
+    Push(queue, rows).half_time = kNow + seconds(rows);
+  EXPECT_THAT(Pop(queue, seconds(1)), ElementsAre(1, 2));
+  EXPECT_THAT(Pop(queue, seconds(4)), ElementsAre(8, 7));
+  EXPECT_THAT(Pop(queue, seconds(4)), ElementsAre(6, 5));
+  EXPECT_THAT(Pop(queue, seconds(4)), ElementsAre(4, 3));
+}
+
+TEST_F(FairQueueTest, ExpiredRequestsLeaveAndDoNotHoldBackOneWithNoDeadline) {
+  FairQueue queue({.batch_requests = 1});
+  KeysRequest& oldest = Push(queue, 1);
+  oldest.half_time = kNow;
+  for (const int64_t rows : {2, 3}) Push(queue, rows);
+  EXPECT_THAT(queue.PopUnwanted(), IsEmpty());
+  oldest.wanted = absl::DeadlineExceededError("");
+  EXPECT_EQ(queue.PopUnwanted().size(), 1);
+  EXPECT_THAT(Pop(queue, seconds(9)), ElementsAre(2));
+}
+
+TEST_F(FairQueueTest, SlowRequestsDoNotMerge) {
+  FairQueue queue({.batch_work = std::chrono::microseconds(10)});
+  for (const int64_t rows : {1, 50'000, 2}) Push(queue, rows);
+  EXPECT_THAT(Pop(queue), ElementsAre(1, 2));
 }
 
 TEST_F(FairQueueTest, BytesAreSharedOutInTheSameWay) {

@@ -39,7 +39,7 @@ TEST(RequestMessage, AgreesWithProtobufHoweverItIsCutOrDamaged) {
 
     inference::ModelInferRequest wanted;
     RequestMessage message;
-    const bool parses = message.Parse(fragments).ok();
+    const bool parses = message.Scan(fragments).ok() && message.ParseRest().ok();
     ASSERT_EQ(parses, wanted.ParseFromString(bytes)) << round;
     refused += parses ? 0 : 1;
     if (!parses) continue;
@@ -59,7 +59,7 @@ TEST(RequestMessage, AHugeListIsRefusedBeforeItIsBuilt) {
   std::string bytes;
   for (int i = 0; i <= RequestMessage::kMostFields; ++i) bytes += std::string("\x32\x00", 2);
   RequestMessage message;
-  EXPECT_EQ(message.Parse({bytes}).code(), absl::StatusCode::kInvalidArgument);
+  EXPECT_EQ(message.Scan({bytes}).code(), absl::StatusCode::kInvalidArgument);
   EXPECT_EQ(message.fields().outputs_size(), 0);
 }
 

@@ -101,6 +101,17 @@ def test_a_shrunk_region_fails_its_request_alone(server, system_region, side, re
     assert call(server, whole(other)) == [VALUES]
 
 
+@pytest.mark.parametrize("left", [0, 1 << 20])
+def test_a_region_that_shrank_and_grew_has_its_new_contents(server, system_region, left):
+    keys, values = system_region(BLANK * MANY), system_region(BLANK * MANY)
+    call(server, whole(keys), whole(values), shape=[3 * MANY])
+    for memory, contents in [(keys, KEYS), (values, BLANK)]:
+        os.truncate(memory.file, left)
+        memory.write(contents * MANY)
+    call(server, whole(keys), whole(values), shape=[3 * MANY])
+    assert values.read() == VALUES * MANY
+
+
 def test_shrinking_in_the_middle_of_requests(server, system_region):
     keys, values = system_region(KEYS * MANY), system_region(BLANK * MANY)
     places = whole(keys), whole(values)

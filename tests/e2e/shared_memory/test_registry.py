@@ -80,7 +80,7 @@ def test_a_name_in_use(server, region, system_region):
 
 @pytest.mark.parametrize(
     "pattern",
-    ["", "/", "{}", "//{}", "/./{}", "/../shm/{}", "/dev/shm/{}", "/{}/", "/{}\0x", "/{} "],
+    ["", "/", "..", "//{}", "/./{}", "/../shm/{}", "/dev/shm/{}", "/{}/", "/{}\0x", "/{} "],
     ids=repr,
 )
 def test_bad_keys(system_region, pattern):
@@ -89,6 +89,16 @@ def test_bad_keys(system_region, pattern):
     with refused_in_confidence("INVALID_ARGUMENT"):
         memory.register()
     assert not memory.status().regions
+
+
+@pytest.mark.parametrize("pattern", ["{}", "/{}_input:0", "{} é+=,@"])
+def test_a_key_is_any_name_with_or_without_its_slash(server, system_region, pattern):
+    memory = system_region(KEYS, registered=False)
+    memory.key = pattern.format(memory.file.name)
+    memory.file = memory.file.rename(memory.file.with_name(memory.key.lstrip("/")))
+    memory.register()
+    assert memory.status().regions[memory.name].key == memory.key
+    assert call(server, whole(memory)) == [VALUES]
 
 
 @pytest.mark.parametrize("instead", ["nothing", "link", "pipe"])
