@@ -54,14 +54,16 @@ std::unique_ptr<grpc::ContextAllocator> OpenCalls::NewAllocator() {
 
 int64_t OpenCalls::UpdateBacklog(Clock::duration socket_wait) {
   constexpr std::chrono::milliseconds kHeldUp(2);
+  constexpr int64_t kLeastBacklog = 8;  // Fewer are a thread that was off its core for a moment.
   socket_wait_ = socket_wait;
   const Clock::time_point now = Clock::now();
   const std::lock_guard lock(mutex_);
   const int64_t in_sockets =
       std::exchange(new_calls_, 0) * socket_wait / (now - std::exchange(last_update_, now));
-  return in_sockets + std::ranges::count_if(calls_, [&](const CallContext* call) {
-           return call->is_waiting() && now - call->arrival() > kHeldUp;
-         });
+  const int64_t held_up = in_sockets + std::ranges::count_if(calls_, [&](const CallContext* call) {
+                            return call->is_waiting() && now - call->arrival() > kHeldUp;
+                          });
+  return held_up < kLeastBacklog ? 0 : held_up;
 }
 
 bool OpenCalls::AnyInProgress() const {

@@ -43,7 +43,7 @@ tests:
           - exp_labels: {severity: warning, job: fenc, model: ads}
             exp_annotations:
               summary: >-
-                The 99th percentile of ads is 175ms. If the time is in the queue stage, add replicas.
+                The 99th percentile of ads is 175ms. If the time is in the queue or decode stage, add replicas.
 
   - name: a tenth of a model's requests fail, and others reach no model
     interval: 1m
@@ -64,7 +64,7 @@ tests:
               summary: 10% of the requests for ads fail.
           - exp_labels: {severity: critical, job: fenc}
             exp_annotations:
-              summary: Requests name a model that is not served, or lack a valid token.
+              summary: Requests name a model that is not served, lack a valid token, or expire unread.
 
   - name: few failures, many cancellations and a stray request
     interval: 1m
@@ -127,6 +127,24 @@ tests:
                 Version 2 of ads failed to load (invalid). "fenc models" has the cause.
                 By default, a replica that starts now will exit on it.
       - {alertname: FencModelLoadFailed, eval_time: 12m}
+
+  - name: a token file stays cut, while a certificate is replaced just before its key
+    interval: 1m
+    input_series:
+      - series: fenc_secret_reload_failed{job="fenc", secret="tokens"}
+        values: 1x10 0x10
+      - series: fenc_secret_reload_failed{job="fenc", secret="certificates"}
+        values: 0x6 1 1 0x10
+    alert_rule_test:
+      - alertname: FencSecretReloadFailed
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: fenc, secret: tokens}
+            exp_annotations:
+              summary: >-
+                The files of the tokens cannot be used, so earlier ones are still in force.
+                The log has the cause. A replica that starts now may exit on them.
+      - {alertname: FencSecretReloadFailed, eval_time: 15m}
 
   - name: one of two models has nodes on the CPU, until it is replaced
     interval: 1m

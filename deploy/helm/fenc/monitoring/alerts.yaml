@@ -21,7 +21,7 @@ groups:
         annotations:
           summary: >-
             The 99th percentile of {{ $labels.model }} is {{ $value | humanizeDuration }}.
-            If the time is in the queue stage, add replicas.
+            If the time is in the queue or decode stage, add replicas.
 
       # Requests that reach no model always fail, so a stray few are let pass.
       - alert: FencHighErrorRate
@@ -39,7 +39,7 @@ groups:
         annotations:
           summary: >-
             {{ with $labels.model }}{{ $value | humanizePercentage }} of the requests for {{ . }} fail.
-            {{- else }}Requests name a model that is not served, or lack a valid token.{{ end }}
+            {{- else }}Requests name a model that is not served, lack a valid token, or expire unread.{{ end }}
 
       # Some tables always miss often, so each is compared with its own past day.
       - alert: FencUnknownKeyDrift
@@ -67,6 +67,16 @@ groups:
           summary: >-
             Version {{ $labels.version }} of {{ $labels.model }} failed to load ({{ $labels.reason }}).
             "fenc models" has the cause. By default, a replica that starts now will exit on it.
+
+      - alert: FencSecretReloadFailed
+        expr: max by (namespace, job, secret) (fenc_secret_reload_failed{job='fenc'}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            The files of the {{ $labels.secret }} cannot be used, so earlier ones are still in force.
+            The log has the cause. A replica that starts now may exit on them.
 
       - alert: FencCpuFallback
         expr: max by (namespace, job, model, version) (fenc_cpu_fallback_nodes{job='fenc'}) > 0
