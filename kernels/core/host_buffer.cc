@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include <absl/strings/str_cat.h>
 
@@ -30,7 +31,10 @@ std::shared_ptr<void> MapHugePages(int64_t size) {
   if (base == MAP_FAILED) return nullptr;
   const std::shared_ptr<void> mapping(base, [mapped](void* start) { munmap(start, mapped); });
   std::align(kHugePage, used, base, mapped);
-  madvise(base, used, MADV_HUGEPAGE);
+  // A huge page is resident as a whole, so a last part gets one only if that wastes little.
+  const size_t huge = std::cmp_less_equal(used - size, size / 8) ? used : used - kHugePage;
+  madvise(base, huge, MADV_HUGEPAGE);
+  if (huge < used) madvise(static_cast<char*>(base) + huge, kHugePage, MADV_NOHUGEPAGE);
   return {mapping, base};
 }
 

@@ -1,13 +1,9 @@
 #include "kernels/table/table.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
-#include <memory>
 #include <numeric>
 #include <random>
 #include <utility>
@@ -16,6 +12,7 @@
 #include "kernels/core/status_macros.h"
 #include "kernels/core/table_view.h"
 #include "kernels/table/parallel_for.h"
+#include "kernels/table/release_pages.h"
 
 // Codes are evenly spread, so two counting passes all but sort them: one into slabs that fit in the
 // cache, one within each slab. Both are stable, which is what decides between duplicates.
@@ -132,16 +129,6 @@ class SlabSorter {
   std::vector<Entry> binned_;
 };
 
-// The first `size` bytes. The whole pages after them go back to the system.
-HostBuffer KeepFront(const HostBuffer& buffer, int64_t size) {
-  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  void* rest = buffer.data() + size;
-  auto rest_bytes = static_cast<size_t>(buffer.size() - size);
-  if (std::align(page, page, rest, rest_bytes) != nullptr)
-    madvise(rest, rest_bytes / page * page, MADV_DONTNEED);
-  return buffer.Part(0, size);
-}
-
 template <typename Entry>
 absl::StatusOr<Table> Build(const TableSource& source, KeyCoder coder, const Census& census) {
   FENC_ASSIGN_OR_RETURN(HostBuffer buffer, HostBuffer::Allocate(source.size * sizeof(Entry)));
@@ -162,7 +149,8 @@ absl::StatusOr<Table> Build(const TableSource& source, KeyCoder coder, const Cen
     Entry* next = entries;
     for (uint32_t slab = 0; slab < census.slabs; next += kept[slab++])
       std::memmove(next, entries + starts[slab], kept[slab] * sizeof(Entry));
-    buffer = KeepFront(buffer, size * sizeof(Entry));
+    ReleasePages(buffer, size * sizeof(Entry));
+    buffer = buffer.Part(0, size * sizeof(Entry));
   }
   return Table{coder, census.narrow, size, source.size - size, buffer};
 }

@@ -11,6 +11,7 @@
 #include "kernels/core/text.h"
 #include "kernels/core/word.h"
 #include "kernels/table/parallel_for.h"
+#include "kernels/table/release_pages.h"
 
 namespace fenc {
 namespace {
@@ -40,6 +41,7 @@ absl::StatusOr<Table> BuildPacked(TableSource source, std::span<const Text> keys
   source.key_type = DType::kInt64;
   source.keys = packed.data();
   FENC_ASSIGN_OR_RETURN(Table table, BuildTable(source));
+  ReleasePages(packed);
   table.packs_text = true;
   return table;
 }
@@ -54,10 +56,13 @@ absl::StatusOr<Table> BuildDirectory(const TableSource& source, std::span<const 
   ParallelFor(BuildThreads(source.size), source.size, [&](int, int64_t begin, int64_t end) {
     HashTexts(keys.subspan(begin, end - begin), seed, hashes.data<int64_t>() + begin);
   });
-  return BuildTable({.keys = hashes.data(),
-                     .values = records.data(),
-                     .size = source.size,
-                     .last_duplicate_wins = source.last_duplicate_wins});
+  absl::StatusOr<Table> table = BuildTable({.keys = hashes.data(),
+                                            .values = records.data(),
+                                            .size = source.size,
+                                            .last_duplicate_wins = source.last_duplicate_wins});
+  ReleasePages(records);
+  ReleasePages(hashes);
+  return table;
 }
 
 void WriteRecords(const TableSource& source, std::span<const Text> keys, char* arena) {

@@ -74,9 +74,9 @@ class Resize final : public ComposedOperation {
 
  private:
   // A batch may have no images, but an image must have pixels, before and after. The first axis is
-  // the batch unless `axes` singles it out, as it does the height of a lone HWC image.
+  // the batch unless `axes` picks it out of three or fewer, as the height of a lone image.
   absl::Status CheckHasPixels(const ResizeAxis& axis, int rank) const {
-    const bool is_batch = axis.axis == 0 && std::ssize(axes_) == rank;
+    const bool is_batch = axis.axis == 0 && (rank > 3 || std::ssize(axes_) == rank);
     if (axis.input == 0 && (!is_batch || axis.output != 0))
       return Invalid("axis ", axis.axis, " is empty, so there are no pixels to resize");
     if (axis.input > 0 && axis.output == 0) {

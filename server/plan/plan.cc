@@ -9,6 +9,18 @@
 #include "server/graph/quote.h"
 
 namespace fenc {
+namespace {
+
+// A plan itself, with its first binding, its description and its metrics, as measured on graphs of
+// thousands of nodes. It is counted in whole MiB, and so not at all for the usual model.
+int64_t OverheadOf(const Plan& plan) {
+  constexpr int64_t kKiB = 1 << 10;
+  const int64_t kib = 3 * std::ssize(plan.nodes) + 4 * std::ssize(plan.tables) +
+                      std::ssize(plan.inputs) + std::ssize(plan.outputs);
+  return kib / kKiB * kKiB * kKiB;
+}
+
+}  // namespace
 
 void PlanNode::TakeNamesOf(std::span<const PlanNode* const> nodes) {
   std::set<std::string_view> seen;
@@ -67,7 +79,7 @@ bool Plan::Uses(Device device) const {
 }
 
 PerDevice<int64_t> MemoryOf(const Plan& plan) {
-  PerDevice<int64_t> bytes{.cpu = plan.text_bytes};
+  PerDevice<int64_t> bytes{.cpu = plan.text_bytes + OverheadOf(plan)};
   for (const PlanTable& table : plan.tables) {
     bytes[table.device] += table.bytes;
     bytes.cpu += table.host_copy_bytes;

@@ -1,5 +1,7 @@
 #include "server/plan/planner.h"
 
+#include <malloc.h>
+
 #include <map>
 #include <utility>
 
@@ -33,6 +35,16 @@ class Indexer {
   const std::optional<IndexKind> kind_;
   std::map<std::pair<const void*, Device>, Index> built_;
 };
+
+// Tables of a middling size come from malloc, which would keep what a load has freed between them.
+// What a small model leaves is reused by the next, and not worth holding malloc's locks for.
+void ReturnFreedMemory(const Plan& plan) {
+  constexpr int64_t kLeastKeys = 50'000;
+  constexpr int64_t kLeastValues = 2'000;
+  int64_t keys = 0;
+  for (const PlanTable& table : plan.tables) keys += table.keys;
+  if (keys >= kLeastKeys || std::ssize(plan.values) >= kLeastValues) malloc_trim(0);
+}
 
 absl::Status AddIndexes(std::vector<Table> tables, std::optional<IndexKind> kind,
                         PlannedModel& model) {
@@ -77,8 +89,10 @@ absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options) {
     Place(on_cpu->plan, Device::kCpu, nullptr);
     model.on_cpu = std::move(on_cpu);
   }
+  ReturnFreedMemory(model.plan);
   FENC_RETURN_IF_ERROR(AddIndexes(std::move(parsed.tables), options.index, model));
   ChooseStandIns(readers, model.indexes, model.plan);
+  ReturnFreedMemory(model.plan);
   return model;
 }
 

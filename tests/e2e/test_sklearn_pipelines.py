@@ -226,6 +226,25 @@ def test_unknown_keys_are_counted_by_feature(deploy, flights, layout):
         assert [served.metric(f"fenc_lookup_{name}_total", feature=f) for f in features] == counts
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_text_imputer_adds_no_keys_or_misses_to_its_features(deploy, layout):
+    training = pd.DataFrame({"city": ["Lima", "Oslo", "Oslo"], "size": ["S", "S", ""]})
+    rows = pd.DataFrame({"city": ["", "Rome", "Lima"], "size": ["S", "", ""]})
+    features = list(training)
+    pipeline = make_pipeline(SimpleImputer(missing_values="", strategy="most_frequent"), ordinal())
+    if layout == "matrix":
+        training, rows, features = training.to_numpy(), rows.to_numpy(), ["X[0]", "X[1]"]
+    else:
+        pipeline = make_column_transformer(*((pipeline, [name]) for name in features))
+    pipeline.fit(training)
+    served, transform = deploy(pipeline, training)
+
+    np.testing.assert_array_equal(transform(rows), pipeline.transform(rows))
+    assert served.steps() == [("columns", "cpu")]
+    for name, counts in [("keys", [3, 3]), ("misses", [1, 0])]:
+        assert [served.metric(f"fenc_lookup_{name}_total", feature=f) for f in features] == counts
+
+
 def criteo_shaped(rows):
     """13 float columns and 26 integer ones, each made distinct by a shift."""
     numbers = {f"I{i}": rows[(GAPPY + COMPLETE)[i % 6]] + i for i in range(13)}
