@@ -38,7 +38,7 @@ fenc_library(fenc_client_cli
           table/column_type.cc table/duplicates.cc table/model_folder.cc table/onnx_model.cc
           table/source.cc table/stored_column.cc table/table.cc
   PUBLIC fenc_client_bench fenc_client_csv nlohmann_json::nlohmann_json
-  PRIVATE absl::str_format CLI11::CLI11 ONNX::onnx_proto)
+  PRIVATE absl::cleanup absl::str_format CLI11::CLI11 ONNX::onnx_proto OpenSSL::Crypto)
 fenc_report_versions(cli/command_line.cc
   "libexif ${exif_VERSION}" "libjpeg-turbo ${jpeg_VERSION}" "libpng ${PNG_VERSION_STRING}")
 
