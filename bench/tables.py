@@ -1,5 +1,6 @@
 """Seeded tables and queries, and the files that hold them."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -114,6 +115,9 @@ def _add_array(node: onnx.NodeProto, role: str, array: Array, storage: Storage, 
             array.tofile(file)
             tensor.data_location = onnx.TensorProto.EXTERNAL
             tensor.external_data.add(key="location", value=file.name)
+            with file.open("rb") as data:
+                checksum = hashlib.file_digest(data, "sha1").hexdigest()
+            tensor.external_data.add(key="checksum", value=checksum)
 
 
 def add_table(

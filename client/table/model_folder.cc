@@ -1,10 +1,18 @@
 #include "client/table/model_folder.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
 #include <filesystem>
+#include <random>
 #include <set>
 #include <system_error>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "client/cli/terminal.h"
 #include "client/csv/number.h"
@@ -16,12 +24,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
+using Columns = std::vector<StoredColumn*>;
+
 constexpr char kModelFile[] = "model.onnx";
+constexpr char kLockFile[] = ".fenc-table.lock";
 
 // Empty if the folder cannot be read.
 std::vector<fs::path> List(const fs::path& folder) {
   std::error_code ignored;
   return {fs::directory_iterator(folder, ignored), fs::directory_iterator()};
+}
+
+absl::Status CannotMake(const fs::path& folder, const std::error_code& error) {
+  return Invalid("%s: cannot make the folder: %s", folder.string(), error.message());
 }
 
 absl::Status CheckPaths(const std::vector<TableSource>& sources, const fs::path& folder) {
@@ -41,62 +56,123 @@ absl::Status CheckPaths(const std::vector<TableSource>& sources, const fs::path&
   return absl::OkStatus();
 }
 
-// Adds each data file to `made` as it appears.
-absl::Status Write(const std::vector<TableSource>& sources, const fs::path& folder,
-                   std::vector<fs::path>& made, std::ostream& out) {
-  FENC_TRY_ASSIGN(StagedFile model, StagedFile::Create(folder / kModelFile));
-  std::vector<Table> tables;
-  std::vector<TableRow> summary = {{"INPUT", "TYPE", "OUTPUT", "TYPE", "KEYS"}};
-  for (const TableSource& source : sources) {
-    FENC_TRY_ASSIGN(Table table, ReadTable(source, folder));
-    FENC_TRY(table.keys.Sync());
-    FENC_TRY(table.values.Sync());
-    summary.push_back({table.input_name, std::string(DataTypeName(table.keys.type())),
-                       table.output_name, std::string(DataTypeName(table.values.type())),
-                       absl::StrCat(table.keys.size())});
-    tables.push_back(std::move(table));
-  }
-  FENC_TRY_ASSIGN(const std::string encoded, EncodeModel(tables));
-  FENC_TRY(model.Append(encoded));
-  FENC_TRY(model.Sync());
+// Where data waits until it is published: the folder, or else its nearest parent that exists.
+absl::StatusOr<fs::path> FindWorkFolder(const fs::path& folder) {
+  std::error_code error;
+  fs::path level = folder;
+  while (level.has_relative_path() && !fs::exists(level, error)) level = level.parent_path();
+  if (level.empty()) level = ".";
+  if (!fs::is_directory(level, error))
+    return CannotMake(folder, std::make_error_code(std::errc::not_a_directory));
+  if (access(level.c_str(), W_OK) != 0 && level != folder)
+    return CannotMake(folder, {errno, std::generic_category()});
+  // A model that cannot be replaced should be found before the files are read.
+  if (level == folder) FENC_TRY(StagedFile::Create(folder / kModelFile).status());
+  return level;
+}
 
+// Waits until no other run holds the lock file, and returns its descriptor. The holder removes the
+// file, so one that has waited checks that it has locked the file that now has the name.
+absl::StatusOr<int> Lock(const fs::path& path) {
+  while (true) {
+    const int descriptor = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, DEFFILEMODE);
+    if (descriptor < 0) return absl::ErrnoToStatus(errno, path.string() + ": cannot write");
+    // Some cluster file systems have no locks, and a single run is safe without.
+    if (flock(descriptor, LOCK_EX) != 0) return descriptor;
+    struct stat held = {};
+    struct stat named = {};
+    if (fstat(descriptor, &held) != 0 ||
+        (stat(path.c_str(), &named) == 0 && named.st_ino == held.st_ino))
+      return descriptor;
+    close(descriptor);
+  }
+}
+
+// Puts the data in the folder, then the model, and then removes the data of earlier models.
+absl::Status Fill(const fs::path& folder, const Columns& columns, const std::string& model) {
   std::set<fs::path> used;
-  for (Table& table : tables) {
-    for (StoredColumn* column : {&table.keys, &table.values}) {
-      if (!column->file()) continue;
-      FENC_TRY(column->file()->Commit());
-      made.push_back(folder / column->file_name());
-      used.insert(column->file_name());
-    }
+  absl::Cleanup undo = [&] {
+    std::error_code ignored;
+    for (const fs::path& name : used) fs::remove(folder / name, ignored);
+  };
+  FENC_TRY_ASSIGN(StagedFile staged, StagedFile::Write(folder / kModelFile, model));
+  for (StoredColumn* column : columns) {
+    used.insert(column->file_name());
+    FENC_TRY(column->MoveTo(folder));
   }
   // This one rename switches a reader from the old model to the new.
-  FENC_TRY(model.Commit());
+  FENC_TRY(staged.Commit());
+  std::move(undo).Cancel();
   for (const fs::path& entry : List(folder)) {
     std::error_code ignored;
     const fs::path name = entry.filename();
     if (StoredColumn::IsDataFile(name) && !used.contains(name)) fs::remove(entry, ignored);
   }
-  out << FormatTable(std::move(summary));
   return absl::OkStatus();
+}
+
+absl::Status Replace(const fs::path& folder, const Columns& columns, const std::string& model) {
+  const fs::path lock_file = folder / kLockFile;
+  FENC_TRY_ASSIGN(const int lock, Lock(lock_file));
+  const absl::Cleanup unlock = [&] {
+    unlink(lock_file.c_str());
+    close(lock);
+  };
+  return Fill(folder, columns, model);
+}
+
+// A new folder is filled under a hidden name, which servers skip, and appears whole.
+absl::Status Create(const fs::path& folder, const Columns& columns, const std::string& model) {
+  const fs::path hidden =
+      folder.parent_path() / absl::StrFormat(".fenc-%08x.tmp", std::random_device()());
+  std::error_code error;
+  fs::create_directories(hidden, error);
+  if (error) return CannotMake(folder, error);
+  const absl::Cleanup tidy = [&] {
+    std::error_code ignored;
+    fs::remove_all(hidden, ignored);
+  };
+  FENC_TRY(Fill(hidden, columns, model));
+  fs::rename(hidden, folder, error);
+  if (!error) return absl::OkStatus();
+  // Another run may have made it meanwhile.
+  std::error_code ignored;
+  if (fs::is_directory(folder, ignored)) return Replace(folder, columns, model);
+  return CannotMake(folder, error);
 }
 
 }  // namespace
 
 absl::Status WriteModelFolder(const std::vector<TableSource>& sources, const std::string& folder,
                               std::ostream& out) {
-  FENC_TRY(CheckPaths(sources, folder));
-  std::vector<fs::path> made;
-  std::error_code error;
-  fs::path level;
-  for (const fs::path& part : fs::path(folder)) {
-    level /= part;
-    if (fs::create_directory(level, error)) made.push_back(level);
-    if (error) break;
+  fs::path target = folder;
+  while (target.has_relative_path() && target.has_parent_path() &&
+         (!target.has_filename() || target.filename() == "."))
+    target = target.parent_path();
+  FENC_TRY(CheckPaths(sources, target));
+  FENC_TRY_ASSIGN(const fs::path work_folder, FindWorkFolder(target));
+  std::vector<Table> tables;
+  std::vector<TableRow> summary = {{"INPUT", "TYPE", "OUTPUT", "TYPE", "KEYS"}};
+  for (const TableSource& source : sources) {
+    FENC_TRY_ASSIGN(Table table, ReadTable(source, work_folder));
+    FENC_TRY(table.keys.Finish());
+    FENC_TRY(table.values.Finish());
+    summary.push_back({table.input_name, std::string(DataTypeName(table.keys.type())),
+                       table.output_name, std::string(DataTypeName(table.values.type())),
+                       absl::StrCat(table.keys.size())});
+    tables.push_back(std::move(table));
   }
-  absl::Status status = error ? Invalid("%s: cannot make the folder: %s", folder, error.message())
-                              : Write(sources, folder, made, out);
-  for (; !status.ok() && !made.empty(); made.pop_back()) fs::remove(made.back(), error);
-  return status;
+  FENC_TRY_ASSIGN(const std::string model, EncodeModel(tables));
+  Columns external;
+  for (Table& table : tables) {
+    for (StoredColumn* column : {&table.keys, &table.values}) {
+      if (column->is_external()) external.push_back(column);
+    }
+  }
+  FENC_TRY(work_folder == target ? Replace(target, external, model)
+                                 : Create(target, external, model));
+  out << FormatTable(std::move(summary));
+  return absl::OkStatus();
 }
 
 }  // namespace fenc::client

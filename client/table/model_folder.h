@@ -12,7 +12,8 @@
 
 namespace fenc::client {
 
-// Makes `folder` if it must, and lists the tables on `out`.
+// Makes `folder` if it must, and lists the tables on `out`. Nothing shows in or of the folder until
+// the model is whole. Of runs that overlap, the last to finish wins.
 absl::Status WriteModelFolder(const std::vector<TableSource>& sources, const std::string& folder,
                               std::ostream& out);
 

@@ -44,11 +44,14 @@ void AddTensor(onnx::NodeProto& node, const std::string& name, StoredColumn& col
   tensor.set_name(absl::StrCat(node.name(), ".", name));
   tensor.set_data_type(OnnxType(column.type()));
   tensor.add_dims(column.size());
-  if (column.file()) {
+  if (column.is_external()) {
     tensor.set_data_location(onnx::TensorProto::EXTERNAL);
-    onnx::StringStringEntryProto& location = *tensor.add_external_data();
-    location.set_key("location");
-    location.set_value(column.file_name());
+    for (const auto& [key, value] :
+         {std::pair("location", column.file_name()), std::pair("checksum", column.checksum())}) {
+      onnx::StringStringEntryProto& entry = *tensor.add_external_data();
+      entry.set_key(key);
+      entry.set_value(value);
+    }
   } else if (column.type() == DataType::kBytes) {
     for (std::string& text : std::exchange(column.strings(), {})) {
       tensor.add_string_data(std::move(text));

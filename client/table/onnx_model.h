@@ -11,7 +11,7 @@
 
 namespace fenc::client {
 
-// Takes the elements that are in memory out of `tables`, whose columns must have been synced.
+// Takes the elements that are in memory out of `tables`, whose columns must have been finished.
 absl::StatusOr<std::string> EncodeModel(std::vector<Table>& tables);
 
 }  // namespace fenc::client

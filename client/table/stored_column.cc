@@ -1,7 +1,12 @@
 #include "client/table/stored_column.h"
 
+#include <cerrno>
+#include <cstdio>
 #include <random>
 
+#include <openssl/evp.h>
+
+#include "absl/strings/escaping.h"
 #include "client/internal/errors.h"
 
 namespace fenc::client {
@@ -27,10 +32,27 @@ absl::Status StoredColumn::Append(const std::string& element) {
   return raw_.size() > kMaxInlineBytes ? Spill() : absl::OkStatus();
 }
 
-absl::Status StoredColumn::Sync() {
+absl::Status StoredColumn::Finish() {
   if (!file_) return absl::OkStatus();
   FENC_TRY(Spill());
+  unsigned char digest[EVP_MAX_MD_SIZE];
+  unsigned size = 0;
+  EVP_DigestFinal(sha1_.get(), digest, &size);
+  checksum_ = absl::BytesToHexString({reinterpret_cast<const char*>(digest), size});
   return file_->Sync();
+}
+
+absl::Status StoredColumn::MoveTo(const std::string& folder) {
+  if (file_) FENC_TRY(file_->Commit());
+  file_.reset();
+  const std::string target = folder + "/" + file_name_;
+  if (std::rename(path_.c_str(), target.c_str()) != 0) {
+    absl::Status status = absl::ErrnoToStatus(errno, target + ": cannot write");
+    std::remove(path_.c_str());
+    return status;
+  }
+  path_ = target;
+  return absl::OkStatus();
 }
 
 absl::Status StoredColumn::Spill() {
@@ -38,9 +60,14 @@ absl::Status StoredColumn::Spill() {
     // A fresh name leaves the old model's data alone until the new model has replaced it.
     std::random_device random;
     file_name_ = absl::StrFormat("%s%08x%08x%s", kPrefix, random(), random(), kSuffix);
-    FENC_TRY_ASSIGN(StagedFile file, StagedFile::Create(folder_ + "/" + file_name_));
+    path_ = folder_ + "/." + file_name_;
+    FENC_TRY_ASSIGN(StagedFile file, StagedFile::Create(path_));
     file_.emplace(std::move(file));
+    sha1_.reset(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+    if (sha1_ == nullptr || EVP_DigestInit(sha1_.get(), EVP_sha1()) != 1)
+      return absl::InternalError("OpenSSL cannot compute SHA-1");
   }
+  EVP_DigestUpdate(sha1_.get(), raw_.data(), raw_.size());
   FENC_TRY(file_->Append(raw_));
   raw_.clear();
   return absl::OkStatus();

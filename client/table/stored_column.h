@@ -4,6 +4,7 @@
 #define FENC_CLIENT_TABLE_STORED_COLUMN_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -13,10 +14,13 @@
 #include "client/datatype.h"
 #include "client/files/staged_file.h"
 
+struct evp_md_ctx_st;  // NOLINT(readability-identifier-naming): OpenSSL's EVP_MD_CTX.
+
 namespace fenc::client {
 
 class StoredColumn {
  public:
+  // Its file waits in `folder`, unseen, until MoveTo.
   StoredColumn(DataType type, std::string folder) : type_(type), folder_(std::move(folder)) {}
 
   // Whether a file has the kind of name that a column gives its data.
@@ -25,16 +29,22 @@ class StoredColumn {
   absl::Status Append(const std::string& element);
 
   // Writes out what is still in memory, if there is a file.
-  absl::Status Sync();
+  absl::Status Finish();
+
+  // Gives the finished file its name, in a folder on the same file system.
+  absl::Status MoveTo(const std::string& folder);
 
   DataType type() const { return type_; }
   int64_t size() const { return size_; }
 
-  // After Sync, the elements are in just one of these. ONNX cannot store text externally.
+  // After Finish, the elements are in just one of these. ONNX cannot store text externally.
   std::vector<std::string>& strings() { return strings_; }
   std::string& raw() { return raw_; }
-  std::optional<StagedFile>& file() { return file_; }
   const std::string& file_name() const { return file_name_; }
+
+  bool is_external() const { return !file_name_.empty(); }
+  // The SHA-1 digest of the finished file, which ONNX calls its checksum.
+  const std::string& checksum() const { return checksum_; }
 
  private:
   absl::Status Spill();
@@ -46,6 +56,9 @@ class StoredColumn {
   std::string raw_;
   std::optional<StagedFile> file_;
   std::string file_name_;
+  std::string path_;  // Where the file is, or will be once it is committed.
+  std::shared_ptr<evp_md_ctx_st> sha1_;
+  std::string checksum_;
 };
 
 }  // namespace fenc::client

@@ -1,7 +1,9 @@
 """fenc table. ONNX's checker and ONNX Runtime judge its models, as does the server."""
 
+import hashlib
 import shlex
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +12,9 @@ import onnxruntime
 import pytest
 
 from examples.inference import infer
-from examples.local_server import CLIENT
+from examples.local_server import CLIENT, run_server
 
-from .harness import assert_mentions, assert_same_bits
+from .harness import assert_mentions, assert_same_bits, wait_until
 
 BIG = 2**53
 
@@ -194,6 +196,49 @@ def test_large_tables_are_external_and_replaced_whole(start_server):
 
     table("k\n1\n")
     assert list(Path("m").iterdir()) == [Path("m/model.onnx")]
+
+
+def write_keys(rows):
+    Path("v.csv").write_text("k\n" + "\n".join(map(str, range(rows))))
+
+
+def start_table(folder):
+    command = [CLIENT, "table", "v.csv", "--key", "k", "-o", folder]
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL)
+
+
+def test_external_data_has_its_checksum():
+    write_keys(140_000)
+    fenc("table v.csv --key k -o m/")
+    (node,) = onnx.load("m/model.onnx", load_external_data=False).graph.node
+    for attribute in node.attribute[:2]:
+        entries = {entry.key: entry.value for entry in attribute.t.external_data}
+        data = Path("m", entries["location"]).read_bytes()
+        assert entries["checksum"] == hashlib.sha1(data).hexdigest()
+
+
+def test_a_run_that_is_killed_leaves_nothing():
+    write_keys(2_000_000)
+    Path("m").mkdir()
+
+    def has_begun_to_write():
+        with suppress(FileNotFoundError):
+            return any("/m/" in str(fd.readlink()) for fd in Path(f"/proc/{run.pid}/fd").iterdir())
+
+    with start_table("m/ads/2") as run:
+        wait_until(has_begun_to_write)
+        run.kill()
+    assert list(Path("m").iterdir()) == []
+
+
+def test_runs_at_once_leave_one_whole_model():
+    """The first ones race to make the folder, and the later ones to replace what it holds."""
+    write_keys(140_000)
+    for _ in range(3):
+        runs = [start_table("models/m/1") for _ in range(3)]
+        assert [run.wait() for run in runs] == [0, 0, 0]
+        assert run_server("models", check=True, device="cpu").returncode == 0
+        assert len(list(Path("models/m").rglob("*"))) == 4
 
 
 def test_a_folder_of_versions_is_refused():
