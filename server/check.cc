@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <deque>
 #include <iostream>
 #include <vector>
@@ -7,42 +8,73 @@
 #include "kernels/core/status_macros.h"
 #include "server/commands.h"
 #include "server/graph/quote.h"
+#include "server/models/choice.h"
 #include "server/models/load.h"
-#include "server/models/settings.h"
+#include "server/models/packing.h"
+#include "server/models/settings_watch.h"
 #include "server/plan/describe.h"
 
 namespace fenc {
+namespace {
+
+// As a server with the default polling period has them.
+constexpr Waits kWaits{.patience = std::chrono::minutes(1)};
+
+absl::StatusOr<std::vector<Choice>> ChooseInLoadOrder(const std::filesystem::path& repository) {
+  FENC_ASSIGN_OR_RETURN(Scan scan, ScanRepository(repository));
+  std::vector<Choice> choices;
+  for (const FoundModel& model : scan.models) {
+    SettingsWatch settings;
+    const absl::Status read = settings.Update(model, kWaits, scan.notes);
+    Choice choice = ChooseVersions(
+        model, read.ok() ? absl::StatusOr<SettingsText>(*settings.last_good()) : read, scan.notes);
+    if (!choice.candidates.empty()) choices.push_back(std::move(choice));
+  }
+  for (const std::string& note : scan.notes) spdlog::warn("{}", note);
+  if (choices.empty()) return Invalid("no models in ", Quote(repository.string()));
+  std::ranges::stable_sort(choices, {}, &Choice::LoadOrder);
+  return choices;
+}
+
+absl::StatusOr<Plan> PlanAndPack(const ModelSource& source, const PlanOptions& options,
+                                 const PerDevice<int64_t>& budget, Packing& packing) {
+  Attempt attempt{{budget}, {.waits = kWaits}};
+  FENC_ASSIGN_OR_RETURN(PlannedModel planned, PlanModel(source, options, attempt));
+  FENC_RETURN_IF_ERROR(
+      packing.Add({source.name, source.version, attempt.peak_bytes, MemoryOf(planned.plan)}));
+  return std::move(planned.plan);
+}
+
+}  // namespace
 
 absl::Status Check(const Options& options) {
-  FENC_ASSIGN_OR_RETURN(const Scan scan, ScanRepository(options.repository));
-  for (const std::string& note : scan.notes) spdlog::warn("{}", note);
-  if (scan.models.empty()) return Invalid("no models in ", Quote(options.repository.string()));
-
+  FENC_ASSIGN_OR_RETURN(const std::vector<Choice> choices, ChooseInLoadOrder(options.repository));
   Backends backends;
   if (!options.device) {
     FENC_ASSIGN_OR_RETURN(backends, OpenBackends(options));
   }
   const Device device =
       options.device.value_or(backends.cuda != nullptr ? Device::kCuda : Device::kCpu);
-  MemoryBudget budget{BudgetOf(options, backends)};
+  const PerDevice<int64_t> budget = BudgetOf(options, backends);
 
+  Packing packing(budget);
   std::deque<Plan> plans;
   std::vector<PlanSummary> summaries;
   absl::Status first_failure;
-  for (const FoundModel& model : scan.models) {
-    // If the settings cannot be read, planning says why.
-    for (const ModelSource& source :
-         VersionsToServe(model).value_or(std::vector{model.versions.front()})) {
-      ModelFiles files;
-      absl::StatusOr<PlannedModel> planned =
-          PlanModel(source, options.PlanFor(device), files, budget);
-      const Plan* plan = planned.ok() ? &plans.emplace_back(std::move(planned->plan)) : nullptr;
-      if (plan != nullptr) budget.Hold(*plan);
-      summaries.push_back(
-          {source.name, source.version, plan, std::string(planned.status().message())});
-      first_failure.Update(Annotate(planned.status(), "model ", Quote(source.name)));
+  for (const Choice& choice : choices) {
+    int64_t places = choice.count;
+    for (const ModelSource& source : choice.candidates) {
+      absl::StatusOr<Plan> plan = PlanAndPack(source, options.PlanFor(device), budget, packing);
+      const absl::Status status = plan.status();
+      summaries.push_back({source.name, source.version,
+                           status.ok() ? &plans.emplace_back(*std::move(plan)) : nullptr,
+                           std::string(status.message())});
+      // A server would fall back on an older version, but the one that was meant is broken.
+      if (!choice.optional) first_failure.Update(Annotate(status, "model ", Quote(source.name)));
+      if (status.ok() && --places == 0) break;
     }
   }
+  std::ranges::stable_sort(summaries, {}, &PlanSummary::name);
   std::cout << (options.json ? DescribeAsJson(summaries) + "\n" : DescribeAsText(summaries))
             << std::flush;
   return first_failure;

@@ -1,17 +1,54 @@
 #include "server/models/load.h"
 
+#include <algorithm>
+#include <future>
+
 #include "kernels/core/status_macros.h"
 #include "server/models/settings.h"
+#include "server/onnx/digest.h"
 #include "server/onnx/import.h"
 #include "server/plan/describe.h"
 
 namespace fenc {
 namespace {
 
+constexpr int kMostTries = 3;
+
 absl::flat_hash_map<std::string, int> PositionsOf(const std::vector<Port>& ports) {
   absl::flat_hash_map<std::string, int> positions;
   for (int i = 0; i < std::ssize(ports); ++i) positions[ports[i].name] = i;
   return positions;
+}
+
+absl::StatusOr<PlannedModel> ReadAndPlan(const ModelSource& source, const Settings& settings,
+                                         Attempt& attempt) {
+  const auto admit = [&attempt](int64_t bytes) {
+    attempt.peak_bytes = std::max(attempt.peak_bytes, bytes);
+    return attempt.budget.CheckRoom(Device::kCpu, bytes);
+  };
+  ModelFiles& files = attempt.files = ModelFiles(admit);
+  FENC_ASSIGN_OR_RETURN(Graph graph, ImportOnnx(source.file, files));
+  // If some data could not be read, planning says so, and names the node that needs it.
+  const bool all_read = files.data_failure().ok();
+  std::vector<std::string> warnings;
+  const absl::Status whole = CheckWhole(files, attempt.caution, warnings);
+  if (all_read) FENC_RETURN_IF_ERROR(whole);
+  FENC_RETURN_IF_ERROR(ApplyReshapes(settings.reshapes, graph, warnings));
+  FENC_RETURN_IF_ERROR(admit(EstimatePeakBytes(graph)));
+
+  // Hashing takes about half as long as building an index, so the two run side by side.
+  auto verified = std::async(std::launch::async,
+                             [&] { return all_read ? VerifyChecksums(files) : absl::OkStatus(); });
+  absl::StatusOr<PlannedModel> planned = MakePlan(std::move(graph), settings.plan);
+  FENC_RETURN_IF_ERROR(verified.get());
+  FENC_RETURN_IF_ERROR(planned.status());
+  FENC_RETURN_IF_ERROR(whole);
+  // Indexes are built on the host, so this figure is exact, and nothing is on the GPU yet.
+  FENC_RETURN_IF_ERROR(attempt.budget.CheckRoom(Device::kCuda, MemoryOf(planned->plan).cuda));
+  if (settings.max_queue_delay.count() > 0 && !planned->plan.row_wise)
+    warnings.emplace_back("max_queue_delay has no effect, as the model is not proved row-wise");
+  std::ranges::move(warnings, std::back_inserter(planned->plan.warnings));
+  return planned;
 }
 
 struct Prepared {
@@ -20,36 +57,40 @@ struct Prepared {
 };
 
 absl::StatusOr<Prepared> Prepare(const ModelSource& source, const PlanOptions& defaults,
-                                 ModelFiles& files, const MemoryBudget& budget) {
-  files = ModelFiles([budget](int64_t bytes) { return budget.CheckRoom(Device::kCpu, bytes); });
+                                 Attempt& attempt) {
   FENC_RETURN_IF_ERROR(source.problem);
-  FENC_ASSIGN_OR_RETURN(Settings settings, ReadSettings(source, defaults, files));
-  FENC_ASSIGN_OR_RETURN(Graph graph, ImportOnnx(source.file, files));
-  FENC_RETURN_IF_ERROR(budget.CheckRoom(Device::kCpu, EstimatePeakBytes(graph)));
+  FENC_ASSIGN_OR_RETURN(Settings settings, ParseSettingsFiles(source.settings, defaults));
   settings.plan.has_cudnn = HasCudnn;
-  FENC_ASSIGN_OR_RETURN(PlannedModel planned, MakePlan(std::move(graph), settings.plan));
-  // Indexes are built on the host, so this figure is exact, and nothing is on the GPU yet.
-  FENC_RETURN_IF_ERROR(budget.CheckRoom(Device::kCuda, MemoryOf(planned.plan).cuda));
-  if (settings.max_queue_delay.count() > 0 && !planned.plan.row_wise) {
-    planned.plan.warnings.emplace_back(
-        "max_queue_delay has no effect, as the model is not proved row-wise");
+  // A writer that publishes in one step may remove the old data just after the old model was read.
+  for (int tries = 0; tries < kMostTries; ++tries) {
+    absl::StatusOr<PlannedModel> planned = ReadAndPlan(source, settings, attempt);
+    if (planned.ok()) return Prepared{std::move(settings), *std::move(planned)};
+    FENC_RETURN_IF_ERROR(CheckNoWriter(attempt.files));
+    if (!attempt.files.Changed()) return planned.status();
   }
-  return Prepared{std::move(settings), std::move(planned)};
+  return StillChanging();
 }
 
 }  // namespace
 
 absl::StatusOr<PlannedModel> PlanModel(const ModelSource& source, const PlanOptions& defaults,
-                                       ModelFiles& files, const MemoryBudget& budget) {
-  FENC_ASSIGN_OR_RETURN(Prepared prepared, Prepare(source, defaults, files, budget));
+                                       Attempt& attempt) {
+  FENC_ASSIGN_OR_RETURN(Prepared prepared, Prepare(source, defaults, attempt));
   return std::move(prepared.planned);
+}
+
+absl::StatusOr<PlannedModel> PlanModel(const ModelSource& source, const PlanOptions& defaults,
+                                       ModelFiles& files) {
+  Attempt attempt;
+  absl::StatusOr<PlannedModel> planned = PlanModel(source, defaults, attempt);
+  files = std::move(attempt.files);
+  return planned;
 }
 
 absl::StatusOr<std::shared_ptr<Model>> LoadModel(const ModelSource& source,
                                                  const PlanOptions& defaults,
-                                                 const Backends& backends, ModelFiles& files,
-                                                 const MemoryBudget& budget) {
-  FENC_ASSIGN_OR_RETURN(Prepared prepared, Prepare(source, defaults, files, budget));
+                                                 const Backends& backends, Attempt& attempt) {
+  FENC_ASSIGN_OR_RETURN(Prepared prepared, Prepare(source, defaults, attempt));
   auto& [settings, planned] = prepared;
   if (planned.plan.Uses(Device::kCuda) && backends.cuda == nullptr) {
     return absl::FailedPreconditionError(
@@ -59,7 +100,7 @@ absl::StatusOr<std::shared_ptr<Model>> LoadModel(const ModelSource& source,
   auto model = std::make_shared<Model>();
   model->name = source.name;
   model->version = source.version;
-  model->fingerprint = files.Digest();
+  model->fingerprint = Sha1Of(attempt.files.Digest() + DescribeAnswers(settings));
   Routes& routes = model->routes;
   routes.gpu_min_bytes = settings.gpu_min_bytes;
   routes.max_queue_delay = settings.max_queue_delay;

@@ -8,19 +8,33 @@
 #include "server/models/memory_budget.h"
 #include "server/models/model.h"
 #include "server/models/scan.h"
+#include "server/models/wholeness.h"
 #include "server/onnx/model_files.h"
 #include "server/plan/planner.h"
 
 namespace fenc {
 
-// Needs no GPU. `files` learns every file that was asked for, even if this fails.
+// One try at loading a version.
+struct Attempt {
+  MemoryBudget budget;
+  Caution caution;
+
+  // These are filled in even if it fails, as far as it got.
+  ModelFiles files;
+  int64_t peak_bytes = 0;  // The most host memory that was asked of the budget.
+};
+
+// Needs no GPU. ABORTED means that the files seem to be in motion, so a later try may succeed.
 absl::StatusOr<PlannedModel> PlanModel(const ModelSource& source, const PlanOptions& defaults,
-                                       ModelFiles& files, const MemoryBudget& budget = {});
+                                       Attempt& attempt);
+
+// The same with no budget and no waiting, for benchmarks.
+absl::StatusOr<PlannedModel> PlanModel(const ModelSource& source, const PlanOptions& defaults,
+                                       ModelFiles& files);
 
 // The model has no observer yet.
 absl::StatusOr<std::shared_ptr<Model>> LoadModel(const ModelSource& source,
                                                  const PlanOptions& defaults,
-                                                 const Backends& backends, ModelFiles& files,
-                                                 const MemoryBudget& budget);
+                                                 const Backends& backends, Attempt& attempt);
 
 }  // namespace fenc

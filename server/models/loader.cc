@@ -2,7 +2,6 @@
 
 #include <sys/resource.h>
 
-#include <algorithm>
 #include <new>
 #include <thread>
 
@@ -11,10 +10,7 @@
 
 namespace fenc {
 
-absl::StatusOr<std::shared_ptr<Model>> Loader::Load(const ModelSource& source,
-                                                    const MemoryBudget& budget,
-                                                    std::chrono::nanoseconds settle,
-                                                    ModelFiles& files) {
+absl::StatusOr<std::shared_ptr<Model>> Loader::Load(const ModelSource& source, Attempt& attempt) {
   absl::StatusOr<std::shared_ptr<Model>> model;
   // A thread cannot take its priority back, so each load has its own. Those that it starts inherit
   // it.
@@ -22,26 +18,25 @@ absl::StatusOr<std::shared_ptr<Model>> Loader::Load(const ModelSource& source,
     constexpr int kNiceness = 15;
     setpriority(PRIO_PROCESS, 0, kNiceness);  // On Linux, this is the calling thread alone.
     try {
-      model = Build(source, budget, files);
+      model = Build(source, attempt);
     } catch (const std::bad_alloc&) {
       model = absl::ResourceExhaustedError("there is not enough host memory to load it");
     }
   }).join();
   if (!model.ok()) return model;
   // A file that is overwritten in place, or the first of two that belong together, parses well.
-  const auto age = std::chrono::system_clock::now() - files.LastChange();
-  std::this_thread::sleep_for(std::min(settle, settle - age));
-  if (files.Changed()) return absl::AbortedError("its files were still changing");
+  const Caution& caution = attempt.caution;
+  const bool waits = !caution.starting || HasUncheckedData(attempt.files);
+  FENC_RETURN_IF_ERROR(
+      AwaitSettling(attempt.files, waits ? caution.waits.settle : std::chrono::nanoseconds{}));
   return model;
 }
 
-absl::StatusOr<std::shared_ptr<Model>> Loader::Build(const ModelSource& source,
-                                                     const MemoryBudget& budget,
-                                                     ModelFiles& files) {
+absl::StatusOr<std::shared_ptr<Model>> Loader::Build(const ModelSource& source, Attempt& attempt) {
   if (executor_ == nullptr) {
     FENC_ASSIGN_OR_RETURN(executor_, Executor::Create(backends_));
   }
-  FENC_ASSIGN_OR_RETURN(auto model, LoadModel(source, defaults_, backends_, files, budget));
+  FENC_ASSIGN_OR_RETURN(auto model, LoadModel(source, defaults_, backends_, attempt));
   for (const Program* program : {model->routes.main.get(), model->routes.on_cpu.get()}) {
     if (program != nullptr) FENC_RETURN_IF_ERROR(WarmUp(*program, *executor_));
   }

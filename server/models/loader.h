@@ -1,7 +1,6 @@
 // Builds one version of a model beside those that are serving, without disturbing them.
 #pragma once
 
-#include <chrono>
 #include <memory>
 
 #include <absl/status/statusor.h>
@@ -16,14 +15,12 @@ class Loader {
   Loader(const PlanOptions& defaults, Backends backends)
       : defaults_(defaults), backends_(std::move(backends)) {}
 
-  // The result is warm. It is ABORTED if its files changed while they were read, or within `settle`
-  // of their last change.
-  absl::StatusOr<std::shared_ptr<Model>> Load(const ModelSource& source, const MemoryBudget& budget,
-                                              std::chrono::nanoseconds settle, ModelFiles& files);
+  // The result is warm. It is ABORTED if its files changed while they were read, or before they had
+  // settled.
+  absl::StatusOr<std::shared_ptr<Model>> Load(const ModelSource& source, Attempt& attempt);
 
  private:
-  absl::StatusOr<std::shared_ptr<Model>> Build(const ModelSource& source,
-                                               const MemoryBudget& budget, ModelFiles& files);
+  absl::StatusOr<std::shared_ptr<Model>> Build(const ModelSource& source, Attempt& attempt);
 
   const PlanOptions defaults_;
   const Backends backends_;

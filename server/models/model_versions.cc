@@ -1,6 +1,7 @@
 #include "server/models/model_versions.h"
 
 #include <algorithm>
+#include <functional>
 #include <ranges>
 
 #include <absl/strings/str_cat.h>
@@ -10,35 +11,47 @@
 namespace fenc {
 namespace {
 
-std::string ReasonOf(const Version& version, bool unloaded) {
-  if (unloaded) return "unloaded";
-  return version.pending ? "" : std::string(version.failure.message());
+int64_t NumberOf(const ModelSource& source) { return std::stoll(source.version); }
+
+std::string ReasonOf(const ModelVersions& model, const Version& version) {
+  if (model.unloaded) return "unloaded";
+  return version.pending ? "" : std::string(model.TroubleOf(version).message());
 }
 
 }  // namespace
 
-void ModelVersions::Want(const std::vector<ModelSource>& sources) {
+void ModelVersions::Choose(Choice fresh, std::chrono::nanoseconds patience) {
+  const auto now = std::chrono::steady_clock::now();
+  if (fresh.candidates.empty()) fresh.count = choice.count;
+  for (auto& [number, version] : by_number) {
+    if (std::ranges::count(fresh.candidates, number, NumberOf) > 0) {
+      version.gone_since.reset();
+    } else if (version.serving != nullptr && version.wanted && !fresh.pinned) {
+      if (!version.gone_since) version.gone_since = now;
+      if (now - *version.gone_since >= patience) continue;
+      fresh.candidates.push_back(version.source);
+      fresh.candidates.back().problem = absl::AbortedError(
+          absl::StrCat("its files are gone; it is unloaded if they stay away for ",
+                       std::chrono::duration<double>(patience).count(), " s"));
+    }
+  }
+  std::ranges::sort(fresh.candidates, std::greater{}, NumberOf);
+  choice = std::move(fresh);
+}
+
+void ModelVersions::Arrange(Models& retired) {
   for (auto& [number, version] : by_number) version.wanted = false;
-  for (const ModelSource& source : sources) {
-    Version& version = by_number[std::stoll(source.version)];
+  int64_t places = choice.count;
+  int64_t gaps = std::min(choice.count, std::ssize(choice.candidates));
+  for (const ModelSource& source : choice.candidates) {
+    if (places == 0) break;
+    Version& version = by_number[NumberOf(source)];
     version.wanted = true;
     version.pending |= version.source != source;
     version.source = source;
+    if (version.serving != nullptr) --gaps;
+    if (version.serving != nullptr || version.failure.ok()) --places;
   }
-}
-
-std::vector<ModelSource> ModelVersions::WantedSources() const {
-  std::vector<ModelSource> sources;
-  for (const auto& [number, version] : by_number) {
-    if (version.wanted) sources.push_back(version.source);
-  }
-  return sources;
-}
-
-void ModelVersions::Trim(Models& retired) {
-  auto gaps = std::ranges::count_if(by_number, [](const auto& each) {
-    return each.second.wanted && each.second.serving == nullptr;
-  });
   for (auto& [number, version] : std::views::reverse(by_number)) {
     if (version.serving == nullptr) continue;
     if (unloaded || (!version.wanted && gaps-- <= 0))
@@ -47,6 +60,31 @@ void ModelVersions::Trim(Models& retired) {
   std::erase_if(by_number, [](const auto& each) {
     return !each.second.wanted && each.second.serving == nullptr;
   });
+}
+
+Version* ModelVersions::NextToLoad() {
+  for (auto& [number, version] : std::views::reverse(by_number)) {
+    if (!unloaded && version.wanted && (version.pending || version.retry)) return &version;
+  }
+  return nullptr;
+}
+
+bool ModelVersions::IsServing() const {
+  return std::ranges::any_of(by_number,
+                             [](const auto& each) { return each.second.serving != nullptr; });
+}
+
+bool ModelVersions::HasAlternativeTo(const Version& version) const {
+  return IsServing() || std::ranges::any_of(choice.candidates, [&](const ModelSource& other) {
+           const auto tried = by_number.find(NumberOf(other));
+           return NumberOf(other) < NumberOf(version.source) &&
+                  (tried == by_number.end() || tried->second.failure.ok());
+         });
+}
+
+absl::Status ModelVersions::TroubleOf(const Version& version) const {
+  if (unloaded) return absl::OkStatus();
+  return version.failure.ok() ? settings_trouble : version.failure;
 }
 
 absl::StatusOr<std::shared_ptr<const Model>> ModelVersions::Find(const std::string& version) const {
@@ -64,7 +102,7 @@ absl::StatusOr<std::shared_ptr<const Model>> ModelVersions::Find(const std::stri
     return absl::NotFoundError(absl::StrCat("model ", name, " has no version ", Quote(version),
                                             " loaded; see \"fenc models\""));
   }
-  const std::string reason = ReasonOf(*best, unloaded);
+  const std::string reason = ReasonOf(*this, *best);
   return absl::UnavailableError(
       absl::StrCat("model ", name, " is not ready: ", reason.empty() ? "it is loading" : reason));
 }
@@ -73,7 +111,7 @@ void ModelVersions::AddToIndex(std::vector<ModelStatus>& index) const {
   for (const auto& [number, version] : by_number) {
     const char* state = version.pending && !unloaded ? "LOADING" : "UNAVAILABLE";
     index.push_back({version.source.name, version.source.version,
-                     version.serving != nullptr ? "READY" : state, ReasonOf(version, unloaded)});
+                     version.serving != nullptr ? "READY" : state, ReasonOf(*this, version)});
   }
 }
 

@@ -4,147 +4,216 @@
 
 #include <algorithm>
 #include <ranges>
-#include <thread>
 
 #include <absl/strings/ascii.h>
 #include <spdlog/spdlog.h>
 
 #include "kernels/core/status_macros.h"
 #include "server/graph/quote.h"
-#include "server/models/settings.h"
 
 namespace fenc {
+namespace {
+
+// A version that keeps failing takes at most a tenth of the loader's time.
+constexpr int kRestPerTry = 9;
+
+std::string LabelOf(const ModelSource& source) {
+  return absl::StrCat("model ", Quote(source.name), " version ", source.version);
+}
+
+}  // namespace
 
 absl::Status Repository::Scan() {
   const std::lock_guard change(change_mutex_);
-  return ScanLocked();
+  return ScanLocked("");
 }
 
-absl::Status Repository::ScanLocked() {
-  FENC_ASSIGN_OR_RETURN(Wanted wanted, Survey());
-  // While a copy or a ConfigMap's swap replaces them, a folder may be missing or a setting empty.
-  if (DropsAServingVersion(wanted)) {
-    std::this_thread::sleep_for(settle_);
-    FENC_ASSIGN_OR_RETURN(wanted, Survey());
+absl::Status Repository::ScanLocked(const std::string& believed) {
+  scanned_ = true;
+  FENC_ASSIGN_OR_RETURN(fenc::Scan scan, ScanRepository(root_, models_.contains(versioned_root_)));
+  if (!scan.versioned_root.empty()) versioned_root_ = scan.versioned_root;
+  if (!scan.flat_root.empty()) {
+    const std::lock_guard lock(models_mutex_);
+    flat_root_ = scan.flat_root;
   }
-  for (const auto& [name, versions] : wanted) Want(name, versions);
+  std::map<std::string, FoundModel> found;
+  for (const auto& [name, model] : models_) found[name] = {.name = name};
+  for (FoundModel& model : scan.models) found[model.name] = std::move(model);
+  for (const auto& [name, model] : found)
+    Refresh(model, name == Resolve(believed) ? Waits{} : waits_, scan.notes);
 
-  const std::lock_guard lock(models_mutex_);
-  for (auto next = models_.begin(); next != models_.end();) {
-    auto& [name, model] = *next;
-    if (wanted.contains(name)) {
-      ++next;
-      continue;
-    }
-    spdlog::info("model {} is gone from the repository", Quote(name));
-    model.unloaded = true;
-    model.Trim(retired_);
-    next = models_.erase(next);
-  }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<Repository::Wanted> Repository::Survey() {
-  FENC_ASSIGN_OR_RETURN(const fenc::Scan scan, ScanRepository(root_, is_one_model_));
-  if (scan.is_one_model) is_one_model_ = scan.is_one_model;
   for (const std::string& note : scan.notes) {
     if (!notes_.contains(note)) spdlog::warn("{}", note);
   }
   notes_ = {scan.notes.begin(), scan.notes.end()};
-
-  Wanted wanted;
-  for (const FoundModel& found : scan.models) {
-    const auto known = models_.find(found.name());
-    // Settings that cannot be read change no choice. Loading then reports them.
-    wanted[found.name()] = VersionsToServe(found).value_or(
-        known != models_.end() ? known->second.WantedSources()
-                               : std::vector{found.versions.front()});
-  }
-  return wanted;
-}
-
-bool Repository::DropsAServingVersion(const Wanted& wanted) const {
-  for (const auto& [name, model] : models_) {
-    const auto found = wanted.find(name);
-    for (const auto& [number, version] : model.by_number) {
-      if (!version.wanted || version.serving == nullptr) continue;
-      if (found == wanted.end() ||
-          std::ranges::count(found->second, version.source.version, &ModelSource::version) == 0)
-        return true;
-    }
-  }
-  return false;
+  return absl::OkStatus();
 }
 
 // Files are looked at before the lock is taken, as a network volume may be slow.
-void Repository::Want(const std::string& name, const std::vector<ModelSource>& versions) {
+void Repository::Refresh(const FoundModel& found, const Waits& waits,
+                         std::vector<std::string>& notes) {
+  const auto known = models_.find(found.name);
+  ModelVersions added;
+  ModelVersions& model = known != models_.end() ? known->second : added;
+  model.found = found;
+  const bool is_gone = found.versions.empty() && found.problem.ok();
+  const absl::Status read = is_gone ? absl::OkStatus() : model.settings.Update(found, waits, notes);
+  const std::optional<SettingsText>& good = model.settings.last_good();
+  // Settings with a mistake may have been meant to pin a version, so nothing changes until they are
+  // mended.
+  const bool frozen = good && (!found.problem.ok() || (!read.ok() && !absl::IsAborted(read)));
+  Choice choice;
+  if (!is_gone && !frozen)
+    choice = ChooseVersions(found, good ? absl::StatusOr<SettingsText>(*good) : read, notes);
   std::vector<Version*> changed;
-  if (const auto known = models_.find(name); known != models_.end()) {
-    for (auto& [number, version] : known->second.by_number) {
-      if (version.files.Changed()) changed.push_back(&version);
-    }
+  for (auto& [number, version] : model.by_number) {
+    if (!frozen && version.files.Changed()) changed.push_back(&version);
+    version.retry =
+        !frozen && absl::IsAborted(version.failure) && Clock::now() >= version.next_retry;
   }
-  const std::lock_guard lock(models_mutex_);
+
+  std::unique_lock lock(models_mutex_);
+  model.settings_trouble = good ? read : absl::OkStatus();
   for (Version* version : changed) version->pending = true;
-  ModelVersions& model = models_[name];
-  model.Want(versions);
-  model.Trim(retired_);
+  if (!frozen) model.Choose(std::move(choice), waits.patience);
+  model.Arrange(retired_);
+  if (model.by_number.empty()) {
+    if (models_.erase(found.name) > 0)
+      spdlog::warn("model {} is gone from the repository", Quote(found.name));
+    return;
+  }
+  if (known == models_.end()) {
+    models_.emplace(found.name, std::move(added));
+    return;
+  }
+  lock.unlock();
+  for (auto& [number, version] : model.by_number) Report(version, model.TroubleOf(version));
 }
 
 absl::Status Repository::LoadPending(const std::stop_token& stop) {
   const std::lock_guard change(change_mutex_);
   FreeRetired();
+  if (!std::exchange(scanned_, false)) RefreshAwaited();
+  const Occasion occasion = started_ ? Occasion::kPoll : Occasion::kStart;
+  LoadAll(occasion, stop);
+  if (!started_ && Repack(stop)) LoadAll(occasion, stop);
+  if (stop.stop_requested()) return absl::OkStatus();
+
+  const std::lock_guard lock(models_mutex_);
   absl::Status first_failure;
   for (auto& [name, model] : models_) {
-    if (stop.stop_requested()) return first_failure;
-    first_failure.Update(LoadPendingOf(model, started_ ? settle_ : Settle{}));
+    if (model.IsServing() || model.unloaded || model.choice.optional) continue;
+    const auto in_motion = [](const auto& each) { return absl::IsAborted(each.second.failure); };
+    if (std::ranges::any_of(model.by_number, in_motion)) {
+      model.awaited |= !started_;
+    } else {
+      const Version& newest = model.by_number.rbegin()->second;
+      first_failure.Update(Annotate(newest.failure, LabelOf(newest.source)));
+    }
   }
-  const std::lock_guard lock(models_mutex_);
-  started_ = true;
+  if (!std::exchange(started_, true)) ready_by_ = Clock::now() + waits_.patience;
   return first_failure;
 }
 
-absl::Status Repository::LoadPendingOf(ModelVersions& model, Settle settle) {
-  std::vector<Version*> pending;
-  for (auto& [number, version] : std::views::reverse(model.by_number)) {
-    if (version.wanted && version.pending && !model.unloaded) pending.push_back(&version);
+// With polling off, nothing else would try again the versions that were held back.
+void Repository::RefreshAwaited() {
+  std::vector<FoundModel> awaited;
+  for (const auto& [name, model] : models_) {
+    const auto held_back = [](const auto& each) {
+      return each.second.serving == nullptr && absl::IsAborted(each.second.failure);
+    };
+    if (!model.unloaded && std::ranges::any_of(model.by_number, held_back))
+      awaited.push_back(model.found);
   }
+  std::vector<std::string> notes;  // The scan has logged them.
+  for (const FoundModel& found : awaited) Refresh(found, waits_, notes);
+}
+
+std::vector<ModelVersions*> Repository::InLoadOrder() {
+  std::vector<ModelVersions*> order;
+  order.reserve(models_.size());
+  for (auto& [name, model] : models_) order.push_back(&model);
+  std::ranges::stable_sort(order, {},
+                           [](const ModelVersions* model) { return model->choice.LoadOrder(); });
+  return order;
+}
+
+void Repository::LoadAll(Occasion occasion, const std::stop_token& stop) {
+  for (ModelVersions* model : InLoadOrder()) {
+    if (stop.stop_requested()) return;
+    LoadPendingOf(*model, occasion).IgnoreError();  // Logged, and shown in the index.
+  }
+}
+
+absl::Status Repository::LoadPendingOf(ModelVersions& model, Occasion occasion) {
   absl::Status first_failure;
-  for (Version* version : pending) {
-    first_failure.Update(LoadVersion(*version, settle));
+  while (Version* version = model.NextToLoad()) {
+    first_failure.Update(LoadVersion(model, *version, occasion));
     std::unique_lock lock(models_mutex_);
-    model.Trim(retired_);
+    model.Arrange(retired_);
     lock.unlock();
     FreeRetired();
   }
   return first_failure;
 }
 
-absl::Status Repository::LoadVersion(Version& version, Settle settle) {
+Caution Repository::CautionFor(const ModelVersions& model, const Version& version,
+                               Occasion occasion) const {
+  const bool asked = occasion == Occasion::kRequest;
+  return {.waits = {asked ? Settle{} : waits_.settle, waits_.patience},
+          .starting = occasion == Occasion::kStart,
+          .has_alternative = !asked && model.HasAlternativeTo(version),
+          .served = version.serving != nullptr ? &version.served_files : nullptr};
+}
+
+absl::Status Repository::LoadVersion(ModelVersions& model, Version& version, Occasion occasion) {
   const ModelSource& source = version.source;
-  const std::string label = absl::StrCat("model ", Quote(source.name), " version ", source.version);
   const Clock::time_point start = Clock::now();
-  const auto loaded = loader_.Load(source, budget_, settle, version.files);
-  std::shared_ptr<void> failure_series;
-  if (loaded.ok()) {
-    Model& model = **loaded;
-    model.observer = observer_.ModelLoaded(source.name, source.version, model.plan());
-    budget_.Hold(model.plan());
-    const std::chrono::duration<double> took = Clock::now() - start;
-    for (const std::string& text : model.plan().warnings) spdlog::warn("{}: {}", label, text);
-    spdlog::info("{} loaded in {:.3f} s", label, took.count());
+  Attempt attempt{budget_, CautionFor(model, version, occasion)};
+  absl::StatusOr<std::shared_ptr<Model>> loaded = nullptr;
+  if (occasion == Occasion::kPoll && version.serving != nullptr &&
+      source == version.served_source && !version.served_files.Changed()) {
+    attempt.files = version.served_files;  // They were away, and have come back as they were.
   } else {
-    failure_series = observer_.LoadFailed(source.name, source.version, loaded.status().code());
-    spdlog::error("{}: {}", label, std::string(loaded.status().message()));
+    loaded = loader_.Load(source, attempt);
+    if (loaded.ok() && model.settings.Changed()) loaded = StillChanging();
   }
+  const Clock::duration took = Clock::now() - start;
+  const std::shared_ptr<Model> fresh = loaded.value_or(nullptr);
+  if (fresh != nullptr) {
+    fresh->observer = observer_.ModelLoaded(source.name, source.version, fresh->plan());
+    budget_.Hold(fresh->plan());
+    for (const std::string& text : fresh->plan().warnings)
+      spdlog::warn("{}: {}", LabelOf(source), text);
+    spdlog::info("{} loaded in {:.3f} s", LabelOf(source),
+                 std::chrono::duration<double>(took).count());
+    if (version.serving == nullptr || !IsSameModelAgain(attempt.files, version.served_files))
+      version.served_files = attempt.files;
+    version.served_source = source;
+  }
+  version.files = std::move(attempt.files);
+  version.peak_bytes = attempt.peak_bytes;
+  version.next_retry = Clock::now() + kRestPerTry * took;
+  // A retry that fails as before is no news.
+  if (version.pending) version.reported = absl::OkStatus();
+  Report(version, loaded.ok() ? model.settings_trouble : loaded.status());
 
   const std::lock_guard lock(models_mutex_);
-  version.pending = false;
+  version.pending = version.retry = false;
   version.failure = loaded.status();
-  version.failure_series = std::move(failure_series);
-  if (!loaded.ok()) return Annotate(loaded.status(), label);
-  if (auto old = std::exchange(version.serving, *loaded)) retired_.push_back(std::move(old));
-  return absl::OkStatus();
+  if (fresh != nullptr) {
+    model.awaited = false;
+    if (auto old = std::exchange(version.serving, fresh)) retired_.push_back(std::move(old));
+  }
+  return Annotate(loaded.status(), LabelOf(source));
+}
+
+void Repository::Report(Version& version, const absl::Status& trouble) {
+  if (trouble.ok()) version.failure_series.reset();
+  if (std::exchange(version.reported, trouble) == trouble || trouble.ok()) return;
+  const ModelSource& source = version.source;
+  version.failure_series = observer_.LoadFailed(source.name, source.version, trouble.code());
+  spdlog::error("{}: {}", LabelOf(source), std::string(trouble.message()));
 }
 
 void Repository::FreeRetired() {
@@ -164,30 +233,35 @@ void Repository::FreeRetired() {
 
 absl::Status Repository::Load(const std::string& name) {
   const std::lock_guard change(change_mutex_);
-  if (!ScanLocked().ok()) return absl::UnavailableError("the model repository cannot be read");
-  const auto found = models_.find(name);
+  if (!ScanLocked(name).ok()) return absl::UnavailableError("the model repository cannot be read");
+  const auto found = models_.find(Resolve(name));
   if (found == models_.end()) return NoSuchModel(name);
-  {
-    const std::lock_guard lock(models_mutex_);
-    found->second.unloaded = false;
-    for (auto& [number, version] : found->second.by_number) version.pending = true;
+  ModelVersions& model = found->second;
+  absl::Status status = Annotate(model.settings_trouble, "model ", Quote(name));
+  if (status.ok()) {
+    {
+      const std::lock_guard lock(models_mutex_);
+      model.unloaded = false;
+      for (auto& [number, version] : model.by_number) version.pending = true;
+    }
+    FreeRetired();
+    status = LoadPendingOf(model, Occasion::kRequest);
   }
-  FreeRetired();
-  absl::Status status = LoadPendingOf(found->second, {});
   // With polling off, nothing else would load what this scan found.
-  for (auto& [other, model] : models_) LoadPendingOf(model, settle_).IgnoreError();
+  LoadAll(Occasion::kPoll, {});
   return status;
 }
 
 absl::Status Repository::Unload(const std::string& name) {
   const std::lock_guard change(change_mutex_);
-  const auto found = models_.find(name);
+  const auto found = models_.find(Resolve(name));
   if (found == models_.end()) return NoSuchModel(name);
   {
     const std::lock_guard lock(models_mutex_);
     found->second.unloaded = true;
-    found->second.Trim(retired_);
-    for (auto& [number, version] : found->second.by_number) version.failure_series.reset();
+    found->second.awaited = false;
+    found->second.Arrange(retired_);
+    for (auto& [number, version] : found->second.by_number) Report(version, absl::OkStatus());
   }
   spdlog::info("model {} unloaded", Quote(name));
   FreeRetired();
@@ -200,9 +274,13 @@ absl::StatusOr<std::shared_ptr<const Model>> Repository::Find(const std::string&
     return Invalid("the version ", Quote(version), " is not a positive number");
   }
   const std::shared_lock lock(models_mutex_);
-  const auto found = models_.find(name);
+  const auto found = models_.find(Resolve(name));
   if (found == models_.end()) return NoSuchModel(name);
   return found->second.Find(version);
+}
+
+const std::string& Repository::Resolve(const std::string& name) const {
+  return name == "model" && !flat_root_.empty() && !models_.contains(name) ? flat_root_ : name;
 }
 
 absl::Status Repository::NoSuchModel(const std::string& name) const {
@@ -218,7 +296,7 @@ Models Repository::Serving(const std::string& name) const {
   Models serving;
   for (const auto& [its_name, model] : models_) {
     for (const auto& [number, version] : model.by_number) {
-      if (version.serving != nullptr && (name.empty() || name == its_name))
+      if (version.serving != nullptr && (name.empty() || Resolve(name) == its_name))
         serving.push_back(version.serving);
     }
   }
@@ -234,8 +312,9 @@ std::vector<ModelStatus> Repository::Index() const {
 
 bool Repository::Ready() const {
   const std::shared_lock lock(models_mutex_);
-  return started_ &&
-         std::ranges::any_of(models_, [](const auto& named) { return named.second.Find("").ok(); });
+  const auto models = std::views::values(models_);
+  return started_ && std::ranges::any_of(models, &ModelVersions::IsServing) &&
+         (Clock::now() >= ready_by_ || std::ranges::none_of(models, &ModelVersions::awaited));
 }
 
 }  // namespace fenc

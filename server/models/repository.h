@@ -22,14 +22,15 @@ namespace fenc {
 // Safe for any number of threads. Loading never holds up the calls that only look.
 class Repository {
  public:
-  // How long files must stay as they are, or stay away, to be believed. At start-up, and for a
-  // model that a client asks to have loaded, they are believed at once.
+  // How long files must be still before they are used. Files that vanish, or that are in doubt, are
+  // given 60 times as long. For a model that a client asks to have loaded, they are believed at
+  // once.
   using Settle = std::chrono::nanoseconds;
 
   Repository(std::filesystem::path root, Loader loader, const MemoryBudget& budget, Settle settle,
              ServerObserver& observer)
       : root_(std::move(root)),
-        settle_(settle),
+        waits_{settle, 60 * settle},
         observer_(observer),
         loader_(std::move(loader)),
         budget_(budget) {}
@@ -37,8 +38,10 @@ class Repository {
   // Notes what is new, changed or gone. What is new or changed is LOADING until LoadPending.
   absl::Status Scan();
 
-  // Loads what Scan found, and returns the first failure. A version that fails leaves the old one
-  // serving, and is tried again once its files change or, if it lacked memory, some is freed.
+  // Loads what Scan found. A version that fails leaves an older one serving. It is tried again once
+  // its files change, once some memory is freed if it lacked that, and after a while if its files
+  // were in motion or could not be read. The result is the failure of the first model that has
+  // nothing to serve and nothing to wait for.
   absl::Status LoadPending(const std::stop_token& stop = {});
 
   // Scans, and loads this model even if it is unchanged or was unloaded.
@@ -53,38 +56,50 @@ class Repository {
   Models Serving(const std::string& name = "") const;
   std::vector<ModelStatus> Index() const;
 
-  // The first loading is over, and there is a model to serve.
+  // The first loading is over, and there is a model to serve. A model whose files were in motion
+  // at start-up is waited for, as long as files that vanish are.
   bool Ready() const;
 
  private:
-  using Wanted = std::map<std::string, std::vector<ModelSource>>;
+  enum class Occasion { kStart, kPoll, kRequest };
 
-  absl::Status ScanLocked();
-  absl::StatusOr<Wanted> Survey();
-  bool DropsAServingVersion(const Wanted& wanted) const;
-  void Want(const std::string& name, const std::vector<ModelSource>& versions);
-  absl::Status LoadPendingOf(ModelVersions& model, Settle settle);
-  absl::Status LoadVersion(Version& version, Settle settle);
+  // `believed` names a model whose files are taken as they are.
+  absl::Status ScanLocked(const std::string& believed);
+  void Refresh(const FoundModel& found, const Waits& waits, std::vector<std::string>& notes);
+  void RefreshAwaited();
+  std::vector<ModelVersions*> InLoadOrder();
+  void LoadAll(Occasion occasion, const std::stop_token& stop);
+  absl::Status LoadPendingOf(ModelVersions& model, Occasion occasion);
+  Caution CautionFor(const ModelVersions& model, const Version& version, Occasion occasion) const;
+  absl::Status LoadVersion(ModelVersions& model, Version& version, Occasion occasion);
+  void Report(Version& version, const absl::Status& trouble);
+  // If a model lacked only the memory that others took first, starts again in a better order.
+  bool Repack(const std::stop_token& stop);
+  void RetireAll();
   void FreeRetired();
+  const std::string& Resolve(const std::string& name) const;
   absl::Status NoSuchModel(const std::string& name) const;
 
   const std::filesystem::path root_;
-  const Settle settle_;
+  const Waits waits_;
   ServerObserver& observer_;
 
   // Held for the whole of any change, so its holder may read the models freely.
   std::mutex change_mutex_;
   Loader loader_;
-  std::optional<bool> is_one_model_;
+  std::string versioned_root_;  // See Scan.
+  bool scanned_ = false;        // Since the last LoadPending.
   std::set<std::string> notes_;
   // Freeing GPU memory waits for the whole device, so it is not left to a model's last request.
   Models retired_;
   MemoryBudget budget_;
 
-  // Held briefly, to read or write the two below.
+  // Held briefly, to read or write those below.
   mutable std::shared_mutex models_mutex_;
   std::map<std::string, ModelVersions> models_;
+  std::string flat_root_;  // See Scan.
   bool started_ = false;
+  std::chrono::steady_clock::time_point ready_by_;
 };
 
 }  // namespace fenc

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <functional>
 #include <map>
-#include <optional>
-#include <set>
 #include <system_error>
 
 #include <absl/strings/ascii.h>
@@ -12,23 +10,25 @@
 
 #include "kernels/core/status_macros.h"
 #include "server/graph/quote.h"
+#include "server/onnx/open_file.h"
 
 namespace fenc {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kModelFile = "model.onnx";
+using Paths = std::vector<fs::path>;
+using Notes = std::vector<std::string>;
 
 // Skips editors' hidden files, a ConfigMap's "..data" folders and a volume's "lost+found".
-absl::StatusOr<std::vector<fs::path>> List(const fs::path& folder) {
-  std::vector<fs::path> paths;
+absl::StatusOr<Paths> List(const fs::path& folder) {
+  Paths paths;
   std::error_code error;
   for (fs::directory_iterator it(folder, error), end; !error && it != end; it.increment(error)) {
     const std::string name = it->path().filename();
     if (!name.starts_with('.') && name != "lost+found") paths.push_back(it->path());
   }
-  if (error) return Invalid("cannot list it: ", error.message());
+  if (error) return FileError(error.value(), "cannot list it");
   std::ranges::sort(paths);
   return paths;
 }
@@ -42,121 +42,219 @@ bool IsOnnxFile(const fs::path& path) {
   return absl::EqualsIgnoreCase(path.extension().string(), ".onnx") && !IsFolder(path);
 }
 
-bool IsVersion(const std::string& name) {
-  return name.size() < 19 && name[0] != '0' && std::ranges::all_of(name, absl::ascii_isdigit);
+bool IsVersionFolder(const fs::path& path) {
+  const std::string name = path.filename();
+  return name.size() < 19 && name[0] != '0' && std::ranges::all_of(name, absl::ascii_isdigit) &&
+         IsFolder(path);
 }
 
+bool Has(const Paths& paths, const char* name) {
+  return std::ranges::any_of(paths, [&](const fs::path& path) { return path.filename() == name; });
+}
+
+// Backups, such as fenc.yaml.bak, look like settings but are not. Notepad adds ".txt".
 bool LooksLikeSettings(const fs::path& path) {
   return absl::StartsWithIgnoreCase(path.filename().string(), "fenc.y");
 }
+bool IsSettings(const fs::path& path) {
+  std::string name = absl::AsciiStrToLower(path.filename().string());
+  if (name.ends_with(".txt")) name = fs::path(name).stem();
+  return name == kSettingsFile || name == "fenc.yml";
+}
+
+void Ignore(const std::string& model, const fs::path& path, const char* why, Notes& notes) {
+  notes.push_back(absl::StrCat("ignoring ", Quote((model / path.filename()).string()), ": ", why));
+}
 
 // Settings that went unread would change answers silently, so a stray file is an error.
-absl::Status CheckNoSettingsIn(const fs::path& folder, const std::string& model) {
-  for (const fs::path& path : List(folder).value_or(std::vector<fs::path>{})) {
-    if (!LooksLikeSettings(path)) continue;
-    return Invalid(Quote(path.filename().string()), " is beside the model's file; it belongs at ",
-                   Quote(model + "/fenc.yaml"));
-  }
-  return absl::OkStatus();
+absl::Status CheckNoSettingsIn(const Paths& paths, const std::string& model) {
+  const auto stray = std::ranges::find_if(paths, LooksLikeSettings);
+  if (stray == paths.end()) return absl::OkStatus();
+  return Invalid(Quote(stray->filename().string()), " is beside the model's file; it belongs at ",
+                 Quote(model + "/fenc.yaml"));
 }
 
-FoundModel FromFile(const fs::path& file) {
-  const fs::path parent = file.has_parent_path() ? file.parent_path() : ".";
-  return {{{.name = file.stem(),
-            .file = file,
-            .folder = parent / file.stem(),
-            .problem = CheckNoSettingsIn(parent, file.stem())}}};
+// `paths` are those of the model's folder.
+void FindSettings(const Paths& paths, FoundModel& model, Notes& notes) {
+  model.has_triton_config = Has(paths, kTritonConfigFile);
+  if (Has(paths, kSettingsFile)) model.settings_file = kSettingsFile;
+  for (const fs::path& path : paths) {
+    if (!LooksLikeSettings(path) || path.filename() == kSettingsFile) continue;
+    if (!IsSettings(path) || model.settings_file == kSettingsFile) {
+      Ignore(model.name, path, "settings are read from fenc.yaml", notes);
+    } else if (model.settings_file.empty()) {
+      model.settings_file = path.filename();
+    } else {
+      model.problem = Invalid("it has settings in both ", Quote(model.settings_file), " and ",
+                              Quote(path.filename().string()), "; keep one");
+    }
+  }
 }
 
-FoundModel FromVersionFolders(ModelSource source,
-                              const std::set<int64_t, std::greater<>>& numbers) {
-  FoundModel model;
-  for (const int64_t number : numbers) {
-    source.version = absl::StrCat(number);
-    source.file = source.folder / source.version / kModelFile;
-    source.problem = CheckNoSettingsIn(source.folder / source.version, source.name);
-    model.versions.push_back(source);
-  }
+void FindSettingsIn(const fs::path& folder, FoundModel& model, Notes& notes) {
+  model.folder = folder;
+  if (!IsFolder(folder)) return;
+  const absl::StatusOr<Paths> paths = List(folder);
+  model.problem = paths.status();
+  if (paths.ok()) FindSettings(*paths, model, notes);
+}
+
+// `beside` lists the file's folder.
+FoundModel FromFile(const fs::path& file, const Paths& beside, Notes& notes) {
+  FoundModel model{.name = file.stem()};
+  model.versions.push_back(
+      {.name = model.name, .file = file, .problem = CheckNoSettingsIn(beside, model.name)});
+  FindSettingsIn(file.parent_path() / file.stem(), model, notes);
   return model;
 }
 
-// Nothing, for a folder with no sign of a model in it.
-std::optional<FoundModel> FromFolder(const fs::path& folder, std::vector<std::string>& notes) {
-  ModelSource source{.name = folder.filename(), .folder = folder};
-  const auto note = [&](const fs::path& path, const char* why) {
-    notes.push_back(
-        absl::StrCat("ignoring ", Quote((source.name / path.filename()).string()), ": ", why));
-  };
-  const absl::StatusOr<std::vector<fs::path>> paths = List(folder);
-  if (!paths.ok()) {
-    // It is not gone, so a version that is serving must stay.
-    source.problem = paths.status();
-    return FoundModel{{source}};
+// The version whose file should be among `paths`.
+ModelSource FromListing(ModelSource source, const Paths& paths) {
+  if (Has(paths, kModelFile)) {
+    source.file = source.folder / kModelFile;
+  } else if (const auto other = std::ranges::find_if(paths, IsOnnxFile); other != paths.end()) {
+    source.problem = Invalid("found ", Quote(other->filename().string()), "; move it to ",
+                             source.version, "/model.onnx");
   }
-  std::set<int64_t, std::greater<>> numbers;
-  std::vector<fs::path> loose_files;
+  return source;
+}
+
+ModelSource FromVersionFolder(const std::string& name, const fs::path& folder) {
+  ModelSource source{.name = name, .version = folder.filename(), .folder = folder};
+  const absl::StatusOr<Paths> paths = List(folder);
+  source.problem = paths.status();
+  if (!paths.ok()) return source;
+  source = FromListing(source, *paths);
+  if (!source.file.empty()) source.problem = CheckNoSettingsIn(*paths, name);
+  return source;
+}
+
+bool HasFiles(const ModelSource& source) { return !source.file.empty() || !source.problem.ok(); }
+
+FoundModel FromFolder(const std::string& name, const fs::path& folder, Notes& notes) {
+  FoundModel model{.name = name, .folder = folder};
+  const absl::StatusOr<Paths> paths = List(folder);
+  model.problem = paths.status();
+  if (!paths.ok()) return model;
+  FindSettings(*paths, model, notes);
   for (const fs::path& path : *paths) {
-    const std::string name = path.filename();
-    if (IsFolder(path) && IsVersion(name)) {
-      numbers.insert(std::stoll(name));
+    if (IsVersionFolder(path)) {
+      model.versions.push_back(FromVersionFolder(name, path));
     } else if (IsFolder(path)) {
-      note(path, "a version is a positive number with no leading zero");
-    } else if (IsOnnxFile(path)) {
-      loose_files.push_back(path);
-    } else if (name == "config.pbtxt") {
-      note(path, "fenc takes everything from the model and fenc.yaml");
-    } else if (name != "fenc.yaml" && LooksLikeSettings(path)) {
-      note(path, "settings are read from fenc.yaml");
+      Ignore(name, path, "a version is a positive number with no leading zero", notes);
     }
   }
-  if (!numbers.empty()) {
-    for (const fs::path& path : loose_files) note(path, "the model has version folders");
-    return FromVersionFolders(source, numbers);
+  if (std::ranges::any_of(model.versions, HasFiles)) {
+    for (const fs::path& path : *paths) {
+      if (IsOnnxFile(path)) Ignore(name, path, "the model has version folders", notes);
+    }
+  } else if (const ModelSource flat = FromListing({.name = name, .folder = folder}, *paths);
+             HasFiles(flat)) {
+    model.versions = {flat};
   }
-  if (std::ranges::count(loose_files, folder / kModelFile) > 0) {
-    source.file = folder / kModelFile;
-  } else if (!loose_files.empty()) {
-    source.problem =
-        Invalid("found ", Quote(loose_files[0].filename().string()), "; move it to 1/model.onnx");
-  } else {
-    return std::nullopt;
-  }
-  return FoundModel{{source}};
+  std::ranges::sort(model.versions, std::greater{},
+                    [](const ModelSource& source) { return std::stoll(source.version); });
+  return model;
 }
 
-// Whether the path is a version's folder, which makes its parent a model and no repository.
-bool IsVersionFolder(const fs::path& path) {
+// The last part of the path as it was given, and not of a link's target.
+std::string NameOfRoot(const fs::path& root) {
   std::error_code ignored;
-  return IsVersion(path.filename()) && fs::exists(path / kModelFile, ignored);
+  const fs::path path = fs::absolute(root, ignored).lexically_normal();
+  const std::string name = (path.has_filename() ? path : path.parent_path()).filename();
+  return !name.empty() && IsUtf8(name) ? name : "model";
 }
 
-}  // namespace
+using ModelsByName = std::map<std::string, FoundModel>;
 
-absl::StatusOr<Scan> ScanRepository(const fs::path& root, std::optional<bool> is_one_model) {
-  std::error_code ignored;
-  if (IsOnnxFile(root) && fs::exists(root, ignored)) return Scan{{FromFile(root)}};
-  const absl::StatusOr<std::vector<fs::path>> paths = List(root);
-  if (!paths.ok()) return Annotate(paths.status(), "model repository ", Quote(root.string()));
-
-  Scan scan;
-  std::map<std::string, FoundModel> models;
-  if (!is_one_model) is_one_model = std::ranges::any_of(*paths, IsVersionFolder);
-  for (const fs::path& path : *is_one_model ? std::vector{fs::canonical(root, ignored)} : *paths) {
-    std::optional<FoundModel> source;
-    if (IsOnnxFile(path)) source = FromFile(path);
-    if (IsFolder(path)) source = FromFolder(path, scan.notes);
-    if (!source) continue;
-    if (!IsUtf8(source->name())) {
-      scan.notes.push_back(absl::StrCat("ignoring ", Quote(source->name()), ": it is not UTF-8"));
-    } else if (const auto [found, added] = models.emplace(source->name(), *source); !added) {
+// Reads each entry of the root as a model, apart from model.onnx.
+ModelsByName FromEntries(const Paths& paths, Notes& notes) {
+  ModelsByName models;
+  Paths stray_settings;
+  std::ranges::copy_if(paths, std::back_inserter(stray_settings), LooksLikeSettings);
+  for (const fs::path& path : paths) {
+    FoundModel model;
+    if (IsOnnxFile(path) && path.filename() != kModelFile)
+      model = FromFile(path, stray_settings, notes);
+    if (IsFolder(path)) model = FromFolder(path.filename(), path, notes);
+    if (model.versions.empty() && model.problem.ok()) continue;
+    if (!IsUtf8(model.name)) {
+      notes.push_back(absl::StrCat("ignoring ", Quote(model.name), ": it is not UTF-8"));
+    } else if (const auto [found, added] = models.emplace(model.name, model); added) {
+      continue;
+    } else if (std::ranges::none_of(found->second.versions, HasFiles)) {
+      found->second = model;
+    } else {
       for (ModelSource& version : found->second.versions) {
         version.problem = Invalid("the repository holds it twice, also as ",
                                   Quote(path.filename().string()), "; keep one");
       }
     }
   }
-  for (auto& [name, source] : models) scan.models.push_back(std::move(source));
-  if (!scan.models.empty()) scan.is_one_model = is_one_model;
+  return models;
+}
+
+// N/model.onnx is a version of the root, or a model called N. What lies beside it tells which: the
+// root's own settings, or other models with versions. If neither does, both readings are served.
+void AddVersionedRoot(const fs::path& root, bool was_versioned_root, ModelsByName& entries,
+                      Scan& scan) {
+  Notes notes;
+  const FoundModel own = FromFolder(NameOfRoot(root), root, notes);
+  const auto is_version = [&](const ModelSource& source) {
+    return source.folder != root &&
+           (own.has_triton_config ? HasFiles(source) : !source.file.empty());
+  };
+  if (std::ranges::none_of(own.versions, is_version)) return;
+  bool has_others = false;
+  bool others_have_versions = false;
+  for (const auto& [name, model] : entries) {
+    for (const ModelSource& source : model.versions) {
+      if (source.file.empty()) continue;
+      const bool in_version_folder = !source.folder.empty() && source.folder != model.folder;
+      others_have_versions |= in_version_folder;
+      has_others |= in_version_folder || !IsVersionFolder(root / name);
+    }
+  }
+  if (!has_others || own.has_triton_config || !own.settings_file.empty()) {
+    entries.clear();
+    scan.notes = notes;
+  } else if (others_have_versions && !was_versioned_root) {
+    return;
+  }
+  for (auto& [name, model] : entries) model.optional = true;
+  entries[own.name] = own;
+  scan.versioned_root = own.name;
+}
+
+void AddFlatRoot(const fs::path& root, const Paths& paths, ModelsByName& entries, Scan& scan) {
+  const std::string name = entries.contains(NameOfRoot(root)) ? "model" : NameOfRoot(root);
+  FoundModel own{.name = name, .folder = root};
+  own.versions.push_back({.name = name, .file = root / kModelFile, .folder = root});
+  FindSettings(paths, own, scan.notes);
+  if (own.settings_file.empty() && IsFolder(root / "model") && !entries.contains("model"))
+    FindSettingsIn(root / "model", own, scan.notes);
+  if (entries.emplace(name, own).second) scan.flat_root = name;
+}
+
+}  // namespace
+
+absl::StatusOr<Scan> ScanRepository(const fs::path& root, bool was_versioned_root) {
+  Scan scan;
+  std::error_code ignored;
+  if (IsOnnxFile(root) && fs::exists(root, ignored)) {
+    const Paths beside = List(root.has_parent_path() ? root.parent_path() : ".").value_or(Paths{});
+    scan.models.push_back(FromFile(root, beside, scan.notes));
+    return scan;
+  }
+  const absl::StatusOr<Paths> paths = List(root);
+  if (!paths.ok()) return Annotate(paths.status(), "model repository ", Quote(root.string()));
+
+  ModelsByName models = FromEntries(*paths, scan.notes);
+  if (std::ranges::any_of(*paths, IsVersionFolder))
+    AddVersionedRoot(root, was_versioned_root, models, scan);
+  if (scan.versioned_root.empty() && Has(*paths, kModelFile) && !IsFolder(root / kModelFile))
+    AddFlatRoot(root, *paths, models, scan);
+  for (auto& [name, model] : models) scan.models.push_back(std::move(model));
   return scan;
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,33 +9,54 @@
 
 namespace fenc {
 
+inline constexpr const char* kModelFile = "model.onnx";
+inline constexpr const char* kSettingsFile = "fenc.yaml";
+inline constexpr const char* kTritonConfigFile = "config.pbtxt";
+
+// What a model's settings files hold. A file that is not there holds nothing.
+struct SettingsText {
+  bool operator==(const SettingsText&) const = default;
+
+  std::string yaml;
+  std::string triton;
+};
+
 // One version of a model.
 struct ModelSource {
   bool operator==(const ModelSource&) const = default;
 
   std::string name;
   std::string version = "1";
-  std::filesystem::path file;
-  std::filesystem::path folder;  // Where its settings would be. It need not exist.
+  std::filesystem::path file;    // Empty if `folder` has no model.onnx.
+  std::filesystem::path folder;  // Where config.pbtxt may name another file. Empty for NAME.onnx.
   absl::Status problem;          // Why the files do not make one model.
+  SettingsText settings;         // Filled in when versions are chosen.
 };
 
 struct FoundModel {
-  const std::string& name() const { return versions.front().name; }
-
-  std::vector<ModelSource> versions;  // The newest first, and never empty.
+  std::string name;
+  std::filesystem::path folder;  // Where its settings are. It need not exist.
+  std::string settings_file;     // As it is spelled there. Empty if there is none.
+  bool has_triton_config = false;
+  std::vector<ModelSource> versions;  // The newest first.
+  absl::Status problem;               // Why its versions or settings are not known.
+  // It is found by only one of two readings of the layout, so it may be no model at all.
+  bool optional = false;
 };
 
 struct Scan {
-  std::vector<FoundModel> models;    // By name.
-  std::vector<std::string> notes;    // About what was passed over.
-  std::optional<bool> is_one_model;  // Whether the root is a model's folder, if it has any model.
+  std::vector<FoundModel> models;  // By name.
+  std::vector<std::string> notes;  // About what was passed over.
+  // The model that the root's own version folders make, if they make one.
+  std::string versioned_root;
+  // The model that the root's own model.onnx makes. It is also NAME.onnx, so it answers to "model".
+  std::string flat_root;
 };
 
 // `root` holds NAME/VERSION/model.onnx, NAME/model.onnx or NAME.onnx; or it is one model's folder
-// or one .onnx file. `is_one_model` is what an earlier scan found, so that a stray folder cannot
-// change it.
+// or one .onnx file. `was_versioned_root` is what an earlier scan found, so that a stray folder
+// cannot take that model away.
 absl::StatusOr<Scan> ScanRepository(const std::filesystem::path& root,
-                                    std::optional<bool> is_one_model = std::nullopt);
+                                    bool was_versioned_root = false);
 
 }  // namespace fenc

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
@@ -19,11 +20,11 @@
 
 #include "kernels/core/status_macros.h"
 #include "server/graph/quote.h"
+#include "server/models/triton_config.h"
 
 namespace fenc {
 namespace {
 
-constexpr int64_t kMostSettingsBytes = 64 << 10;
 constexpr absl::Duration kLongestQueueDelay = absl::Seconds(10);
 
 struct Setting {
@@ -102,7 +103,26 @@ const std::vector<Setting>& AllSettings() {
   return settings;
 }
 
+// Such as {city: error, "*": default}. A feature's name keeps its case.
+absl::Status SetUnknownKeys(const YAML::Node& features, TableOptions& tables) {
+  std::set<std::string> seen;
+  for (const auto& entry : features) {
+    const std::string& feature = entry.first.Scalar();
+    if (feature.empty()) return Invalid("unknown_keys has an entry with no feature's name");
+    const std::string label = "unknown_keys for " + Quote(feature);
+    if (!seen.insert(feature).second) return Invalid(label, " is set twice");
+    const std::string choice = absl::AsciiStrToLower(entry.second.Scalar());
+    if (choice != "default" && choice != "error") {
+      return Invalid(label, " is ", Quote(entry.second.Scalar()),
+                     "; expected one of default, error");
+    }
+    (feature == "*" ? tables.unknown_fails : tables.unknown_fails_for[feature]) = choice == "error";
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Apply(const std::string& name, const YAML::Node& value, Settings& settings) {
+  if (name == "unknown_keys" && value.IsMap()) return SetUnknownKeys(value, settings.plan.tables);
   const auto setting = std::ranges::find(AllSettings(), name, &Setting::name);
   if (setting == AllSettings().end()) {
     const auto add_name = [](std::string* list, const Setting& each) { *list += each.name; };
@@ -117,7 +137,7 @@ absl::Status Apply(const std::string& name, const YAML::Node& value, Settings& s
                  "; expected ", setting->expected);
 }
 
-// At a token that cannot start a document, such as a comma, yaml-cpp 0.7 finds an empty document
+// At a token that cannot start a document, such as a comma, yaml-cpp 0.8 finds an empty document
 // without moving on, for ever.
 class ProgressCheck final : public YAML::EventHandler {
  public:
@@ -153,6 +173,9 @@ std::vector<YAML::Node> LoadDocuments(const std::string& yaml) {
 }  // namespace
 
 absl::StatusOr<Settings> ParseSettings(const std::string& yaml, const PlanOptions& defaults) {
+  // No encoding of text has this many in a row.
+  if (absl::StrContains(yaml, std::string(8, '\0')))
+    return Invalid("it has a run of zero bytes, as an unfinished copy does; write it again");
   Settings settings{defaults};
   std::vector<YAML::Node> documents;
   try {
@@ -178,34 +201,26 @@ absl::StatusOr<Settings> ParseSettings(const std::string& yaml, const PlanOption
   return settings;
 }
 
-absl::StatusOr<Settings> ReadSettings(const ModelSource& source, const PlanOptions& defaults,
-                                      ModelFiles& files) {
-  const std::filesystem::path file = source.folder / "fenc.yaml";
-  if (!files.Exists(file)) return Settings{defaults};
-  FENC_ASSIGN_OR_RETURN(const HostBuffer text, files.ReadWhole(file, kMostSettingsBytes));
-  absl::StatusOr<Settings> settings =
-      ParseSettings(std::string(text.data<char>(), text.size()), defaults);
-  return settings.ok() ? settings : Annotate(settings.status(), "fenc.yaml");
+absl::StatusOr<Settings> ParseSettingsFiles(const SettingsText& text, const PlanOptions& defaults,
+                                            const std::string& yaml_name) {
+  absl::StatusOr<Settings> settings = ParseSettings(text.yaml, defaults);
+  if (!settings.ok()) return Annotate(settings.status(), yaml_name);
+  if (text.triton.empty()) return settings;
+  FENC_RETURN_IF_ERROR(Annotate(ApplyTritonConfig(text.triton, *settings), kTritonConfigFile));
+  return settings;
 }
 
-absl::StatusOr<std::vector<ModelSource>> VersionsToServe(const FoundModel& model) {
-  ModelFiles files;
-  FENC_ASSIGN_OR_RETURN(const Settings settings, ReadSettings(model.versions.front(), {}, files));
-  if (settings.pinned_versions.empty()) {
-    const int64_t count =
-        std::min(settings.newest_versions.value_or(1), std::ssize(model.versions));
-    return std::vector(model.versions.begin(), model.versions.begin() + count);
+std::string DescribeAnswers(const Settings& settings) {
+  const TableOptions& tables = settings.plan.tables;
+  std::string text =
+      absl::StrCat(static_cast<int>(tables.duplicates), tables.unknown_fails ? "e" : "d");
+  for (const auto& [feature, fails] : tables.unknown_fails_for)
+    absl::StrAppend(&text, " ", feature.size(), ":", feature, fails ? "e" : "d");
+  for (const PortReshape& port : settings.reshapes) {
+    absl::StrAppend(&text, " ", port.name.size(), ":", port.name, "[",
+                    absl::StrJoin(port.outer, ","), "][", absl::StrJoin(port.inner, ","), "]");
   }
-  std::vector<ModelSource> chosen;
-  for (const int64_t number : settings.pinned_versions) {
-    const std::string version = absl::StrCat(number);
-    const auto found = std::ranges::find(model.versions, version, &ModelSource::version);
-    const ModelSource missing{.name = model.name(),
-                              .version = version,
-                              .problem = Invalid("fenc.yaml pins it, but it has no folder")};
-    chosen.push_back(found != model.versions.end() ? *found : missing);
-  }
-  return chosen;
+  return text;
 }
 
 }  // namespace fenc

@@ -1,15 +1,16 @@
-// A model's fenc.yaml.
+// A model's settings: its fenc.yaml, and what fenc follows of Triton's config.pbtxt.
 #pragma once
 
 #include <chrono>
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include <absl/status/statusor.h>
 
+#include "server/models/reshape.h"
 #include "server/models/scan.h"
-#include "server/onnx/model_files.h"
 #include "server/plan/planner.h"
 
 namespace fenc {
@@ -20,15 +21,18 @@ struct Settings {
   std::chrono::nanoseconds max_queue_delay{};
   std::optional<int64_t> newest_versions;
   std::set<int64_t> pinned_versions;
+  std::string model_file;  // In a version's folder, if it is not model.onnx.
+  std::vector<PortReshape> reshapes;
 };
 
-// The server's options, with the file's settings in their place.
+// The server's options, with fenc.yaml's settings in their place.
 absl::StatusOr<Settings> ParseSettings(const std::string& yaml, const PlanOptions& defaults);
 
-absl::StatusOr<Settings> ReadSettings(const ModelSource& source, const PlanOptions& defaults,
-                                      ModelFiles& files);
+// The same for both files. Errors name the file, with this spelling for fenc.yaml.
+absl::StatusOr<Settings> ParseSettingsFiles(const SettingsText& text, const PlanOptions& defaults,
+                                            const std::string& yaml_name = kSettingsFile);
 
-// Those that its settings ask for. A pinned one that is missing has that as its problem.
-absl::StatusOr<std::vector<ModelSource>> VersionsToServe(const FoundModel& model);
+// The settings that decide answers, as text that does not depend on how the files spell them.
+std::string DescribeAnswers(const Settings& settings);
 
 }  // namespace fenc

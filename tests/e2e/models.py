@@ -1,6 +1,9 @@
 """Models for the tests, and their places in a repository."""
 
+import hashlib
+
 import numpy as np
+import onnx
 from onnx import ModelProto, helper, numpy_helper
 
 from examples.onnx_models import label_encoder, make_model, tensor
@@ -63,6 +66,20 @@ def write_model(repository, name, model, version=1, **settings):
     if settings:
         text = "".join(f"{setting}: {value}\n" for setting, value in settings.items())
         write_file(repository / name / "fenc.yaml", text.encode())
+    return folder
+
+
+def write_external(folder, keys, values, checksum=False, location="tables.bin", name="model.onnx"):
+    """Writes a table as onnx.save does: the keys and then the values, in one file beside it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    model = table_model(np.int64(keys), np.int64(values))
+    options = {"convert_attribute": True, "size_threshold": 0, "location": location}
+    onnx.save(model, folder / name, save_as_external_data=True, **options)
+    if checksum:
+        digest = hashlib.sha1((folder / location).read_bytes()).hexdigest()
+        for attribute in model.graph.node[0].attribute:
+            attribute.t.external_data.add(key="checksum", value=digest)
+        (folder / name).write_bytes(model.SerializeToString())
     return folder
 
 

@@ -1,5 +1,7 @@
 """Tables that are stored beside the model."""
 
+import hashlib
+
 import numpy as np
 import onnx
 import pytest
@@ -74,6 +76,29 @@ def test_data_outside_the_folder_is_refused(serve, tmp_path, route):
     location = {"parent": "../keys.bin", "absolute": tmp_path / "keys.bin", "link": "link"}[route]
     with refused("INVALID_ARGUMENT", "outside the model's folder"):
         serve(with_keys(external(location)), beside=write)
+
+
+def sha1(data):
+    return hashlib.sha1(data).hexdigest()
+
+
+BOTH = KEYS.tobytes() + VALUES.tobytes()
+
+
+@pytest.mark.parametrize(
+    "checksum",
+    [sha1(BOTH), sha1(BOTH).upper(), sha1(KEYS), "", hashlib.sha256(BOTH).hexdigest()],
+    ids=["file", "upper_case", "tensor", "empty", "not_sha1"],
+)
+def test_checksums_as_writers_give_them(serve, checksum):
+    model = with_keys(external("all", checksum=checksum), external("./all", offset=24))
+    served = serve(model, beside=lambda folder: (folder / "all").write_bytes(BOTH))
+    assert served(KEYS).tolist() == VALUES.tolist()
+
+
+def test_a_wrong_checksum_is_refused(serve):
+    with refused("INVALID_ARGUMENT", '"keys.bin"', "checksum", sha1(KEYS), sha1(VALUES)):
+        serve(with_keys(external("keys.bin", checksum=sha1(VALUES))), beside=write_keys)
 
 
 def test_a_model_past_2_gb(serve):

@@ -1,16 +1,19 @@
 """How models are found, replaced, loaded and unloaded."""
 
+import os
 import shutil
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from tritonclient.grpc.service_pb2 import RepositoryIndexRequest
 
 from examples.local_server import run_server
 
 from .harness import assert_mentions, refused, wait_until
-from .models import small_table, write_file, write_model
+from .models import small_table, write_external, write_file, write_model
 
 
 @pytest.fixture
@@ -48,6 +51,88 @@ def test_one_models_folder_as_the_repository(start_server, tmp_path):
     assert server.index() == [("small", "4", "READY")]
     with refused("INVALID_ARGUMENT", "unknown"):
         server.look_up("small", 7)
+
+
+@pytest.mark.parametrize("neighbour", [None, "other.onnx", "other/1/model.onnx"])
+@pytest.mark.parametrize("settings", ["", "model"])
+def test_a_folder_that_holds_model_onnx(start_server, tmp_path, neighbour, settings):
+    """It is both one model's folder and a repository that holds NAME.onnx."""
+    root = tmp_path / "small"
+    write_file(root / "model.onnx", small_table())
+    if neighbour:
+        write_file(root / neighbour, small_table(2))
+    if settings or neighbour != "other.onnx":
+        write_file(root / settings / "fenc.yaml", b"unknown_keys: error")
+    server = start_server(root)
+    assert server.look_up("small", 1) == server.look_up("model", 1) == [10]
+    assert not neighbour or server.look_up("other", 1) == [2]
+    if settings or neighbour != "other.onnx":
+        with refused("INVALID_ARGUMENT", "unknown"):
+            server.look_up("small", 7)
+
+
+@pytest.mark.parametrize("other", ["small.onnx", "small/model.onnx", "small/1/model.onnx"])
+def test_a_model_whose_name_is_a_number_renames_no_other(start_server, tmp_path, other):
+    write_file(tmp_path / other, small_table())
+    write_file(tmp_path / "2024/model.onnx", small_table(2))
+    server = start_server(tmp_path)
+    assert (server.look_up("small", 1), server.look_up("2024", 1)) == ([10], [2])
+
+
+def test_what_lies_in_one_models_folder_does_not_stop_it(start_server, tmp_path):
+    write_model(tmp_path, "small", small_table())
+    write_file(tmp_path / "small/staging/model.onnx", small_table(2))
+    write_file(tmp_path / "small/old.onnx", b"not a model")
+    start_server(tmp_path / "small").assert_serving()
+
+
+@pytest.mark.parametrize("file", ["model.onnx", "1/model.onnx"])
+def test_a_model_is_named_after_its_link(start_server, tmp_path, file):
+    for release in (1, 2):
+        write_file(tmp_path / f"release-{release}" / file, small_table(release))
+    (tmp_path / "small").symlink_to("release-1")
+    server = start_server(tmp_path / "small", poll_seconds=0.02)
+    (tmp_path / "next").symlink_to("release-2")
+    (tmp_path / "next").replace(tmp_path / "small")
+    wait_until(lambda: server.look_up("small", 1) == [2])
+    assert server.index() == [("small", "1", "READY")]
+
+
+def test_a_repository_in_another_containers_root(start_server, tmp_path):
+    """For an oci:// URI, KServe links /mnt/models to /proc/PID/root/models of a sidecar."""
+    image, mount = tmp_path / "image", tmp_path / "mount"
+    write_external(image / "small/1", [1, 2, 3], [10, 20, 30])
+    mount.mkdir()
+    script = 'mount --bind "$0" "$1" && echo mounted && exec cat'
+    command = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", script, image, mount]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as sidecar:
+        if not sidecar.stdout.readline():
+            pytest.skip("this user cannot make a mount namespace")
+        (tmp_path / "models").symlink_to(f"/proc/{sidecar.pid}/root{mount}")
+        start_server(tmp_path / "models").assert_serving()
+
+
+@pytest.mark.parametrize("older", ["large", "small"])
+def test_models_fit_a_budget_whichever_came_first(start_server, tmp_path, older):
+    """The large one peaks at 9 MB and holds 5; the small one peaks at 3.6 and holds 2."""
+    for name, size in (("large", 250_000), ("small", 100_000)):
+        write_external(tmp_path / name / "1", np.arange(size) << 32, np.arange(size), checksum=True)
+    os.utime(tmp_path / older / "1/model.onnx", (0, 0))
+    budget = {"host_memory_budget_bytes": 10_000_000}
+    server = start_server(tmp_path, **budget)
+    assert server.look_up("large", 5 << 32) == server.look_up("small", 5 << 32) == [5]
+    assert server.metrics().select("fenc_model_load_failed") == []
+    assert run_server(tmp_path, check=True, device="cpu", **budget).returncode == 0
+
+
+def test_the_model_that_came_last_is_the_one_that_does_not_fit(start_server, tmp_path):
+    for name in ("b", "a"):
+        keys = np.arange(250_000) << 32
+        write_external(tmp_path / name / "1", keys, keys, checksum=True)
+    os.utime(tmp_path / "b/1/model.onnx", (0, 0))
+    server = start_server(tmp_path, host_memory_budget_bytes=10_000_000, exit_on_error=False)
+    assert server.index() == [("a", "1", "UNAVAILABLE"), ("b", "1", "READY")]
+    assert "budget" in server.reasons()
 
 
 @pytest.mark.parametrize("model", ["small.onnx", "small/1/model.onnx"])

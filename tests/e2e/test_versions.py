@@ -7,14 +7,13 @@ import time
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 
 from examples.inference import to_inputs
 from examples.local_server import run_server
 
 from .harness import assert_mentions, refused, wait_until
-from .models import small_table, table_model, write_file, write_model
+from .models import small_table, write_external, write_file, write_model
 
 
 def ready(server):
@@ -99,10 +98,7 @@ def test_check_plans_each_version_that_would_serve(three_versions):
 
 
 def save_with_external_data(folder, value):
-    folder.mkdir(parents=True, exist_ok=True)
-    model = table_model(np.arange(1000), np.full(1000, value))
-    options = {"convert_attribute": True, "size_threshold": 0, "location": "tables.bin"}
-    onnx.save(model, folder / "model.onnx", save_as_external_data=True, **options)
+    write_external(folder, np.arange(1000), np.full(1000, value))
 
 
 def test_a_configmap_swap_drops_no_call(start_server, tmp_path):
@@ -143,17 +139,56 @@ def test_data_that_is_being_overwritten_in_place_is_not_served(start_server, tmp
     wait_until(lambda: server.look_up("small", 0, 999) == [2, 2])
 
 
-@pytest.mark.parametrize("folder", ["small", "small/2"])
-def test_a_folder_that_is_briefly_missing_changes_nothing(start_server, tmp_path, folder):
-    for name, version in (("small", 1), ("small", 2), ("other", 1)):
-        write_model(tmp_path, name, small_table(version), version)
+@pytest.mark.parametrize("path", ["small", "small/2", "small/2/model.onnx"])
+def test_files_that_are_away_for_a_while_change_nothing(start_server, tmp_path, path):
+    for version in (1, 2):
+        write_model(tmp_path, "small", small_table(version), version)
+    server = start_server(tmp_path, poll_seconds=1)
+    (tmp_path / path).rename(tmp_path / ".away")
+    wait_until(lambda: "are gone" in server.reasons())
+    assert (factor_of(server), failures(server)) == (2, [("2", "changing")])
+    assert server.client.is_server_ready()
+
+    (tmp_path / ".away").rename(tmp_path / path)
+    wait_until(lambda: failures(server) == [])
+    assert (ready(server), factor_of(server)) == (["2"], 2)
+
+
+def test_a_load_call_believes_at_once_that_files_are_gone(start_server, tmp_path):
+    for version in (1, 2):
+        write_model(tmp_path, "small", small_table(version), version)
     server = start_server(tmp_path, poll_seconds=0, allow_model_control=True)
-    (tmp_path / folder).rename(tmp_path / ".away")
-    mender = threading.Timer(0.3, (tmp_path / ".away").rename, [tmp_path / folder])
-    mender.start()
-    server.client.load_model("other")  # It scans.
-    mender.join()
-    assert factor_of(server) == 2
+    shutil.rmtree(tmp_path / "small/2")
+    server.client.load_model("small")
+    assert server.index() == [("small", "1", "READY")]
+
+
+def test_a_new_replica_serves_the_newest_version_that_loads(start_server, tmp_path):
+    write_model(tmp_path, "small", small_table(1), 1)
+    running = start_server(tmp_path, poll_seconds=0.02)
+    write_model(tmp_path, "small", b"not a model", 3)
+    write_model(tmp_path, "small", small_table(2), 2)
+    for empty in ("small/4", "new/1"):
+        (tmp_path / empty).mkdir(parents=True)
+    write_file(tmp_path / "small/5/tables.bin", b"its model has yet to come")
+    expected = [("small", "2", "READY"), ("small", "3", "UNAVAILABLE")]
+    wait_until(lambda: running.index() == expected)
+
+    fresh = start_server(tmp_path)
+    assert (fresh.index(), factor_of(fresh)) == (expected, 2)
+    assert failures(fresh) == [("3", "invalid")]
+    assert_mentions(fresh.local.log(), "small/4", "small/5", "new/1")
+    result = run_server(tmp_path, check=True, device="cpu")
+    assert result.returncode == 1
+    assert_mentions(result.stdout, "corrupt", "version 2\n")
+
+
+def test_a_new_replica_does_not_fall_back_past_a_pin(tmp_path):
+    write_model(tmp_path, "small", small_table(), 1)
+    write_model(tmp_path, "small", b"not a model", 2, pinned_versions=2)
+    result = run_server(tmp_path, device="cpu")
+    assert result.returncode == 1
+    assert_mentions(result.stderr, "version 2", "corrupt")
 
 
 def test_a_stray_version_folder_does_not_make_the_repository_one_model(three_versions):

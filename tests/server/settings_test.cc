@@ -67,6 +67,25 @@ TEST(Settings, Versions) {
   EXPECT_THAT(ErrorOf("newest_versions: 2\npinned_versions: 1"), HasSubstr("not both"));
 }
 
+TEST(Settings, UnknownKeysForEachFeature) {
+  const TableOptions tables =
+      ParseSettings(R"(unknown_keys: {City: Default, "X[3]": error, "*": error})", {})->plan.tables;
+  EXPECT_TRUE(tables.unknown_fails);
+  EXPECT_THAT(tables.unknown_fails_for,
+              testing::ElementsAre(testing::Pair("City", false), testing::Pair("X[3]", true)));
+  EXPECT_EQ(ErrorOf("unknown_keys:\n  city: fail"),
+            "line 1: unknown_keys for \"city\" is \"fail\"; expected one of default, error");
+  EXPECT_THAT(ErrorOf("unknown_keys: {a: error, a: default}"), HasSubstr("set twice"));
+}
+
+TEST(Settings, OnlyThoseThatDecideAnswersAreInTheFingerprint) {
+  const auto describe = [](const char* yaml) { return DescribeAnswers(*ParseSettings(yaml, {})); };
+  EXPECT_EQ(describe(""), describe("index: hash  # Faster.\nduplicate_keys: first"));
+  for (const char* yaml :
+       {"duplicate_keys: last", "unknown_keys: error", "unknown_keys: {city: error}"})
+    EXPECT_NE(describe(""), describe(yaml)) << yaml;
+}
+
 TEST(Settings, MistakesNameTheLineAndTheWayOut) {
   EXPECT_EQ(ErrorOf("\nindexes: hash"),
             "line 2: unknown setting \"indexes\"; the settings are device, index, duplicate_keys, "

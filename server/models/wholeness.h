@@ -1,0 +1,53 @@
+// Tells a model's files that are whole from those that are being copied, or that are of different
+// generations. Both kinds parse well, and the second would give wrong values.
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include <absl/status/status.h>
+
+#include "server/onnx/model_files.h"
+
+namespace fenc {
+
+struct Waits {
+  // How long files must be still before they are used.
+  std::chrono::nanoseconds settle{};
+  // How long files must stay away, or stay as they are when in doubt, before that is believed.
+  std::chrono::nanoseconds patience{};
+};
+
+// What is at stake in one load.
+struct Caution {
+  Waits waits;
+  bool starting = false;               // Only external data with no checksum is waited for.
+  bool has_alternative = false;        // Another version, or this one as it was, can serve instead.
+  const ModelFiles* served = nullptr;  // What this version is being served from, if it is.
+};
+
+absl::Status StillChanging();
+
+// Sleeps until the files' last change is `settle` old. ABORTED if they have changed again.
+absl::Status AwaitSettling(const ModelFiles& files, std::chrono::nanoseconds settle);
+
+// ABORTED if any of the files is open for writing.
+absl::Status CheckNoWriter(const ModelFiles& files);
+
+// Reads again each data file that has a checksum. A file that passes is whole.
+absl::Status VerifyChecksums(const ModelFiles& files);
+
+// Whether some external data has no checksum.
+bool HasUncheckedData(const ModelFiles& files);
+
+// Whether `files` differ from `served` only by a new copy of the same .onnx file. Its new data may
+// follow, and the two then count as one change.
+bool IsSameModelAgain(const ModelFiles& files, const ModelFiles& served);
+
+// Weighs the clues for the files that have no checksum. ABORTED if they should not be served yet.
+// A doubt that is overruled adds a warning.
+absl::Status CheckWhole(const ModelFiles& files, const Caution& caution,
+                        std::vector<std::string>& warnings);
+
+}  // namespace fenc
