@@ -186,3 +186,36 @@ def test_a_table_whose_misses_are_replaced_is_a_vocabulary(serve):
     model = serve(graph(body, "string[N, 1] X", "string[] Y"))
     assert model(column(b"", b"Rome", dtype=object)).ravel().tolist() == [b"", b"Oslo"]
     assert model.metric("fenc_lookup_misses_total") == 1
+
+
+def three_features():
+    """The vocabularies of X[0], X[1] and Z each know only the key 1."""
+    body = f"""{LIST} left = Gather <axis = 1> (X, first) right = Gather <axis = 1> (X, second)
+        {table([1], "left", "a")} {table([1], "right", "b")} {table([1], "Z", "c")}
+        Y = Concat <axis = 1> (a, b, c)"""
+    return graph(body, "int64[N, 2] X, int64[N, 1] Z")
+
+
+@pytest.mark.parametrize(
+    ("setting", "strict"),
+    [
+        ("{Z: error}", {"Z"}),
+        ("{X: error}", {"X[0]", "X[1]"}),
+        ('{X: error, "X[0]": default}', {"X[1]"}),
+        ('{"X[1]": default, "*": error}', {"X[0]", "Z"}),
+    ],
+)
+def test_unknown_keys_is_set_for_each_feature(serve, setting, strict):
+    model = serve(three_features(), unknown_keys=setting)
+    for feature, row in zip(["X[0]", "X[1]", "Z"], 1 + np.eye(3, dtype=np.int64), strict=True):
+        inputs = {"X": row[None, :2], "Z": row[None, 2:]}
+        if feature in strict:
+            with refused("INVALID_ARGUMENT", "the key 2 ", f'feature "{feature}"'):
+                model.run(inputs)
+        else:
+            assert model.run(inputs)["Y"].tolist() == [(1 - row).tolist()]
+
+
+def test_a_name_that_has_no_vocabulary_is_refused_with_those_that_have(serve):
+    with refused("INVALID_ARGUMENT", '"X[2]"', '"X[0]", "X[1]", "Z"'):
+        serve(three_features(), unknown_keys='{"X[2]": error}')
