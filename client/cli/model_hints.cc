@@ -45,6 +45,7 @@ absl::StatusOr<ModelHints> ModelHints::Read(const ModelDescription& model) {
     for (const Json& version : plan.at("models")) {
       read(version.value("inputs", Json::array()), hints.inputs_);
       read(version.value("outputs", Json::array()), hints.outputs_);
+      hints.may_mix_rows_ = !version.value("row_wise", true);
     }
   } catch (const Json::exception& error) {
     return UnreadablePlanError(error.what());

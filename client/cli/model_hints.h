@@ -1,4 +1,5 @@
-// What a fenc server's plan says of a model's missing values and images. Other servers say nothing.
+// What a fenc server's plan says of a model's rows, missing values and images.
+// Other servers say nothing.
 
 #ifndef FENC_CLIENT_CLI_MODEL_HINTS_H_
 #define FENC_CLIENT_CLI_MODEL_HINTS_H_
@@ -21,6 +22,9 @@ class ModelHints {
 
   void SetStandIns(InputColumns& columns) const;
 
+  // Whether a row's outputs might depend on the other rows of its batch.
+  bool may_mix_rows() const { return may_mix_rows_; }
+
   // Each gives the user's flags, completed from the model.
   ImageOptions ForInput(const std::string& name, ImageOptions flags) const;
   ImageOptions ForOutput(const std::string& name, ImageOptions flags,
@@ -38,6 +42,7 @@ class ModelHints {
   std::map<std::string, Port> inputs_;
   std::map<std::string, Port> outputs_;
   std::map<std::string, DataType> input_types_;
+  bool may_mix_rows_ = false;
 };
 
 }  // namespace fenc::client

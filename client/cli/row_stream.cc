@@ -59,6 +59,12 @@ absl::Status StreamRows(PinnedModel& model, const RowStream& stream,
   hints.SetStandIns(columns);
   FENC_TRY_ASSIGN(auto reader, CsvReader::Open(stream.path, columns.wanted, stream.options.csv));
   const size_t batch_rows = ChooseBatchRows(stream, columns);
+  // Where such a model's batches end can change its values, so only the user may split the file.
+  const auto fixes_rows = [](const TensorSpec& input) { return input.shape[0] > 0; };
+  const bool rows_were_chosen =
+      stream.options.batch_rows > 0 || std::ranges::any_of(columns.inputs, fixes_rows);
+  const size_t batch_bytes =
+      hints.may_mix_rows() && rows_were_chosen ? kMaxMessageBytes : kBatchBytes;
   InferRequest request;
   for (const TensorSpec& output : stream.outputs) request.outputs.push_back({output.name});
 
@@ -67,8 +73,15 @@ absl::Status StreamRows(PinnedModel& model, const RowStream& stream,
     const bool first = reader.rows_read() == 0;
     RowBatch batch;
     FENC_TRY_ASSIGN(request.inputs,
-                    ReadBatch(reader, columns, batch_rows, kBatchBytes, batch.lines));
+                    ReadBatch(reader, columns, batch_rows, batch_bytes, batch.lines));
     if (batch.lines.empty() && !first) break;
+    if (!first && hints.may_mix_rows() && !rows_were_chosen) {
+      return Invalid(
+          R"(%s: line %d: the file is longer than one batch, and model "%s" may mix a batch's )"
+          "rows, as a mean does; pass --batch-rows with at least the file's rows, or with fewer if "
+          "it may be split",
+          stream.path, batch.lines.front(), description.name);
+    }
     FENC_TRY_ASSIGN(const auto outputs, Call(model, request, stream.path, batch.lines));
     FENC_TRY_ASSIGN(batch.columns, ColumnsOfOutputs(outputs, batch.lines.size()));
     if (first) names = NamesOf(batch.columns);

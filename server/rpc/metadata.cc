@@ -108,6 +108,7 @@ absl::Status FillMetadata(const Repository& repository,
   for (const Port& port : model.plan().inputs) Fill(model.plan(), port, *metadata.add_inputs());
   for (const Port& port : model.plan().outputs) Fill(model.plan(), port, *metadata.add_outputs());
   (*metadata.mutable_properties())["fenc.plan"] = model.plan_json;
+  (*metadata.mutable_properties())["fenc.fingerprint"] = model.fingerprint;
   return absl::OkStatus();
 }
 

@@ -46,6 +46,7 @@ def test_describe(fenc):
     assert_mentions(fenc("describe ads"), "price", "FP32", "[-1, 2]", "lookup", "cpu", "hash")
     described = json.loads(fenc("describe ads --format json"))
     assert [tensor["name"] for tensor in described["inputs"]] == ["user", "price"]
+    assert described["plan"]["models"][0]["inputs"][0] == {"name": "user", "null": [-(2**63)]}
     assert "user_code" in json.dumps(described["plan"])
 
 

@@ -36,6 +36,12 @@ def address(tmp_path_factory):
     write_model(repository, "double", echo(price=(np.float64, ["N"])))
     write_model(repository, "bool", echo(price=(np.bool_, ["N"])))
     write_model(repository, "alike", echo(a_b=(np.int64, ["N"]), A_B=(np.int64, ["N"])))
+    centre = [
+        helper.make_node("ReduceMean", ["X"], ["mean"]),
+        helper.make_node("Sub", ["X", "mean"], ["Y"]),
+    ]
+    ports = [[tensor(name, np.float32, ["N"])] for name in "XY"]
+    write_model(repository, "centred", make_model(centre, *ports))
     write_model(repository, "strict", small_table(), unknown_keys="error")
     with connected_server(repository, device="cpu") as server:
         yield server.local.address
@@ -176,6 +182,15 @@ def test_floats_round_trip_over_many_batches(infer):
     rows = "X_0,X_1\r\n" + "".join(f"{a!r},{b!r}\r\n" for a, b in values.tolist())
     lines = infer(rows, "wide --batch-rows 7001").splitlines()
     assert_same_bits(np.loadtxt(lines, np.float32, delimiter=",", skiprows=1), values)
+
+
+def test_only_the_user_splits_the_rows_of_a_model_that_mixes_them(infer):
+    half = 2**17
+    rows = "X\n" + "0\n" * half + "2\n" * half
+    assert_mentions(infer(rows, "centred", exit_code=1), "may mix", "--batch-rows")
+    assert set(infer(rows, f"centred --batch-rows {2 * half}").split()) == {"Y", "-1", "1"}
+    assert set(infer(rows, f"centred --batch-rows {half}").split()) == {"Y", "0"}
+    assert infer("X\n0\n2\n", "centred") == "Y\n-1\n1\n"
 
 
 def test_a_refused_batch_names_its_lines(infer):
