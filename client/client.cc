@@ -6,6 +6,7 @@
 #include "client/internal/connection.h"
 #include "client/internal/credentials.h"
 #include "client/internal/errors.h"
+#include "client/internal/retry.h"
 #include "client/internal/wire.h"
 
 namespace fenc::client {
@@ -107,7 +108,8 @@ absl::StatusOr<InferResult> Client::Infer(const InferRequest& request,
                                           const CallOptions& options) const {
   inference::ModelInferResponse reply;
   FENC_TRY_ASSIGN(const auto* server,
-                  connection_->Call("ModelInfer", internal::ToWire(request), reply, options));
+                  connection_->Call("ModelInfer", internal::ToWire(request), reply, options,
+                                    internal::RetriesFor(request, connection_->options().retry)));
   absl::StatusOr<InferResult> result = internal::FromWire(std::move(reply), request.outputs);
   if (!result.ok()) return server->MalformedReplyError(result.status());
   return result;

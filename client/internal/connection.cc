@@ -52,12 +52,13 @@ absl::StatusOr<InferResult> ReadResult(const Endpoint& endpoint, grpc::ByteBuffe
 class Client::Connection::AsyncInfer : public std::enable_shared_from_this<AsyncInfer> {
  public:
   AsyncInfer(const Connection& connection, const grpc::ByteBuffer& request,
-             std::vector<RequestedOutput> wanted, absl::Duration timeout, InferCallback done)
+             std::vector<RequestedOutput> wanted, const RetryOptions& retry, absl::Duration timeout,
+             InferCallback done)
       : connection_(connection.shared_from_this()),
         request_(request),
         wanted_(std::move(wanted)),
         timeout_(timeout),
-        retries_(connection.options_.retry, absl::Now() + timeout),
+        retries_(retry, absl::Now() + timeout),
         done_(std::move(done)) {}
 
   void Attempt() {
@@ -118,10 +119,10 @@ const Endpoint& Client::Connection::Pick(const Endpoint* failed) const {
 }
 
 absl::StatusOr<const Endpoint*> Client::Connection::Call(const char* method, const Message& request,
-                                                         Message& reply,
-                                                         const CallOptions& options) const {
+                                                         Message& reply, const CallOptions& options,
+                                                         const RetryOptions& retry) const {
   const absl::Duration timeout = options.timeout.value_or(options_.timeout);
-  internal::RetrySchedule retries(options_.retry, absl::Now() + timeout);
+  internal::RetrySchedule retries(retry, absl::Now() + timeout);
   FENC_TRY_ASSIGN(const grpc::ByteBuffer request_bytes, BytesOf(request));
   for (const Endpoint* endpoint = &Pick();; endpoint = &Pick(endpoint)) {
     grpc::ByteBuffer reply_bytes;
@@ -153,6 +154,7 @@ void Client::Connection::StartInfer(const InferRequest& request, InferCallback d
   const absl::StatusOr<grpc::ByteBuffer> bytes = BytesOf(internal::ToWire(request));
   if (!bytes.ok()) return FailLater(std::move(done), bytes.status());
   std::make_shared<AsyncInfer>(*this, *bytes, request.outputs,
+                               internal::RetriesFor(request, options_.retry),
                                options.timeout.value_or(options_.timeout), std::move(done))
       ->Attempt();
 }

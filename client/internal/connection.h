@@ -28,7 +28,12 @@ class Client::Connection : public std::enable_shared_from_this<Connection> {
 
   // Gives the endpoint that answered.
   absl::StatusOr<const internal::Endpoint*> Call(const char* method, const Message& request,
-                                                 Message& reply, const CallOptions& options) const;
+                                                 Message& reply, const CallOptions& options) const {
+    return Call(method, request, reply, options, options_.retry);
+  }
+  absl::StatusOr<const internal::Endpoint*> Call(const char* method, const Message& request,
+                                                 Message& reply, const CallOptions& options,
+                                                 const RetryOptions& retry) const;
 
   // For state that lives in one server.
   absl::Status CallOnlyServer(const char* method, const Message& request, Message& reply,

@@ -6,6 +6,21 @@
 
 namespace fenc::client::internal {
 
+RetryOptions RetriesFor(const InferRequest& request, RetryOptions options) {
+  for (const RequestedOutput& output : request.outputs) {
+    if (!output.destination) continue;
+    const SharedRange& to = *output.destination;
+    for (const SharedTensor& input : request.shared_inputs) {
+      const SharedRange& from = input.range;
+      if (from.region == to.region && from.offset < to.offset + to.size &&
+          to.offset < from.offset + from.size) {
+        options.max_attempts = 1;
+      }
+    }
+  }
+  return options;
+}
+
 RetrySchedule::RetrySchedule(const RetryOptions& options, absl::Time deadline)
     : attempts_left_(options.max_attempts),
       backoff_(options.initial_backoff),

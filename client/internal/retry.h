@@ -13,6 +13,10 @@
 
 namespace fenc::client::internal {
 
+// `options`, or a single attempt for a request that writes an output over an input in shared
+// memory. A first attempt may have run, and a second would then take its outputs for inputs.
+RetryOptions RetriesFor(const InferRequest& request, RetryOptions options);
+
 // For one call.
 class RetrySchedule {
  public:

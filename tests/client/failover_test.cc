@@ -32,6 +32,24 @@ TEST(RetryScheduleTest, DoublesWithJitterUpToTheCap) {
   EXPECT_FALSE(schedule.NextDelay(absl::UnavailableError(""), {}));
 }
 
+TEST(RetryTest, NeverRepeatsACallThatOverwritesItsInput) {
+  FakeServer server;
+  server.on_infer = [](const auto&, auto&) { return absl::UnavailableError("stopping"); };
+  const Client client =
+      Client::Create({.address = server.address(), .retry = {.max_attempts = 2}}).value();
+  const auto attempts = [&](size_t output_offset) {
+    const InferRequest request{.model = {"echo"},
+                               .outputs = {{"x", SharedRange{"region", output_offset, 8}}},
+                               .shared_inputs = {{{"x", DataType::kInt64, {1}}, {"region", 0, 8}}}};
+    const size_t before = server.Requests().size();
+    EXPECT_THAT(client.Infer(request), FailsWith("stopping"));
+    EXPECT_THAT(client.InferAsync(request).get(), FailsWith("stopping"));
+    return server.Requests().size() - before;
+  };
+  EXPECT_EQ(attempts(8), 4);
+  EXPECT_EQ(attempts(7), 2);
+}
+
 // gRPC's ipv4: scheme stands in for a DNS name with two records.
 TEST(EndpointTest, SpreadsCallsOverAllTheAddressesOfItsTarget) {
   const FakeServer first;
