@@ -18,7 +18,7 @@ from bench.serving_workloads import CRITEO, TABLE, Workload, make_criteo_workloa
 SYSTEM_KEYS, CUDA_KEYS = 2**24, 2**26
 # Model, rows, connections, the least share of echo's speed, the most p99 as a multiple of echo's.
 ECHO_CASES = (
-    (CRITEO, 1, 16, 0.85, 1.3),
+    (CRITEO, 1, 16, 0.9, 1.3),
     (CRITEO, 1024, 8, 0.75, None),
     (TABLE, 2**20, 1, 0.85, None),
     (TABLE, 2**20, 6, 0.85, None),

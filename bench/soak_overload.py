@@ -28,7 +28,7 @@ BUSY_CONCURRENCY = 2 * WORKERS
 SIDES = {"cpu": 256, "cuda": 4096}
 # Turning a call away costs gRPC as much as answering a small one. At these sizes, the nine calls
 # that are turned away cost far less than the one that is answered.
-SLOW_SIDES = {"cpu": 1024, "cuda": 4096}
+SLOW_SIDES = {"cpu": 512, "cuda": 4096}
 DEADLINE_SECONDS = 0.25
 POOLS = 12
 SPARE_MIB = 96
