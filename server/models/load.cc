@@ -27,7 +27,7 @@ absl::StatusOr<PlannedModel> ReadAndPlan(const ModelSource& source, const Settin
     return attempt.budget.CheckRoom(Device::kCpu, bytes);
   };
   ModelFiles& files = attempt.files = ModelFiles(admit);
-  FENC_ASSIGN_OR_RETURN(Graph graph, ImportOnnx(source.file, files));
+  FENC_ASSIGN_OR_RETURN(Graph graph, ImportOnnx(source.file, files, admit));
   // If some data could not be read, planning says so, and names the node that needs it.
   const bool all_read = files.data_failure().ok();
   std::vector<std::string> warnings;

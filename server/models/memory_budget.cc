@@ -13,6 +13,20 @@ int64_t TextBytesOf(const Tensor& tensor) {
   return tensor.type.dtype == DType::kString ? BytesOfTexts(tensor.values<Text>()) : 0;
 }
 
+// What planning and the first binding take for the nodes themselves, as measured on graphs of
+// thousands. It is counted in whole MiB, and so not at all for the usual model.
+int64_t BytesOfNodes(const Graph& graph) {
+  constexpr int64_t kMiB = 1 << 20;
+  int64_t bytes = 0;
+  for (const Node& node : graph.nodes) {
+    // An ai.onnx.ml node has a table or is spelled with several operations. Any node may become an
+    // operation for each operand, as Max and Split do, and each of those holds its name.
+    bytes += node.domain == "ai.onnx.ml" ? 10 << 10 : 3 << 10;
+    bytes += (std::ssize(node.inputs) + std::ssize(node.outputs)) * (1500 + std::ssize(node.name));
+  }
+  return bytes / kMiB * kMiB;
+}
+
 }  // namespace
 
 absl::Status MemoryBudget::CheckRoom(Device device, int64_t needed) const {
@@ -36,7 +50,7 @@ void MemoryBudget::Release(const Plan& plan) {
 // A table's sorted entries are built beside its lists, and then its hash index beside those
 // entries.
 int64_t EstimatePeakBytes(const Graph& graph) {
-  int64_t peak = 0;
+  int64_t peak = BytesOfNodes(graph);
   for (const auto& [name, constant] : graph.constants)
     peak += constant.data.size() + TextBytesOf(constant);
   for (const Node& node : graph.nodes) {

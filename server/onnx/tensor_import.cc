@@ -81,15 +81,6 @@ absl::StatusOr<Tensor> TakeTensor(TensorProto& proto, const std::filesystem::pat
   FENC_ASSIGN_OR_RETURN(tensor.type.dtype, DTypeOfOnnxCode(proto.data_type()));
   tensor.type.shape.assign(proto.dims().begin(), proto.dims().end());
   FENC_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(tensor.type));
-  if (tensor.type.dtype == DType::kString) {
-    if (proto.string_data_size() != tensor.size()) {
-      return Invalid(ToString(tensor.type), " needs ", tensor.size(), " strings, but has ",
-                     proto.string_data_size());
-    }
-    const std::vector<std::string_view> strings(proto.string_data().begin(),
-                                                proto.string_data().end());
-    return Tensor::Texts(strings, tensor.type.shape);
-  }
   FENC_ASSIGN_OR_RETURN(tensor.data,
                         proto.data_location() == TensorProto::EXTERNAL
                             ? ReadExternal(proto, tensor.type.dtype, bytes, folder, files)

@@ -12,7 +12,8 @@
 
 namespace fenc {
 
-// External data is looked for in `folder`.
+// For a tensor of numbers; ParseModel reads those of strings. External data is looked for in
+// `folder`.
 absl::StatusOr<Tensor> TakeTensor(onnx::TensorProto& proto, const std::filesystem::path& folder,
                                   ModelFiles& files);
 

@@ -106,6 +106,16 @@ def test_text_tables_take_what_the_budget_counts(load, tmp_path, count, reverse)
     assert_mentions(refusal.stdout, "--host-memory-budget-bytes")
 
 
+def test_a_list_that_would_swell_past_the_budget_is_not_parsed(start_server, tmp_path):
+    model = small_table()
+    zeros = model.graph.initializer.add(name="zeros", data_type=TensorProto.INT64, dims=[10 * MB])
+    zeros.MergeFromString(b"\x3a" + varint(10 * MB) + bytes(10 * MB))  # int64_data, a byte each.
+    write_model(tmp_path, "model", model)
+    server = start_server(tmp_path, exit_on_error=False, host_memory_budget_bytes=50 * MB)
+    assert_mentions(server.reasons(), "--host-memory-budget-bytes")
+    assert memory_of(server)[0] < 80 * MB
+
+
 def chain(length, op_type, **attributes):
     return [helper.make_node(op_type, [f"{i}"], [f"{i + 1}"], **attributes) for i in range(length)]
 
@@ -133,6 +143,8 @@ def test_a_long_chain_is_not_copied_for_each_of_its_nodes(load, nodes, shape, ou
 def test_the_plan_of_a_large_graph_is_counted(load, tmp_path):
     nodes = chain(LENGTH, "MaxPool", kernel_shape=[1, 1])
     ports = [tensor(name, np.float32, ["N", 1, 2, 2]) for name in ("0", f"{LENGTH}")]
-    _, _, resident = load(make_model(nodes, ports[:1], ports[1:]))
+    _, peak, resident = load(make_model(nodes, ports[:1], ports[1:]))
     report = json.loads(run_server(tmp_path / "models", check=True, format="json").stdout)
     assert 0.5 * resident < report["models"][0]["memory"]["host_bytes"] < 2 * resident
+    refusal = run_server(tmp_path / "models", check=True, host_memory_budget_bytes=int(0.9 * peak))
+    assert_mentions(refusal.stdout, "--host-memory-budget-bytes")
