@@ -1,7 +1,6 @@
 #include "client/cli/verify_command.h"
 
 #include <cmath>
-#include <cstring>
 #include <optional>
 #include <utility>
 
@@ -26,8 +25,8 @@ bool FloatsMatch(absl::string_view served_bytes, absl::string_view expected_byte
                  absl::string_view expected_cell, const VerifyArguments& limits) {
   T served = 0;
   T expected = 0;
-  std::memcpy(&served, served_bytes.data(), sizeof(T));
-  std::memcpy(&expected, expected_bytes.data(), sizeof(T));
+  served_bytes.copy(reinterpret_cast<char*>(&served), sizeof(T));
+  expected_bytes.copy(reinterpret_cast<char*>(&expected), sizeof(T));
   if (std::isnan(served) && std::isnan(expected)) return true;
   if (!std::isfinite(served) || !std::isfinite(expected)) return served == expected;
   // Codes and IDs often travel as floats. One that is off by one, or was rounded, is another one.

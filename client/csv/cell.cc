@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <cstring>
 #include <locale>
 #include <type_traits>
 #include <utility>
@@ -84,7 +83,7 @@ std::string FormatElement(absl::string_view element, DataType type) {
   if (type == DataType::kBytes) return std::string(element);
   if (type == DataType::kBool) return element[0] != 0 ? "true" : "false";
   return WithType(type, [&](auto value) -> std::string {
-    std::memcpy(&value, element.data(), sizeof(value));
+    element.copy(reinterpret_cast<char*>(&value), sizeof(value));
     if (std::isnan(value)) return "NaN";
     char text[32];
     return {text, std::to_chars(text, std::end(text), value).ptr};

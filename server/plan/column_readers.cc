@@ -247,7 +247,8 @@ class Tracer {
       const std::optional<Cells>& cells = cells_[node.inputs[i]];
       const int64_t width = WidthOf(inputs[i]);
       if (width == 0 || (cells && !cells->in_order)) return std::nullopt;
-      if (!cells && (budget_ -= width) < 0) return std::nullopt;
+      if (!cells) budget_ -= width;
+      if (budget_ < 0) return std::nullopt;
       const Tensor row = cells ? cells->list : Tensor::List(std::vector(width, kComputed));
       rows[i] = {OneRowOf(inputs[i]), true, row.data};
     }

@@ -39,8 +39,8 @@ const ScratchFolder& Folder() {
 }
 
 CsvOptions ChooseCsvOptions(Choices& choices) {
-  return {static_cast<DecimalMark>(choices.Below(3)), static_cast<BlankRows>(choices.Below(3)),
-          choices.Flag()};
+  return {static_cast<DecimalMark>(choices.Below(3)),
+          choices.Flag() ? BlankRows::kKeep : BlankRows::kUnknown, choices.Flag()};
 }
 
 void ReadRows(const std::string& bytes, Choices choices) {
