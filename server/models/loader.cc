@@ -23,9 +23,12 @@ absl::StatusOr<std::shared_ptr<Model>> Loader::Load(const ModelSource& source, A
       model = absl::ResourceExhaustedError("there is not enough host memory to load it");
     }
   }).join();
+  const Caution& caution = attempt.caution;
+  // A failure at start-up may end the server, which a copy that is still growing should not.
+  if (caution.starting && absl::IsInvalidArgument(model.status()))
+    FENC_RETURN_IF_ERROR(AwaitSettling(attempt.files, caution.waits.settle));
   if (!model.ok()) return model;
   // A file that is overwritten in place, or the first of two that belong together, parses well.
-  const Caution& caution = attempt.caution;
   const bool waits = !caution.starting || HasUncheckedData(attempt.files);
   FENC_RETURN_IF_ERROR(
       AwaitSettling(attempt.files, waits ? caution.waits.settle : std::chrono::nanoseconds{}));

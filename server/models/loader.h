@@ -12,8 +12,8 @@ namespace fenc {
 // For one thread at a time.
 class Loader {
  public:
-  Loader(const PlanOptions& defaults, Backends backends)
-      : defaults_(defaults), backends_(std::move(backends)) {}
+  Loader(PlanOptions defaults, Backends backends)
+      : defaults_(std::move(defaults)), backends_(std::move(backends)) {}
 
   // The result is warm. It is ABORTED if its files changed while they were read, or before they had
   // settled.

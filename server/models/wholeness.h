@@ -22,8 +22,8 @@ struct Waits {
 // What is at stake in one load.
 struct Caution {
   Waits waits;
-  bool starting = false;               // Only external data with no checksum is waited for.
-  bool has_alternative = false;        // Another version, or this one as it was, can serve instead.
+  bool starting = false;         // Files that load are used at once, unless data lacks a checksum.
+  bool has_alternative = false;  // Another version, or this one as it was, can serve instead.
   const ModelFiles* served = nullptr;  // What this version is being served from, if it is.
 };
 

@@ -7,6 +7,7 @@ that must not polls once a second.
 import os
 import shutil
 import subprocess
+import threading
 
 import numpy as np
 import pytest
@@ -130,6 +131,30 @@ def test_a_starting_replica_waits_for_a_copy(start_server, ads, poll_seconds):
         server.assert_serving()
         assert not server.client.is_server_ready()
         assert run_server(ads.parent, check=True, device="cpu").returncode == 1
+    wait_until(server.client.is_server_ready)
+    assert added(server) == 10
+
+
+def test_a_growing_file_does_not_end_a_starting_replica(start_server, ads):
+    """No writer shows, as when the copy runs on another machine."""
+    data = ads / "1/tables.bin"
+    whole = data.read_bytes()
+    started = threading.Event()
+
+    def grow():
+        size = 0
+        while not started.wait(0.02):
+            os.truncate(data, size := size + 1)
+
+    os.truncate(data, 0)
+    grower = threading.Thread(target=grow)
+    grower.start()
+    try:
+        server = start_server(ads.parent, poll_seconds=1)
+    finally:
+        started.set()
+        grower.join()
+    data.write_bytes(whole)
     wait_until(server.client.is_server_ready)
     assert added(server) == 10
 
