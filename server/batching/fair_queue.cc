@@ -7,6 +7,9 @@
 namespace fenc {
 namespace {
 
+// A batch may take this many times as long as the last few did.
+constexpr int kSafetyFactor = 2;
+
 // Roughly how long the request keeps its worker busy.
 Cost WorkOf(const Request& request) {
   constexpr int kCoresPerGpu = 50;
@@ -60,12 +63,13 @@ std::unique_ptr<Request> FairQueue::Take(Line& line, Waiting& waiting) {
   return std::move(waiting.request);
 }
 
-template <typename Iterator>
-Batch FairQueue::TakeBatch(Line& line, Iterator first, Iterator end) {
+Batch FairQueue::TakeBatch(Line& line, int64_t first) {
   Batch batch;
   int64_t bytes = 0;
   Cost work{};
-  for (Iterator next = first; next != end; ++next) {
+  const auto begin = line.waiting.begin() + first;
+  const auto end = begin + std::min(limits_.batch_requests, line.load.requests - first);
+  for (auto next = begin; next != end; ++next) {
     const Request& request = *next->request;
     const int64_t more = request.input_bytes + request.output_bytes;
     const bool fits =
@@ -75,6 +79,8 @@ Batch FairQueue::TakeBatch(Line& line, Iterator first, Iterator end) {
     work += WorkOf(request);
     batch.push_back(Take(line, *next));
   }
+  const auto is_taken = [](const Waiting& each) { return each.request == nullptr; };
+  line.waiting.erase(std::remove_if(begin, end, is_taken), end);
   return batch;
 }
 
@@ -82,15 +88,13 @@ Batch FairQueue::Pop(Clock::time_point now) {
   const auto line =
       std::ranges::find_if(lines_, [&](const Line& each) { return DueOf(each) <= now; });
   if (line == lines_.end()) return {};
-  std::deque<Waiting>& waiting = line->waiting;
-  const int64_t count = std::min(limits_.batch_requests, line->load.requests);
-  const bool newest_first = now > waiting.front().request->half_time;
-  Batch batch = newest_first ? TakeBatch(*line, waiting.rbegin(), waiting.rbegin() + count)
-                             : TakeBatch(*line, waiting.begin(), waiting.begin() + count);
-  const auto first = newest_first ? waiting.end() - count : waiting.begin();
-  const auto is_taken = [](const Waiting& each) { return each.request == nullptr; };
-  waiting.erase(std::remove_if(first, first + count, is_taken), first + count);
-  if (waiting.empty()) {
+  const auto in_time =
+      std::find_if(line->waiting.begin(), line->waiting.end() - 1, [&](auto& each) {
+        return each.request->ready_by - kSafetyFactor * line->batch_time >= now ||
+               each.request->ready_by == Clock::time_point::max();
+      });
+  Batch batch = TakeBatch(*line, in_time - line->waiting.begin());
+  if (line->waiting.empty()) {
     lines_.erase(line);
   } else {
     lines_.splice(lines_.end(), lines_, line);
@@ -98,16 +102,26 @@ Batch FairQueue::Pop(Clock::time_point now) {
   return batch;
 }
 
-Batch FairQueue::PopUnwanted() {
-  Batch unwanted;
+void FairQueue::NoteBatchTime(const Program* program, Clock::duration took) {
+  const auto line = std::ranges::find(lines_, program, &Line::program);
+  if (line == lines_.end()) return;
+  const Clock::duration before = line->batch_time;
+  line->batch_time = before == Clock::duration{} ? took : (3 * before + took) / 4;
+}
+
+Batch FairQueue::Shed(Clock::time_point now) {
+  Batch shed;
   for (Line& line : lines_) {
-    while (!line.waiting.empty() && !line.waiting.front().request->CheckWanted().ok()) {
-      unwanted.push_back(Take(line, line.waiting.front()));
+    const bool newest_has_time = now < line.waiting.back().request->ready_by;
+    while (!line.waiting.empty()) {
+      const Request& oldest = *line.waiting.front().request;
+      if (oldest.CheckWanted().ok() && !(newest_has_time && now > oldest.ready_by)) break;
+      shed.push_back(Take(line, line.waiting.front()));
       line.waiting.pop_front();
     }
   }
   lines_.remove_if([](const Line& line) { return line.waiting.empty(); });
-  return unwanted;
+  return shed;
 }
 
 }  // namespace fenc

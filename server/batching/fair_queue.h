@@ -31,15 +31,17 @@ class FairQueue {
   // The request may wait until `due` for others to merge with.
   void Push(std::unique_ptr<Request> request, Clock::time_point due);
 
-  // The next model's oldest request, with those that merge with it. Empty if none is due.
-  //
-  // Under overload, first come first served would start every request just before its deadline, and
-  // finish none in time. So while a model's oldest request is past its half time, the newest go
-  // first. The old ones still run if the load falls before they expire.
+  // The next model's oldest request that can still be ready in time, with those that merge with it.
+  // Under overload the very oldest would always start just before its deadline, and none would
+  // finish. If none can be in time, it takes the newest. Empty if none is due.
   Batch Pop(Clock::time_point now);
 
-  // Removes each model's oldest requests, for as long as they have expired or been cancelled.
-  Batch PopUnwanted();
+  // Tells Pop how long the model's batches take.
+  void NoteBatchTime(const Program* program, Clock::duration took);
+
+  // Removes each model's oldest requests, for as long as they have expired or been cancelled, or
+  // are past `ready_by` while a newer one is not.
+  Batch Shed(Clock::time_point now);
 
   // When Pop will next have something, if anything is waiting.
   std::optional<Clock::time_point> NextDue() const;
@@ -62,13 +64,12 @@ class FairQueue {
     const Program* program = nullptr;
     std::deque<Waiting> waiting;
     Load load;
+    Clock::duration batch_time{};  // Of its last few batches.
   };
 
   Clock::time_point DueOf(const Line& line) const;
   std::unique_ptr<Request> Take(Line& line, Waiting& waiting);
-  // Takes *first and those before `end` that merge with it, and leaves their places null.
-  template <typename Iterator>
-  Batch TakeBatch(Line& line, Iterator first, Iterator end);
+  Batch TakeBatch(Line& line, int64_t first);
 
   const QueueLimits limits_;
   std::list<Line> lines_;  // In turn. None is empty.

@@ -76,8 +76,8 @@ class Request {
   int64_t most_bytes = INT64_MAX;  // Of its outputs and intermediates.
 
   Clock::duration waited{};  // Before the transport handed it over.
-  // Once half of its time limit has gone in waiting, the queue counts as overloaded.
-  Clock::time_point half_time = Clock::time_point::max();
+  // When the reply should be ready, which is somewhat before its client stops waiting.
+  Clock::time_point ready_by = Clock::time_point::max();
 
   const Program* program = nullptr;
   std::shared_ptr<const Binding> binding;

@@ -162,16 +162,12 @@ class Execution {
 
 }  // namespace
 
-void DropUnwanted(Batch& batch) {
+void RunBatch(Batch batch, Executor& executor) {
   std::erase_if(batch, [](const std::unique_ptr<Request>& request) {
     const absl::Status wanted = request->CheckWanted();
     if (!wanted.ok()) request->Complete({.outcome = {wanted}, .started = Clock::now()});
     return !wanted.ok();
   });
-}
-
-void RunBatch(Batch batch, Executor& executor) {
-  DropUnwanted(batch);
   if (batch.empty() || Execution(batch, executor).Run()) return;
   for (const std::unique_ptr<Request>& request : batch) Execution({&request, 1}, executor).Run();
 }

@@ -9,7 +9,4 @@ namespace fenc {
 // are dropped. If the rest fail together they run again one by one, so a bad one fails alone.
 void RunBatch(Batch batch, Executor& executor);
 
-// Completes and removes the requests that have expired or been cancelled.
-void DropUnwanted(Batch& batch);
-
 }  // namespace fenc

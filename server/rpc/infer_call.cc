@@ -54,11 +54,10 @@ class Inference final : public Request {
                           parts_.admission.Admit(*this, UnheldBytes(), reply_.holds));
     reply_.holds.push_back(std::move(hold));
     checked_ = Clock::now();
-    half_time = HalfwayTo(call_->deadline());
-    if (decoded_.queue_timeout) {
-      queue_deadline_ = *checked_ + *decoded_.queue_timeout;
-      half_time = std::min(half_time, HalfwayTo(queue_deadline_));
-    }
+    if (decoded_.queue_timeout) queue_deadline_ = *checked_ + *decoded_.queue_timeout;
+    // The last fifth is for the two trips over the network, and for a client that is busy too.
+    if (call_->deadline() != Clock::time_point::max())
+      ready_by = call_->deadline() - TimeLimit() / 5;
     return absl::OkStatus();
   }
 
@@ -87,16 +86,14 @@ class Inference final : public Request {
   }
 
  private:
-  Clock::time_point HalfwayTo(Clock::time_point end) const {
-    return arrival_ + (end - arrival_) / 2;
-  }
+  Clock::duration TimeLimit() const { return call_->deadline() - arrival_; }
 
   absl::Status CheckClientWaits() const {
     const Clock::time_point now = Clock::now();
     const bool cancelled = call_->IsCancelled();
     // A client cancels a call that passes its deadline. Its clock started before the server's did,
     // so the cancellation comes somewhat early.
-    if (now > (cancelled ? HalfwayTo(call_->deadline()) : call_->deadline()))
+    if (now > (cancelled ? arrival_ + TimeLimit() / 2 : call_->deadline()))
       return absl::DeadlineExceededError("the deadline passed before the reply was ready");
     return cancelled ? absl::CancelledError("the client cancelled") : absl::OkStatus();
   }

@@ -76,25 +76,24 @@ TEST_F(FairQueueTest, AFloodLeavesRoomAndTurnsForAnotherModel) {
   EXPECT_THAT(Pop(queue), ElementsAre(9));
 }
 
-TEST_F(FairQueueTest, TheNewestGoFirstWhileTheOldestIsPastItsHalfTime) {
+TEST_F(FairQueueTest, TheOldestThatCanBeInTimeGoesFirstOrElseTheNewest) {
   FairQueue queue({.batch_requests = 2});
-  for (const int64_t rows : {1, 2, 3, 4, 5, 6, 7, 8})
-    Push(queue, rows).half_time = kNow + seconds(rows);
-  EXPECT_THAT(Pop(queue, seconds(1)), ElementsAre(1, 2));
-  EXPECT_THAT(Pop(queue, seconds(4)), ElementsAre(8, 7));
-  EXPECT_THAT(Pop(queue, seconds(4)), ElementsAre(6, 5));
-  EXPECT_THAT(Pop(queue, seconds(4)), ElementsAre(4, 3));
+  for (const int64_t rows : {1, 2, 3, 4, 5, 6, 7, 8, 9})
+    Push(queue, rows).ready_by = kNow + seconds(rows);
+  EXPECT_THAT(Pop(queue), ElementsAre(1, 2));
+  queue.NoteBatchTime(flooded.main.get(), seconds(2));
+  EXPECT_THAT(Pop(queue, seconds(1)), ElementsAre(5, 6));
+  EXPECT_THAT(Pop(queue, seconds(6)), ElementsAre(9));
 }
 
-TEST_F(FairQueueTest, ExpiredRequestsLeaveAndDoNotHoldBackOneWithNoDeadline) {
-  FairQueue queue({.batch_requests = 1});
-  KeysRequest& oldest = Push(queue, 1);
-  oldest.half_time = kNow;
-  for (const int64_t rows : {2, 3}) Push(queue, rows);
-  EXPECT_THAT(queue.PopUnwanted(), IsEmpty());
-  oldest.wanted = absl::DeadlineExceededError("");
-  EXPECT_EQ(queue.PopUnwanted().size(), 1);
-  EXPECT_THAT(Pop(queue, seconds(9)), ElementsAre(2));
+TEST_F(FairQueueTest, ALateRequestIsShedOnlyForOneThatHasTime) {
+  FairQueue queue({});
+  Push(queue, 1).wanted = absl::CancelledError("");
+  Push(queue, 2).ready_by = kNow;
+  EXPECT_EQ(queue.Shed(kNow + seconds(1)).size(), 1);
+  for (const int64_t rows : {3, 4}) Push(queue, rows);
+  EXPECT_EQ(queue.Shed(kNow + seconds(1)).size(), 1);
+  EXPECT_THAT(Pop(queue, seconds(1)), ElementsAre(3, 4));
 }
 
 TEST_F(FairQueueTest, SlowRequestsDoNotMerge) {
