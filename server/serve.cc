@@ -64,7 +64,7 @@ absl::Status LoadAndPoll(const std::stop_token& stop, const Options& options,
   if (repository.Ready()) {
     spdlog::info("ready");
   } else if (!stop.stop_requested()) {
-    spdlog::warn("not ready: there is no model to serve");
+    spdlog::warn("not ready: there is no model to serve, or one's files are still in motion");
   }
   Poll(stop, options.poll_period, repository, health);
   return absl::OkStatus();
@@ -135,7 +135,8 @@ absl::Status Serve(const Options& options) {
   const auto metrics = std::make_shared<Metrics>();
   Repository repository(options.repository,
                         Loader(options.PlanFor(has_gpu ? Device::kCuda : Device::kCpu), backends),
-                        {BudgetOf(options, backends)}, SettleFor(options.poll_period), *metrics);
+                        {BudgetOf(options, backends)}, SettleFor(options.poll_period),
+                        options.exit_on_error, *metrics);
   FENC_RETURN_IF_ERROR(repository.Scan());
   Admission admission(options.limits);
   FENC_ASSIGN_OR_RETURN(const auto metrics_server,

@@ -111,7 +111,8 @@ absl::Status Repository::LoadPending(const std::stop_token& stop) {
       first_failure.Update(Annotate(newest.failure, LabelOf(newest.source)));
     }
   }
-  if (!std::exchange(started_, true)) ready_by_ = Clock::now() + waits_.patience;
+  if (!std::exchange(started_, true))
+    ready_by_ = needs_every_model_ ? Clock::time_point::max() : Clock::now() + waits_.patience;
   return first_failure;
 }
 

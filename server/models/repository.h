@@ -27,10 +27,13 @@ class Repository {
   // once.
   using Settle = std::chrono::nanoseconds;
 
+  // With `needs_every_model`, it is never ready without a model that was held back at start-up.
+  // Other replicas may be serving that model, and a rollout would replace them.
   Repository(std::filesystem::path root, Loader loader, const MemoryBudget& budget, Settle settle,
-             ServerObserver& observer)
+             bool needs_every_model, ServerObserver& observer)
       : root_(std::move(root)),
         waits_{settle, 60 * settle},
+        needs_every_model_(needs_every_model),
         observer_(observer),
         loader_(std::move(loader)),
         budget_(budget) {}
@@ -57,7 +60,7 @@ class Repository {
   std::vector<ModelStatus> Index() const;
 
   // The first loading is over, and there is a model to serve. A model whose files were in motion
-  // at start-up is waited for, as long as files that vanish are.
+  // at start-up is waited for: as long as files that vanish are, unless every model is needed.
   bool Ready() const;
 
  private:
@@ -82,6 +85,7 @@ class Repository {
 
   const std::filesystem::path root_;
   const Waits waits_;
+  const bool needs_every_model_;
   ServerObserver& observer_;
 
   // Held for the whole of any change, so its holder may read the models freely.

@@ -125,7 +125,7 @@ tests:
             exp_annotations:
               summary: >-
                 Version 2 of ads failed to load (invalid). "fenc models" has the cause.
-                By default, a replica that starts now will exit on it.
+                A replica that starts now needs another version that loads.
       - {alertname: FencModelLoadFailed, eval_time: 12m}
 
   - name: a token file stays cut, while a certificate is replaced just before its key

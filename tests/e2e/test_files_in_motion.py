@@ -135,6 +135,15 @@ def test_a_starting_replica_waits_for_a_copy(start_server, ads, poll_seconds):
     assert added(server) == 10
 
 
+def test_a_replica_that_lacks_a_model_turns_ready_only_if_told_to(start_server, ads):
+    write_model(ads.parent, "small", small_table())
+    with (ads / "1/tables.bin").open("r+b"):
+        strict = start_server(ads.parent, poll_seconds=QUICK)
+        lenient = start_server(ads.parent, poll_seconds=QUICK, exit_on_error=False)
+        wait_until(lenient.client.is_server_ready)
+        assert not strict.client.is_server_ready()
+
+
 def test_a_growing_file_does_not_end_a_starting_replica(start_server, ads):
     """No writer shows, as when the copy runs on another machine."""
     data = ads / "1/tables.bin"

@@ -1,7 +1,6 @@
 """More load than the server can take, and clients that are stuck."""
 
 import itertools
-import resource
 import socket
 import subprocess
 from collections import Counter
@@ -114,14 +113,9 @@ def test_a_burst_past_the_open_file_limit_stops_no_load_and_no_later_client(tmp_
     repository, log = tmp_path / "models", tmp_path / "log"
     write_model(repository, "small", small_table())
     command = server_command(repository, device="cpu", poll_seconds=0.05)
+    limited = ["bash", "-c", 'ulimit -Sn 64 && ulimit -Hn 200 && exec "$@"', "bash"]
     with log.open("wb") as stderr, ExitStack() as stack:
-        process = stack.enter_context(
-            subprocess.Popen(
-                command,
-                stderr=stderr,
-                preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 200)),
-            )
-        )
+        process = stack.enter_context(subprocess.Popen([*limited, *command], stderr=stderr))
         stack.callback(process.terminate)
         server = LocalServer(process, log)
         server.wait_for_log("info ready")

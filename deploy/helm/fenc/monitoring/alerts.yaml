@@ -66,7 +66,7 @@ groups:
         annotations:
           summary: >-
             Version {{ $labels.version }} of {{ $labels.model }} failed to load ({{ $labels.reason }}).
-            "fenc models" has the cause. By default, a replica that starts now will exit on it.
+            "fenc models" has the cause. A replica that starts now needs another version that loads.
 
       - alert: FencSecretReloadFailed
         expr: max by (namespace, job, secret) (fenc_secret_reload_failed{job='fenc'}) > 0
