@@ -36,10 +36,11 @@ groups:
     - gtest
     - prometheus
   clang:
-    - clang-tools=19
-    - clangxx=19
-    - compiler-rt=19
-    - llvm-tools=19  # Its symbolizer names the addresses in a sanitizer's report.
+    - clang-tools=22
+    - clangxx=22
+    - compiler-rt=22
+    - libclang13=22  # Any later one would bring a second LLVM.
+    - llvm-tools=22  # Its symbolizer names the addresses in a sanitizer's report.
   deploy:
     - docker-compose
     - etcd=3.4
