@@ -50,7 +50,7 @@ absl::StatusOr<Tensor> ReadDefault(Attributes& attributes, DType type, bool stri
                    " element, like the values");
   }
   const auto [name, given] = type == DType::kString ? std::pair{"default_string", text.has_value()}
-                             : IsFloat(type)        ? std::pair{"default_float", real.has_value()}
+                             : IsFloat(type) ? std::pair{"default_float", real.has_value()}
                                              : std::pair{"default_int64", integer.has_value()};
   if (strict && !given && (integer || real || text)) {
     return Invalid("its default is not of its values' type, ", NameOf(type), "; use ", name,
