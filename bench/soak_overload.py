@@ -4,6 +4,7 @@ import math
 import os
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -145,13 +146,31 @@ def overload(plan: Plan, folder: Path) -> Iterator[Figure]:
         yield from growth(server, rested, SPARE_MIB, "the flood")
 
 
+@contextmanager
+def _on_cores(cores: list[int]) -> Iterator[None]:
+    """The programs that are started meanwhile keep to these."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
 def deadlines(plan: Plan, folder: Path) -> Iterator[Figure]:
     """The same flood on a server with default flags, from a client that sets deadlines."""
     file = folder / f"{MODEL}.onnx"
     file.write_bytes(heavy_model(SLOW_SIDES[plan.device]).SerializeToString())
     load = Load(MODEL, Brightest.x, folder)
-    with local_server(file, device=plan.device) as server:
-        busy = {"concurrency": 2 * len(os.sched_getaffinity(0)), "warmup_seconds": 1}
+    # Users' clients are on other machines. Here they get a quarter of the cores to themselves.
+    cores = sorted(os.sched_getaffinity(0))
+    clients = max(len(cores) // 4, 1)
+    with (
+        _on_cores(cores[clients:] or cores),
+        local_server(file, device=plan.device) as server,
+        _on_cores(cores[:clients]),
+    ):
+        busy = {"concurrency": 2 * len(cores), "warmup_seconds": 1}
         sustainable = load.run(server.address, plan.sample_seconds, **busy)["calls_per_second"]
         yield Figure("Sustainable calls a second", sustainable)
 

@@ -1,5 +1,7 @@
 #include "server/metrics/model_metrics.h"
 
+#include <utility>
+
 namespace fenc {
 namespace {
 
@@ -48,7 +50,9 @@ ModelMetrics::ModelMetrics(const prometheus::Labels& labels, const Plan& plan)
       batch_rows_(AddFamily<prometheus::Histogram>(
                       registry_, "fenc_batch_rows",
                       "Rows in each run of the model, which may be for several requests.", labels)
-                      .Add({}, RowBuckets())) {
+                      .Add({}, RowBuckets())),
+      new_keys_(plan.tables.size()),
+      new_misses_(plan.tables.size()) {
   auto& devices =
       AddFamily<prometheus::Counter>(registry_, "fenc_device_requests_total",
                                      "Requests that ran, by whether they used the GPU.", labels);
@@ -83,6 +87,16 @@ ModelMetrics::ModelMetrics(const prometheus::Labels& labels, const Plan& plan)
   }
 }
 
+std::vector<prometheus::MetricFamily> ModelMetrics::Collect() {
+  std::unique_lock lock(lookups_mutex_);
+  for (size_t i = 0; i < tables_.size(); ++i) {
+    tables_[i].keys->Increment(static_cast<double>(std::exchange(new_keys_[i], 0)));
+    tables_[i].misses->Increment(static_cast<double>(std::exchange(new_misses_[i], 0)));
+  }
+  lock.unlock();
+  return registry_.Collect();
+}
+
 void ModelMetrics::RequestArrived() {
   pending_.Increment();
   last_arrival_.store(std::chrono::steady_clock::now(), std::memory_order_relaxed);
@@ -94,10 +108,12 @@ void ModelMetrics::RequestFinished(const RequestReport& report) {
   for (size_t i = 0; i < stages_.size(); ++i) {
     if (report.stages[i]) stages_[i]->Observe(report.stages[i]->count());
   }
-  for (size_t i = 0; i < report.keys.size(); ++i) {
-    tables_[i].keys->Increment(static_cast<double>(report.keys[i]));
-    if (report.unknown_keys[i] > 0)
-      tables_[i].misses->Increment(static_cast<double>(report.unknown_keys[i]));
+  if (!report.keys.empty()) {
+    const std::lock_guard lock(lookups_mutex_);
+    for (size_t i = 0; i < report.keys.size(); ++i) {
+      new_keys_[i] += report.keys[i];
+      new_misses_[i] += report.unknown_keys[i];
+    }
   }
   if (report.device) devices_[*report.device]->Increment();
   if (report.batch_rows) batch_rows_.Observe(static_cast<double>(*report.batch_rows));

@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -41,7 +42,7 @@ class ModelMetrics final : public ModelObserver {
   void AddPending(int64_t requests) { pending_.Increment(static_cast<double>(requests)); }
   std::chrono::steady_clock::time_point last_arrival() const { return last_arrival_; }
 
-  std::vector<prometheus::MetricFamily> Collect() const { return registry_.Collect(); }
+  std::vector<prometheus::MetricFamily> Collect();
 
  private:
   struct TableCounters {
@@ -57,6 +58,11 @@ class ModelMetrics final : public ModelObserver {
   prometheus::Histogram& batch_rows_;
   PerDevice<prometheus::Counter*> devices_;
   std::vector<TableCounters> tables_;
+  // Since the last scrape. A pipeline has dozens of tables, and their counters' atomic updates
+  // would pass as many cache lines between the cores for every request.
+  std::mutex lookups_mutex_;
+  std::vector<int64_t> new_keys_;
+  std::vector<int64_t> new_misses_;
   std::atomic<std::chrono::steady_clock::time_point> last_arrival_;
 };
 

@@ -156,6 +156,8 @@ class Decoder {
       return Invalid(ToString(type), " needs ", bytes, " bytes, got ", given);
     FENC_RETURN_IF_ERROR(shared ? ReadShared(*shared, declared, target) : Count(given));
     if (type.dtype != DType::kString) return absl::OkStatus();
+    // A pointer to each string, of which there cannot be more than fit, and the pieces joined.
+    FENC_RETURN_IF_ERROR(Reserve(std::min(bytes, 2 * given) + (shared ? 0 : given)));
     FENC_ASSIGN_OR_RETURN(const void* texts, ReadRawTexts(target.pieces, type, decoded_));
     target.pieces = {{static_cast<const char*>(texts), static_cast<size_t>(bytes)}};
     return absl::OkStatus();
@@ -167,6 +169,7 @@ class Decoder {
       target.in_place = range.InPlaceFor(declared.type.dtype);
     if (target.in_place) return absl::OkStatus();
     FENC_RETURN_IF_ERROR(Annotate(Count(range.size()), "it cannot be read in place"));
+    FENC_RETURN_IF_ERROR(Reserve(range.size()));
     FENC_ASSIGN_OR_RETURN(const HostBuffer copy, range.Read());
     target.pieces = {
         {decoded_.buffers.emplace_back(copy).data<char>(), static_cast<size_t>(copy.size())}};
@@ -177,6 +180,12 @@ class Decoder {
     return std::ranges::any_of(decoded_.shared_outputs, [&](const auto& output) {
       return output && output->Overlaps(range);
     });
+  }
+
+  // Small buffers are counted with the rest, when the request is admitted.
+  absl::Status Reserve(int64_t bytes) const {
+    constexpr int64_t kLarge = 256 << 10;
+    return bytes < kLarge ? absl::OkStatus() : options_.reserve(bytes);
   }
 
   absl::Status Count(int64_t bytes) {

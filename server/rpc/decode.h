@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include <absl/functional/function_ref.h>
 #include <absl/status/status.h>
 
 #include "server/models/model.h"
@@ -30,6 +31,8 @@ struct Decoded {
 struct DecodeOptions {
   const Regions& regions;
   int64_t max_request_bytes = 0;
+  // Asked before each large buffer is allocated, with its size.
+  absl::FunctionRef<absl::Status(int64_t bytes)> reserve;
 };
 
 // Fills in the request's signature, inputs and outputs.

@@ -44,8 +44,9 @@ class Inference final : public Request {
     const RequestLimits& limits = parts_.admission.limits();
     FENC_RETURN_IF_ERROR(CheckClientWaits());
     FENC_RETURN_IF_ERROR(ParseWithinLimits());
-    FENC_RETURN_IF_ERROR(
-        Decode(message_, *model_, {parts_.regions, limits.request_bytes}, *this, decoded_));
+    const auto reserve = [this](int64_t bytes) { return Reserve(bytes); };
+    FENC_RETURN_IF_ERROR(Decode(message_, *model_, {parts_.regions, limits.request_bytes, reserve},
+                                *this, decoded_));
     most_bytes = limits.reply_bytes + limits.intermediate_bytes;
     for (const auto& range : decoded_.shared_outputs) most_bytes += range ? range->size() : 0;
     FENC_RETURN_IF_ERROR(parts_.scheduler.Route(*this, model_->routes));
@@ -107,10 +108,16 @@ class Inference final : public Request {
                                                        census.least_tensor_bytes,
                                                        " bytes; --max-request-bytes is ", limit));
     }
-    FENC_ASSIGN_OR_RETURN(Admission::Hold hold,
-                          parts_.admission.Reserve(message_bytes_ + census.parsed_bytes));
-    reply_.holds.push_back(std::move(hold));
+    FENC_RETURN_IF_ERROR(Reserve(census.parsed_bytes));
     return message_.ParseRest();
+  }
+
+  // For bytes that are about to be allocated.
+  absl::Status Reserve(int64_t bytes) {
+    FENC_ASSIGN_OR_RETURN(Admission::Hold hold,
+                          parts_.admission.Reserve(UnheldBytes() + bytes, reply_.holds));
+    reply_.holds.push_back(std::move(hold));
+    return absl::OkStatus();
   }
 
   // The memory of the message and of what was decoded from it, less what is held for them already.

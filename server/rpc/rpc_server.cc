@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <ctime>
 #include <functional>
 #include <utility>
@@ -183,12 +184,20 @@ RpcServer::~RpcServer() {
 void RpcServer::AwaitCallsInProgress() const {
   // A connection with no call may still have a request on its way, or its client may be frozen.
   constexpr std::chrono::seconds kLongestSilence(2);
+  constexpr int64_t kMoreThanPings = 1024;
   constexpr std::chrono::milliseconds kPollingPeriod(5);
+  const SocketWait sockets(port_);
   const Clock::time_point start = Clock::now();
-  Clock::time_point last_call = start;
+  Clock::time_point last_busy = start;
+  int64_t received = sockets.BytesReceived();
   while (AnyConnectionIsOpen() && Clock::now() - start < options_.exit_timeout) {
-    if (calls_->AnyInProgress()) last_call = Clock::now();
-    if (Clock::now() - last_call > kLongestSilence) return;
+    const int64_t now_received = sockets.BytesReceived();
+    // The total also falls, when a connection closes.
+    if (calls_->AnyInProgress() || std::abs(now_received - received) > kMoreThanPings) {
+      last_busy = Clock::now();
+      received = now_received;
+    }
+    if (Clock::now() - last_busy > kLongestSilence) return;
     std::this_thread::sleep_for(kPollingPeriod);
   }
 }

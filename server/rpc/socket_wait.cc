@@ -48,6 +48,12 @@ SocketWait::Sockets SocketWait::LookAtSockets() const {
   return sockets;
 }
 
+int64_t SocketWait::BytesReceived() const {
+  int64_t received = 0;
+  for (const auto& [inode, bytes] : LookAtSockets()) received += bytes.received;
+  return received;
+}
+
 Clock::duration SocketWait::Measure(Clock::time_point now) {
   Sockets sockets = LookAtSockets();
   bool behind = false;

@@ -23,6 +23,9 @@ class SocketWait {
   // since the last call, so a server that keeps up is never charged for a chance sighting.
   Clock::duration Measure(Clock::time_point now);
 
+  // By the connections that are open now, since they were opened.
+  int64_t BytesReceived() const;
+
  private:
   struct Bytes {
     int64_t received = 0;

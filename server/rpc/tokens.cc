@@ -47,13 +47,15 @@ Tokens::Digest Tokens::DigestOf(std::string_view token) {
 }
 
 // Many tools write no line end, so its absence alone proves nothing. But a token that is the start
-// of another is a stump, and tokens seldom get shorter than all those before them.
+// of another is a stump, and one tool makes its tokens alike: of one length, and ended in one way.
 bool Tokens::MayBeCut(const std::string& token) const {
   if (tokens_ever_read_.empty() || tokens_ever_read_.contains(token)) return false;
-  const auto is_longer = [&](const std::string& known) { return known.size() > token.size(); };
-  const auto continues_it = [&](const std::string& known) { return known.starts_with(token); };
-  return std::ranges::all_of(tokens_ever_read_, is_longer) ||
-         std::ranges::any_of(tokens_ever_read_, continues_it);
+  const auto any_known = [&](auto test) { return std::ranges::any_of(tokens_ever_read_, test); };
+  if (any_known([&](const std::string& known) { return known.starts_with(token); })) return true;
+  if (any_known([&](const std::string& known) { return known.size() == token.size(); }))
+    return false;
+  return absl::ascii_isspace(text_in_force_.back()) ||
+         !any_known([&](const std::string& known) { return known.size() < token.size(); });
 }
 
 absl::Status Tokens::Read() {

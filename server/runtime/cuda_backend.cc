@@ -151,6 +151,11 @@ absl::Status CheckPresent(int device) {
   if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) {
     return absl::FailedPreconditionError("no NVIDIA driver is loaded");
   }
+  if (driver / 1000 < CUDART_VERSION / 1000) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("NVIDIA's driver is for CUDA ", driver / 1000, ".", driver % 1000 / 10,
+                     ", but fenc needs CUDA 13; install driver 580 or later"));
+  }
   int count = 0;
   FENC_RETURN_IF_ERROR(FromCuda(cudaGetDeviceCount(&count)));
   if (device >= count) return Invalid("there is no cuda:", device, "; GPUs found: ", count);

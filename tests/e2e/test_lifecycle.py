@@ -3,8 +3,10 @@
 import signal
 import socket
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 import grpc
@@ -90,6 +92,36 @@ def test_a_call_in_progress_has_the_exit_timeout(start_server, tmp_path, timeout
     server.local.process.terminate()
     assert call.code().name == code
     assert server.local.process.wait(60) == 0
+
+
+def test_a_request_that_is_still_arriving_has_the_exit_timeout(start_server, small_repository):
+    server = start_server(small_repository, exit_timeout_secs=60)
+    url = urlsplit(f"//{server.local.address}")
+
+    def relay(source, target, slowly):
+        total = 0
+        with suppress(OSError):
+            while piece := source.recv(2048):
+                target.sendall(piece)
+                total += len(piece)
+                if slowly and total > 8192:
+                    server.local.process.terminate()
+                    time.sleep(0.05)
+        with suppress(OSError):
+            target.shutdown(socket.SHUT_WR)
+
+    with (
+        ThreadPoolExecutor(2) as pool,
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        socket.create_connection((url.hostname, url.port)) as upstream,
+        grpc.insecure_channel(f"127.0.0.1:{listener.getsockname()[1]}") as channel,
+    ):
+        stub = service_pb2_grpc.GRPCInferenceServiceStub(channel)
+        call = stub.ModelInfer.future(request_for("small", [1] * 16_000), timeout=60)
+        with listener.accept()[0] as client:
+            pool.submit(relay, client, upstream, slowly=True)
+            pool.submit(relay, upstream, client, slowly=False)
+            assert call.code().name == "OK"
 
 
 def test_a_stock_client_loses_no_call_when_a_replica_stops(start_server, small_repository):

@@ -244,6 +244,17 @@ def test_typed_contents_are_parsed_into_their_own_size(start_server, small_repos
     assert 72 * MB < peak_bytes(server) - before < 100 * MB
 
 
+def test_raw_strings_are_refused_before_they_are_laid_out(start_server, tmp_path):
+    write_model(tmp_path, "cities", table_model(np.array(["JFK"], object), np.int64([1])))
+    server = start_server(tmp_path, max_in_flight_bytes=32 * MB)
+    request = ModelInferRequest(model_name="cities", raw_input_contents=[bytes(16 * MB)])
+    request.inputs.add(name="X", datatype="BYTES", shape=[4 * MB])
+    before = peak_bytes(server)
+    with refused("RESOURCE_EXHAUSTED", "--max-in-flight-bytes"):
+        server.stub.ModelInfer(request)
+    assert peak_bytes(server) - before < 32 * MB
+
+
 def test_the_memory_of_a_burst_is_given_back(start_server, small_repository):
     server = start_server(small_repository)
 

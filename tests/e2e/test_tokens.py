@@ -137,6 +137,7 @@ def test_the_stump_of_a_token_is_never_valid(start_server, small_repository, tmp
     for cut, stump in [
         (b"short\na-longer", "a-longer"),
         (b"new", "new"),
+        (b"longer-than-any-before-but-cu", "longer-than-any-before-but-cu"),
         (b"another\0\0", "another"),
     ]:
         write_file(file, cut)
@@ -148,7 +149,7 @@ def test_the_stump_of_a_token_is_never_valid(start_server, small_repository, tmp
         stalled.write(b"quite-another-and-much-longer")
         (tmp_path / "next").rename(file)
         assert_ignored("quite-another-and-much-longer")
-        stalled.write(b"-secret")
+        stalled.write(b"-secret\n")
     wait_until(lambda: admitted("quite-another-and-much-longer-secret"))
     assert not admitted("a-longer-secret")
 

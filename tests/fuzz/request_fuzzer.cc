@@ -160,7 +160,9 @@ class FuzzedRequest final : public Request {
     const auto found = models.find(message_.fields().model_name());
     if (found == models.end()) return absl::NotFoundError("no such model");
     const Model& model = found->second;
-    FENC_RETURN_IF_ERROR(Decode(message_, model, {regions, kMostCheapBytes}, *this, decoded_));
+    const auto reserve = [](int64_t /*bytes*/) { return absl::OkStatus(); };
+    FENC_RETURN_IF_ERROR(
+        Decode(message_, model, {regions, kMostCheapBytes, reserve}, *this, decoded_));
     most_bytes = kMostBoundBytes;
     FENC_RETURN_IF_ERROR(Bind(*model.routes.main));
     return CheckOutputsFit(*this, decoded_);
