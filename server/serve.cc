@@ -36,38 +36,47 @@ sigset_t BlockSignals() {
   return signals;
 }
 
-void Poll(const std::stop_token& stop, Options::Seconds period, Repository& repository,
-          Health& health) {
+// With --exit-on-error, it ends early if a model that was held back at start-up turns out broken.
+absl::Status Poll(const std::stop_token& stop, const Options& options, Repository& repository,
+                  Health& health) {
   absl::Status last_scan;
+  absl::Status failure;
+  std::stop_source done;
+  const std::stop_callback on_stop(stop, [&] { done.request_stop(); });
   // With polling off, retired models still have to be freed.
-  const bool polling = period.count() > 0;
-  Repeat(stop, polling ? period : kTidyPeriod, [&] {
+  const bool polling = options.poll_period.count() > 0;
+  Repeat(done.get_token(), polling ? options.poll_period : kTidyPeriod, [&] {
     const absl::Status scan = polling ? repository.Scan() : absl::OkStatus();
     if (!scan.ok() && scan != last_scan) {
       spdlog::error("{}; the loaded models go on serving", std::string(scan.message()));
     }
     last_scan = scan;
-    repository.LoadPending(stop).IgnoreError();  // Logged, and shown in the index.
+    const absl::Status loaded = repository.LoadPending(stop);
+    if (!loaded.ok() && options.exit_on_error) {
+      failure = loaded;
+      done.request_stop();
+    }
     health.Update();
   });
+  return failure;
 }
 
 absl::Status LoadAndPoll(const std::stop_token& stop, const Options& options,
                          Repository& repository, Health& health) {
   absl::Status status = repository.LoadPending(stop);
-  if (!status.ok() && options.exit_on_error) {
-    health.Drain();
-    kill(getpid(), SIGINT);  // Wakes the main thread.
-    return Annotate(status, "stopping (--exit-on-error=false would serve the other models)");
+  if (status.ok() || !options.exit_on_error) {
+    health.Update();
+    if (repository.Ready()) {
+      spdlog::info("ready");
+    } else if (!stop.stop_requested()) {
+      spdlog::warn("not ready: there is no model to serve, or one's files are still in motion");
+    }
+    status = Poll(stop, options, repository, health);
   }
-  health.Update();
-  if (repository.Ready()) {
-    spdlog::info("ready");
-  } else if (!stop.stop_requested()) {
-    spdlog::warn("not ready: there is no model to serve, or one's files are still in motion");
-  }
-  Poll(stop, options.poll_period, repository, health);
-  return absl::OkStatus();
+  if (status.ok()) return status;
+  health.Drain();
+  kill(getpid(), SIGINT);  // Wakes the main thread.
+  return Annotate(status, "stopping (--exit-on-error=false would serve the other models)");
 }
 
 Repository::Settle SettleFor(Options::Seconds poll_period) {

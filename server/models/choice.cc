@@ -66,12 +66,12 @@ Choice ChooseVersions(const FoundModel& model, const absl::StatusOr<SettingsText
     }
   }
   if (choice.candidates.empty()) return choice;
+  choice.written = FileStamp::Of(choice.candidates.back().file).value_or(FileStamp{}).modified;
   choice.pinned = !settings->pinned_versions.empty();
   if (choice.pinned)
     choice.candidates = Pinned(settings->pinned_versions, model.name, choice.candidates);
   choice.count =
       choice.pinned ? std::ssize(choice.candidates) : settings->newest_versions.value_or(1);
-  choice.written = FileStamp::Of(choice.candidates.front().file).value_or(FileStamp{}).modified;
   return choice;
 }
 

@@ -21,7 +21,7 @@ struct Choice {
   int64_t count = 1;
   bool pinned = false;
   bool optional = false;    // See FoundModel.
-  FileStamp::Time written;  // Of the first candidate.
+  FileStamp::Time written;  // Of the oldest version.
 };
 
 // A pinned version that is missing has that as its problem. With no settings, the only candidate

@@ -18,7 +18,30 @@ std::string ReasonOf(const ModelVersions& model, const Version& version) {
   return version.pending ? "" : std::string(model.TroubleOf(version).message());
 }
 
+absl::Status Gone(std::chrono::nanoseconds patience) {
+  return absl::AbortedError(
+      absl::StrCat("its files are gone; it is unloaded if they stay away for ",
+                   std::chrono::duration<double>(patience).count(), " s"));
+}
+
 }  // namespace
+
+void ModelVersions::HoldDisplaced(Choice& fresh, std::chrono::nanoseconds patience) {
+  const auto now = std::chrono::steady_clock::now();
+  for (auto& [number, version] : by_number) {
+    const ModelSource& served = version.served_source;
+    const auto source = std::ranges::find(fresh.candidates, number, NumberOf);
+    // A config.pbtxt that has changed may name the other file.
+    if (version.serving == nullptr || source == fresh.candidates.end() || !source->problem.ok() ||
+        source->file == served.file || source->settings.triton != served.settings.triton ||
+        FileStamp::Of(served.file)) {
+      version.displaced_since.reset();
+      continue;
+    }
+    if (!version.displaced_since) version.displaced_since = now;
+    if (now - *version.displaced_since < patience) source->problem = Gone(patience);
+  }
+}
 
 void ModelVersions::Choose(Choice fresh, std::chrono::nanoseconds patience) {
   const auto now = std::chrono::steady_clock::now();
@@ -30,9 +53,7 @@ void ModelVersions::Choose(Choice fresh, std::chrono::nanoseconds patience) {
       if (!version.gone_since) version.gone_since = now;
       if (now - *version.gone_since >= patience) continue;
       fresh.candidates.push_back(version.source);
-      fresh.candidates.back().problem = absl::AbortedError(
-          absl::StrCat("its files are gone; it is unloaded if they stay away for ",
-                       std::chrono::duration<double>(patience).count(), " s"));
+      fresh.candidates.back().problem = Gone(patience);
     }
   }
   std::ranges::sort(fresh.candidates, std::greater{}, NumberOf);

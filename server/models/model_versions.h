@@ -33,9 +33,10 @@ struct Version {
 
   ModelSource source;
   bool wanted = true;
-  bool pending = true;             // Its files are new or have changed.
-  bool retry = false;              // They have not, but its failure may have passed.
-  std::optional<Time> gone_since;  // While it serves with no files.
+  bool pending = true;                  // Its files are new or have changed.
+  bool retry = false;                   // They have not, but its failure may have passed.
+  std::optional<Time> gone_since;       // While it serves with no files.
+  std::optional<Time> displaced_since;  // While its file is gone, and another would take its place.
 
   // Of the last try, which may have left an earlier one serving.
   absl::Status failure;
@@ -50,9 +51,16 @@ struct Version {
   std::shared_ptr<const Model> serving;
   ModelSource served_source;
   ModelFiles served_files;
+  // The files before a new copy of the same .onnx file came, and until when its data may follow.
+  ModelFiles earlier_files;
+  Time earlier_until;
 };
 
 struct ModelVersions {
+  // For `patience`, keeps a serving version whose file has vanished from being replaced by another
+  // file that lay beside it. It looks at files, and changes nothing that requests read.
+  void HoldDisplaced(Choice& fresh, std::chrono::nanoseconds patience);
+
   // Takes a scan's choice. A serving version that it lacks stays a candidate for `patience`.
   void Choose(Choice fresh, std::chrono::nanoseconds patience);
 

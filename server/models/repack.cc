@@ -1,5 +1,7 @@
 // The part of Repository that loads the models again at start-up, if a better order fits more.
 
+#include <algorithm>
+#include <optional>
 #include <ranges>
 #include <thread>
 
@@ -9,6 +11,30 @@
 #include "server/models/repository.h"
 
 namespace fenc {
+namespace {
+
+using Item = Packing::Item;
+
+// The packing with `older` in the place of its model's version, and with `added`, if they fit.
+// Nothing if there is room to load that version beside `older`, as a running replica has then done.
+std::optional<Packing> StepBack(const Packing& packing, const PerDevice<int64_t>& bytes,
+                                const Item& older, const Item& added) {
+  const std::vector<Item>& items = packing.in_load_order();
+  const Item& newer = *std::ranges::find(items, older.name, &Item::name);
+  Packing other(bytes);
+  PerDevice<int64_t> held{};
+  for (const Item& each : items) {
+    const Item& item = &each == &newer ? older : each;
+    if (!other.Add(item).ok()) return std::nullopt;
+    for (const Device device : kDevices) held[device] += item.held[device];
+  }
+  const bool had_room =
+      newer.peak_bytes <= bytes.cpu - held.cpu && newer.held.cuda <= bytes.cuda - held.cuda;
+  if (had_room || !other.Add(added).ok()) return std::nullopt;
+  return other;
+}
+
+}  // namespace
 
 // Nothing is known of a model's needs until it has been loaded, so this follows a first pass.
 bool Repository::Repack(const std::stop_token& stop) {
@@ -27,27 +53,62 @@ bool Repository::Repack(const std::stop_token& stop) {
   RetireAll();
 
   Packing packing(budget_.bytes);
+  const auto measure = [&](const ModelVersions& model, const ModelSource& source) {
+    Attempt alone{budget_, CautionFor(model, {.source = source}, Occasion::kStart)};
+    const auto loaded = loader_.Load(source, alone);
+    if (!loaded.ok()) return std::optional<Item>();
+    return std::optional(
+        Item{source.name, source.version, alone.peak_bytes, MemoryOf((*loaded)->plan())});
+  };
+  // A running replica may lack a model's newest version, and so have had room for a later model.
+  std::map<std::string, std::optional<Item>> older_of;
+  const auto make_room = [&](const Item& added) {
+    for (const Item& placed : std::vector(packing.in_load_order())) {
+      const ModelVersions& model = models_.at(placed.name);
+      const std::vector<ModelSource>& candidates = model.choice.candidates;
+      if (model.choice.count != 1 || stop.stop_requested()) continue;
+      auto next = std::ranges::find(candidates, placed.version, &ModelSource::version) + 1;
+      const auto [older, is_new] = older_of.try_emplace(placed.name);
+      for (; is_new && !older->second && next != candidates.end(); ++next)
+        older->second = measure(model, *next);
+      if (!older->second) continue;
+      if (auto other = StepBack(packing, budget_.bytes, *older->second, added)) {
+        packing = *std::move(other);
+        older->second.reset();
+        return;
+      }
+    }
+  };
   for (ModelVersions* model : InLoadOrder()) {
     int64_t places = model->choice.count;
+    std::optional<Item> refused;
     for (auto& [number, version] : std::views::reverse(model->by_number)) {
       if (places == 0 || stop.stop_requested()) break;
-      if (absl::IsResourceExhausted(version.failure)) {
-        Attempt alone{budget_, CautionFor(*model, version, Occasion::kStart)};
-        if (const auto loaded = loader_.Load(version.source, alone); loaded.ok())
-          held[&version] = MemoryOf((*loaded)->plan());
-        version.peak_bytes = alone.peak_bytes;
-      }
       const ModelSource& source = version.source;
-      if (held.contains(&version) &&
-          packing.Add({source.name, source.version, version.peak_bytes, held[&version]}).ok())
+      std::optional<Item> item;
+      if (held.contains(&version)) {
+        item = Item{source.name, source.version, version.peak_bytes, held[&version]};
+      } else if (absl::IsResourceExhausted(version.failure)) {
+        item = measure(*model, source);
+      }
+      if (!item) continue;
+      if (packing.Add(*item).ok()) {
         --places;
+      } else {
+        refused = item;
+      }
     }
+    if (refused && places == model->choice.count && !model->choice.optional) make_room(*refused);
   }
-  for (const Packing::Item& item : packing.in_load_order()) {
+  for (const Item& item : packing.in_load_order()) {
     if (stop.stop_requested()) break;
     ModelVersions& model = models_.at(item.name);
-    LoadVersion(model, model.by_number.at(std::stoll(item.version)), Occasion::kStart)
-        .IgnoreError();
+    std::unique_lock lock(models_mutex_);
+    Version& version = model.by_number[std::stoll(item.version)];
+    version.source =
+        *std::ranges::find(model.choice.candidates, item.version, &ModelSource::version);
+    lock.unlock();
+    LoadVersion(model, version, Occasion::kStart).IgnoreError();
   }
   const std::lock_guard lock(models_mutex_);
   for (auto& [name, model] : models_) model.Arrange(retired_);

@@ -30,12 +30,13 @@ absl::Status Repository::Scan() {
 
 absl::Status Repository::ScanLocked(const std::string& believed) {
   scanned_ = true;
-  FENC_ASSIGN_OR_RETURN(fenc::Scan scan, ScanRepository(root_, models_.contains(versioned_root_)));
-  if (!scan.versioned_root.empty()) versioned_root_ = scan.versioned_root;
-  if (!scan.flat_root.empty()) {
+  FENC_ASSIGN_OR_RETURN(fenc::Scan scan, ScanRepository(root_));
+  {
     const std::lock_guard lock(models_mutex_);
-    flat_root_ = scan.flat_root;
+    if (!scan.versioned_root.empty()) versioned_root_ = scan.versioned_root;
+    if (!scan.flat_root.empty()) flat_root_ = scan.flat_root;
   }
+  std::erase_if(unloaded_until_, [](const auto& each) { return each.second <= Clock::now(); });
   std::map<std::string, FoundModel> found;
   for (const auto& [name, model] : models_) found[name] = {.name = name};
   for (FoundModel& model : scan.models) found[model.name] = std::move(model);
@@ -54,6 +55,7 @@ void Repository::Refresh(const FoundModel& found, const Waits& waits,
                          std::vector<std::string>& notes) {
   const auto known = models_.find(found.name);
   ModelVersions added;
+  added.unloaded = unloaded_until_.contains(found.name);
   ModelVersions& model = known != models_.end() ? known->second : added;
   model.found = found;
   const bool is_gone = found.versions.empty() && found.problem.ok();
@@ -63,8 +65,10 @@ void Repository::Refresh(const FoundModel& found, const Waits& waits,
   // mended.
   const bool frozen = good && (!found.problem.ok() || (!read.ok() && !absl::IsAborted(read)));
   Choice choice;
-  if (!is_gone && !frozen)
+  if (!is_gone && !frozen) {
     choice = ChooseVersions(found, good ? absl::StatusOr<SettingsText>(*good) : read, notes);
+    model.HoldDisplaced(choice, waits.patience);
+  }
   std::vector<Version*> changed;
   for (auto& [number, version] : model.by_number) {
     if (!frozen && version.files.Changed()) changed.push_back(&version);
@@ -78,11 +82,14 @@ void Repository::Refresh(const FoundModel& found, const Waits& waits,
   if (!frozen) model.Choose(std::move(choice), waits.patience);
   model.Arrange(retired_);
   if (model.by_number.empty()) {
-    if (models_.erase(found.name) > 0)
-      spdlog::warn("model {} is gone from the repository", Quote(found.name));
+    if (known == models_.end()) return;
+    if (model.unloaded) unloaded_until_[found.name] = Clock::now() + waits_.patience;
+    models_.erase(known);
+    spdlog::warn("model {} is gone from the repository", Quote(found.name));
     return;
   }
   if (known == models_.end()) {
+    unloaded_until_.erase(found.name);
     models_.emplace(found.name, std::move(added));
     return;
   }
@@ -106,7 +113,8 @@ absl::Status Repository::LoadPending(const std::stop_token& stop) {
     const auto in_motion = [](const auto& each) { return absl::IsAborted(each.second.failure); };
     if (std::ranges::any_of(model.by_number, in_motion)) {
       model.awaited |= !started_;
-    } else {
+    } else if (!started_ || model.awaited) {
+      model.awaited &= needs_every_model_;
       const Version& newest = model.by_number.rbegin()->second;
       first_failure.Update(Annotate(newest.failure, LabelOf(newest.source)));
     }
@@ -118,16 +126,21 @@ absl::Status Repository::LoadPending(const std::stop_token& stop) {
 
 // With polling off, nothing else would try again the versions that were held back.
 void Repository::RefreshAwaited() {
-  std::vector<FoundModel> awaited;
+  std::map<std::string, FoundModel> awaited;
   for (const auto& [name, model] : models_) {
     const auto held_back = [](const auto& each) {
       return each.second.serving == nullptr && absl::IsAborted(each.second.failure);
     };
     if (!model.unloaded && std::ranges::any_of(model.by_number, held_back))
-      awaited.push_back(model.found);
+      awaited[name] = {.name = name};
   }
-  std::vector<std::string> notes;  // The scan has logged them.
-  for (const FoundModel& found : awaited) Refresh(found, waits_, notes);
+  if (awaited.empty()) return;
+  absl::StatusOr<fenc::Scan> scan = ScanRepository(root_);
+  if (!scan.ok()) return;
+  for (FoundModel& model : scan->models) {
+    if (awaited.contains(model.name)) awaited[model.name] = std::move(model);
+  }
+  for (const auto& [name, found] : awaited) Refresh(found, waits_, scan->notes);
 }
 
 std::vector<ModelVersions*> Repository::InLoadOrder() {
@@ -161,10 +174,13 @@ absl::Status Repository::LoadPendingOf(ModelVersions& model, Occasion occasion) 
 Caution Repository::CautionFor(const ModelVersions& model, const Version& version,
                                Occasion occasion) const {
   const bool asked = occasion == Occasion::kRequest;
+  const ModelFiles& served =
+      Clock::now() < version.earlier_until ? version.earlier_files : version.served_files;
   return {.waits = {asked ? Settle{} : waits_.settle, waits_.patience},
-          .starting = occasion == Occasion::kStart,
+          .starting = occasion == Occasion::kStart || model.awaited,
           .has_alternative = !asked && model.HasAlternativeTo(version),
-          .served = version.serving != nullptr ? &version.served_files : nullptr};
+          .trusts_holes = asked,
+          .served = version.serving != nullptr ? &served : nullptr};
 }
 
 absl::Status Repository::LoadVersion(ModelVersions& model, Version& version, Occasion occasion) {
@@ -188,8 +204,13 @@ absl::Status Repository::LoadVersion(ModelVersions& model, Version& version, Occ
       spdlog::warn("{}: {}", LabelOf(source), text);
     spdlog::info("{} loaded in {:.3f} s", LabelOf(source),
                  std::chrono::duration<double>(took).count());
-    if (version.serving == nullptr || !IsSameModelAgain(attempt.files, version.served_files))
-      version.served_files = attempt.files;
+    if (version.serving != nullptr && IsSameModelAgain(attempt.files, version.served_files)) {
+      version.earlier_files = version.served_files;
+      version.earlier_until = Clock::now() + waits_.patience;
+    } else if (attempt.files.Digest() != version.served_files.Digest()) {
+      version.earlier_until = {};
+    }
+    version.served_files = attempt.files;
     version.served_source = source;
   }
   version.files = std::move(attempt.files);
@@ -276,8 +297,16 @@ absl::StatusOr<std::shared_ptr<const Model>> Repository::Find(const std::string&
   }
   const std::shared_lock lock(models_mutex_);
   const auto found = models_.find(Resolve(name));
-  if (found == models_.end()) return NoSuchModel(name);
-  return found->second.Find(version);
+  if (found != models_.end()) return found->second.Find(version);
+  if (auto model = FindRootVersion(name); model != nullptr && (version.empty() || version == "1"))
+    return model;
+  return NoSuchModel(name);
+}
+
+std::shared_ptr<const Model> Repository::FindRootVersion(const std::string& name) const {
+  const auto root = models_.find(versioned_root_);
+  if (name.empty() || root == models_.end()) return nullptr;
+  return root->second.Find(name).value_or(nullptr);
 }
 
 const std::string& Repository::Resolve(const std::string& name) const {
@@ -294,6 +323,8 @@ absl::Status Repository::NoSuchModel(const std::string& name) const {
 
 Models Repository::Serving(const std::string& name) const {
   const std::shared_lock lock(models_mutex_);
+  if (auto model = FindRootVersion(name); model != nullptr && !models_.contains(name))
+    return {model};
   Models serving;
   for (const auto& [its_name, model] : models_) {
     for (const auto& [number, version] : model.by_number) {

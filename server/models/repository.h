@@ -44,7 +44,8 @@ class Repository {
   // Loads what Scan found. A version that fails leaves an older one serving. It is tried again once
   // its files change, once some memory is freed if it lacked that, and after a while if its files
   // were in motion or could not be read. The result is the failure of the first model that has
-  // nothing to serve and nothing to wait for.
+  // nothing to serve and nothing to wait for. After the first call, only models that were held back
+  // at start-up count.
   absl::Status LoadPending(const std::stop_token& stop = {});
 
   // Scans, and loads this model even if it is unchanged or was unloaded.
@@ -81,6 +82,8 @@ class Repository {
   void RetireAll();
   void FreeRetired();
   const std::string& Resolve(const std::string& name) const;
+  // The version of the root's own model that has this name as its number, if it is serving.
+  std::shared_ptr<const Model> FindRootVersion(const std::string& name) const;
   absl::Status NoSuchModel(const std::string& name) const;
 
   const std::filesystem::path root_;
@@ -91,9 +94,10 @@ class Repository {
   // Held for the whole of any change, so its holder may read the models freely.
   std::mutex change_mutex_;
   Loader loader_;
-  std::string versioned_root_;  // See Scan.
-  bool scanned_ = false;        // Since the last LoadPending.
+  bool scanned_ = false;  // Since the last LoadPending.
   std::set<std::string> notes_;
+  // Unloaded models whose files are gone, and until when they stay unloaded if those come back.
+  std::map<std::string, Version::Time> unloaded_until_;
   // Freeing GPU memory waits for the whole device, so it is not left to a model's last request.
   Models retired_;
   MemoryBudget budget_;
@@ -101,7 +105,8 @@ class Repository {
   // Held briefly, to read or write those below.
   mutable std::shared_mutex models_mutex_;
   std::map<std::string, ModelVersions> models_;
-  std::string flat_root_;  // See Scan.
+  std::string versioned_root_;  // See Scan.
+  std::string flat_root_;       // See Scan.
   bool started_ = false;
   std::chrono::steady_clock::time_point ready_by_;
 };

@@ -194,41 +194,46 @@ ModelsByName FromEntries(const Paths& paths, Notes& notes) {
   return models;
 }
 
-// N/model.onnx is a version of the root, or a model called N. What lies beside it tells which: the
-// root's own settings, or other models with versions. If neither does, both readings are served.
-void AddVersionedRoot(const fs::path& root, bool was_versioned_root, ModelsByName& entries,
-                      Scan& scan) {
+// N/model.onnx is a version of the root, or a model called N. Both readings are served, unless the
+// root has settings of its own or nothing else. It is then one model, and the result is true.
+bool AddVersionedRoot(const fs::path& root, ModelsByName& entries, Scan& scan) {
   Notes notes;
   const FoundModel own = FromFolder(NameOfRoot(root), root, notes);
   const auto is_version = [&](const ModelSource& source) {
     return source.folder != root &&
            (own.has_triton_config ? HasFiles(source) : !source.file.empty());
   };
-  if (std::ranges::none_of(own.versions, is_version)) return;
+  if (std::ranges::none_of(own.versions, is_version)) return false;
   bool has_others = false;
-  bool others_have_versions = false;
+  bool name_is_taken = false;
   for (const auto& [name, model] : entries) {
     for (const ModelSource& source : model.versions) {
       if (source.file.empty()) continue;
       const bool in_version_folder = !source.folder.empty() && source.folder != model.folder;
-      others_have_versions |= in_version_folder;
-      has_others |= in_version_folder || !IsVersionFolder(root / name);
+      if (!in_version_folder && IsVersionFolder(root / name)) continue;
+      has_others = true;
+      // A loose NAME.onnx does not take it, as it does not in any other model's folder.
+      name_is_taken |= name == own.name && !source.folder.empty();
     }
   }
-  if (!has_others || own.has_triton_config || !own.settings_file.empty()) {
+  const bool is_one_model = !has_others || own.has_triton_config || !own.settings_file.empty();
+  if (is_one_model) {
     entries.clear();
     scan.notes = notes;
-  } else if (others_have_versions && !was_versioned_root) {
-    return;
+  } else if (name_is_taken) {
+    return false;
+  } else if (entries.contains(own.name)) {
+    Ignore(own.name, own.name + ".onnx", "the model has version folders", scan.notes);
   }
   for (auto& [name, model] : entries) model.optional = true;
   entries[own.name] = own;
   scan.versioned_root = own.name;
+  return is_one_model;
 }
 
 void AddFlatRoot(const fs::path& root, const Paths& paths, ModelsByName& entries, Scan& scan) {
   const std::string name = entries.contains(NameOfRoot(root)) ? "model" : NameOfRoot(root);
-  FoundModel own{.name = name, .folder = root};
+  FoundModel own{.name = name, .folder = root, .optional = !scan.versioned_root.empty()};
   own.versions.push_back({.name = name, .file = root / kModelFile, .folder = root});
   FindSettings(paths, own, scan.notes);
   if (own.settings_file.empty() && IsFolder(root / "model") && !entries.contains("model"))
@@ -238,7 +243,7 @@ void AddFlatRoot(const fs::path& root, const Paths& paths, ModelsByName& entries
 
 }  // namespace
 
-absl::StatusOr<Scan> ScanRepository(const fs::path& root, bool was_versioned_root) {
+absl::StatusOr<Scan> ScanRepository(const fs::path& root) {
   Scan scan;
   std::error_code ignored;
   if (IsOnnxFile(root) && fs::exists(root, ignored)) {
@@ -250,9 +255,9 @@ absl::StatusOr<Scan> ScanRepository(const fs::path& root, bool was_versioned_roo
   if (!paths.ok()) return Annotate(paths.status(), "model repository ", Quote(root.string()));
 
   ModelsByName models = FromEntries(*paths, scan.notes);
-  if (std::ranges::any_of(*paths, IsVersionFolder))
-    AddVersionedRoot(root, was_versioned_root, models, scan);
-  if (scan.versioned_root.empty() && Has(*paths, kModelFile) && !IsFolder(root / kModelFile))
+  const bool is_one_model =
+      std::ranges::any_of(*paths, IsVersionFolder) && AddVersionedRoot(root, models, scan);
+  if (!is_one_model && Has(*paths, kModelFile) && !IsFolder(root / kModelFile))
     AddFlatRoot(root, *paths, models, scan);
   for (auto& [name, model] : models) scan.models.push_back(std::move(model));
   return scan;

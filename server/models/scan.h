@@ -47,16 +47,15 @@ struct FoundModel {
 struct Scan {
   std::vector<FoundModel> models;  // By name.
   std::vector<std::string> notes;  // About what was passed over.
-  // The model that the root's own version folders make, if they make one.
+  // The model that the root's own version folders make, if they make one. Its version N also
+  // answers to the name "N", as N/model.onnx would in a repository.
   std::string versioned_root;
   // The model that the root's own model.onnx makes. It is also NAME.onnx, so it answers to "model".
   std::string flat_root;
 };
 
 // `root` holds NAME/VERSION/model.onnx, NAME/model.onnx or NAME.onnx; or it is one model's folder
-// or one .onnx file. `was_versioned_root` is what an earlier scan found, so that a stray folder
-// cannot take that model away.
-absl::StatusOr<Scan> ScanRepository(const std::filesystem::path& root,
-                                    bool was_versioned_root = false);
+// or one .onnx file.
+absl::StatusOr<Scan> ScanRepository(const std::filesystem::path& root);
 
 }  // namespace fenc

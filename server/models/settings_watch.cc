@@ -1,6 +1,9 @@
 #include "server/models/settings_watch.h"
 
+#include <algorithm>
+
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
 #include "kernels/core/status_macros.h"
@@ -14,33 +17,51 @@ namespace {
 constexpr int64_t kMostYamlBytes = 64 << 10;
 constexpr int64_t kMostTritonBytes = 16 << 20;
 
-struct Text {
-  const std::string& text;
-  const std::optional<FileStamp>& stamp;  // Nothing if there is no file.
-};
-
 bool IsBlank(std::string_view text) {
   return absl::StripAsciiWhitespace(absl::StripPrefix(text, "\xef\xbb\xbf")).empty();
 }
 
-// ABORTED if the file looks like what an accident leaves of the good one. An edit that only removes
-// the file, or its last lines, looks the same, so those are believed once they have `lasted`.
-absl::Status CheckNotRemains(const std::string& name, Text good, Text now, bool lasted) {
+// Whether any line is more than a comment or a document's marker, or the start of one.
+bool HasYamlSettings(std::string_view yaml) {
+  // The bytes of byte order marks, and the zeros of UTF-16, count as blank.
+  constexpr std::string_view kFiller(" \t\r-.\xef\xbb\xbf\xfe\xff\0", 11);
+  return std::ranges::any_of(absl::StrSplit(yaml, '\n'), [&](std::string_view line) {
+    const size_t start = line.find_first_not_of(kFiller);
+    return start != std::string_view::npos && line[start] != '#';
+  });
+}
+
+// ABORTED if the file looks like what an accident leaves of the good one, or of its successor. Some
+// edits look the same, so those are believed once they have `lasted`.
+absl::Status CheckNotRemains(const std::string& name, std::string_view good, std::string_view now,
+                             bool is_gone, bool (*has_settings)(std::string_view), bool lasted) {
   const auto hold = [&](const char* what, const char* way_out) {
     return absl::AbortedError(
         absl::StrCat(Quote(name), what, ", so the last good settings stay in force", way_out));
   };
-  if (IsBlank(good.text)) return absl::OkStatus();
-  if (!now.stamp) return lasted ? absl::OkStatus() : hold(" is gone", " for now");
-  if (IsBlank(now.text)) return hold(" is empty", "; for the defaults, delete it");
-  if (!good.text.starts_with(now.text)) return absl::OkStatus();
-  const std::string_view lost = std::string_view(good.text).substr(now.text.size());
-  if (IsBlank(lost)) return absl::OkStatus();
-  const bool whole_line = now.text.back() == '\n' || lost[0] == '\n' || lost[0] == '\r';
-  if (!whole_line && good.text.back() == '\n')
-    return hold(" is cut in the middle of a line", "; if that is meant, end the line");
-  const bool in_place = good.stamp && good.stamp->IsSameFile(*now.stamp);
-  return lasted || !in_place ? absl::OkStatus() : hold(" has lost its end", " for now");
+  const auto hold_for_now = [&](const char* what) {
+    return lasted ? absl::OkStatus() : hold(what, " for now");
+  };
+  if (now == good || !has_settings(good)) return absl::OkStatus();
+  if (is_gone) return hold_for_now(" is gone");
+  if (IsBlank(now)) return hold(" is empty", "; for the defaults, delete it");
+  if (good.starts_with(now)) {
+    const std::string_view lost = good.substr(now.size());
+    if (IsBlank(lost)) return absl::OkStatus();
+    const bool whole_line = now.back() == '\n' || lost[0] == '\n' || lost[0] == '\r';
+    if (!whole_line && good.back() == '\n')
+      return hold(" is cut in the middle of a line", "; if that is meant, end the line");
+    return hold_for_now(" has lost its end");
+  }
+  if (!has_settings(now)) return hold_for_now(" has no settings");
+  if (good.back() == '\n' && now.back() != '\n') return hold_for_now(" has no newline at its end");
+  return absl::OkStatus();
+}
+
+bool IsDanglingLink(const std::filesystem::path& file) {
+  std::error_code ignored;
+  return std::filesystem::is_symlink(file, ignored) &&
+         std::filesystem::status(file, ignored).type() == std::filesystem::file_type::not_found;
 }
 
 absl::StatusOr<std::string> ReadText(const std::filesystem::path& file, bool listed,
@@ -72,37 +93,45 @@ absl::Status SettingsWatch::Read(const FoundModel& model, const Waits& waits,
   SettingsText text;
   FENC_ASSIGN_OR_RETURN(text.yaml,
                         ReadText(yaml, !model.settings_file.empty(), kMostYamlBytes, files_));
-  FENC_ASSIGN_OR_RETURN(text.triton,
-                        ReadText(triton, model.has_triton_config, kMostTritonBytes, files_));
-  const Stamps stamps{files_.files().at(yaml).stamp, files_.files().at(triton).stamp};
-  const bool triton_decided = last_good_ && MayDecideAnswers(last_good_->triton);
-  if (!triton_decided && !MayDecideAnswers(text.triton)) text.triton.clear();
+  if (files_.Exists(triton) && IsDanglingLink(triton)) {
+    notes.push_back("ignoring " + Quote(model.name + "/" + kTritonConfigFile) +
+                    ": it is a link to nothing");
+  } else {
+    FENC_ASSIGN_OR_RETURN(text.triton,
+                          ReadText(triton, model.has_triton_config, kMostTritonBytes, files_));
+  }
+  const bool has_yaml = files_.files().at(yaml).stamp.has_value();
+  const bool has_triton = files_.files().at(triton).stamp.has_value();
+  // The file is judged as it is, but kept only if it decides something.
+  const std::string whole_triton = text.triton;
+  if (!MayDecideAnswers(text.triton)) text.triton.clear();
 
   if (text != last_good_) {
     FENC_RETURN_IF_ERROR(CheckNoWriter(files_));
+    const absl::Status parsed = ParseSettingsFiles(text, {}, yaml_name_).status();
     if (last_good_ && waits.settle.count() > 0) {
       FENC_RETURN_IF_ERROR(AwaitSettling(files_, waits.settle));
       const auto now = std::chrono::steady_clock::now();
       if (std::exchange(doubted_, text) != text) doubted_since_ = now;
-      const bool lasted = now - doubted_since_ >= waits.patience;
-      FENC_RETURN_IF_ERROR(CheckNotRemains(yaml_name_, {last_good_->yaml, good_stamps_.yaml},
-                                           {text.yaml, stamps.yaml}, lasted));
-      if (triton_decided) {
-        FENC_RETURN_IF_ERROR(CheckNotRemains(kTritonConfigFile,
-                                             {last_good_->triton, good_stamps_.triton},
-                                             {text.triton, stamps.triton}, lasted));
-      }
+      // A mistake changes nothing either, and is best reported at once.
+      const bool lasted = now - doubted_since_ >= waits.patience || !parsed.ok();
+      // Another spelling, which was ignored so far, may have come to light.
+      const bool yaml_is_gone = !has_yaml || !FileStamp::Of(good_yaml_);
+      FENC_RETURN_IF_ERROR(CheckNotRemains(good_yaml_.filename(), last_good_->yaml, text.yaml,
+                                           yaml_is_gone, HasYamlSettings, lasted));
+      FENC_RETURN_IF_ERROR(CheckNotRemains(kTritonConfigFile, last_good_->triton, whole_triton,
+                                           !has_triton, MayDecideAnswers, lasted));
     }
-    FENC_RETURN_IF_ERROR(ParseSettingsFiles(text, {}, yaml_name_).status());
-    if (stamps.yaml && IsBlank(text.yaml))
+    FENC_RETURN_IF_ERROR(parsed);
+    if (has_yaml && IsBlank(text.yaml))
       notes.push_back(Quote(model.name + "/" + yaml_name_) + " is empty, so the defaults apply");
   }
-  if (stamps.triton && text != last_good_) {
+  if (has_triton && text != last_good_) {
     notes.push_back(Quote(model.name + "/" + kTritonConfigFile) +
                     ": only version_policy, default_model_filename and reshape are followed");
   }
   last_good_ = text;
-  good_stamps_ = stamps;
+  good_yaml_ = yaml;
   doubted_.reset();
   return absl::OkStatus();
 }

@@ -26,18 +26,13 @@ class SettingsWatch {
   bool Changed() const { return files_.Changed(); }
 
  private:
-  struct Stamps {
-    std::optional<FileStamp> yaml;
-    std::optional<FileStamp> triton;
-  };
-
   absl::Status Read(const FoundModel& model, const Waits& waits, std::vector<std::string>& notes);
 
   ModelFiles files_;
   std::string yaml_name_;
   absl::Status status_;
   std::optional<SettingsText> last_good_;
-  Stamps good_stamps_;
+  std::filesystem::path good_yaml_;  // Where the last good ones were read from.
   // Since when the files have held `doubted_`, which may be what is left of the last good ones.
   std::optional<SettingsText> doubted_;
   std::chrono::steady_clock::time_point doubted_since_;

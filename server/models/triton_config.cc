@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include <absl/strings/match.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
@@ -15,6 +16,8 @@
 
 namespace fenc {
 namespace {
+
+using google::protobuf::io::Tokenizer;
 
 constexpr int kMostNesting = 32;
 
@@ -29,7 +32,6 @@ struct FirstError final : google::protobuf::io::ErrorCollector {
 // The parser cannot skip an unknown list that has no colon, as in "instance_group [{...}]", which
 // is how Triton's own examples are written. This adds the colons, and keeps each token on its line.
 std::string WithColonsBeforeLists(std::string_view config, FirstError& error) {
-  using google::protobuf::io::Tokenizer;
   google::protobuf::io::ArrayInputStream stream(config.data(), static_cast<int>(config.size()));
   Tokenizer tokens(&stream, &error);
   tokens.set_comment_style(Tokenizer::SH_COMMENT_STYLE);
@@ -47,8 +49,8 @@ std::string WithColonsBeforeLists(std::string_view config, FirstError& error) {
 absl::Status ApplyPolicy(const triton::VersionPolicy& policy, Settings& settings) {
   if (policy.has_all()) {
     settings.newest_versions = INT64_MAX;
-  } else if (policy.latest().num_versions() > 0) {
-    settings.newest_versions = policy.latest().num_versions();
+  } else if (policy.has_latest()) {
+    settings.newest_versions = std::max(1U, policy.latest().num_versions());
   } else if (const auto& versions = policy.specific().versions();
              !versions.empty() && std::ranges::min(versions) > 0) {
     settings.pinned_versions = {versions.begin(), versions.end()};
@@ -73,9 +75,20 @@ void AddReshape(const triton::Tensor& tensor, bool is_input, bool batched, Setti
 }  // namespace
 
 bool MayDecideAnswers(std::string_view config) {
-  // UTF-16 would hide the names, so a zero byte counts too.
-  return absl::StrContains(config, "version_policy") || absl::StrContains(config, "reshape") ||
-         absl::StrContains(config, "default_model_filename") || absl::StrContains(config, '\0');
+  // An unfinished copy may lack any field.
+  if (absl::StrContains(config, std::string(8, '\0'))) return true;
+  std::string text(config);
+  std::erase(text, '\0');  // UTF-16 would hide the names.
+  google::protobuf::io::ArrayInputStream stream(text.data(), static_cast<int>(text.size()));
+  FirstError ignored;
+  Tokenizer tokens(&stream, &ignored);
+  tokens.set_comment_style(Tokenizer::SH_COMMENT_STYLE);
+  while (tokens.Next()) {
+    const std::string& word = tokens.current().text;
+    if (word == "version_policy" || word == "reshape" || word == "default_model_filename")
+      return true;
+  }
+  return false;
 }
 
 absl::Status ApplyTritonConfig(std::string_view config, Settings& settings) {
@@ -91,7 +104,12 @@ absl::Status ApplyTritonConfig(std::string_view config, Settings& settings) {
     error.status.Update(Invalid("not valid protobuf text"));
   FENC_RETURN_IF_ERROR(error.status);
 
-  if (parsed.has_version_policy() && !settings.newest_versions && settings.pinned_versions.empty())
+  // An empty policy is the default. One with a misspelled field parses to the same, but is refused.
+  const bool has_policy =
+      parsed.has_version_policy() &&
+      !absl::StrContains(absl::StrReplaceAll(text, {{" ", ""}, {"\n", ""}, {":", ""}}),
+                         "version_policy{}");
+  if (has_policy && !settings.newest_versions && settings.pinned_versions.empty())
     FENC_RETURN_IF_ERROR(ApplyPolicy(parsed.version_policy(), settings));
   const std::filesystem::path file = parsed.default_model_filename();
   if (file.is_absolute() || std::ranges::count(file, std::filesystem::path("..")) > 0) {

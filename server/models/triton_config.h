@@ -10,7 +10,8 @@
 
 namespace fenc {
 
-// Whether the text has the name of any such part. If not, it need not even be valid.
+// Whether the text names any such part, outside comments and strings. If not, it need not even be
+// valid.
 bool MayDecideAnswers(std::string_view config);
 
 // Adds them to `settings`, whose own choice of versions wins.

@@ -10,6 +10,7 @@
 #include "kernels/core/status_macros.h"
 #include "server/graph/quote.h"
 #include "server/onnx/digest.h"
+#include "server/onnx/import.h"
 #include "server/onnx/open_file.h"
 
 namespace fenc {
@@ -30,9 +31,15 @@ struct Doubt {
   bool lasting = false;      // Time does not settle it, for as long as there is an alternative.
   std::string cure;          // What settles a lasting one, if the files are whole.
   bool holds_alone = false;  // It is waited out even when there is no alternative.
+  bool fatal = false;        // With no alternative, the version fails once it has been waited out.
 };
 
 std::string NameOf(const fs::path& path) { return Quote(path.filename().string()); }
+
+// Unlike ==, this overlooks a new owner or new permissions.
+bool IsSameWriting(const std::optional<FileStamp>& a, const std::optional<FileStamp>& b) {
+  return a && b && a->IsSameFile(*b) && a->size == b->size && a->modified == b->modified;
+}
 
 bool HasChecksum(const File& file) {
   return !file.ranges.empty() &&
@@ -64,17 +71,35 @@ Duration TimeStill(const ModelFiles& files) {
   return still;
 }
 
-// Whether another model may use the rest of the data file: through a hard link, or from beside it.
-bool IsShared(const fs::path& data, const fs::path& model) {
+// The parts of `data` that another model uses. The data itself is not read.
+std::vector<DataRange> RangesOf(const fs::path& model, const fs::path& data) {
+  const absl::StatusOr<HostBuffer> bytes = ModelFiles().ReadWhole(model, kMostNeighbourBytes);
+  if (!bytes.ok() || !absl::StrContains(std::string_view(bytes->data<char>(), bytes->size()),
+                                        data.filename().string()))
+    return {};
+  ModelFiles files([reads = 0](int64_t) mutable {
+    return ++reads == 1 ? absl::OkStatus() : Invalid("only the model's own file is read");
+  });
+  ImportOnnx(model, files).IgnoreError();
+  const auto found = files.files().find(data);
+  return found != files.files().end() ? found->second.ranges : std::vector<DataRange>{};
+}
+
+// Whether another model may use the data past `end`: through a hard link, or from beside it. One
+// with a tensor that lies across `end` is another generation, and not a sharer.
+bool IsShared(const fs::path& data, const fs::path& model, int64_t end) {
   std::error_code error;
   if (fs::hard_link_count(data, error) > 1 && !error) return true;
   return std::ranges::any_of(Neighbours(model), [&](const fs::path& other) {
     if (other.filename() == model.filename() || other.filename().string().starts_with('.') ||
         !absl::EqualsIgnoreCase(other.extension().string(), ".onnx"))
       return false;
-    const absl::StatusOr<HostBuffer> bytes = ModelFiles().ReadWhole(other, kMostNeighbourBytes);
-    return bytes.ok() && absl::StrContains(std::string_view(bytes->data<char>(), bytes->size()),
-                                           data.filename().string());
+    bool reaches_further = false;
+    for (const DataRange& range : RangesOf(other, data)) {
+      if (range.offset < end && range.length > end - range.offset) return false;
+      reaches_further |= range.offset >= end;
+    }
+    return reaches_further;
   });
 }
 
@@ -102,42 +127,45 @@ absl::Status DoubtEnd(const OpenFile& open, const fs::path& path, const File& fi
     end = std::max(end, range.offset + range.length);
   }
   if (file.ranges.empty() || end >= open.size()) return absl::OkStatus();
-  const auto& [model_path, model] = *std::ranges::find_if(files.files(), [](const auto& each) {
+  const auto model = std::ranges::find_if(files.files(), [](const auto& each) {
     return each.second.ranges.empty() && each.second.stamp;
   });
-  if (IsShared(path, model_path)) return absl::OkStatus();
+  // There is none if the .onnx file holds its own external data.
+  if (model == files.files().end() || IsShared(path, model->first, end)) return absl::OkStatus();
   FENC_ASSIGN_OR_RETURN(const bool is_padding, IsPadding(open, file, end));
   if (is_padding) return absl::OkStatus();
-  doubts.push_back(
-      {absl::StrCat(NameOf(path), " has ", open.size(), " bytes, but the model's data ends at ",
-                    end, ", so the two may be of different generations"),
-       /*lasting=*/std::chrono::abs(model.stamp->modified - file.stamp->modified) > kOneExport,
-       "touch both",
-       /*holds_alone=*/true});
+  doubts.push_back({.text = absl::StrCat(NameOf(path), " has ", open.size(),
+                                         " bytes, but the model's data ends at ", end,
+                                         ", so the two may be of different generations"),
+                    .lasting = true,
+                    .cure = absl::StrCat("run \"truncate -s ", end, "\" on it"),
+                    .holds_alone = true,
+                    .fatal = std::chrono::abs(model->second.stamp->modified -
+                                              file.stamp->modified) > kOneExport});
   return absl::OkStatus();
 }
 
-// A download in parts sets the file's size first, and leaves holes until it is done. A whole file
-// has them too if its writer or its file system stores zeros so.
-absl::Status DoubtHoles(const OpenFile& open, const fs::path& path, const File& file,
-                        std::vector<Doubt>& doubts) {
+// A download in parts sets the file's size first, and leaves holes or unwritten space until it is
+// done. A whole file has them too if its writer or its file system stores zeros so.
+void DoubtHoles(const OpenFile& open, const fs::path& path, const File& file,
+                std::vector<Doubt>& doubts) {
   bool has_hole = false;
+  bool has_unwritten = false;
   for (const DataRange& range :
        file.ranges.empty() ? std::vector{DataRange{0, open.size()}} : file.ranges) {
     if (range.offset >= open.size() || range.length == 0) continue;
-    if (open.HasUnwrittenSpace(range.offset, range.length)) {
-      return absl::AbortedError(absl::StrCat(
-          NameOf(path), " has space that was set aside but never written; copy it again"));
-    }
+    has_unwritten |= open.HasUnwrittenSpace(range.offset, range.length);
     has_hole |= open.HasHole(range.offset, range.length);
   }
-  if (!has_hole) return absl::OkStatus();
-  // A tool that has finished renames the file or sets its times, which moves the change time on.
-  const bool abandoned =
-      open.HasHole(open.size() - 1, 1) && file.stamp->changed == file.stamp->modified;
-  doubts.push_back({NameOf(path) + " has holes, so its copy may be unfinished", abandoned,
-                    "run \"touch -a\" on it"});
-  return absl::OkStatus();
+  if (!has_hole && !has_unwritten) return;
+  // Most tools rename a finished file or set its times, which moves the change time on.
+  const bool abandoned = file.stamp->changed == file.stamp->modified;
+  const char* clue =
+      has_unwritten ? " has space that was set aside but never written" : " has holes";
+  doubts.push_back({.text = absl::StrCat(NameOf(path), clue, ", so its copy may be unfinished"),
+                    .lasting = abandoned,
+                    .cure = "run \"touch -a\" on it",
+                    .holds_alone = abandoned});
 }
 
 // Files that are replaced one by one do not belong together until the last has come.
@@ -145,24 +173,26 @@ void DoubtPair(const ModelFiles& files, const ModelFiles& served, std::vector<Do
   std::vector<const fs::path*> changed;
   const fs::path* unchanged = nullptr;
   bool layout_moved = false;
-  bool data_overwritten = false;
+  const auto stamp_before = [&](const fs::path& path) {
+    const auto before = served.files().find(path);
+    return before != served.files().end() ? before->second.stamp : std::nullopt;
+  };
+  // A copy in place may keep the size and the modification time. Only the change time shows it
+  // then.
+  const bool times_kept = std::ranges::all_of(files.files(), [&](const auto& each) {
+    return IsSameWriting(stamp_before(each.first), each.second.stamp);
+  });
   for (const auto& [path, file] : files.files()) {
     if (HasChecksum(file)) continue;
-    const auto before = served.files().find(path);
-    const bool known = before != served.files().end() && before->second.stamp && file.stamp;
-    if (known && before->second.stamp == file.stamp) {
+    const std::optional<FileStamp> before = stamp_before(path);
+    if (times_kept ? before == file.stamp : IsSameWriting(before, file.stamp)) {
       if (!layout_moved) unchanged = &path;
-      layout_moved |= before->second.ranges != file.ranges;
+      layout_moved |= served.files().at(path).ranges != file.ranges;
     } else {
       changed.push_back(&path);
-      data_overwritten = known && !file.ranges.empty() &&
-                         before->second.stamp->IsSameFile(*file.stamp) &&
-                         before->second.stamp->size == file.stamp->size;
     }
   }
   if (changed.empty() || unchanged == nullptr) return;
-  // New values, written over the old in a model's only data file, need no new model.
-  if (data_overwritten && files.files().size() == 2) return;
   doubts.push_back({absl::StrCat(NameOf(*changed[0]), " has changed but ", NameOf(*unchanged),
                                  " has not, so the two may be of different generations"),
                     /*lasting=*/layout_moved, "touch " + NameOf(*unchanged),
@@ -226,7 +256,7 @@ bool IsSameModelAgain(const ModelFiles& files, const ModelFiles& served) {
   return HasUncheckedData(files) && files.Digest() == served.Digest() &&
          std::ranges::equal(files.files(), served.files(), [](const auto& a, const auto& b) {
            return a.first == b.first &&
-                  (a.second.ranges.empty() || a.second.stamp == b.second.stamp);
+                  a.second.ranges.empty() != IsSameWriting(a.second.stamp, b.second.stamp);
          });
 }
 
@@ -239,7 +269,7 @@ absl::Status CheckWhole(const ModelFiles& files, const Caution& caution,
     if (HasChecksum(file) || !file.stamp) continue;
     FENC_ASSIGN_OR_RETURN(const OpenFile open, OpenFile::Open(path));
     FENC_RETURN_IF_ERROR(CheckNoWriter(open, path));
-    FENC_RETURN_IF_ERROR(DoubtHoles(open, path, file, doubts));
+    if (!caution.trusts_holes) DoubtHoles(open, path, file, doubts);
     FENC_RETURN_IF_ERROR(DoubtEnd(open, path, file, files, doubts));
   }
   if (caution.served != nullptr) DoubtPair(files, *caution.served, doubts);
@@ -248,10 +278,11 @@ absl::Status CheckWhole(const ModelFiles& files, const Caution& caution,
   std::ranges::stable_partition(doubts, &Doubt::lasting);
   const bool recent = TimeStill(files) < caution.waits.patience;
   for (const Doubt& doubt : doubts) {
-    if (doubt.lasting && caution.has_alternative) {
-      return absl::AbortedError(absl::StrCat(doubt.text, "; if the files are whole, ", doubt.cure,
-                                             ", or give the data a checksum"));
-    }
+    const std::string with_cure = absl::StrCat(doubt.text, "; if the files are whole, ", doubt.cure,
+                                               ", or give the data a checksum");
+    if ((doubt.lasting && caution.has_alternative) || (doubt.fatal && recent))
+      return absl::AbortedError(with_cure);
+    if (doubt.fatal) return Invalid(with_cure);
     if (recent && (caution.has_alternative || doubt.holds_alone)) {
       return absl::AbortedError(
           absl::StrCat(doubt.text, "; it is used once its files have been still for ",

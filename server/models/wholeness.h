@@ -24,6 +24,7 @@ struct Caution {
   Waits waits;
   bool starting = false;         // Files that load are used at once, unless data lacks a checksum.
   bool has_alternative = false;  // Another version, or this one as it was, can serve instead.
+  bool trusts_holes = false;     // A client has asked for this load.
   const ModelFiles* served = nullptr;  // What this version is being served from, if it is.
 };
 
@@ -45,8 +46,8 @@ bool HasUncheckedData(const ModelFiles& files);
 // follow, and the two then count as one change.
 bool IsSameModelAgain(const ModelFiles& files, const ModelFiles& served);
 
-// Weighs the clues for the files that have no checksum. ABORTED if they should not be served yet.
-// A doubt that is overruled adds a warning.
+// Weighs the clues for the files that have no checksum. ABORTED if they should not be served yet,
+// and INVALID_ARGUMENT if waiting will not help. A doubt that is overruled adds a warning.
 absl::Status CheckWhole(const ModelFiles& files, const Caution& caution,
                         std::vector<std::string>& warnings);
 

@@ -12,10 +12,10 @@ import threading
 import numpy as np
 import pytest
 
-from examples.local_server import ROOT, run_server
+from examples.local_server import ServerError, local_server, run_server
 
-from .harness import assert_mentions, refused, wait_until
-from .models import small_table, write_external, write_model
+from .harness import assert_mentions, find_tool, refused, wait_until
+from .models import small_table, write_external, write_file, write_model
 from .test_external_data import external, with_keys
 
 SIZE = 4096
@@ -70,6 +70,19 @@ def test_keys_and_values_replaced_one_by_one(start_server, tmp_path):
     assert added(server) == 10
 
 
+@pytest.mark.parametrize("touch_model", [False, True], ids=["plain", "model_chmod"])
+def test_data_copied_over_the_old_waits_for_its_model(start_server, ads, tmp_path, touch_model):
+    server = start_server(ads.parent, poll_seconds=1)
+    new = write_external(tmp_path / "new", KEYS, KEYS + 20)
+    if touch_model:
+        (ads / "1/model.onnx").chmod(0o600)
+    shutil.copyfile(new / "tables.bin", ads / "1/tables.bin")
+    wait_until(lambda: '"tables.bin" has changed but' in server.reasons())
+    assert added(server) == 10
+    shutil.copyfile(new / "model.onnx", ads / "1/model.onnx")
+    wait_until(lambda: added(server) == 20)
+
+
 def test_new_data_alone_is_used_in_the_end(start_server, ads, tmp_path):
     server = start_server(ads.parent, poll_seconds=QUICK)
     (write_external(tmp_path / "new", KEYS, KEYS + 20) / "tables.bin").replace(ads / "1/tables.bin")
@@ -81,7 +94,7 @@ def test_a_model_that_no_longer_fits_its_data_is_held_for_good(start_server, ads
     server = start_server(ads.parent, poll_seconds=QUICK)
     new = write_external(tmp_path / "new", KEYS[:-100], KEYS[:-100] + 20)
     (new / "model.onnx").replace(ads / "1/model.onnx")
-    wait_until(lambda: "if the files are whole, touch" in server.reasons())
+    wait_until(lambda: "if the files are whole" in server.reasons())
     assert added(server) == 10
 
 
@@ -121,6 +134,54 @@ def test_a_stalled_copy(start_server, ads, tmp_path, copy, word):
         (ads / "2/tables.bin").write_bytes(data)
     for server in (running, fresh):
         wait_until(lambda server=server: added(server) == 20)
+
+
+def leave_a_hole(data):
+    """Rewrites the file as a download in parts leaves it, with some of the values yet to come."""
+    whole = data.read_bytes()
+    with data.open("wb") as file:
+        file.write(whole[: 10 * SIZE])
+        file.seek(14 * SIZE)
+        file.write(whole[14 * SIZE :])
+    return whole
+
+
+def test_a_hole_in_the_middle_of_a_new_version(start_server, ads):
+    server = start_server(ads.parent, poll_seconds=QUICK)
+    leave_a_hole(write_external(ads / ".2", KEYS, KEYS + 20) / "tables.bin")
+    (ads / ".2").rename(ads / "2")
+    wait_until(lambda: "touch -a" in server.reasons())
+    assert added(server) == 10
+
+
+def test_a_starting_replica_waits_for_a_hole_to_fill(start_server, ads):
+    whole = leave_a_hole(ads / "1/tables.bin")
+    server = start_server(ads.parent, poll_seconds=1)
+    assert_mentions(server.reasons(), "unfinished")
+    (ads / "1/tables.bin").write_bytes(whole)
+    wait_until(server.client.is_server_ready)
+    assert added(server) == 10
+
+
+@pytest.mark.parametrize("poll_seconds", [0, 1])
+def test_a_starting_replica_stops_waiting_for_a_model_that_is_deleted(
+    start_server, ads, poll_seconds
+):
+    write_model(ads.parent, "small", small_table())
+    with (ads / "1/tables.bin").open("r+b"):
+        server = start_server(ads.parent, poll_seconds=poll_seconds)
+        ads.rename(ads.parent / ".ads")
+    wait_until(server.client.is_server_ready)
+
+
+def test_a_model_that_was_awaited_and_is_broken_ends_the_server(ads):
+    def break_it():
+        with local_server(ads.parent, device="cpu", poll_seconds=QUICK) as server:
+            write_file(ads / "1/model.onnx", b"not a model")
+            server.process.wait(60)
+
+    with (ads / "1/tables.bin").open("r+b"), pytest.raises(ServerError, match="exit-on-error"):
+        break_it()
 
 
 @pytest.mark.parametrize("poll_seconds", [0, 1])
@@ -185,6 +246,7 @@ def test_whole_files_that_give_a_clue_still_load(start_server, tmp_path):
     sparse = write_external(tmp_path / "sparse", KEYS, KEYS + 10) / "tables.bin"
     os.truncate(sparse, 12 * SIZE)
     os.truncate(sparse, 16 * SIZE)
+    os.utime(sparse, (0, 0))  # As cp -a leaves it.
     checked = write_external(tmp_path / "checked", KEYS, KEYS + 10, checksum=True)
 
     with (checked / "tables.bin").open("r+b"):
@@ -202,6 +264,22 @@ def test_data_that_no_model_uses_is_waited_out(start_server, ads):
     wait_until(server.client.is_server_ready)
     assert added(server) == 10
     assert_mentions(server.local.log(), f"data ends at {16 * SIZE}")
+
+
+def test_an_old_model_with_longer_new_data_is_refused(start_server, ads, tmp_path):
+    keys = np.arange(1, SIZE + 101)
+    (write_external(tmp_path / "new", keys, keys + 20) / "tables.bin").replace(ads / "1/tables.bin")
+    shutil.copy(tmp_path / "new/model.onnx", ads / "1/model.bak.onnx")
+    os.utime(ads / "1/model.onnx", (0, 0))
+    server = start_server(ads.parent, poll_seconds=QUICK, exit_on_error=False)
+    wait_until(lambda: failure(server) == ["invalid"])
+    assert_mentions(server.reasons(), "different generations")
+
+
+def test_a_model_file_that_is_its_own_external_data(start_server, tmp_path):
+    folder = write_model(tmp_path, "own", with_keys(external("model.onnx")))
+    first = np.fromfile(folder / "model.onnx", np.int64, count=1).item()
+    assert start_server(tmp_path).look_up("own", first) == [10]
 
 
 def test_a_configmap_of_a_model_and_its_data(start_server, tmp_path):
@@ -234,7 +312,7 @@ ssize_t pread(int file, void* buffer, size_t size, off_t offset) {
 def test_a_read_error_is_retried(start_server, ads, tmp_path, monkeypatch):
     """A preloaded library fails the server's reads for as long as a marker file exists."""
     marker, library = tmp_path / "marker", tmp_path / "failing.so"
-    compiler = [ROOT / ".tools/conda/bin/x86_64-conda-linux-gnu-gcc", "-shared", "-fPIC", "-xc"]
+    compiler = [find_tool("x86_64-conda-linux-gnu-gcc"), "-shared", "-fPIC", "-xc"]
     command = [*compiler, f'-DMARKER="{marker}"', "-", "-o", library]
     subprocess.run(command, input=FAILING_READS, text=True, check=True)
     monkeypatch.setenv("LD_PRELOAD", str(library))

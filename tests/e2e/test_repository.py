@@ -79,6 +79,15 @@ def test_a_model_whose_name_is_a_number_renames_no_other(start_server, tmp_path,
     assert (server.look_up("small", 1), server.look_up("2024", 1)) == ([10], [2])
 
 
+@pytest.mark.parametrize("other", [None, "other.onnx", "other/1/model.onnx"])
+def test_a_numbered_folder_has_both_names_whatever_is_beside_it(start_server, tmp_path, other):
+    write_file(tmp_path / "small/7/model.onnx", small_table())
+    if other:
+        write_file(tmp_path / "small" / other, small_table(2))
+    server = start_server(tmp_path / "small")
+    assert server.look_up("small", 1) == server.look_up("7", 1) == [10]
+
+
 def test_what_lies_in_one_models_folder_does_not_stop_it(start_server, tmp_path):
     write_model(tmp_path, "small", small_table())
     write_file(tmp_path / "small/staging/model.onnx", small_table(2))
@@ -133,6 +142,16 @@ def test_the_model_that_came_last_is_the_one_that_does_not_fit(start_server, tmp
     server = start_server(tmp_path, host_memory_budget_bytes=10_000_000, exit_on_error=False)
     assert server.index() == [("a", "1", "UNAVAILABLE"), ("b", "1", "READY")]
     assert "budget" in server.reasons()
+
+
+def test_a_new_version_does_not_cost_a_model_its_place(start_server, tmp_path):
+    keys = np.arange(250_000) << 32
+    write_external(tmp_path / "b/1", keys, keys, checksum=True)
+    os.utime(tmp_path / "b/1/model.onnx", (0, 0))
+    for folder in ("a/1", "b/2"):
+        write_external(tmp_path / folder, keys, keys, checksum=True)
+    server = start_server(tmp_path, host_memory_budget_bytes=10_000_000, exit_on_error=False)
+    assert ("b", "2", "READY") in server.index()
 
 
 @pytest.mark.parametrize("model", ["small.onnx", "small/1/model.onnx"])

@@ -35,8 +35,20 @@ def assert_in_force(server):
         ("unknown_keys: error\n", "lost its end"),
         ("\0" * len(GOOD), "zero bytes"),
         (None, "is gone"),
+        ("# The next settings\n", "has no settings"),
+        ("---\n", "has no settings"),
+        ("index: hash\npinned_versions: 1", "no newline"),
     ],
-    ids=["empty", "cut_in_a_line", "cut_after_a_line", "zeros", "gone"],
+    ids=[
+        "empty",
+        "cut_in_a_line",
+        "cut_after_a_line",
+        "zeros",
+        "gone",
+        "comment",
+        "marker",
+        "next_cut",
+    ],
 )
 def test_the_last_good_settings_stay_in_force(start_server, tmp_path, settings, text, words):
     server = start_server(tmp_path, poll_seconds=0.5)
@@ -88,7 +100,6 @@ def test_a_setting_can_be_removed(start_server, tmp_path, settings, edit):
     else:
         settings.unlink()
     wait_until(lambda: server.look_up("small", 1) == [13])
-    assert edit != "renamed" or "lost its end" not in server.local.log()
 
 
 def test_an_empty_file_at_start_up_gives_the_defaults(start_server, tmp_path, settings):
@@ -103,6 +114,14 @@ def test_other_spellings(start_server, tmp_path, settings, name):
     settings.rename(settings.with_name(name))
     settings.with_name("fenc.yaml.bak").write_text("pinned_versions: 1")
     assert_in_force(start_server(tmp_path))
+
+
+def test_an_ignored_spelling_does_not_take_over_at_once(start_server, tmp_path, settings):
+    settings.with_name("fenc.yml").write_text("pinned_versions: 1\n")
+    server = start_server(tmp_path, poll_seconds=1)
+    settings.unlink()
+    wait_until(lambda: "is gone" in server.reasons())
+    assert_in_force(server)
 
 
 def test_two_spellings_at_once(start_server, tmp_path, settings):

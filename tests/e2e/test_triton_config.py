@@ -33,6 +33,9 @@ def config(tmp_path):
         ("version_policy { latest { num_versions: 2 } }", "23"),
         ("version_policy: { all: {} }", "123"),
         ("# version_policy: { all: {} }", "3"),
+        ("version_policy: {}", "3"),
+        ("version_policy { latest {} }", "3"),
+        ("max_batch_size: ${left_by_a_template}  # No reshape is needed.", "3"),
         ("max_batch_size: ${left_by_a_template}", "3"),
     ],
 )
@@ -41,6 +44,15 @@ def test_version_policy(start_server, tmp_path, config, policy, versions):
     server = start_server(tmp_path)
     assert server.index() == [("small", version, "READY") for version in versions]
     assert server.look_up("small", 1) == [int(versions[-1])]
+
+
+@pytest.mark.parametrize("kind", ["utf_16", "dangling_link"])
+def test_a_config_that_decides_nothing_need_not_be_readable(start_server, tmp_path, config, kind):
+    if kind == "utf_16":
+        config.write_text('name: "small"', encoding="utf-16")
+    else:
+        config.symlink_to("absent")
+    assert start_server(tmp_path).look_up("small", 1) == [3]
 
 
 def test_fenc_yaml_wins(start_server, tmp_path, config):

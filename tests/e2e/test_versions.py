@@ -154,6 +154,32 @@ def test_files_that_are_away_for_a_while_change_nothing(start_server, tmp_path, 
     assert (ready(server), factor_of(server)) == (["2"], 2)
 
 
+@pytest.mark.parametrize(
+    ("served", "stale"), [("1/model.onnx", "model.onnx"), ("1/table.onnx", "1/model.onnx")]
+)
+def test_a_stale_neighbour_does_not_stand_in_for_a_file(start_server, tmp_path, served, stale):
+    write_file(tmp_path / "small" / served, small_table(2))
+    write_file(tmp_path / "small" / stale, small_table(1))
+    name = Path(served).name
+    (tmp_path / "small/config.pbtxt").write_text(f'default_model_filename: "{name}"')
+    server = start_server(tmp_path, poll_seconds=1)
+    (tmp_path / "small" / served).unlink()
+    wait_until(lambda: "are gone" in server.reasons())
+    assert factor_of(server) == 2
+
+
+def test_an_unloaded_model_stays_so_when_its_folder_comes_back(start_server, tmp_path):
+    for name in ("small", "other"):
+        write_model(tmp_path, name, small_table())
+    server = start_server(tmp_path, poll_seconds=0.3, allow_model_control=True)
+    server.client.unload_model("other")
+    (tmp_path / "other").rename(tmp_path / ".away")
+    wait_until(lambda: len(server.index()) == 1)
+    (tmp_path / ".away").rename(tmp_path / "other")
+    wait_until(lambda: len(server.index()) == 2)
+    assert "unloaded" in server.reasons()
+
+
 def test_a_load_call_believes_at_once_that_files_are_gone(start_server, tmp_path):
     for version in (1, 2):
         write_model(tmp_path, "small", small_table(version), version)
