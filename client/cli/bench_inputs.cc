@@ -109,7 +109,7 @@ absl::StatusOr<Dataset> CsvInputs(const ModelDescription& model, const ModelHint
                                   const BenchArguments& arguments, const RowRule& rule) {
   if (arguments.columns.empty()) FENC_TRY(CheckRowsAreSized(model));
   FENC_TRY_ASSIGN(InputColumns columns, ColumnsOfInputs(model, arguments.columns));
-  hints.SetStandIns(columns);
+  hints.Complete(columns);
   FENC_TRY_ASSIGN(auto reader, CsvReader::Open(arguments.inputs[0], columns.wanted, arguments.csv));
   std::vector<int64_t> lines;
   // One row more than can be sent shows that the file was too long.

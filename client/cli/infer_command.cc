@@ -12,6 +12,8 @@
 #include "client/files/file_format.h"
 #include "client/files/staged_file.h"
 #include "client/files/tensor_file.h"
+#include "client/image/image_input.h"
+#include "client/image/image_shape.h"
 #include "client/internal/errors.h"
 
 namespace fenc::client {
@@ -37,15 +39,34 @@ absl::StatusOr<InferRequest> PrepareRequest(const InferArguments& arguments,
   return request;
 }
 
+// The number of channels of each input that was read from an image file.
+absl::StatusOr<std::vector<int64_t>> ChannelsSent(const InferRequest& request,
+                                                  const std::vector<FileBinding>& inputs,
+                                                  const ImageOptions& flags,
+                                                  const ModelHints& hints) {
+  std::vector<int64_t> channels;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    FENC_TRY_ASSIGN(const FileFormat format, FileFormatOf(inputs[i].path));
+    if (format.read != ReadImageInput) continue;
+    const TensorSpec& input = inputs[i].tensor;
+    Notes already_shown;
+    FENC_TRY_ASSIGN(
+        const ImageLayout layout,
+        ChooseLayout(input.shape, input.shape, hints.ForInput(input.name, flags), already_shown));
+    channels.push_back(ToImageShape(request.inputs[i].shape(), layout).channels);
+  }
+  return channels;
+}
+
 // No file is replaced until all are written, so a full disk cannot mix old results with new.
 absl::Status SaveOutputs(const InferResult& result, const std::vector<FileBinding>& outputs,
-                         const InferArguments& arguments, const ModelHints& hints) {
+                         const ImageOptions& output_flags, const ImageOptions& input_flags,
+                         const ModelHints& hints) {
   std::vector<StagedFile> files;
   for (const FileBinding& output : outputs) {
     const absl::StatusOr<Tensor> tensor = result.Output(output.tensor.name);
     if (!tensor.ok()) return tensor.status();
-    const ImageOptions images =
-        hints.ForOutput(output.tensor.name, arguments.output_images, arguments.input_images);
+    const ImageOptions images = hints.ForOutput(output.tensor.name, output_flags, input_flags);
     absl::StatusOr<StagedFile> file =
         StageTensorFile(output.path, output.tensor, *tensor, {images, PrintNote});
     if (!file.ok()) return file.status();
@@ -89,8 +110,11 @@ absl::Status RunInfer(const Client& client, const InferArguments& arguments) {
   FENC_TRY_ASSIGN(const ModelHints hints, ModelHints::Read(model.description()));
 
   FENC_TRY_ASSIGN(InferRequest request, PrepareRequest(arguments, hints, inputs, outputs));
+  ImageOptions output_images = arguments.output_images;
+  FENC_TRY_ASSIGN(output_images.channels_sent,
+                  ChannelsSent(request, inputs, arguments.input_images, hints));
   FENC_TRY_ASSIGN(const InferResult result, model.Infer(request));
-  return SaveOutputs(result, outputs, arguments, hints);
+  return SaveOutputs(result, outputs, output_images, arguments.input_images, hints);
 }
 
 }  // namespace fenc::client

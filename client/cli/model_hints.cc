@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "absl/strings/str_cat.h"
 #include "client/cli/plan.h"
 #include "client/internal/errors.h"
 #include "nlohmann/json.hpp"
@@ -45,6 +46,10 @@ absl::StatusOr<ModelHints> ModelHints::Read(const ModelDescription& model) {
     for (const Json& version : plan.at("models")) {
       read(version.value("inputs", Json::array()), hints.inputs_);
       read(version.value("outputs", Json::array()), hints.outputs_);
+      for (const Json& table : version.value("tables", Json::array())) {
+        if (table.value("keyed_by_float", false))
+          hints.float_key_features_.insert(table.at("feature").get<std::string>());
+      }
       hints.may_mix_rows_ = !version.value("row_wise", true);
     }
   } catch (const Json::exception& error) {
@@ -54,7 +59,7 @@ absl::StatusOr<ModelHints> ModelHints::Read(const ModelDescription& model) {
   return hints;
 }
 
-void ModelHints::SetStandIns(InputColumns& columns) const {
+void ModelHints::Complete(InputColumns& columns) const {
   size_t first = 0;
   for (const TensorSpec& input : columns.inputs) {
     const size_t width = RowWidth(input.shape);
@@ -63,6 +68,11 @@ void ModelHints::SetStandIns(InputColumns& columns) const {
       for (size_t i = 0; i < width && (given.size() == 1 || given.size() == width); ++i) {
         columns.stand_ins[first + i] = given[i % given.size()];
       }
+    }
+    const bool all = float_key_features_.contains(input.name) || float_key_features_.contains("");
+    for (size_t i = 0; i < width; ++i) {
+      columns.holds_keys[first + i] =
+          all || float_key_features_.contains(absl::StrCat(input.name, "[", i, "]"));
     }
     first += width;
   }

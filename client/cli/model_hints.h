@@ -6,6 +6,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,7 +21,8 @@ class ModelHints {
  public:
   static absl::StatusOr<ModelHints> Read(const ModelDescription& model);
 
-  void SetStandIns(InputColumns& columns) const;
+  // Fills in the stand-ins, and which columns hold keys.
+  void Complete(InputColumns& columns) const;
 
   // Whether a row's outputs might depend on the other rows of its batch.
   bool may_mix_rows() const { return may_mix_rows_; }
@@ -42,6 +44,8 @@ class ModelHints {
   std::map<std::string, Port> inputs_;
   std::map<std::string, Port> outputs_;
   std::map<std::string, DataType> input_types_;
+  // Floats that tables look up, such as "id" or "X[3]". An empty name may be any of them.
+  std::set<std::string> float_key_features_;
   bool may_mix_rows_ = false;
 };
 

@@ -56,7 +56,7 @@ absl::Status StreamRows(PinnedModel& model, const RowStream& stream,
   const ModelDescription& description = model.description();
   FENC_TRY_ASSIGN(InputColumns columns, ColumnsOfInputs(description, stream.options.columns));
   FENC_TRY_ASSIGN(const ModelHints hints, ModelHints::Read(description));
-  hints.SetStandIns(columns);
+  hints.Complete(columns);
   FENC_TRY_ASSIGN(auto reader, CsvReader::Open(stream.path, columns.wanted, stream.options.csv));
   const size_t batch_rows = ChooseBatchRows(stream, columns);
   // Where such a model's batches end can change its values, so only the user may split the file.

@@ -1,5 +1,8 @@
 #include "client/csv/batch.h"
 
+#include <cmath>
+#include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 #include <utility>
@@ -28,6 +31,30 @@ absl::Status ReadCell(const CsvReader& reader, size_t column, DataType type,
   return reader.Parse(column, type, element);
 }
 
+// `element` is the number in `cell`, as a T.
+template <typename T>
+bool IsRoundedWholeNumber(absl::string_view cell, absl::string_view element) {
+  constexpr auto kExactBelow = static_cast<T>(uint64_t{1} << std::numeric_limits<T>::digits);
+  T value = 0;
+  element.copy(reinterpret_cast<char*>(&value), sizeof(T));
+  return std::isfinite(value) && std::abs(value) >= kExactBelow && HasNoFraction(cell) &&
+         !HasDigitsOf(cell, value);
+}
+
+// A rounded ID would be looked up as another one.
+absl::Status CheckKeyIsExact(const CsvReader& reader, size_t column, DataType type,
+                             absl::string_view element) {
+  const std::string& cell = reader.cell(column);
+  if ((type == DataType::kFp32 && IsRoundedWholeNumber<float>(cell, element)) ||
+      (type == DataType::kFp64 && IsRoundedWholeNumber<double>(cell, element))) {
+    return Invalid(
+        "%s is a table's key, but %s would round it to %s, which is another key; export the model "
+        "with an integer input for this column",
+        reader.DescribeCell(column), DataTypeName(type), FormatElement(element, type));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<Tensor>> ReadBatch(CsvReader& reader, const InputColumns& columns,
@@ -45,6 +72,8 @@ absl::StatusOr<std::vector<Tensor>> ReadBatch(CsvReader& reader, const InputColu
     for (size_t i = 0, column = 0; i < inputs.size(); ++i) {
       for (const size_t end = column + widths[i]; column < end; ++column) {
         FENC_TRY(ReadCell(reader, column, inputs[i].datatype, columns.stand_ins[column], element));
+        if (columns.holds_keys[column])
+          FENC_TRY(CheckKeyIsExact(reader, column, inputs[i].datatype, element));
         if (inputs[i].datatype == DataType::kBytes) {
           const auto length = static_cast<uint32_t>(element.size());
           data[i].append(reinterpret_cast<const char*>(&length), sizeof(length));

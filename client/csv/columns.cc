@@ -52,6 +52,7 @@ absl::StatusOr<InputColumns> ColumnsOfInputs(const ModelDescription& model,
     const bool is_text = input.datatype == DataType::kBytes;
     columns.stand_ins.resize(names.size(), is_text ? std::optional<std::string>("") : std::nullopt);
   }
+  columns.holds_keys.resize(names.size());
   if (!named.empty() && named.size() != names.size()) {
     return Invalid(R"(--columns lists %d, but model "%s" takes %d: %s)", named.size(), model.name,
                    names.size(), ListNames(names));

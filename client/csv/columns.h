@@ -22,6 +22,8 @@ struct InputColumns {
   // For each of those columns, the cell to read in place of a missing integer or an empty text.
   // Without one, such a cell is an error.
   std::vector<std::optional<std::string>> stand_ins;
+  // For each of those columns, whether a table takes its keys from it, if it is of floats.
+  std::vector<bool> holds_keys;
 };
 
 // `named` is the value of --columns, and may be empty. An empty text stands for itself.

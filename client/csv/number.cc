@@ -124,7 +124,8 @@ bool IsWholeNumber(absl::string_view cell) { return IsDigits(Unsigned(cell)); }
 
 bool HasNoFraction(absl::string_view cell) { return !HasFraction(cell); }
 
-bool HasDigitsOf(absl::string_view cell, double value) {
+template <typename T>
+bool HasDigitsOf(absl::string_view cell, T value) {
   cell = Unsigned(cell);
   const size_t exponent = cell.find_first_of("eE");
   if (exponent == absl::string_view::npos) {
@@ -133,9 +134,19 @@ bool HasDigitsOf(absl::string_view cell, double value) {
   }
   const std::string digits = SignificantDigits(cell.substr(0, exponent));
   if (digits.empty()) return value == 0;
-  const std::string rounded = absl::StrFormat("%.*e", static_cast<int>(digits.size() - 1), value);
-  return digits == SignificantDigits(rounded.substr(0, rounded.find('e')));
+  const auto agrees_with = [&](absl::string_view number) {
+    return digits == SignificantDigits(number.substr(0, number.find('e')));
+  };
+  if (agrees_with(absl::StrFormat("%.*e", static_cast<int>(digits.size() - 1), value))) return true;
+  // Floats lie closer below a power of two than above it, so there the fewest digits that read back
+  // need not be the nearest.
+  char text[32];
+  const char* end = std::to_chars(text, std::end(text), value, std::chars_format::scientific).ptr;
+  return agrees_with(absl::string_view(text, end - text));
 }
+
+template bool HasDigitsOf(absl::string_view, float);
+template bool HasDigitsOf(absl::string_view, double);
 
 DecimalMark MarkShownBy(absl::string_view cell) {
   const size_t at = cell.find_first_of(".,");

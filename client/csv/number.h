@@ -21,8 +21,10 @@ bool IsWholeNumber(absl::string_view cell);
 bool HasNoFraction(absl::string_view cell);
 
 // Whether the whole number in `cell` is exactly `value`, which is whole too and within a rounding
-// of it. With an exponent, as in 1.2345679e+08, only the digits that are written must agree.
-bool HasDigitsOf(absl::string_view cell, double value);
+// of it. With an exponent, as in 1.2345679e+08, only the digits that are written must agree,
+// or be the fewest that read back as `value`. For float and double.
+template <typename T>
+bool HasDigitsOf(absl::string_view cell, T value);
 
 // The mark that `cell` proves its file to use: "1,5" proves the comma, "1,500" proves nothing.
 DecimalMark MarkShownBy(absl::string_view cell);

@@ -85,9 +85,12 @@ absl::StatusOr<bool> CsvReader::Next() {
     if (!more.ok()) return Invalid("%s: %s", path_, more.status().message());
     if (!*more) return false;
     if (!row_.IsBlank()) break;
-    // Only a blank row that has every cell could also be a row of missing values.
-    if (row_.cells.size() < width) continue;
-    if (options_.blank_rows == BlankRows::kKeep) break;
+    // Only in a file of one column could an empty line be a row of missing values.
+    if (width > 1 && row_.cells.size() == 1 && row_.cells[0].empty()) continue;
+    if (options_.blank_rows == BlankRows::kKeep) {
+      if (row_.cells.size() < width) row_.cells.resize(width);
+      break;
+    }
     if (options_.blank_rows == BlankRows::kSkip) continue;
     if (blank_rows_++ == 0) first_blank_line_ = row_.line;
   }

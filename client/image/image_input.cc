@@ -115,7 +115,8 @@ absl::StatusOr<Tensor> ReadImageInput(std::istream& file, const TensorSpec& inpu
   std::optional<double> white = WhiteOf(input.datatype, options);
   if (header.has_palette) FENC_TRY(ExplainPalette(input, channels, options, notes));
   // Indices are not scaled.
-  if (header.has_palette && palette == PaletteUse::kIndices) white = header.white();
+  const bool sends_indices = header.has_palette && palette == PaletteUse::kIndices;
+  if (sends_indices) white = header.white();
   if (!white) {
     return Invalid(
         R"(the model does not show the range of input "%s"; pass --input-white 1 if it runs from )"
@@ -124,6 +125,11 @@ absl::StatusOr<Tensor> ReadImageInput(std::istream& file, const TensorSpec& inpu
   }
   if (header.bits == 16 && input.datatype == DataType::kUint8) {
     notes.emplace_back("cut 16 bits to 8, as the input is UINT8");
+  }
+  if (header.bits < 16 && input.datatype == DataType::kUint16 && !sends_indices) {
+    notes.emplace_back(
+        "multiplied 8-bit values by 257, as the input is UINT16; to keep a mask's values, use a "
+        "16-bit PNG or a .npy file");
   }
   if (!header.orientation.is_upright()) {
     notes.emplace_back("turned or mirrored the picture, as its EXIF orientation says");

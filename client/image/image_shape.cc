@@ -1,5 +1,6 @@
 #include "client/image/image_shape.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "client/internal/errors.h"
@@ -53,6 +54,15 @@ absl::StatusOr<ImageLayout> ChooseLayout(const Shape& shape, const Shape& declar
   // One flag serves all the images, so it is for those whose declared shape is in doubt.
   if (Allows(shape, shown) && (!Allows(shape, model) || model == shown)) return *shown;
   if (Allows(shape, options.layout)) {
+    // The flag may have been meant for the input alone, and the model may have moved the channels.
+    const int64_t channels = ToImageShape(shape, *options.layout).channels;
+    if (!model && !LayoutShownBy(shape) && !options.channels_sent.empty() &&
+        std::ranges::count(options.channels_sent, channels) == 0) {
+      return Invalid(
+          "either end of the shape %s could be the channels, and --layout %s gives it %d where the "
+          "input has %d; save it as .npy",
+          FormatShape(shape), NameOf(*options.layout), channels, options.channels_sent[0]);
+    }
     if (model && model != options.layout) {
       notes.push_back(absl::StrFormat("followed --layout %s, though the model treats it as %s",
                                       NameOf(*options.layout), NameOf(*model)));

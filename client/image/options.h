@@ -3,7 +3,9 @@
 #ifndef FENC_CLIENT_IMAGE_OPTIONS_H_
 #define FENC_CLIENT_IMAGE_OPTIONS_H_
 
+#include <cstdint>
 #include <optional>
+#include <vector>
 
 namespace fenc::client {
 
@@ -17,6 +19,8 @@ struct ImageOptions {
   std::optional<ImageLayout> model_layout;  // As the model's operators treat the tensor.
   std::optional<double> white;              // In a float tensor. Black is 0.
   std::optional<PaletteUse> palette;
+  // For an output: how many channels each image that was sent has.
+  std::vector<int64_t> channels_sent;
 };
 
 }  // namespace fenc::client

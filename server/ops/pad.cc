@@ -65,6 +65,9 @@ class Pad final : public ComposedOperation {
       size += along.begin + along.end;
       if (along.adds()) FENC_RETURN_IF_ERROR(CheckTaps(along.axis, size, 1));
     }
+    // An image with no pixels would come out as a picture of nothing but the constant.
+    if (inputs[kData].rank() == 4 && std::ranges::count(output.shape, 0) == 0)
+      FENC_RETURN_IF_ERROR(CheckHasPixels(std::span(inputs[kData].shape).subspan(1)));
     FENC_RETURN_IF_ERROR(CheckFilterSizes(inputs[kData], output));
     return Types{output};
   }

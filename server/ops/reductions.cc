@@ -1,5 +1,6 @@
 // ReduceSum, ReduceMean, ReduceMax, ReduceMin and ArgMax.
 
+#include <algorithm>
 #include <limits>
 
 #include "kernels/core/status_macros.h"
@@ -62,6 +63,13 @@ absl::StatusOr<Types> Reduction::Infer(const Operands& inputs) const {
     const int64_t size = inputs[0].shape[axis];
     if (reduced[axis] && size == 0 && finds_place()) return Invalid("axis ", axis, " is empty");
     if (!reduced[axis] || keep_axes_) output.shape.push_back(reduced[axis] ? 1 : size);
+  }
+  // ONNX gives NaN or an infinity for an empty set, which would pass for a statistic of an image.
+  if (inputs[0].rank() == 4 && how_ != Kind::kSum && std::ranges::count(output.shape, 0) == 0) {
+    for (int axis = 1; axis < inputs[0].rank(); ++axis) {
+      if (inputs[0].shape[axis] == 0)
+        return Invalid("axis ", axis, " is empty, so there are no pixels to reduce");
+    }
   }
   return Types{output};
 }

@@ -78,6 +78,9 @@ void AddPlan(const Plan& plan, Json& model) {
                                {"index", NameOf(table.index)},
                                {"device", NameOf(table.device)},
                                {"bytes", table.bytes}});
+    // Only a key that is cast from a float needs a stand-in for NaN. A bin's number does not.
+    if (IsFloat(table.key_type) || table.stand_in_for_nan)
+      model["tables"].back()["keyed_by_float"] = true;
   }
   const PerDevice<int64_t> memory = MemoryOf(plan);
   model["memory"] = {{"host_bytes", memory.cpu}, {"cuda_bytes", memory.cuda}};

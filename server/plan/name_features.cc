@@ -94,7 +94,8 @@ const LookupStep& StepOf(const PlanNode& lookup) {
 //   Where(Cast<bool>(LabelEncoder<keys = [""], values = [1], default = 0>(x)), "Oslo", x)
 //
 // To find that however it is spelled, this works out what each table's default turns into, until it
-// decides a Where.
+// decides a Where. A table that renames some keys and keeps the rest looks much the same, but it
+// supplies the replacements itself. It is a vocabulary, unless it lists a missing value's marker.
 void MarkImputers(Plan& plan) {
   struct OnMiss {
     int table = 0;
@@ -104,9 +105,16 @@ void MarkImputers(Plan& plan) {
   std::vector<std::optional<OnMiss>> on_miss(plan.values.size());
   std::vector<ValueId> owners(plan.values.size());  // A value itself, unless it is a view.
   std::iota(owners.begin(), owners.end(), 0);
+  std::vector<bool> from_table(plan.values.size());
   for (const PlanNode& node : plan.nodes) {
     const Operands inputs = plan.OperandsOf(node.inputs);
     const ValueId output = node.outputs[0];
+    bool reads_table = !node.tables.empty();
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (node.inputs[i] != kNoValue && !node.operation->IsParameter(i))
+        reads_table |= from_table[node.inputs[i]];
+    }
+    for (const ValueId id : node.outputs) from_table[id] = reads_table;
     if (!node.tables.empty()) {
       on_miss[output] = {node.tables[0], owners[node.inputs[0]], StepOf(node).default_value};
     } else if (node.operation->IsView(inputs)) {
@@ -118,8 +126,12 @@ void MarkImputers(Plan& plan) {
     const Function function = *pointwise->FunctionFor(inputs);
     const std::optional<OnMiss>& first = on_miss[node.inputs[0]];
     if (function.op == Op::kWhere) {
-      if (first && owners[node.inputs[first->word != 0 ? 1 : 2]] == first->keys)
-        plan.tables[first->table].is_vocabulary = false;
+      if (!first) continue;
+      const ValueId for_misses = node.inputs[first->word != 0 ? 1 : 2];
+      const ValueId for_hits = node.inputs[first->word != 0 ? 2 : 1];
+      PlanTable& table = plan.tables[first->table];
+      if (owners[for_misses] == first->keys && (table.marker || !from_table[for_hits]))
+        table.is_vocabulary = false;
       continue;
     }
     // Of one or two operands, one must come from the table and any other be a single constant.

@@ -92,6 +92,18 @@ CASES = {
 }
 
 
+# Each looks up `id`, the second of two columns of floats.
+FLOAT_KEYS = {
+    "float_keys": (
+        "float",
+        "y = ai.onnx.ml.LabelEncoder<keys_floats=[1.0], values_int64s=[0]>(id)",
+    ),
+    "cast_keys": ("float", "key = Cast<to=7>(id)\n" + table([1], "key")),
+    "double_keys": ("double", "key = Cast<to=7>(id)\n" + table([1], "key")),
+    "float_categories": ("float", "y = ai.onnx.ml.OneHotEncoder<cats_int64s=[1]>(id)"),
+}
+
+
 def parse(signature, nodes):
     header = '<ir_version: 10, opset_import: ["" : 22, "ai.onnx.ml" : 4]>'
     return onnx.parser.parse_model(f"{header} g {signature} {{ {nodes} }}")
@@ -107,6 +119,9 @@ def server(tmp_path_factory):
     write_model(repository, "text", parse("(string[N] x) => (string[N] y)", "y = Identity(x)"))
     free = parse("(string[N, F] x) => (int64[N, F] y)", table(["a", "None"]))
     write_model(repository, "free", free)
+    for name, (dtype, nodes) in FLOAT_KEYS.items():
+        nodes = f"""second = Constant<value_ints=[1]>() id = Gather<axis=1>(x, second) {nodes}"""
+        write_model(repository, name, parse(f"({dtype}[N, 2] x) => (y)", nodes))
     options = {"device": "cpu", "allow_model_control": True, "poll_seconds": 0}
     with connected_server(repository, **options) as server:
         yield server
@@ -180,6 +195,37 @@ def test_a_blank_row_above_others_needs_a_flag(run, command, rows):
     message = run(command, rows, exit_code=1).stderr
     assert_mentions(message, "line 3", "--keep-blank-rows", "--skip-blank-rows")
     assert not Path("out.csv").exists()
+
+
+@pytest.mark.parametrize("blank", [",", " "])
+def test_a_blank_row_that_is_short_is_not_lost(run, blank):
+    rows = f"n,m,x\n1,1,Oslo\n{blank}\n2,2,Rome\n"
+    assert_mentions(run("infer nan --output out.csv", rows, 1).stderr, "line 3", "blank row")
+    run("infer nan --output out.csv --keep-blank-rows", rows)
+    assert written() == ["0", "1", "-1"]
+
+
+@pytest.mark.parametrize("name", FLOAT_KEYS)
+def test_a_key_is_not_rounded_into_another(run, name):
+    exact = 2**53 if name == "double_keys" else 2**24
+    command = f"infer {name} --output out.csv"
+    run(command, f"x_0,x_1\n{exact + 1},{exact}\n1,0.1\n1,\n1,1e20\n")
+    assert len(written()) == 4
+    for cell in exact + 1, f"-{exact + 1}.0":
+        message = run(command, f"x_0,x_1\n1,1\n1,{cell}\n", exit_code=1).stderr
+        assert_mentions(message, "line 3", 'column "x_1"', str(cell), str(exact))
+
+
+def test_a_number_that_is_only_binned_may_be_rounded(run, server):
+    skl2onnx = import_package("skl2onnx")
+    from sklearn.preprocessing import KBinsDiscretizer
+
+    x = np.float32([[0], [2e7]])
+    bins = KBinsDiscretizer(2, encode="onehot-dense", strategy="uniform").fit(x)
+    write_model(server.repository, "bins", skl2onnx.to_onnx(bins, x))
+    server.client.load_model("bins")
+    run("infer bins --output out.csv", "X\n16777217\n")
+    assert written() == ["0,1"]
 
 
 def test_the_flags_for_blank_rows(run):

@@ -289,6 +289,9 @@ def test_verify_tolerances(verify):
         ("one", "123456789", "1.234567920000000000e+08", True),
         ("one", "123456789", "1.2345679e+08", True),  # How NumPy prints that float32.
         ("one", "123456789", "123456789.5", True),
+        ("one", str(2**87), "1.5474251e+26", True),  # The fewest digits, but not the nearest.
+        ("one", str(2**90), "1.2379401e+27", True),
+        ("double", str(2**89), "6.189700196426902e+26", True),
         ("one", "1", "1e39", False),
         ("one", "3.0000002", "3", True),
         ("one", "3", "2.9999999999", True),

@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 import pytest
+from onnx import parser
 
 from .harness import assert_same_bits, refused
 from .image_cases import KINDS, noise, random_case
@@ -268,11 +269,28 @@ def test_an_empty_batch(load, kind):
 
 
 @pytest.mark.parametrize("margins", [[0, 0, -2, 2, 2, 1, 0, -1], [1, 2, 1, 3, 1, 0, 2, 40]])
-def test_padding_an_empty_image_gives_the_constant(load, margins):
+def test_pad_refuses_an_image_with_no_pixels(load, margins):
     full = np.ones((2, 3, 7, 17), F32)
     run = load(op("Pad", np.int64(margins), F32(5)), full)
     for emptied in itertools.product([False, True], repeat=full.ndim):
         shape = np.where(emptied, 0, full.shape)
         padded = shape + margins[:4] + margins[4:]
-        if any(emptied) and (padded >= 0).all():
+        if any(emptied[1:]) and (padded > 0).all():
+            with refused("INVALID_ARGUMENT", "Pad", "no pixels"):
+                run(np.ones(shape, F32))
+        elif any(emptied) and (padded >= 0).all():
             assert_same_bits(run(np.ones(shape, F32)), np.full(padded, 5, F32))
+
+
+@pytest.mark.parametrize("reduction", ["ReduceMean", "ReduceMax", "ReduceMin"])
+def test_a_crop_that_leaves_no_pixels_is_not_reduced(serve, reduction):
+    model = parser.parse_model(f"""<ir_version: 10, opset_import: ["": 22]>
+        g (uint8[N, H, W, 3] X) => (float[N, 3] Y)
+        <int64[2] starts = {{16, 16}}, int64[2] ends = {{-16, -16}}, int64[2] axes = {{1, 2}}> {{
+            crop = Slice (X, starts, ends, axes) real = Cast <to = 1> (crop)
+            Y = {reduction} <keepdims = 0> (real, axes) }}""")
+    run = serve(model)
+    with refused("INVALID_ARGUMENT", reduction, "no pixels"):
+        run(np.ones((1, 30, 40, 3), np.uint8))
+    assert run(np.ones((1, 33, 40, 3), np.uint8)).tolist() == [[1, 1, 1]]
+    assert run(np.ones((0, 30, 40, 3), np.uint8)).shape == (0, 3)

@@ -46,6 +46,7 @@ POOL = "Y = MaxPool<kernel_shape=[1, 1]>(planes)"
 # Their shapes show no layout. Each has the input's type, the output's, and the nodes.
 GRAPHS = {
     "pool": ("uint8", "uint8", POOL.replace("planes", "X")),
+    "transposed": ("uint8", "uint8", TO_PLANES + "Y = Identity(planes)"),
     "transposed_pool": ("uint8", "uint8", TO_PLANES + POOL),
     "resize": (
         "uint8",
@@ -194,6 +195,15 @@ def test_a_shape_that_shows_no_layout(infer, read, refusal, photo):
     assert_same_bits(pixels("out.png"), np.array(photo))
 
 
+def test_the_inputs_layout_is_not_forced_on_a_transposed_output(infer, refusal):
+    image = noise(np.uint8, 50, 4, 3)
+    Image.fromarray(image).save("in.png")
+    message = refusal("transposed", "in.png", "out.png", "--layout=nhwc")
+    assert_mentions(message, "out.png", "either end", "[1, 3, 50, 4]", ".npy")
+    infer("free", "in.png", "out.png", "--layout=nchw")
+    assert_same_bits(pixels("out.png"), image)
+
+
 @pytest.mark.parametrize("size", [(HEIGHT, WIDTH), (2, 1)])
 def test_the_operators_give_the_layout(infer, read, size):
     image = noise(np.uint8, *size, 3)
@@ -281,7 +291,7 @@ def test_16_bit_input(read, photo):
     assert_same_bits(cut[0], np.rint(image / 257).astype(np.uint8))
     assert_same_bits(read("double", "in.png", "--input-white=1"), image / 65535)
     photo.save("shallow.png")
-    assert_same_bits(read("deep", "shallow.png"), np.array(photo, np.uint16) * 257)
+    assert_same_bits(read("deep", "shallow.png", note="by 257"), np.array(photo, np.uint16) * 257)
 
 
 def test_16_bit_output(infer):

@@ -188,6 +188,18 @@ def test_a_table_whose_misses_are_replaced_is_a_vocabulary(serve):
     assert model.metric("fenc_lookup_misses_total") == 1
 
 
+@pytest.mark.parametrize("replacement", ["Identity (new)", "Add (new, X)"])
+def test_a_table_that_renames_some_keys_is_a_vocabulary(serve, shape, replacement):
+    body = f"""{table([5, 6, 7], "X", "new")} default = Constant <value_int = -1> ()
+        missed = Equal (new, default) renamed = {replacement} Y = Where (missed, X, renamed)"""
+    model = graph(body, f"int64{shape} X")
+    lenient = serve(model)
+    assert lenient(column(5, 9, dtype=np.int64))[1].tolist() == [9]
+    assert lenient.metric("fenc_lookup_misses_total") == 1
+    with refused("INVALID_ARGUMENT", "the key 9 "):
+        serve(model, unknown_keys="error")(column(9, dtype=np.int64))
+
+
 def three_features():
     """The vocabularies of X[0], X[1] and Z each know only the key 1."""
     body = f"""{LIST} left = Gather <axis = 1> (X, first) right = Gather <axis = 1> (X, second)
