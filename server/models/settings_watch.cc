@@ -1,7 +1,6 @@
 #include "server/models/settings_watch.h"
 
-#include <algorithm>
-
+#include <absl/algorithm/container.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
@@ -25,7 +24,7 @@ bool IsBlank(std::string_view text) {
 bool HasYamlSettings(std::string_view yaml) {
   // The bytes of byte order marks, and the zeros of UTF-16, count as blank.
   constexpr std::string_view kFiller(" \t\r-.\xef\xbb\xbf\xfe\xff\0", 11);
-  return std::ranges::any_of(absl::StrSplit(yaml, '\n'), [&](std::string_view line) {
+  return absl::c_any_of(absl::StrSplit(yaml, '\n'), [&](std::string_view line) {
     const size_t start = line.find_first_not_of(kFiller);
     return start != std::string_view::npos && line[start] != '#';
   });
