@@ -54,7 +54,7 @@ absl::Status ConsumeDescr(absl::string_view& text, NpyHeader& header) {
   }
   std::optional<absl::string_view> code = ConsumeQuoted(text);
   if (!code) return DamagedError("a dtype", text);
-  header.big_endian = code->substr(0, 1) == ">";
+  header.big_endian = code->starts_with('>');
   if (code->find_first_of("<>|=") == 0) code->remove_prefix(1);
   const absl::StatusOr<NpyDtype> dtype = ParseNpyDtype(*code);
   if (dtype.ok()) header.datatype = dtype->datatype;

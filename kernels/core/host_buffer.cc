@@ -29,13 +29,13 @@ std::shared_ptr<void> MapHugePages(int64_t size) {
   size_t mapped = used + kHugePage;
   void* base = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (base == MAP_FAILED) return nullptr;
-  const std::shared_ptr<void> mapping(base, [mapped](void* start) { munmap(start, mapped); });
+  std::shared_ptr<void> mapping(base, [mapped](void* start) { munmap(start, mapped); });
   std::align(kHugePage, used, base, mapped);
   // A huge page is resident as a whole, so a last part gets one only if that wastes little.
   const size_t huge = std::cmp_less_equal(used - size, size / 8) ? used : used - kHugePage;
   madvise(base, huge, MADV_HUGEPAGE);
   if (huge < used) madvise(static_cast<char*>(base) + huge, kHugePage, MADV_NOHUGEPAGE);
-  return {mapping, base};
+  return {std::move(mapping), base};
 }
 
 }  // namespace

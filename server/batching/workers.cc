@@ -6,8 +6,8 @@
 namespace fenc {
 namespace {
 
-void Refuse(Batch shed) {
-  for (const std::unique_ptr<Request>& request : shed) {
+void Refuse(Batch&& shed) {
+  for (const std::unique_ptr<Request>& request : std::exchange(shed, {})) {
     absl::Status why = request->CheckWanted();
     why.Update(absl::UnavailableError(
         "the server is overloaded, and cannot answer before the deadline; retry later"));

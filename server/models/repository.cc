@@ -310,6 +310,7 @@ std::shared_ptr<const Model> Repository::FindRootVersion(const std::string& name
 }
 
 const std::string& Repository::Resolve(const std::string& name) const {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): a copy would cost every request.
   return name == "model" && !flat_root_.empty() && !models_.contains(name) ? flat_root_ : name;
 }
 

@@ -86,8 +86,9 @@ bool ReadNumbers(const Field& field, int number, T*& next) {
     }
   } else {
     if (field.payload.size() % sizeof(T) != 0) return false;
+    const size_t count = field.payload.size() / sizeof(T);
     std::memcpy(next, field.payload.data(), field.payload.size());
-    next += field.payload.size() / sizeof(T);
+    next += count;
   }
   return true;
 }

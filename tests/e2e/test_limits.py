@@ -262,8 +262,9 @@ def test_the_memory_of_a_burst_is_given_back(start_server, small_repository):
         return server.metrics().total("process_resident_memory_bytes")
 
     before = resident()
-    message = request_for("other", np.zeros(2 * MB))
-    calls = [server.stub.ModelInfer.future(message) for _ in range(24)]
+    # One message alone makes the peak, since a quick server never holds many at once.
+    messages = [request_for("other", np.zeros(size * MB)) for size in (10, 2)]
+    calls = [server.stub.ModelInfer.future(messages[number > 0]) for number in range(24)]
     assert {call.code().name for call in calls} == {"NOT_FOUND"}
     assert peak_bytes(server) - before > 64 * MB
     wait_until(lambda: resident() - before < 48 * MB)

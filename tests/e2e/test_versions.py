@@ -136,6 +136,8 @@ def test_data_that_is_being_overwritten_in_place_is_not_served(start_server, tmp
     finally:
         noticed.set()
         writer.join()
+    # New data is held back for a while if its model has not changed too.
+    (tmp_path / "small/1/model.onnx").touch()
     wait_until(lambda: server.look_up("small", 0, 999) == [2, 2])
 
 
