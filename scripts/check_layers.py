@@ -29,7 +29,7 @@ USES = {
     "server": ["server/metrics"],
     "client": ["proto"],
 }
-UNRESTRICTED = ("bench/", "examples/", "tests/")
+UNRESTRICTED = ("bench/", "cmake/", "examples/", "tests/")
 PROJECT = ("client/", "kernels/", "proto/", "server/", *UNRESTRICTED)
 
 # The project's own CUDA headers count too, as they include the toolkit's.

@@ -120,7 +120,8 @@ void RpcServer::WatchBacklog(const std::stop_token& stop) {
   SocketWait sockets(port_);
   std::chrono::nanoseconds rest{};
   Repeat(stop, kPeriod, [&] {
-    if ((rest -= kPeriod) > std::chrono::nanoseconds::zero()) return;
+    rest -= kPeriod;
+    if (rest > std::chrono::nanoseconds::zero()) return;
     const std::chrono::nanoseconds start = CpuTimeOfThread();
     parts_.observer.BacklogMeasured(calls_->UpdateBacklog(sockets.Measure(Clock::now())));
     rest = (CpuTimeOfThread() - start) * kRestPerWork;

@@ -66,9 +66,10 @@ absl::Status Tokens::Read() {
   const bool ends_in_a_token = file.text.ends_with(tokens.back());
   if (file.has_writer && (ends_in_a_token || !text_in_force_.empty()))
     return Invalid(kFlag, ": it is still open for writing; close it");
-  if (ends_in_a_token && MayBeCut(tokens.back()))
+  if (ends_in_a_token && MayBeCut(tokens.back())) {
     return Invalid(kFlag,
                    ": its last token seems cut short; if it is whole, end it with a newline");
+  }
   std::set<Digest> digests;
   for (const std::string& token : tokens) digests.insert(DigestOf(token));
   text_in_force_ = file.text;

@@ -55,9 +55,9 @@ class KeysRequest final : public Request {
 
   void Complete(Completion completion) override {
     const HostBuffer output = completion.outputs.empty() ? HostBuffer{} : completion.outputs[0];
-    const int64_t* values = output.data<int64_t>();
+    const std::span values(output.data<int64_t>(), output.size() / sizeof(int64_t));
     answer_.set_value({std::move(completion),
-                       {values, values + output.size() / sizeof(int64_t)},
+                       {values.begin(), values.end()},
                        binding->uses_gpu(),
                        std::this_thread::get_id()});
   }

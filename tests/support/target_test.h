@@ -37,7 +37,8 @@ HostBuffer BufferOf(const std::vector<T>& values) {
 
 template <typename T>
 std::vector<T> VectorOf(const HostBuffer& buffer) {
-  return {buffer.data<T>(), buffer.data<T>() + buffer.size() / sizeof(T)};
+  const std::span<const T> elements(buffer.data<T>(), buffer.size() / sizeof(T));
+  return {elements.begin(), elements.end()};
 }
 
 struct StepResult {
