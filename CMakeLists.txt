@@ -12,8 +12,10 @@ include(cmake/flags.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
-add_subdirectory(proto)
+add_subdirectory(base)
 add_subdirectory(kernels)
+add_subdirectory(engine)
+add_subdirectory(proto)
 add_subdirectory(server)
 add_subdirectory(client)
 

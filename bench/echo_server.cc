@@ -19,8 +19,8 @@
 #include <grpcpp/server_builder.h>
 
 #include "proto/inference.grpc.pb.h"
-#include "server/rpc/admission.h"
-#include "server/rpc/channel_settings.h"
+#include "server/grpc/channel_settings.h"
+#include "server/serving/admission.h"
 
 namespace fenc::bench {
 namespace {

@@ -1,7 +1,7 @@
 #include <stdexcept>
 
+#include "base/checked.h"
 #include "bench/gpu_baselines.h"
-#include "kernels/core/checked.h"
 #include "kernels/core/half.h"
 
 namespace fenc::bench {
@@ -56,8 +56,8 @@ __global__ void ForEachQuery(BaselineJob job) {
 
 template <typename Method>
 void Launch(const BaselineJob& job) {
-  auto* kernel =
-      job.key_type == DType::kInt64 ? ForEachQuery<Method, int64_t> : ForEachQuery<Method, float>;
+  auto* kernel = job.key_type == DataType::kInt64 ? ForEachQuery<Method, int64_t>
+                                                  : ForEachQuery<Method, float>;
   kernel<<<CeilDiv(job.count, kThreads), kThreads, 0, static_cast<cudaStream_t>(job.stream)>>>(job);
 }
 

@@ -4,13 +4,13 @@
 #include <cstdint>
 #include <functional>
 
-#include "kernels/core/dtype.h"
+#include "base/data_type.h"
 
 namespace fenc::bench {
 
 // All in GPU memory. Keys are INT64 or FP32.
 struct BaselineJob {
-  DType key_type;
+  DataType key_type;
   const void* sorted_keys;
   const int64_t* values;
   const void* floor_array;  // 16 bytes for each key.

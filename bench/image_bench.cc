@@ -18,7 +18,7 @@
 #include <nlohmann/json.hpp>
 
 #include "bench/rig.h"
-#include "server/plan/describe.h"
+#include "engine/plan/describe.h"
 
 namespace fenc::bench {
 namespace {

@@ -41,7 +41,7 @@ void Register(const fs::path& folder, int64_t rows, const Program& program, Rig&
   std::iota(work.signature.outputs.begin(), work.signature.outputs.end(), 0);
   for (const Port& port : plan.inputs) {
     HostBuffer data = ReadFile(folder / absl::StrCat("input_", work.inputs.size()));
-    if (plan.TypeOf(port).dtype == DType::kString) {
+    if (plan.TypeOf(port).dtype == DataType::kBytes) {
       work.memory.push_back(data.Share());
       data = PointAtTexts(data);
     }

@@ -7,7 +7,7 @@
 #include <span>
 #include <string>
 
-#include "server/runtime/executor.h"
+#include "engine/runtime/executor.h"
 
 namespace fenc::bench {
 

@@ -18,7 +18,7 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME development)
 add_library(fenc_kernels INTERFACE)
 target_link_libraries(fenc_kernels INTERFACE fenc_table fenc_cpu)
 
-set(libraries client proto kernels core table cpu)
+set(libraries client proto base kernels core table cpu)
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} client/*.h kernels/core/*.h)
 list(APPEND headers kernels/cpu/kernels.h kernels/table/index.h kernels/table/table.h)
 if(FENC_CUDA)

@@ -12,28 +12,33 @@ from pathlib import Path
 
 # A folder may use those listed, and whatever they may use.
 USES = {
+    "base": [],
     "proto": [],
-    "kernels/core": [],
+    "kernels/core": ["base"],
     "kernels/table": ["kernels/core"],
     "kernels/cpu": ["kernels/table"],
     "kernels/cuda": ["kernels/table"],
-    "server/graph": ["kernels/core"],
-    "server/onnx": ["server/graph"],
-    "server/ops": ["server/graph", "kernels/table"],
-    "server/plan": ["server/ops", "kernels/cpu"],
-    "server/runtime": ["server/plan", "kernels/cuda"],
-    "server/batching": ["server/runtime"],
-    "server/models": ["server/onnx", "server/batching"],
-    "server/rpc": ["server/models", "proto"],
-    "server/metrics": ["server/rpc"],
-    "server": ["server/metrics"],
-    "client": ["proto"],
+    "engine/graph": ["kernels/core"],
+    "engine/onnx": ["engine/graph"],
+    "engine/ops": ["engine/graph", "kernels/table"],
+    "engine/plan": ["engine/ops", "kernels/cpu"],
+    "engine/fusion": ["engine/plan"],
+    "engine/hints": ["engine/plan"],
+    "engine/runtime": ["engine/plan", "kernels/cuda"],
+    "engine": ["engine/onnx", "engine/fusion", "engine/hints", "engine/runtime"],
+    "server/batching": ["engine"],
+    "server/models": ["server/batching"],
+    "server/serving": ["server/models"],
+    "server/grpc": ["server/serving", "proto"],
+    "server/telemetry": ["server/serving"],
+    "server": ["server/grpc", "server/telemetry"],
+    "client": ["base", "proto"],
 }
 UNRESTRICTED = ("bench/", "cmake/", "examples/", "tests/")
-PROJECT = ("client/", "kernels/", "proto/", "server/", *UNRESTRICTED)
+PROJECT = ("base/", "client/", "engine/", "kernels/", "proto/", "server/", *UNRESTRICTED)
 
 # The project's own CUDA headers count too, as they include the toolkit's.
-CUDA_FILES = ("kernels/cuda/", "server/runtime/cuda_")
+CUDA_FILES = ("kernels/cuda/", "engine/runtime/cuda_")
 CUDA_TOOLKIT = re.compile(r"cuda|cub/|thrust/|nv|cooperative_groups|(driver|vector)_types\.h")
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
@@ -55,7 +60,7 @@ def objection(path: str, layer: str, header: str) -> str | None:
         header = beside
     is_cuda = header.startswith(CUDA_FILES) or CUDA_TOOLKIT.match(header)
     if is_cuda and not path.startswith(CUDA_FILES):
-        return f"only kernels/cuda/ and server/runtime/cuda_* may include {header}"
+        return f"only kernels/cuda/ and engine/runtime/cuda_* may include {header}"
     if header.startswith(PROJECT) and layer_of(header) not in usable_from(layer):
         return f"{layer}/ may not include {header}"
     return None

@@ -1,11 +1,11 @@
-foreach(folder graph onnx ops plan runtime batching models rpc metrics)
+foreach(folder batching models serving grpc telemetry)
   add_subdirectory(${folder})
 endforeach()
 
 add_executable(fenc-server
   check.cc huge_pages.cc logging.cc main.cc open_backends.cc options.cc serve.cc)
 target_link_libraries(fenc-server
-  PRIVATE fenc_metrics fenc_rpc CLI11::CLI11 gRPC::gpr nlohmann_json::nlohmann_json
+  PRIVATE fenc_telemetry fenc_grpc_server CLI11::CLI11 gRPC::gpr nlohmann_json::nlohmann_json
     protobuf::libprotobuf spdlog::spdlog)
 set(cuda "no CUDA")
 if(FENC_CUDA)

@@ -5,14 +5,14 @@
 
 #include <spdlog/spdlog.h>
 
-#include "kernels/core/status_macros.h"
+#include "base/quote.h"
+#include "base/status.h"
+#include "engine/plan/describe.h"
 #include "server/commands.h"
-#include "server/graph/quote.h"
 #include "server/models/choice.h"
 #include "server/models/load.h"
 #include "server/models/packing.h"
 #include "server/models/settings_watch.h"
-#include "server/plan/describe.h"
 
 namespace fenc {
 namespace {

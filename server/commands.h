@@ -3,8 +3,8 @@
 
 #include <absl/status/statusor.h>
 
+#include "engine/runtime/backend.h"
 #include "server/options.h"
-#include "server/runtime/backend.h"
 
 namespace fenc {
 

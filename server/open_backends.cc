@@ -1,7 +1,7 @@
 #include <spdlog/spdlog.h>
 
-#include "kernels/core/status_macros.h"
-#include "kernels/table/cores.h"
+#include "base/container_limits.h"
+#include "base/status.h"
 #include "server/commands.h"
 
 namespace fenc {

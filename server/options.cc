@@ -8,7 +8,7 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 
-#include "kernels/table/cores.h"
+#include "base/container_limits.h"
 
 namespace fenc {
 namespace {

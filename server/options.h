@@ -6,8 +6,8 @@
 #include <optional>
 #include <variant>
 
-#include "server/rpc/rpc_server.h"
-#include "server/runtime/backend.h"
+#include "engine/runtime/backend.h"
+#include "server/grpc/rpc_server.h"
 
 namespace fenc {
 

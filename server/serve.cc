@@ -9,11 +9,11 @@
 
 #include <spdlog/spdlog.h>
 
-#include "kernels/core/status_macros.h"
-#include "kernels/table/cores.h"
+#include "base/container_limits.h"
+#include "base/repeat.h"
+#include "base/status.h"
 #include "server/commands.h"
-#include "server/metrics/metrics_server.h"
-#include "server/runtime/repeat.h"
+#include "server/telemetry/metrics_server.h"
 
 namespace fenc {
 namespace {

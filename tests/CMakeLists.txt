@@ -2,7 +2,9 @@
 add_compile_options($<$<OR:$<CONFIG:Release>,$<BOOL:${FENC_SANITIZE}>>:-O0>)
 
 add_subdirectory(support)
+add_subdirectory(base)
 add_subdirectory(kernels)
+add_subdirectory(engine)
 add_subdirectory(server)
 add_subdirectory(client)
 add_subdirectory(fuzz)

@@ -43,10 +43,10 @@ int main() {
       fenc::BuildTable({.keys = keys.data(), .values = values.data(), .size = keys.size()}).value();
   const fenc::Index index = fenc::BuildIndex(table, fenc::IndexKind::kSorted).value();
   const auto entries = Upload(index.entries.data(), index.entries.size());
-  const auto guide = Upload(index.guide.data(), index.guide.size());
+  const auto metadata = Upload(index.metadata.data(), index.metadata.size());
   fenc::TableView view = index.view;
   view.entries = entries.get();
-  view.guide = guide.get();
+  view.metadata = metadata.get();
 
   const std::array<int64_t, 4> queries = {7, 42, 5, 1001};
   std::array<int64_t, 4> results{};

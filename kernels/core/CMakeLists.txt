@@ -1,4 +1,4 @@
 fenc_library(fenc_core
-  SOURCES dtype.cc host_buffer.cc map_step.cc text.cc
-  PUBLIC absl::status absl::statusor absl::strings
+  SOURCES map_step.cc text_key.cc
+  PUBLIC fenc_base
   PRIVATE absl::hash)

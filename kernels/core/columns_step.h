@@ -17,8 +17,8 @@ struct ColumnInstruction {
 
   // Whether a result must be wrapped to its type before the next instruction reads it.
   FENC_HOST_DEVICE bool needs_narrowing() const {
-    return kind == Kind::kApply && function.result >= DType::kInt8 &&
-           function.result <= DType::kUint32 && function.result != DType::kInt64;
+    return kind == Kind::kApply && function.result >= DataType::kInt8 &&
+           function.result <= DataType::kUint32 && function.result != DataType::kInt64;
   }
 
   Kind kind = Kind::kApply;
@@ -56,17 +56,17 @@ struct PlainColumn {
   float fill = 0;
   float offset = 0;
   float scale = 1;
-  DType input_type = DType::kFloat32;
-  DType value_type = DType::kFloat32;  // After the lookup.
+  DataType input_type = DataType::kFp32;
+  DataType value_type = DataType::kFp32;  // After the lookup.
   bool imputes = false;
   bool scales = false;
 };
 
 // Calls visit(T{}) with the type that a plain column's value is cast to FP32 from.
 template <typename Visit>
-FENC_HOST_DEVICE void WithPlainValue(DType type, Visit&& visit) {
-  if (type == DType::kFloat32) return visit(float{});
-  return type == DType::kFloat64 ? visit(double{}) : visit(int64_t{});
+FENC_HOST_DEVICE void WithPlainValue(DataType type, Visit&& visit) {
+  if (type == DataType::kFp32) return visit(float{});
+  return type == DataType::kFp64 ? visit(double{}) : visit(int64_t{});
 }
 
 // Input 0 is the PlainColumns, and input 1 the ColumnInstructions. Input 2 is where each program
@@ -79,7 +79,7 @@ struct ColumnsStep {
   int32_t instructions = 0;
   int32_t programs = 0;
   int32_t width = 0;
-  DType type = DType::kFloat32;
+  DataType type = DataType::kFp32;
 };
 
 }  // namespace fenc

@@ -5,8 +5,8 @@
 #include <compare>
 #include <cstdint>
 
-#include "kernels/core/checked.h"
-#include "kernels/core/dtype.h"
+#include "base/checked.h"
+#include "base/data_type.h"
 #include "kernels/core/half.h"
 
 namespace fenc {
@@ -80,7 +80,7 @@ struct ConvolveStep {
     return taps() * input_channels() * RoundUp(group_outputs, 4) * 4;
   }
 
-  DType type = DType::kFloat32;
+  DataType type = DataType::kFp32;
   bool transposed = false;
   bool has_bias = false;
   bool by_cudnn = false;

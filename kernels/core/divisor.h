@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "kernels/core/host_device.h"
+#include "base/host_device.h"
 
 namespace fenc {
 

@@ -10,8 +10,8 @@
 #include <cstdint>
 
 #include "kernels/core/divisor.h"
+#include "kernels/core/pixel_ops.h"
 #include "kernels/core/reducer.h"
-#include "kernels/core/tone.h"
 #include "kernels/core/word.h"
 
 namespace fenc {
@@ -27,8 +27,8 @@ struct alignas(8) Tap {
   float weight = 1;
 };
 
-// One digit of an output element's index, and how far a unit of it moves along its filter axis.
-struct Digit {
+// One sub_axis of an output element's index, and how far a unit of it moves along its filter axis.
+struct SubAxis {
   FENC_HOST_DEVICE int32_t Of(int32_t element) const {
     return size.Remainder(stride.Quotient(element));
   }
@@ -51,9 +51,9 @@ struct FilterAxis {
   int32_t taps = 1;
   bool even = false;   // Each position's taps are the last one's, moved by the stride.
   int32_t stride = 0;  // Without a table, or with an even one.
-  int32_t base = 0;    // The position when all digits are zero.
-  int32_t first_digit = 0;
-  int32_t end_digit = 0;
+  int32_t base = 0;    // The position when all sub_axes are zero.
+  int32_t first_sub_axis = 0;
+  int32_t end_sub_axis = 0;
 };
 
 // What stays the same for the output elements that differ only on the row axis.
@@ -67,8 +67,8 @@ struct FilterLane {
 
 struct FilterStep {
   static constexpr int kMostAxes = 10;
-  static constexpr int kMostDigits = 12;
-  static constexpr int kMostPlanarTaps = 1024;
+  static constexpr int kMostSubAxes = 12;
+  static constexpr int kMostTunedTaps = 1024;
 
   FENC_HOST_DEVICE const FilterAxis& rows() const { return axes[0]; }
   FENC_HOST_DEVICE const FilterAxis& columns() const { return axes[1]; }
@@ -76,8 +76,8 @@ struct FilterStep {
   FENC_HOST_DEVICE int32_t PositionOf(const FilterAxis& axis, int32_t element) const {
     int32_t position = axis.base;
     FENC_NO_UNROLL
-    for (int i = axis.first_digit; i < axis.end_digit; ++i)
-      position += digits[i].Of(element) * digits[i].step;
+    for (int i = axis.first_sub_axis; i < axis.end_sub_axis; ++i)
+      position += sub_axes[i].Of(element) * sub_axes[i].step;
     return position;
   }
 
@@ -109,12 +109,13 @@ struct FilterStep {
   }
 
   int64_t elements = 0;
-  DType input_type = DType::kFloat32;
-  DType output_type = DType::kFloat32;
+  DataType input_type = DataType::kFp32;
+  DataType output_type = DataType::kFp32;
   Reducer reducer = Reducer::kCopy;
   // The tuned kernels apply: the types are UINT8, UINT16, FP16 or FP32, only the first two axes
-  // have windows, and the first is not the channel axis. Its first digit, if any, is its largest.
-  bool planar = false;
+  // have windows, and the first is not the channel axis. Its first sub_axis, if any, is its
+  // largest.
+  bool tuned = false;
   bool all_inside = false;       // No tap is outside or filled.
   bool uniform_outside = false;  // All channels have one outside value.
   bool divides_by_powers_of_two = true;
@@ -124,17 +125,17 @@ struct FilterStep {
   int32_t fills = 0;
   int32_t axis_count = 0;
   std::array<FilterAxis, kMostAxes> axes;
-  std::array<Digit, kMostDigits> digits;
-  Tone before;
-  Tone after;
+  std::array<SubAxis, kMostSubAxes> sub_axes;
+  PixelOps before;
+  PixelOps after;
 };
 
-// Calls visit(T{}) with the C++ type of a planar step's input or output.
+// Calls visit(T{}) with the C++ type of a tuned step's input or output.
 template <typename Visit>
-FENC_HOST_DEVICE void WithPlanarType(DType type, Visit&& visit) {
-  if (type == DType::kFloat32) return visit(float{});
-  if (type == DType::kUint8) return visit(uint8_t{});
-  return type == DType::kFloat16 ? visit(Half{}) : visit(uint16_t{});
+FENC_HOST_DEVICE void WithTunedType(DataType type, Visit&& visit) {
+  if (type == DataType::kFp32) return visit(float{});
+  if (type == DataType::kUint8) return visit(uint8_t{});
+  return type == DataType::kFp16 ? visit(Half{}) : visit(uint16_t{});
 }
 
 }  // namespace fenc

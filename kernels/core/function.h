@@ -8,7 +8,7 @@
 #include <type_traits>
 
 #include "kernels/core/reducer.h"
-#include "kernels/core/text.h"
+#include "kernels/core/text_key.h"
 #include "kernels/core/word.h"
 
 namespace fenc {
@@ -31,8 +31,8 @@ enum class Op : uint8_t {
   kLess,
   kGreater,
   kEqual,
-  kBeats,  // Greater, or the first NaN: whether a takes b's place as a maximum.
-  kRamp,   // a + c * b, for an integer c.
+  kReplacesMax,  // Greater, or the first NaN: whether a takes b's place as a maximum.
+  kRamp,         // a + c * b, for an integer c.
   kIsNan,
   kSqrt,
   kLog,
@@ -44,8 +44,8 @@ enum class Op : uint8_t {
 
 struct Function {
   Op op = Op::kCopy;
-  DType operand = DType::kFloat32;  // For Where, that of its two choices.
-  DType result = DType::kFloat32;
+  DataType operand = DataType::kFp32;  // For Where, that of its two choices.
+  DataType result = DataType::kFp32;
 };
 
 namespace internal {
@@ -94,15 +94,15 @@ FENC_HOST_DEVICE Word Truncate(double x) {
   })
 
 template <typename T, typename Visit>
-FENC_HOST_DEVICE void WithCast(DType to, Visit& visit) {
-  if (to == DType::kBool) return FENC_VISIT(x != 0);
-  if (to == DType::kFloat64) return FENC_VISIT(static_cast<double>(x));
-  if (to == DType::kFloat32 || to == DType::kFloat16) return FENC_VISIT(static_cast<float>(x));
+FENC_HOST_DEVICE void WithCast(DataType to, Visit& visit) {
+  if (to == DataType::kBool) return FENC_VISIT(x != 0);
+  if (to == DataType::kFp64) return FENC_VISIT(static_cast<double>(x));
+  if (to == DataType::kFp32 || to == DataType::kFp16) return FENC_VISIT(static_cast<float>(x));
   if constexpr (std::is_integral_v<T>) {
     return FENC_VISIT(x);
   } else {
-    if (to == DType::kInt64) return FENC_VISIT(Truncate<int64_t>(x));
-    if (to == DType::kUint64) return FENC_VISIT(Truncate<uint64_t>(x));
+    if (to == DataType::kInt64) return FENC_VISIT(Truncate<int64_t>(x));
+    if (to == DataType::kUint64) return FENC_VISIT(Truncate<uint64_t>(x));
     Word least = 0;
     Word most = 0;
     WithStoredType(to, [&](auto t) {
@@ -164,8 +164,8 @@ FENC_HOST_DEVICE void WithArithmetic(Function function, Visit& visit) {
       return FENC_VISIT(x > y);
     case Op::kEqual:
       return FENC_VISIT(x == y);
-    case Op::kBeats:
-      return FENC_VISIT(Beats(x, y));
+    case Op::kReplacesMax:
+      return FENC_VISIT(ReplacesMax(x, y));
     case Op::kRamp:
       return FENC_VISIT(static_cast<W>(x) + static_cast<W>(c) * static_cast<W>(y));
     default:
@@ -191,15 +191,15 @@ FENC_HOST_DEVICE void WithAnyFunction(Function function, Visit& visit) {
       break;
   }
   switch (function.operand) {
-    case DType::kFloat16:
-    case DType::kFloat32:
+    case DataType::kFp16:
+    case DataType::kFp32:
       return WithArithmetic<float>(function, visit);
-    case DType::kFloat64:
+    case DataType::kFp64:
       return WithArithmetic<double>(function, visit);
-    case DType::kUint64:
+    case DataType::kUint64:
       return WithArithmetic<uint64_t>(function, visit);
 #ifndef __CUDACC__
-    case DType::kString:
+    case DataType::kBytes:
       return FENC_VISIT(ViewOf(TextOfWord(a)) == ViewOf(TextOfWord(b)));
 #endif
     default:

@@ -24,7 +24,7 @@ class GeneralFilter {
     }
     channel_ = step_.channel_axis < 0 ? 0 : positions_[step_.channel_axis];
     const Word word = filled ? step_.FillAt(buffers_.coefficients, channel_) : Filter();
-    const DType type = step_.output_type;
+    const DataType type = step_.output_type;
     const bool is_float = pixels_ && step_.reducer != Reducer::kArgMax;
     StoreWord(type, buffers_.output, element,
               is_float && !IsFloat(type) ? static_cast<Word>(FromWord<float>(word)) : word);
@@ -44,8 +44,8 @@ class GeneralFilter {
     return false;
   }
 
-  FENC_HOST_DEVICE Word Toned(const Tone& tone, float value) const {
-    tone.Apply(buffers_.coefficients, channel_, &value, 1);
+  FENC_HOST_DEVICE Word Toned(const PixelOps& pixel_ops, float value) const {
+    pixel_ops.Apply(buffers_.coefficients, channel_, &value, 1);
     return ToWord(value);
   }
 
@@ -67,7 +67,7 @@ class GeneralFilter {
 
   FENC_HOST_DEVICE double ValueOf(Word word) const {
     if (pixels_) return FromWord<float>(word);
-    return step_.input_type == DType::kFloat64 ? FromWord<double>(word) : static_cast<double>(word);
+    return step_.input_type == DataType::kFp64 ? FromWord<double>(word) : static_cast<double>(word);
   }
 
   FENC_HOST_DEVICE double Weight() const {
@@ -99,8 +99,8 @@ class GeneralFilter {
     } while (Advance());
     if (step_.reducer == Reducer::kMean) total /= Weight();
     if (pixels_) return Toned(step_.after, static_cast<float>(total));
-    if (step_.output_type == DType::kFloat64) return ToWord(total);
-    return Apply({Op::kCast, DType::kFloat64, step_.output_type}, ToWord(std::rint(total)));
+    if (step_.output_type == DataType::kFp64) return ToWord(total);
+    return Apply({Op::kCast, DataType::kFp64, step_.output_type}, ToWord(std::rint(total)));
   }
 
   // -1 for a window that holds only padding.
@@ -109,7 +109,7 @@ class GeneralFilter {
     int64_t index = -1;
     do {
       Word word = 0;
-      if (!Read(word) || (index >= 0 && !Beats(ValueOf(word), best))) continue;
+      if (!Read(word) || (index >= 0 && !ReplacesMax(ValueOf(word), best))) continue;
       best = ValueOf(word);
       index = 0;
       for (int i = 0; i < step_.axis_count; ++i) {

@@ -20,7 +20,7 @@ struct StepBuffers {
 
 // Where a walk over some axes finds its elements in one buffer.
 struct StridedView {
-  static StridedView Of(DType type, std::span<const MapAxis> axes, int64_t offset = 0) {
+  static StridedView Of(DataType type, std::span<const MapAxis> axes, int64_t offset = 0) {
     return {type, offset, MapStep::Of(1, axes)};
   }
 
@@ -33,7 +33,7 @@ struct StridedView {
     return place + element * walk.axes[0].stride;
   }
 
-  DType type = DType::kFloat32;
+  DataType type = DataType::kFp32;
   int64_t offset = 0;
   MapStep walk;
 };
@@ -75,8 +75,8 @@ struct GatherStep {
   }
 
   int64_t elements = 0;
-  DType bits = DType::kUint32;
-  DType index_type = DType::kInt64;
+  DataType bits = DataType::kUint32;
+  DataType index_type = DataType::kInt64;
   int64_t size = 0;
   int64_t picks = 0;
   int64_t inner = 0;
@@ -88,9 +88,9 @@ struct AggregateStep {
   enum class Kind : uint8_t { kSum, kMean, kMax, kMin, kFirstMax, kLastMax };
 
   FENC_HOST_DEVICE void Compute(int64_t element, const StepBuffers& buffers) const {
-    const DType type = kept.type;
+    const DataType type = kept.type;
     const bool floating = IsFloat(type);
-    const DType wide = floating ? DType::kFloat64 : type;
+    const DataType wide = floating ? DataType::kFp64 : type;
     const bool finds_place = kind == Kind::kFirstMax || kind == Kind::kLastMax;
     const Op join = kind == Kind::kMax ? Op::kMax : kind == Kind::kMin ? Op::kMin : Op::kAdd;
     const int64_t first = kept.PlaceOf(element);
@@ -99,8 +99,8 @@ struct AggregateStep {
     for (int64_t step = 0; step < length; ++step) {
       const int64_t i = kind == Kind::kLastMax ? length - 1 - step : step;
       Word word = LoadWord(type, buffers.inputs[0], first + reduced.PlaceOf(i));
-      if (floating && type != DType::kFloat64) word = ToWord(double{FromWord<float>(word)});
-      const Word joined = Apply({finds_place ? Op::kBeats : join, wide, wide}, word, total);
+      if (floating && type != DataType::kFp64) word = ToWord(double{FromWord<float>(word)});
+      const Word joined = Apply({finds_place ? Op::kReplacesMax : join, wide, wide}, word, total);
       if (!finds_place) {
         total = joined;
       } else if (step == 0 || joined != 0) {
@@ -112,9 +112,9 @@ struct AggregateStep {
       total = Apply({Op::kDiv, wide, wide}, total,
                     floating ? ToWord(static_cast<double>(length)) : length);
     }
-    if (floating && type != DType::kFloat64)
+    if (floating && type != DataType::kFp64)
       total = ToWord(static_cast<float>(FromWord<double>(total)));
-    StoreWord(finds_place ? DType::kInt64 : type, buffers.output, element,
+    StoreWord(finds_place ? DataType::kInt64 : type, buffers.output, element,
               finds_place ? best : total);
   }
 

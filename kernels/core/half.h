@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <cstring>
 
-#include "kernels/core/dtype.h"
-#include "kernels/core/host_device.h"
+#include "base/data_type.h"
+#include "base/host_device.h"
 
 namespace fenc {
 
@@ -61,9 +61,9 @@ using ComputeType = typename ComputeTypeOf<T>::Type;
 
 // Calls visit(T{}) with the C++ type of a floating-point element.
 template <typename Visit>
-void WithFloatType(DType type, Visit&& visit) {
-  if (type == DType::kFloat16) return visit(Half{});
-  return type == DType::kFloat64 ? visit(double{}) : visit(float{});
+void WithFloatType(DataType type, Visit&& visit) {
+  if (type == DataType::kFp16) return visit(Half{});
+  return type == DataType::kFp64 ? visit(double{}) : visit(float{});
 }
 
 }  // namespace fenc

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <cstring>
 
-#include "kernels/core/dtype.h"
-#include "kernels/core/host_device.h"
+#include "base/data_type.h"
+#include "base/host_device.h"
 
 namespace fenc {
 
@@ -31,22 +31,22 @@ FENC_HOST_DEVICE int64_t CanonicalKey(double key) {
   return CanonicalFloatKey<int64_t>(key, INT64_MAX, 0x7ff0000000000000);
 }
 
-constexpr bool IsLookupType(DType type) {
-  return type == DType::kInt16 || type == DType::kInt32 || type == DType::kInt64 ||
-         type == DType::kFloat32 || type == DType::kFloat64 || type == DType::kString;
+constexpr bool IsLookupType(DataType type) {
+  return type == DataType::kInt16 || type == DataType::kInt32 || type == DataType::kInt64 ||
+         type == DataType::kFp32 || type == DataType::kFp64 || type == DataType::kBytes;
 }
 
 // Calls visit(T{}) with the C++ type of a numeric key.
 template <typename Visit>
-FENC_HOST_DEVICE void WithKeyType(DType type, Visit&& visit) {
+FENC_HOST_DEVICE void WithKeyType(DataType type, Visit&& visit) {
   switch (type) {
-    case DType::kInt16:
+    case DataType::kInt16:
       return visit(int16_t{});
-    case DType::kInt32:
+    case DataType::kInt32:
       return visit(int32_t{});
-    case DType::kFloat32:
+    case DataType::kFp32:
       return visit(float{});
-    case DType::kFloat64:
+    case DataType::kFp64:
       return visit(double{});
     default:
       return visit(int64_t{});
@@ -55,12 +55,12 @@ FENC_HOST_DEVICE void WithKeyType(DType type, Visit&& visit) {
 
 // Values are opaque bits: calls visit(T{}) with the signed integer as wide as `type`.
 template <typename Visit>
-FENC_HOST_DEVICE void WithValueBits(DType type, Visit&& visit) {
+FENC_HOST_DEVICE void WithValueBits(DataType type, Visit&& visit) {
   switch (type) {
-    case DType::kInt16:
+    case DataType::kInt16:
       return visit(int16_t{});
-    case DType::kInt32:
-    case DType::kFloat32:
+    case DataType::kInt32:
+    case DataType::kFp32:
       return visit(int32_t{});
     default:
       return visit(int64_t{});

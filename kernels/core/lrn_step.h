@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "kernels/core/dtype.h"
-#include "kernels/core/host_device.h"
+#include "base/data_type.h"
+#include "base/host_device.h"
 
 namespace fenc {
 
@@ -17,7 +17,7 @@ struct LrnStep {
     return std::min(after, channels - 1 - channel);
   }
 
-  DType type = DType::kFloat32;
+  DataType type = DataType::kFp32;
   int32_t pixels = 0;
   int32_t channels = 0;
   int32_t before = 0;

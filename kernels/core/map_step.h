@@ -7,7 +7,7 @@
 
 namespace fenc {
 
-inline constexpr int kMaxRank = 8;
+inline constexpr int kMaxStepAxes = 8;
 
 struct MapAxis {
   int64_t size = 1;
@@ -22,8 +22,8 @@ struct MapStep {
 
   int element_size = 1;
   int rank = 1;
-  std::array<MapAxis, kMaxRank> axes;  // Outermost first.
-  int64_t offset = 0;                  // Of the first element, in the input.
+  std::array<MapAxis, kMaxStepAxes> axes;  // Outermost first.
+  int64_t offset = 0;                      // Of the first element, in the input.
 };
 
 // Calls visit(T{}) with an unsigned integer of `size` bytes.

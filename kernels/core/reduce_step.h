@@ -5,14 +5,14 @@
 #include <cmath>
 #include <cstdint>
 
-#include "kernels/core/checked.h"
+#include "base/checked.h"
+#include "kernels/core/pixel_ops.h"
 #include "kernels/core/reducer.h"
-#include "kernels/core/tone.h"
 
 namespace fenc {
 
-// Reduces [outer, length, inner] to [outer, inner], after a tone. The input is UINT8, FP16 or FP32,
-// and so is the output.
+// Reduces [outer, length, inner] to [outer, inner], after a pixel_ops. The input is UINT8, FP16 or
+// FP32, and so is the output.
 struct ReduceStep {
   FENC_HOST_DEVICE int ChannelOf(int64_t outer_index, int64_t inner_index) const {
     return static_cast<int>((channels_are_inner ? inner_index : outer_index) % before.channels);
@@ -29,14 +29,14 @@ struct ReduceStep {
   }
   int64_t WorkspaceBytes() const { return Parts() > 1 ? Parts() * outer * inner * 8 : 0; }
 
-  DType input_type = DType::kFloat32;
-  DType output_type = DType::kFloat32;
+  DataType input_type = DataType::kFp32;
+  DataType output_type = DataType::kFp32;
   Reducer reducer = Reducer::kMax;
   bool channels_are_inner = false;
   int64_t outer = 0;
   int64_t length = 0;
   int64_t inner = 0;
-  Tone before;
+  PixelOps before;
 };
 
 template <Reducer kReducer>

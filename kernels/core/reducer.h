@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "kernels/core/host_device.h"
+#include "base/host_device.h"
 
 namespace fenc {
 
@@ -18,7 +18,7 @@ enum class Reducer : uint8_t {
 
 // NaN wins, and the first of equals stays.
 template <typename T>
-FENC_HOST_DEVICE bool Beats(T next, T best) {
+FENC_HOST_DEVICE bool ReplacesMax(T next, T best) {
   return !(next <= best) && best == best;  // NOLINT(misc-redundant-expression)
 }
 

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "kernels/core/dtype.h"
+#include "base/data_type.h"
 #include "kernels/core/half.h"
 #include "kernels/core/pack.h"
 
@@ -104,7 +104,7 @@ struct SampleStep {
     }
   }
 
-  DType type = DType::kFloat32;
+  DataType type = DataType::kFp32;
   Padding padding = Padding::kZeros;
   bool align_corners = false;
   int32_t taps = 2;  // Along each axis: 1 for nearest, 2 for linear, 4 for cubic.

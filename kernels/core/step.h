@@ -6,16 +6,16 @@
 #include <span>
 #include <variant>
 
+#include "base/data_type.h"
+#include "base/share.h"
 #include "kernels/core/columns_step.h"
 #include "kernels/core/convolve_step.h"
-#include "kernels/core/dtype.h"
 #include "kernels/core/filter_step.h"
 #include "kernels/core/general_steps.h"
 #include "kernels/core/lrn_step.h"
 #include "kernels/core/map_step.h"
 #include "kernels/core/reduce_step.h"
 #include "kernels/core/sample_step.h"
-#include "kernels/core/share.h"
 #include "kernels/core/table_view.h"
 
 namespace fenc {
@@ -23,8 +23,8 @@ namespace fenc {
 // Looks every element of the input up in one table.
 struct LookupStep {
   int64_t count = 0;
-  DType key_type = DType::kInt64;
-  DType value_type = DType::kInt64;
+  DataType key_type = DataType::kInt64;
+  DataType value_type = DataType::kInt64;
   int64_t default_value = 0;  // Sign-extended bits.
   bool unknown_fails = false;
   int table = 0;

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "kernels/core/host_device.h"
+#include "base/host_device.h"
 #include "kernels/core/key.h"
 
 namespace fenc {
@@ -152,9 +152,9 @@ struct TableView {
   SortedLayout sorted;
   HashLayout hash;
   int64_t entry_bytes = 0;
-  int64_t guide_bytes = 0;
+  int64_t metadata_bytes = 0;
   const void* entries = nullptr;
-  const void* guide = nullptr;  // DirectoryGroups, or pilots; a whole number of 64-bit words.
+  const void* metadata = nullptr;  // DirectoryGroups, or pilots; a whole number of 64-bit words.
 };
 
 }  // namespace fenc

@@ -7,9 +7,9 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "kernels/core/dtype.h"
+#include "base/data_type.h"
+#include "base/host_device.h"
 #include "kernels/core/half.h"
-#include "kernels/core/host_device.h"
 #include "kernels/core/key.h"
 
 namespace fenc {
@@ -40,57 +40,57 @@ FENC_HOST_DEVICE T FromWord(Word word) {
 
 // Calls visit(T{}) with the C++ type that an element is stored as.
 template <typename Visit>
-FENC_HOST_DEVICE void WithStoredType(DType type, Visit&& visit) {
+FENC_HOST_DEVICE void WithStoredType(DataType type, Visit&& visit) {
   switch (type) {
-    case DType::kBool:
-    case DType::kUint8:
+    case DataType::kBool:
+    case DataType::kUint8:
       return visit(uint8_t{});
-    case DType::kInt8:
+    case DataType::kInt8:
       return visit(int8_t{});
-    case DType::kInt16:
+    case DataType::kInt16:
       return visit(int16_t{});
-    case DType::kUint16:
+    case DataType::kUint16:
       return visit(uint16_t{});
-    case DType::kInt32:
+    case DataType::kInt32:
       return visit(int32_t{});
-    case DType::kUint32:
+    case DataType::kUint32:
       return visit(uint32_t{});
-    case DType::kUint64:
+    case DataType::kUint64:
       return visit(uint64_t{});
-    case DType::kFloat16:
+    case DataType::kFp16:
       return visit(Half{});
-    case DType::kFloat32:
+    case DataType::kFp32:
       return visit(float{});
-    case DType::kFloat64:
+    case DataType::kFp64:
       return visit(double{});
     default:
       return visit(int64_t{});
   }
 }
 
-FENC_HOST_DEVICE Word LoadWord(DType type, const void* elements, int64_t index) {
+FENC_HOST_DEVICE Word LoadWord(DataType type, const void* elements, int64_t index) {
   Word word = 0;
   WithStoredType(type,
                  [&](auto t) { word = ToWord(static_cast<const decltype(t)*>(elements)[index]); });
   return word;
 }
 
-FENC_HOST_DEVICE void StoreWord(DType type, void* elements, int64_t index, Word word) {
+FENC_HOST_DEVICE void StoreWord(DataType type, void* elements, int64_t index, Word word) {
   WithStoredType(type, [&](auto t) {
     static_cast<decltype(t)*>(elements)[index] = FromWord<decltype(t)>(word);
   });
 }
 
 // The word as it would be after storing it as `type` and loading it again.
-FENC_HOST_DEVICE Word Narrow(DType type, Word word) {
+FENC_HOST_DEVICE Word Narrow(DataType type, Word word) {
   WithStoredType(type, [&](auto t) { word = ToWord(FromWord<decltype(t)>(word)); });
   return word;
 }
 
 // For a numeric lookup type.
-FENC_HOST_DEVICE int64_t CanonicalKeyOfWord(DType type, Word word) {
-  if (type == DType::kFloat32) return CanonicalKey(FromWord<float>(word));
-  return type == DType::kFloat64 ? CanonicalKey(FromWord<double>(word)) : word;
+FENC_HOST_DEVICE int64_t CanonicalKeyOfWord(DataType type, Word word) {
+  if (type == DataType::kFp32) return CanonicalKey(FromWord<float>(word));
+  return type == DataType::kFp64 ? CanonicalKey(FromWord<double>(word)) : word;
 }
 
 }  // namespace fenc

@@ -79,7 +79,7 @@ class ColumnMachine {
 
   void LookUp(const ColumnInstruction& instruction, Word* HWY_RESTRICT result) {
     const TableView& table = args_.tables[instruction.which];
-    const DType key_type = instruction.function.operand;
+    const DataType key_type = instruction.function.operand;
     const Word* keys = Operand(instruction, 0);
     const int unknown = LookUpWords(table, key_type, keys, size_, instruction.constants[2], result);
     StepStatus& status = args_.table_statuses[instruction.which];

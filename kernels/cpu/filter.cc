@@ -29,7 +29,7 @@ class RowFilter {
       if (step_.reducer == Reducer::kMax) Reduce<Reducer::kMax>();
       if (step_.reducer == Reducer::kMean) Reduce<Reducer::kMean>();
       if (step_.reducer == Reducer::kWeighted) Reduce<Reducer::kWeighted>();
-      ApplyTone(step_.after, lanes_.gains_after, totals_);
+      ApplyPixelOps(step_.after, lanes_.scale_biases_after, totals_);
     }
     if (filled || lanes_.any_filled) {
       for (int i = 0; i < size_; ++i)
@@ -41,10 +41,11 @@ class RowFilter {
  private:
   Tap RowTap(int tap) const { return step_.rows().TapAt(args_.coefficients, position_, tap); }
 
-  HWY_NOINLINE void ApplyTone(const Tone& tone, const FilterLanes::Gains& gains,
-                              float* values) const {
-    for (int stage = 0; stage < tone.size; ++stage)
-      tone.stages[stage].Apply(values, size_, gains[stage]);
+  HWY_NOINLINE void ApplyPixelOps(const PixelOps& pixel_ops,
+                                  const FilterLanes::ScaleBiases& scale_biases,
+                                  float* values) const {
+    for (int stage = 0; stage < pixel_ops.size; ++stage)
+      pixel_ops.stages[stage].Apply(values, size_, scale_biases[stage]);
   }
 
   // One tap of every lane, straight from the input.
@@ -52,7 +53,7 @@ class RowFilter {
     const int size = size_;
     if (!row.inside()) return void(std::copy_n(lanes_.outsides, size, values));
     const int32_t* offsets = lanes_.OffsetsOf(column_tap);
-    WithPlanarType(step_.input_type, [&]<typename T>(T) {
+    WithTunedType(step_.input_type, [&]<typename T>(T) {
       const T* source = static_cast<const T*>(args_.inputs[0]) + row.offset;
       if (lanes_.reads_in_order) {
         source += offsets[0];
@@ -64,7 +65,7 @@ class RowFilter {
           values[i] = offsets[i] > Tap::kOutside ? static_cast<float>(source[offsets[i]]) : 0;
       }
     });
-    ApplyTone(step_.before, lanes_.gains_before, values);
+    ApplyPixelOps(step_.before, lanes_.scale_biases_before, values);
     for (int i = 0; lanes_.any_outside && i < size; ++i)
       values[i] = offsets[i] > Tap::kOutside ? values[i] : lanes_.outsides[i];
   }
@@ -88,7 +89,7 @@ class RowFilter {
     const auto join = [&](float a, float b) {
       return Join<kReducer>(Term<kReducer>(a, first.weight), Term<kReducer>(b, second.weight));
     };
-    WithPlanarType(step_.input_type, [&, size = lanes_.strip_size]<typename T>(T) {
+    WithTunedType(step_.input_type, [&, size = lanes_.strip_size]<typename T>(T) {
       const T* source = static_cast<const T*>(args_.inputs[0]) + lanes_.strip_start;
       const T* upper = source + first.offset;
       const T* lower = source + second.offset;
@@ -113,7 +114,7 @@ class RowFilter {
       const int inside = row.inside() ? size : 0;
       JoinAll<kReducer>(strip_ + inside, size + 1 - inside, tap == 0, outside, weight);
       if (inside == 0) continue;
-      WithPlanarType(step_.input_type, [&]<typename T>(T) {
+      WithTunedType(step_.input_type, [&]<typename T>(T) {
         const T* source = static_cast<const T*>(args_.inputs[0]) + row.offset + lanes_.strip_start;
         const auto value = [source](int i) { return static_cast<float>(source[i]); };
         JoinAll<kReducer>(strip_, size, tap == 0, value, weight);
@@ -186,7 +187,7 @@ class RowFilter {
   }
 
   void Store(int32_t row_element) const {
-    WithPlanarType(step_.output_type, [&, size = size_]<typename T>(T) {
+    WithTunedType(step_.output_type, [&, size = size_]<typename T>(T) {
       T* HWY_RESTRICT target = static_cast<T*>(args_.outputs[0]) + row_element;
       if (lanes_.writes_in_order) {
         target += lanes_.elements[0];
@@ -207,7 +208,7 @@ class RowFilter {
   alignas(64) float strip_[FilterLanes::kMostStrip + 1];
 };
 
-void FilterPlanar(const FilterStep& step, const StepArgs& args) {
+void FilterTuned(const FilterStep& step, const StepArgs& args) {
   FilterLanes lanes(step, args.coefficients, args.share);
   while (lanes.Next()) {
     RowFilter filter(step, args, lanes);
@@ -222,10 +223,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace fenc::cpu {
 
-HWY_EXPORT(FilterPlanar);
+HWY_EXPORT(FilterTuned);
 
 void Run(const FilterStep& step, const StepArgs& args) {
-  if (step.planar) return HWY_DYNAMIC_DISPATCH(FilterPlanar)(step, args);
+  if (step.tuned) return HWY_DYNAMIC_DISPATCH(FilterTuned)(step, args);
   const StepBuffers buffers = args.buffers();
   GeneralFilter filter(step, buffers);
   const auto [begin, end] = args.share.Of(step.elements);

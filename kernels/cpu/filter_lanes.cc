@@ -10,11 +10,11 @@ namespace {
 // A strip for fewer lanes than this would be mostly elements that none of them reads.
 constexpr int kLeastLanesForStrip = 16;
 
-int32_t ElementOf(std::span<const Digit> digits, int32_t index) {
+int32_t ElementOf(std::span<const SubAxis> sub_axes, int32_t index) {
   int32_t element = 0;
-  for (const Digit& digit : digits) {
-    element += digit.size.Remainder(index) * digit.stride.value();
-    index = digit.size.Quotient(index);
+  for (const SubAxis& sub_axis : sub_axes) {
+    element += sub_axis.size.Remainder(index) * sub_axis.stride.value();
+    index = sub_axis.size.Quotient(index);
   }
   return element;
 }
@@ -36,20 +36,21 @@ FilterLanes::FilterLanes(const FilterStep& step, const void* coefficients, Share
     : step_(step),
       coefficients_(coefficients),
       pitch_(std::min(kMostLanes, kMostTaps / step.columns().taps / kRun * kRun)) {
-  for (int i = 0; i < step.axes[step.axis_count - 1].end_digit; ++i) {
-    const bool of_rows = i < step.rows().end_digit;
-    (of_rows ? rows_ : end_lane_) *= step.digits[i].size.value();
-    if (!of_rows) digits_[digit_count_++] = step.digits[i];
+  for (int i = 0; i < step.axes[step.axis_count - 1].end_sub_axis; ++i) {
+    const bool of_rows = i < step.rows().end_sub_axis;
+    (of_rows ? rows_ : end_lane_) *= step.sub_axes[i].size.value();
+    if (!of_rows) sub_axes_[sub_axis_count_++] = step.sub_axes[i];
   }
-  std::ranges::sort(std::span(digits_).first(digit_count_), {},
-                    [](const Digit& digit) { return digit.stride.value(); });
+  std::ranges::sort(std::span(sub_axes_).first(sub_axis_count_), {},
+                    [](const SubAxis& sub_axis) { return sub_axis.stride.value(); });
   for (int i = 2; i < step.axis_count; ++i) {
     const FilterAxis& axis = step.axes[i];
-    for (int d = axis.first_digit; d < axis.end_digit && axis.table == FilterAxis::kNoTable; ++d) {
-      const Digit& digit = step.digits[d];
-      if (digit.stride.value() != digits_[0].stride.value()) continue;
-      next_in_pixel_ = {.offset = digit.step * axis.stride,
-                        .channel = i == step.channel_axis ? digit.step : 0};
+    for (int d = axis.first_sub_axis; d < axis.end_sub_axis && axis.table == FilterAxis::kNoTable;
+         ++d) {
+      const SubAxis& sub_axis = step.sub_axes[d];
+      if (sub_axis.stride.value() != sub_axes_[0].stride.value()) continue;
+      next_in_pixel_ = {.offset = sub_axis.step * axis.stride,
+                        .channel = i == step.channel_axis ? sub_axis.step : 0};
     }
   }
   // Threads that share the rows each set every lane up, and those that share few lanes run short
@@ -60,11 +61,11 @@ FilterLanes::FilterLanes(const FilterStep& step, const void* coefficients, Share
 }
 
 int32_t FilterLanes::ElementOfRow(int32_t row) const {
-  // The smaller digits go first, so that neighbouring input rows follow one another.
-  const std::span<const Digit> digits(step_.digits.data(), step_.rows().end_digit);
-  if (digits.empty()) return 0;
-  const int32_t phases = rows_ / digits[0].size.value();
-  return row / phases * digits[0].stride.value() + ElementOf(digits.subspan(1), row % phases);
+  // The smaller sub_axes go first, so that neighbouring input rows follow one another.
+  const std::span<const SubAxis> sub_axes(step_.sub_axes.data(), step_.rows().end_sub_axis);
+  if (sub_axes.empty()) return 0;
+  const int32_t phases = rows_ / sub_axes[0].size.value();
+  return row / phases * sub_axes[0].stride.value() + ElementOf(sub_axes.subspan(1), row % phases);
 }
 
 bool FilterLanes::Next() {
@@ -86,12 +87,12 @@ bool FilterLanes::Next() {
 }
 
 void FilterLanes::Add(int32_t index) {
-  if (size > 0 && next_in_pixel_ && digits_[0].size.Remainder(index) != 0) {
-    elements[size] = elements[size - 1] + digits_[0].stride.value();
+  if (size > 0 && next_in_pixel_ && sub_axes_[0].size.Remainder(index) != 0) {
+    elements[size] = elements[size - 1] + sub_axes_[0].stride.value();
     last_.offset += next_in_pixel_->offset;
     last_.channel += next_in_pixel_->channel;
   } else {
-    elements[size] = ElementOf(std::span(digits_).first(digit_count_), index);
+    elements[size] = ElementOf(std::span(sub_axes_).first(sub_axis_count_), index);
     last_ = step_.LaneOf(coefficients_, elements[size]);
   }
   const FilterLane lane = last_;
@@ -104,10 +105,10 @@ void FilterLanes::Add(int32_t index) {
         tap.inside() && !lane.outside ? lane.offset + tap.offset : Tap::kOutside;
     weights_[i * pitch_ + size] = tap.weight;
   }
-  for (const auto& [tone, gains] :
-       {std::pair{&step_.before, &gains_before}, {&step_.after, &gains_after}}) {
-    for (int stage = 0; stage < tone->size; ++stage) {
-      (*gains)[stage].Set(size, tone->GainAt(coefficients_, stage, lane.channel));
+  for (const auto& [pixel_ops, scale_biases] :
+       {std::pair{&step_.before, &scale_biases_before}, {&step_.after, &scale_biases_after}}) {
+    for (int stage = 0; stage < pixel_ops->size; ++stage) {
+      (*scale_biases)[stage].Set(size, pixel_ops->ScaleBiasAt(coefficients_, stage, lane.channel));
     }
   }
 }

@@ -1,4 +1,4 @@
-// Cuts a planar FilterStep's output into batches of lanes. A lane is the elements that differ only
+// Cuts a tuned FilterStep's output into batches of lanes. A lane is the elements that differ only
 // on the row axis, so all that is worked out here serves every row.
 #pragma once
 
@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <optional>
 
+#include "base/share.h"
 #include "kernels/core/filter_step.h"
-#include "kernels/core/share.h"
-#include "kernels/cpu/gain_list.h"
+#include "kernels/cpu/scale_bias_list.h"
 
 namespace fenc::cpu {
 
@@ -18,7 +18,7 @@ struct FilterLanes {
   static constexpr int kMostTaps = 8192;  // Of all lanes together.
   static constexpr int kRun = 8;
 
-  using Gains = std::array<GainList<kMostLanes>, Tone::kMostStages>;
+  using ScaleBiases = std::array<ScaleBiasList<kMostLanes>, PixelOps::kMostStages>;
 
   FilterLanes(const FilterStep& step, const void* coefficients, Share share);
 
@@ -45,8 +45,8 @@ struct FilterLanes {
   bool filled[kMostLanes];
   float fills[kMostLanes];
   float outsides[kMostLanes];
-  Gains gains_before;
-  Gains gains_after;
+  ScaleBiases scale_biases_before;
+  ScaleBiases scale_biases_after;
 
  private:
   void Add(int32_t index);
@@ -59,10 +59,10 @@ struct FilterLanes {
   int32_t next_lane_ = 0;
   int32_t end_lane_ = 1;
   int32_t rows_ = 1;
-  int digit_count_ = 0;
-  std::array<Digit, FilterStep::kMostDigits> digits_;  // The lanes', innermost first.
+  int sub_axis_count_ = 0;
+  std::array<SubAxis, FilterStep::kMostSubAxes> sub_axes_;  // The lanes', innermost first.
   FilterLane last_{};
-  // What the innermost digit adds to a lane, if that is always the same, as it is for channels.
+  // What the innermost sub_axis adds to a lane, if that is always the same, as it is for channels.
   std::optional<FilterLane> next_in_pixel_;
   int32_t offsets_[kMostTaps];
   float weights_[kMostTaps];

@@ -12,7 +12,7 @@
 
 #include <hwy/highway.h>
 
-#include "kernels/core/text.h"
+#include "kernels/core/text_key.h"
 #include "kernels/core/word.h"
 #include "kernels/cpu/probe-inl.h"
 
@@ -38,10 +38,10 @@ HWY_INLINE bool ReadRecord(Word record, Word key, Word& value) {
 }
 
 // Overwrites `value` if the key is known, and returns whether it is.
-HWY_INLINE bool LookUpWord(const TableView& table, DType key_type, Word key, Word& value) {
+HWY_INLINE bool LookUpWord(const TableView& table, DataType key_type, Word key, Word& value) {
   Word number = CanonicalKeyOfWord(key_type, key);
-  if (key_type == DType::kString) KeysOfTexts(table, &key, 1, &number);
-  if (key_type != DType::kString || table.packs_text)
+  if (key_type == DataType::kBytes) KeysOfTexts(table, &key, 1, &number);
+  if (key_type != DataType::kBytes || table.packs_text)
     return ProbeOne(table, table.coder.Code(number), value);
   Word record = 0;
   ProbeOne(table, table.coder.Code(number), record);
@@ -49,14 +49,14 @@ HWY_INLINE bool LookUpWord(const TableView& table, DType key_type, Word key, Wor
 }
 
 // Returns how many keys were unknown.
-inline int LookUpWords(const TableView& table, DType key_type, const Word* keys, int size,
+inline int LookUpWords(const TableView& table, DataType key_type, const Word* keys, int size,
                        Word fallback, Word* HWY_RESTRICT values) {
-  if (key_type != DType::kString) return Probe(table, key_type, keys, size, fallback, values);
+  if (key_type != DataType::kBytes) return Probe(table, key_type, keys, size, fallback, values);
   Word numbers[kRunWords];
   KeysOfTexts(table, keys, size, numbers);
-  if (table.packs_text) return Probe(table, DType::kInt64, numbers, size, fallback, values);
+  if (table.packs_text) return Probe(table, DataType::kInt64, numbers, size, fallback, values);
 
-  Probe(table, DType::kInt64, numbers, size, 0, values);
+  Probe(table, DataType::kInt64, numbers, size, 0, values);
   constexpr int kAhead = 32;
   int unknown = 0;
   for (int i = -kAhead; i < size; ++i) {
@@ -68,7 +68,7 @@ inline int LookUpWords(const TableView& table, DType key_type, const Word* keys,
 
 // For the error path, which is not worth a flag a key on the fast one. Any value is legal, so an
 // unknown key is one whose result changes with the fallback.
-inline int FirstUnknown(const TableView& table, DType key_type, const Word* keys, int size) {
+inline int FirstUnknown(const TableView& table, DataType key_type, const Word* keys, int size) {
   Word zeros[kRunWords];
   Word ones[kRunWords];
   LookUpWords(table, key_type, keys, size, 0, zeros);

@@ -34,7 +34,7 @@ template <typename T>
 void Copy(const MapStep& step, const T* input, T* output) {
   const MapAxis columns = step.axes[step.rank - 1];
   const MapAxis rows = step.rank > 1 ? step.axes[step.rank - 2] : MapAxis{};
-  std::array<int64_t, kMaxRank> position{};
+  std::array<int64_t, kMaxStepAxes> position{};
   int64_t offset = 0;
   for (const T* end = output + step.Elements(); output < end; output += rows.size * columns.size) {
     CopyPlane(input + offset, rows, columns, output);

@@ -33,7 +33,7 @@ inline void MakePlainRow(const ColumnsStep& step, const StepArgs& args,
       args.table_statuses[plain.table].unknown_keys += known ? 0 : 1;
     }
     const int64_t place = row * step.width + plain.output_column;
-    if (step.type != DType::kFloat32) {
+    if (step.type != DataType::kFp32) {
       StoreWord(step.type, args.outputs[0], place, word);
       continue;
     }
@@ -45,7 +45,7 @@ inline void MakePlainRow(const ColumnsStep& step, const StepArgs& args,
 }
 
 // Returns `size` rows' elements as words, in `buffer` unless they are words already.
-inline const Word* LoadColumn(DType type, const void* input, int64_t width, int64_t column,
+inline const Word* LoadColumn(DataType type, const void* input, int64_t width, int64_t column,
                               int64_t first, int size, Word* HWY_RESTRICT buffer) {
   const Word* words = buffer;
   WithStoredType(type, [&]<typename T>(T) {
@@ -77,7 +77,7 @@ inline void StoreColumn(const ColumnsStep& step, int64_t column, const Word* wor
 
 inline void StorePlain(const ColumnsStep& step, const PlainColumn& plain, const Word* words,
                        int64_t first, int size, void* output) {
-  if (step.type != DType::kFloat32)
+  if (step.type != DataType::kFp32)
     return StoreColumn(step, plain.output_column, words, first, size, output);
   const int64_t width = step.width;
   const int64_t start = first * width + plain.output_column;

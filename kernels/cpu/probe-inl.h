@@ -29,11 +29,11 @@ struct CodeBlock {
   static constexpr int kSize = 64;
 
   // Takes the first kSize of `count` keys, or all of fewer.
-  HWY_INLINE void Encode(KeyCoder coder, DType key_type, const Word* keys, int count) {
+  HWY_INLINE void Encode(KeyCoder coder, DataType key_type, const Word* keys, int count) {
     const int taken = size = std::min(count, kSize);
     // Work comes in bursts, which the hardware's prefetcher does not run ahead of.
     for (int i = 0; i < taken; i += 64 / sizeof(Word)) __builtin_prefetch(keys + (2 * kSize + i));
-    WithKeyType(IsFloat(key_type) ? key_type : DType::kInt64, [&]<typename Key>(Key) {
+    WithKeyType(IsFloat(key_type) ? key_type : DataType::kInt64, [&]<typename Key>(Key) {
       for (int i = 0; i < taken; ++i) {
         const SplitCode code = coder.Split(CanonicalKey(FromWord<Key>(keys[i])));
         tops[i] = code.top;
@@ -62,13 +62,13 @@ struct HashBlock : CodeBlock {
     const HashLayout layout = table.hash;
     const int count = size;
     for (int i = 0; i < count; ++i) places[i] = layout.PilotOf(Code(i));
-    if (table.guide_bytes > kPrefetchAboveBytes)
-      PrefetchAll(static_cast<const uint8_t*>(table.guide), places, count);
+    if (table.metadata_bytes > kPrefetchAboveBytes)
+      PrefetchAll(static_cast<const uint8_t*>(table.metadata), places, count);
   }
 
   HWY_INLINE void FindSlots(const TableView& table) {
     const HashLayout layout = table.hash;
-    const auto* pilots = static_cast<const uint8_t*>(table.guide);
+    const auto* pilots = static_cast<const uint8_t*>(table.metadata);
     const int count = size;
 #pragma GCC unroll 4
     for (int i = 0; i < count; ++i) places[i] = pilots[places[i]];
@@ -98,10 +98,10 @@ struct HashBlock : CodeBlock {
 
 // In a large table each stage trails the one before by a block, so arithmetic hides the misses.
 template <typename Entry>
-int ProbeHash(const TableView& table, DType key_type, const Word* keys, int size, int64_t fallback,
-              int64_t* HWY_RESTRICT values) {
+int ProbeHash(const TableView& table, DataType key_type, const Word* keys, int size,
+              int64_t fallback, int64_t* HWY_RESTRICT values) {
   constexpr int kStep = CodeBlock::kSize;
-  const int pilot_lag = table.guide_bytes > kPrefetchAboveBytes ? kStep : 0;
+  const int pilot_lag = table.metadata_bytes > kPrefetchAboveBytes ? kStep : 0;
   const int slot_lag = pilot_lag + (table.entry_bytes > kPrefetchAboveBytes ? kStep : 0);
   constexpr int kRing = 4;  // A block for each stage, rounded up to a power of two.
   HashBlock<Entry> ring[kRing];
@@ -124,12 +124,12 @@ int ProbeSorted(const TableView& table, const CodeBlock& block, int64_t fallback
                 int64_t* HWY_RESTRICT values) {
   const int size = block.size;
   const SortedLayout layout = table.sorted;
-  const auto* directory = static_cast<const DirectoryGroup*>(table.guide);
+  const auto* directory = static_cast<const DirectoryGroup*>(table.metadata);
   const auto* entries = static_cast<const Entry*>(table.entries);
   alignas(64) uint32_t groups[CodeBlock::kSize];
 
   for (int i = 0; i < size; ++i) groups[i] = layout.GroupOf(block.Code(i));
-  if (table.guide_bytes > kPrefetchAboveBytes) PrefetchAll(directory, groups, size);
+  if (table.metadata_bytes > kPrefetchAboveBytes) PrefetchAll(directory, groups, size);
 
   // The searches advance in rounds over a shrinking list, so that no branch depends on a key.
   SearchRange ranges[CodeBlock::kSize];
@@ -157,7 +157,7 @@ int ProbeSorted(const TableView& table, const CodeBlock& block, int64_t fallback
 }
 
 // Fills `values`, with `fallback` for unknown keys, and returns how many those were.
-inline int Probe(const TableView& table, DType key_type, const Word* keys, int size,
+inline int Probe(const TableView& table, DataType key_type, const Word* keys, int size,
                  int64_t fallback, int64_t* HWY_RESTRICT values) {
   return WithEntryType(table.narrow, [&]<typename Entry>(Entry) {
     if (table.kind == IndexKind::kHash)
@@ -177,13 +177,13 @@ HWY_INLINE bool ProbeOne(const TableView& table, uint64_t code, int64_t& value) 
   return WithEntryType(table.narrow, [&]<typename Entry>(Entry) {
     const auto* entries = static_cast<const Entry*>(table.entries);
     if (table.kind == IndexKind::kHash) {
-      const uint8_t pilot = static_cast<const uint8_t*>(table.guide)[table.hash.PilotOf(code)];
+      const uint8_t pilot = static_cast<const uint8_t*>(table.metadata)[table.hash.PilotOf(code)];
       const Entry entry = entries[table.hash.SlotOf(code, pilot)];
       value = entry.code() == code ? entry.value : value;
       return entry.code() == code;
     }
     const auto* group =
-        static_cast<const DirectoryGroup*>(table.guide) + table.sorted.GroupOf(code);
+        static_cast<const DirectoryGroup*>(table.metadata) + table.sorted.GroupOf(code);
     SearchRange range = table.sorted.RangeOf(code, *group, [&] { return group[1].first_entry; });
     bool hit = false;
     while (!range.empty()) hit = range.Halve(code, entries[range.pivot], value);

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "kernels/cpu/gain_list.h"
 #include "kernels/cpu/kernels.h"
+#include "kernels/cpu/scale_bias_list.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/reduce.cc"
@@ -22,23 +22,24 @@ void ReduceColumns(const ReduceStep& step, const StepArgs& args, int64_t outer, 
   using Total = std::conditional_t<kReducer == Reducer::kMax, float, double>;
   Total totals[kMostColumns];
   float values[kMostColumns];
-  GainList<kMostColumns> gains[Tone::kMostStages];
+  ScaleBiasList<kMostColumns> scale_biases[PixelOps::kMostStages];
   std::fill_n(totals, rows * columns, kEmptyTotal<kReducer>);
   for (int stage = 0; stage < step.before.size; ++stage) {
     for (int64_t i = 0; i < rows * columns; ++i) {
-      gains[stage].Set(i, step.before.GainAt(args.coefficients, stage,
-                                             step.ChannelOf(outer, first + i % columns)));
+      scale_biases[stage].Set(i,
+                              step.before.ScaleBiasAt(args.coefficients, stage,
+                                                      step.ChannelOf(outer, first + i % columns)));
     }
   }
   for (int64_t row = 0; row < step.length; row += rows) {
     const auto size = static_cast<int>(std::min(rows, step.length - row) * columns);
-    WithPlanarType(step.input_type, [&]<typename T>(T) {
+    WithTunedType(step.input_type, [&]<typename T>(T) {
       const T* source =
           static_cast<const T*>(args.inputs[0]) + (outer * step.length + row) * step.inner + first;
       for (int i = 0; i < size; ++i) values[i] = static_cast<float>(source[i]);
     });
     for (int stage = 0; stage < step.before.size; ++stage)
-      step.before.stages[stage].Apply(values, size, gains[stage]);
+      step.before.stages[stage].Apply(values, size, scale_biases[stage]);
     for (int i = 0; i < size; ++i) totals[i] = Join<kReducer, Total>(totals[i], values[i]);
   }
   for (int64_t column = 0; column < columns; ++column) {
@@ -46,7 +47,7 @@ void ReduceColumns(const ReduceStep& step, const StepArgs& args, int64_t outer, 
     for (int64_t row = 1; row < rows; ++row)
       total = Join<kReducer>(total, totals[row * columns + column]);
     if (kReducer == Reducer::kMean) total /= static_cast<Total>(step.length);
-    WithPlanarType(step.output_type, [&]<typename T>(T) {
+    WithTunedType(step.output_type, [&]<typename T>(T) {
       static_cast<T*>(args.outputs[0])[outer * step.inner + first + column] =
           static_cast<T>(static_cast<float>(total));
     });

@@ -77,7 +77,7 @@ struct Rows {
   int count;
 };
 
-__device__ void Load(const void* input, DType type, int width, int column, Rows rows,
+__device__ void Load(const void* input, DataType type, int width, int column, Rows rows,
                      Words& words) {
   const auto load = [&](auto t) {
     const auto* source = static_cast<const decltype(t)*>(input) + rows.first * width + column;
@@ -85,8 +85,8 @@ __device__ void Load(const void* input, DType type, int width, int column, Rows 
     for (int i = 0; i < kRows; ++i) words[i] = ToWord(source[rows[i] * width]);
   };
   // Two comparisons find the usual types sooner than a jump table does.
-  if (type == DType::kInt64) return load(int64_t{});
-  type == DType::kFloat32 ? load(float{}) : WithStoredType(type, load);
+  if (type == DataType::kInt64) return load(int64_t{});
+  type == DataType::kFp32 ? load(float{}) : WithStoredType(type, load);
 }
 
 template <typename Entry>
@@ -98,7 +98,7 @@ __device__ __forceinline__ uint32_t Probe(const TableView& table, const uint64_t
 }
 
 // Replaces keys by their values, and returns a bit for each row whose key is unknown.
-__device__ __forceinline__ uint32_t LookUp(const TableView& table, DType key_type, Word fallback,
+__device__ __forceinline__ uint32_t LookUp(const TableView& table, DataType key_type, Word fallback,
                                            Rows rows, uint32_t& unknown, Words& words) {
   if (IsFloat(key_type)) {
 #pragma unroll
@@ -179,7 +179,7 @@ __device__ void MakePlainColumn(const Job& job, const PlainColumn& plain, const 
     LookUp(tables[plain.table], plain.input_type, plain.default_value, rows, unknown[plain.table],
            words);
   }
-  if (job.step.type != DType::kFloat32) return Store(job, plain.output_column, rows, tile, words);
+  if (job.step.type != DataType::kFp32) return Store(job, plain.output_column, rows, tile, words);
   WithPlainValue(plain.value_type, [&](auto t) {
 #pragma unroll
     for (int i = 0; i < kRows; ++i)

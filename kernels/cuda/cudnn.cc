@@ -7,7 +7,7 @@
 #include <span>
 #include <utility>
 
-#include "kernels/core/status_macros.h"
+#include "base/status.h"
 
 namespace fenc::cuda {
 namespace {
@@ -81,7 +81,7 @@ class Problem {
 
  private:
   absl::Status Describe(const ConvolveStep& step) {
-    const cudnnDataType_t type = step.type == DType::kFloat16 ? CUDNN_DATA_HALF : CUDNN_DATA_FLOAT;
+    const cudnnDataType_t type = step.type == DataType::kFp16 ? CUDNN_DATA_HALF : CUDNN_DATA_FLOAT;
     const auto narrow = [](int64_t size) { return static_cast<int>(size); };
     const auto describe = [&](cudnnTensorDescriptor_t& tensor, auto... sizes) {
       FENC_TRY_CUDNN(cudnnCreateTensorDescriptor, &tensor);
@@ -106,7 +106,7 @@ class Problem {
     FENC_TRY_CUDNN(cudnnSetConvolutionGroupCount, convolution_, narrow(step.groups));
     // By default cuDNN would round FP32 to TF32.
     FENC_TRY_CUDNN(cudnnSetConvolutionMathType, convolution_,
-                   step.type == DType::kFloat16 ? CUDNN_TENSOR_OP_MATH : CUDNN_FMA_MATH);
+                   step.type == DataType::kFp16 ? CUDNN_TENSOR_OP_MATH : CUDNN_FMA_MATH);
     return absl::OkStatus();
   }
 

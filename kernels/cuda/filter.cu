@@ -22,7 +22,7 @@ constexpr int kLightBlocks = 4;
 
 struct Job {
   FilterStep step;
-  Digit row;  // The digit that a thread goes down.
+  SubAxis row;  // The sub_axis that a thread goes down.
   uint32_t lanes;
   int32_t rows_per_thread;
   const void* input;
@@ -82,7 +82,7 @@ class Lane {
       for (int r = 0; r < kRows; ++r)
         values[r] = lane_.filled || firsts[r].offset == Tap::kFilled ? fill : values[r];
     }
-    WithPlanarType(step_.output_type, [&](auto t) {
+    WithTunedType(step_.output_type, [&](auto t) {
       auto* target = Advance(static_cast<decltype(t)*>(job_.output), element);
 #pragma unroll
       for (int r = 0; r < kRows; ++r)
@@ -254,20 +254,20 @@ Kernel KernelFor(const FilterStep& step) {
 }
 
 Kernel KernelFor(const FilterStep& step) {
-  if (step.input_type == DType::kUint16) return CopyKernel<uint16_t>(step);
-  if (step.input_type == DType::kUint8) return KernelFor<uint8_t>(step);
-  return step.input_type == DType::kFloat16 ? KernelFor<Half>(step) : KernelFor<float>(step);
+  if (step.input_type == DataType::kUint16) return CopyKernel<uint16_t>(step);
+  if (step.input_type == DataType::kUint8) return KernelFor<uint8_t>(step);
+  return step.input_type == DataType::kFp16 ? KernelFor<Half>(step) : KernelFor<float>(step);
 }
 
 }  // namespace
 
 void Launch(const FilterStep& step, const StepArgs& args, const Queue& queue) {
-  if (!step.planar) {
+  if (!step.tuned) {
     const int blocks = BlocksFor(CeilDiv(step.elements, kBlockThreads), kBlockThreads, queue.chip);
     FilterEach<<<blocks, kBlockThreads, 0, queue.stream>>>(step, args.buffers());
     return;
   }
-  const Digit row = step.rows().end_digit > 0 ? step.digits[0] : Digit{};
+  const SubAxis row = step.rows().end_sub_axis > 0 ? step.sub_axes[0] : SubAxis{};
   const int64_t lanes = step.elements / row.size.value();
   const int64_t across = CeilDiv(lanes, kBlockThreads);
   const int rows = RowsPerThread(across, row.size.value(), 8, queue.chip);

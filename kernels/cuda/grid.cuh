@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "kernels/core/checked.h"
+#include "base/checked.h"
 #include "kernels/cuda/kernels.h"
 
 namespace fenc::cuda {

@@ -20,7 +20,7 @@ struct Job {
 
 template <IndexKind kKind, Caching kCaching>
 struct Shape {
-  static constexpr bool kStaged = kCaching == Caching::kStagedGuide;
+  static constexpr bool kStaged = kCaching == Caching::kStagedMetadata;
   static constexpr int kThreads = kStaged ? kStagingThreads : kBlockThreads;
   // A warp searches for as long as its slowest key, so the sorted index takes fewer at once.
   static constexpr int kKeys = kKind == IndexKind::kHash ? 4 : 2;
@@ -78,7 +78,7 @@ __global__ void __launch_bounds__(Shape<kKind, kCaching>::kThreads)
   extern __shared__ uint2 staged[];
   if (S::kStaged) {
     for (uint32_t i = threadIdx.x; i < job.staged_bytes / sizeof(uint2); i += S::kThreads) {
-      staged[i] = __ldg(static_cast<const uint2*>(job.table.guide) + i);
+      staged[i] = __ldg(static_cast<const uint2*>(job.table.metadata) + i);
     }
     __syncthreads();
   }
@@ -114,10 +114,10 @@ Caching ChooseCaching(const LookupStep& step, const TableView& table, const Chip
   if (table.entry_bytes > chip.l2_bytes) return Caching::kStreamedEntries;
   const bool fits_l1 = table.entry_bytes <= chip.shared_bytes_per_block;
   // Every multiprocessor makes its own copy; a lookup then saves up to one 32-byte sector.
-  const int64_t staged = std::min<int64_t>(table.guide_bytes, MostStagedBytes(chip));
+  const int64_t staged = std::min<int64_t>(table.metadata_bytes, MostStagedBytes(chip));
   const bool repays_copy = step.count * 8 >= staged * chip.multiprocessors;
-  const bool covers_enough = table.guide_bytes <= 4 * staged;
-  return !fits_l1 && repays_copy && covers_enough ? Caching::kStagedGuide : Caching::kPlain;
+  const bool covers_enough = table.metadata_bytes <= 4 * staged;
+  return !fits_l1 && repays_copy && covers_enough ? Caching::kStagedMetadata : Caching::kPlain;
 }
 
 template <typename Entry, IndexKind kKind, Caching kCaching>
@@ -126,8 +126,8 @@ void LaunchAs(Job job, const Queue& queue) {
   const int64_t tiles = CeilDiv(job.step.count, S::kTile);
   int blocks = BlocksFor(tiles, S::kThreads, queue.chip);
   if (S::kStaged) {
-    job.staged_bytes = std::min<int64_t>(job.table.guide_bytes, MostStagedBytes(queue.chip));
-    const int resident = job.table.guide_bytes * 2 <= MostStagedBytes(queue.chip) ? 2 : 1;
+    job.staged_bytes = std::min<int64_t>(job.table.metadata_bytes, MostStagedBytes(queue.chip));
+    const int resident = job.table.metadata_bytes * 2 <= MostStagedBytes(queue.chip) ? 2 : 1;
     blocks = std::min(blocks, queue.chip.multiprocessors * resident);
   }
   LookUp<Entry, kKind, kCaching><<<blocks, S::kThreads, job.staged_bytes, queue.stream>>>(job);
@@ -138,8 +138,8 @@ void LaunchAs(const Job& job, const Queue& queue) {
   switch (ChooseCaching(job.step, job.table, queue.chip)) {
     case Caching::kPlain:
       return LaunchAs<Entry, kKind, Caching::kPlain>(job, queue);
-    case Caching::kStagedGuide:
-      return LaunchAs<Entry, kKind, Caching::kStagedGuide>(job, queue);
+    case Caching::kStagedMetadata:
+      return LaunchAs<Entry, kKind, Caching::kStagedMetadata>(job, queue);
     case Caching::kStreamedEntries:
       return LaunchAs<Entry, kKind, Caching::kStreamedEntries>(job, queue);
   }
@@ -154,10 +154,10 @@ void LaunchAs(const Job& job, const Queue& queue) {
 }  // namespace
 
 cudaError_t PrepareLookup(const Chip& chip) {
-  for (auto* kernel : {LookUp<WideEntry, IndexKind::kSorted, Caching::kStagedGuide>,
-                       LookUp<WideEntry, IndexKind::kHash, Caching::kStagedGuide>,
-                       LookUp<NarrowEntry, IndexKind::kSorted, Caching::kStagedGuide>,
-                       LookUp<NarrowEntry, IndexKind::kHash, Caching::kStagedGuide>}) {
+  for (auto* kernel : {LookUp<WideEntry, IndexKind::kSorted, Caching::kStagedMetadata>,
+                       LookUp<WideEntry, IndexKind::kHash, Caching::kStagedMetadata>,
+                       LookUp<NarrowEntry, IndexKind::kSorted, Caching::kStagedMetadata>,
+                       LookUp<NarrowEntry, IndexKind::kHash, Caching::kStagedMetadata>}) {
     const cudaError_t error = cudaFuncSetAttribute(
         kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, MostStagedBytes(chip));
     if (error != cudaSuccess) return error;

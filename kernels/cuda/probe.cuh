@@ -11,9 +11,9 @@ namespace fenc::cuda {
 // Where a table's reads come from; it depends on the table's size.
 enum class Caching {
   kPlain,
-  // The front of the guide is copied to shared memory. In L1 the entries would keep evicting it.
-  kStagedGuide,
-  // Entries are marked evict-first. They cannot stay in L2, but the guide then can.
+  // The front of the metadata is copied to shared memory. In L1 the entries would keep evicting it.
+  kStagedMetadata,
+  // Entries are marked evict-first. They cannot stay in L2, but the metadata then can.
   kStreamedEntries,
 };
 
@@ -26,15 +26,15 @@ struct TableReader {
   }
 
   template <typename T>
-  __device__ T GuideAt(uint32_t place) const {
-    if (kCaching == Caching::kStagedGuide && place < staged_bytes / sizeof(T)) {
+  __device__ T MetadataAt(uint32_t place) const {
+    if (kCaching == Caching::kStagedMetadata && place < staged_bytes / sizeof(T)) {
       return static_cast<const T*>(staged)[place];
     }
-    return __ldg(static_cast<const T*>(table.guide) + place);
+    return __ldg(static_cast<const T*>(table.metadata) + place);
   }
 
   __device__ DirectoryGroup GroupAt(uint32_t place) const {
-    return BitCast<DirectoryGroup>(GuideAt<uint2>(place));
+    return BitCast<DirectoryGroup>(MetadataAt<uint2>(place));
   }
 
   const TableView& table;
@@ -52,7 +52,7 @@ __device__ __forceinline__ uint32_t ProbeHash(const Reader& reader, const uint64
   decltype(reader.EntryAt(0)) entries[kKeys];
 #pragma unroll
   for (int i = 0; i < kKeys; ++i) {
-    pilots[i] = reader.template GuideAt<uint8_t>(layout.PilotOf(codes[i]));
+    pilots[i] = reader.template MetadataAt<uint8_t>(layout.PilotOf(codes[i]));
   }
 #pragma unroll
   for (int i = 0; i < kKeys; ++i) entries[i] = reader.EntryAt(layout.SlotOf(codes[i], pilots[i]));

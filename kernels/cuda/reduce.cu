@@ -39,7 +39,7 @@ __device__ Total<kReducer> JoinRows(Total<kReducer> total) {
 template <Reducer kReducer>
 __device__ void Finish(const Job& job, int32_t element, Total<kReducer> total) {
   if (kReducer == Reducer::kMean) total /= job.step.length;
-  WithPlanarType(job.step.output_type, [&](auto t) {
+  WithTunedType(job.step.output_type, [&](auto t) {
     static_cast<decltype(t)*>(job.output)[element] =
         ToPixel<decltype(t)>(static_cast<float>(total));
   });
@@ -108,8 +108,8 @@ void LaunchAs(const Job& job, const Queue& queue) {
   const dim3 block(columns, std::min(CeilDiv(job.part_length, kBatch), kBlockThreads / columns));
   const int64_t blocks = step.outer * job.parts * CeilDiv(step.inner, columns);
   void (*kernel)(Job) = ReduceParts<float, kReducer>;
-  if (step.input_type == DType::kUint8) kernel = ReduceParts<uint8_t, kReducer>;
-  if (step.input_type == DType::kFloat16) kernel = ReduceParts<Half, kReducer>;
+  if (step.input_type == DataType::kUint8) kernel = ReduceParts<uint8_t, kReducer>;
+  if (step.input_type == DataType::kFp16) kernel = ReduceParts<Half, kReducer>;
   kernel<<<blocks, block, 0, queue.stream>>>(job);
   if (job.parts == 1) return;
   const dim3 joiners(4, kBlockThreads / 4);

@@ -1,5 +1,4 @@
 fenc_library(fenc_table
-  SOURCES cores.cc hash_index.cc index.cc parallel_for.cc pilot_search.cc sorted_index.cc
+  SOURCES hash_index.cc index.cc parallel_for.cc pilot_search.cc sorted_index.cc
     table.cc text_table.cc
-  PUBLIC fenc_core
-  PRIVATE absl::function_ref Threads::Threads)
+  PUBLIC fenc_core)

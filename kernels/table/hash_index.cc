@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/core/checked.h"
-#include "kernels/core/status_macros.h"
+#include "base/checked.h"
+#include "base/status.h"
 #include "kernels/table/parallel_for.h"
 #include "kernels/table/pilot_search.h"
 
@@ -52,7 +52,7 @@ bool Place(const Table& table, const Partitions<Entry>& partitions, const Index&
       std::ranges::transform(partitions[partition], codes.begin(), &Entry::code);
       if (!search.Run(codes, pilots.data())) placed = false;
       for (uint32_t bucket = 0; bucket < pilots.size(); ++bucket) {
-        index.guide.data<uint8_t>()[layout.PilotAt(partition, bucket)] = pilots[bucket];
+        index.metadata.data<uint8_t>()[layout.PilotAt(partition, bucket)] = pilots[bucket];
       }
 
       Entry* slots = index.entries.data<Entry>() + partition * layout.slots_per_partition;
@@ -85,7 +85,7 @@ absl::StatusOr<std::optional<Index>> Build(const Table& table) {
     const int64_t buckets = int64_t{layout.partitions()} * layout.buckets_per_partition;
     Index index{{.kind = IndexKind::kHash, .hash = layout}};
     FENC_ASSIGN_OR_RETURN(index.entries, HostBuffer::Allocate(slots * sizeof(Entry)));
-    FENC_ASSIGN_OR_RETURN(index.guide, HostBuffer::Allocate(RoundUp(buckets, sizeof(uint64_t))));
+    FENC_ASSIGN_OR_RETURN(index.metadata, HostBuffer::Allocate(RoundUp(buckets, sizeof(uint64_t))));
     if (Place(table, partitions, index)) return index;
   }
   return std::nullopt;

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "kernels/core/status_macros.h"
+#include "base/status.h"
 #include "kernels/table/hash_index.h"
 #include "kernels/table/sorted_index.h"
 
@@ -22,9 +22,9 @@ absl::StatusOr<Index> BuildIndex(const Table& table, IndexKind kind) {
   index->view.text_seed = table.text_seed;
   index->texts = table.texts;
   index->view.entry_bytes = index->entries.size();
-  index->view.guide_bytes = index->guide.size();
+  index->view.metadata_bytes = index->metadata.size();
   index->view.entries = index->entries.data();
-  index->view.guide = index->guide.data();
+  index->view.metadata = index->metadata.data();
   return *std::move(index);
 }
 

@@ -5,18 +5,18 @@
 
 #include <absl/status/statusor.h>
 
-#include "kernels/core/host_buffer.h"
+#include "base/host_buffer.h"
 #include "kernels/core/table_view.h"
 #include "kernels/table/table.h"
 
 namespace fenc {
 
 struct Index {
-  int64_t bytes() const { return entries.size() + guide.size() + texts.size(); }
+  int64_t bytes() const { return entries.size() + metadata.size() + texts.size(); }
 
   TableView view;  // Points into the buffers below.
   HostBuffer entries;
-  HostBuffer guide;
+  HostBuffer metadata;
   HostBuffer texts;  // What the entries of a table with string keys point to.
 };
 

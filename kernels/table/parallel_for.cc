@@ -1,10 +1,9 @@
 #include "kernels/table/parallel_for.h"
 
 #include <algorithm>
-#include <thread>
-#include <vector>
 
-#include "kernels/table/cores.h"
+#include "base/container_limits.h"
+#include "base/thread_pool.h"
 
 namespace fenc {
 
@@ -16,12 +15,11 @@ int BuildThreads(int64_t keys) {
 }
 
 void ParallelFor(int threads, int64_t count, absl::FunctionRef<void(int, int64_t, int64_t)> work) {
-  const auto run = [&](int thread) {
-    work(thread, count * thread / threads, count * (thread + 1) / threads);
-  };
-  std::vector<std::jthread> helpers;
-  for (int thread = 1; thread < threads; ++thread) helpers.emplace_back(run, thread);
-  run(0);
+  // A pool of its own, as new threads inherit the low priority at which a server loads models.
+  ThreadPool(threads - 1).Run(threads, [&](Share share) {
+    const auto [begin, end] = share.Of(count);
+    work(share.index, begin, end);
+  });
 }
 
 }  // namespace fenc

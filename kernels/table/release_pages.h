@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "kernels/core/host_buffer.h"
+#include "base/host_buffer.h"
 
 namespace fenc {
 

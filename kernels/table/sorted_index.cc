@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "kernels/core/status_macros.h"
+#include "base/status.h"
 #include "kernels/table/parallel_for.h"
 
 namespace fenc {

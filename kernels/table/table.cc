@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/core/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/table_view.h"
 #include "kernels/table/parallel_for.h"
 #include "kernels/table/release_pages.h"

@@ -6,8 +6,8 @@
 
 #include <absl/status/statusor.h>
 
-#include "kernels/core/dtype.h"
-#include "kernels/core/host_buffer.h"
+#include "base/data_type.h"
+#include "base/host_buffer.h"
 #include "kernels/core/key.h"
 
 namespace fenc {
@@ -17,8 +17,8 @@ inline constexpr int64_t kMaxTableKeys = 2'000'000'000;
 
 // Keys and values as a model lists them. Both types must be lookup types.
 struct TableSource {
-  DType key_type = DType::kInt64;
-  DType value_type = DType::kInt64;
+  DataType key_type = DataType::kInt64;
+  DataType value_type = DataType::kInt64;
   const void* keys = nullptr;
   const void* values = nullptr;
   int64_t size = 0;

@@ -6,9 +6,9 @@
 #include <random>
 #include <span>
 
-#include "kernels/core/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/table_view.h"
-#include "kernels/core/text.h"
+#include "kernels/core/text_key.h"
 #include "kernels/core/word.h"
 #include "kernels/table/parallel_for.h"
 #include "kernels/table/release_pages.h"
@@ -38,7 +38,7 @@ bool HashesCollide(const Table& table, std::span<const Text> keys, uint64_t seed
 absl::StatusOr<Table> BuildPacked(TableSource source, std::span<const Text> keys) {
   FENC_ASSIGN_OR_RETURN(const HostBuffer packed, HostBuffer::Allocate(source.size * 8));
   std::ranges::transform(keys, packed.data<int64_t>(), PackText);
-  source.key_type = DType::kInt64;
+  source.key_type = DataType::kInt64;
   source.keys = packed.data();
   FENC_ASSIGN_OR_RETURN(Table table, BuildTable(source));
   ReleasePages(packed);

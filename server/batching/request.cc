@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/core/status_macros.h"
+#include "base/status.h"
 
 namespace fenc {
 

@@ -10,7 +10,7 @@
 
 #include <absl/container/inlined_vector.h>
 
-#include "server/runtime/executor.h"
+#include "engine/runtime/executor.h"
 
 namespace fenc {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <span>
 
-#include "kernels/core/checked.h"
-#include "kernels/core/status_macros.h"
+#include "base/checked.h"
+#include "base/status.h"
 
 namespace fenc {
 namespace {

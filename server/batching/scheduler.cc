@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "kernels/core/status_macros.h"
+#include "base/status.h"
 #include "server/batching/run_batch.h"
 
 namespace fenc {
@@ -15,7 +15,7 @@ using std::chrono::microseconds;
 constexpr Cost kHandOff = microseconds(110);  // To a worker, and back.
 constexpr Cost kGpuRoundTrip = microseconds(25);
 constexpr Cost kGpuLaunch = microseconds(5);
-constexpr Cost kWakingTheCrew = microseconds(300);
+constexpr Cost kWakingThePool = microseconds(300);
 constexpr Cost kByteOverBus{0.015};
 constexpr Cost kByteCopied{0.1};
 constexpr double kColdStart = 2.4;       // A brief request runs on a core that has just woken.
@@ -41,7 +41,7 @@ bool GpuIsSooner(const Request& request, int cores) {
   const Binding& binding = *request.binding;
   const Cost work = binding.cpu_cost.cuda;
   const Cost on_cpu = std::min(
-      work * kColdStart, kHandOff + kWakingTheCrew + work / (1 + kShareOfHelpers * (cores - 1)));
+      work * kColdStart, kHandOff + kWakingThePool + work / (1 + kShareOfHelpers * (cores - 1)));
   if (on_cpu <= kHandOff + kGpuRoundTrip) return false;
   const auto launches = std::ranges::count_if(
       binding.actions, [](const auto& action) { return std::holds_alternative<Launch>(action); });

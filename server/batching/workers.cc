@@ -1,6 +1,6 @@
 #include "server/batching/workers.h"
 
-#include "kernels/core/status_macros.h"
+#include "base/status.h"
 #include "server/batching/run_batch.h"
 
 namespace fenc {

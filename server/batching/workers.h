@@ -10,7 +10,7 @@
 #include <absl/status/statusor.h>
 
 #include "server/batching/fair_queue.h"
-#include "server/runtime/watchdog.h"
+#include "server/batching/watchdog.h"
 
 namespace fenc {
 

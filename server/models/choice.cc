@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
-#include "kernels/core/status_macros.h"
-#include "server/graph/quote.h"
+#include "base/quote.h"
+#include "base/status.h"
 #include "server/models/settings.h"
 
 namespace fenc {

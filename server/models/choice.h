@@ -6,8 +6,8 @@
 
 #include <absl/status/statusor.h>
 
+#include "engine/onnx/model_files.h"
 #include "server/models/scan.h"
-#include "server/onnx/model_files.h"
 
 namespace fenc {
 

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <future>
 
-#include "kernels/core/status_macros.h"
+#include "base/status.h"
+#include "engine/onnx/digest.h"
+#include "engine/onnx/import.h"
+#include "engine/plan/describe.h"
 #include "server/models/settings.h"
-#include "server/onnx/digest.h"
-#include "server/onnx/import.h"
-#include "server/plan/describe.h"
 
 namespace fenc {
 namespace {
@@ -87,9 +87,9 @@ absl::StatusOr<PlannedModel> PlanModel(const ModelSource& source, const PlanOpti
   return planned;
 }
 
-absl::StatusOr<std::shared_ptr<Model>> LoadModel(const ModelSource& source,
-                                                 const PlanOptions& defaults,
-                                                 const Backends& backends, Attempt& attempt) {
+absl::StatusOr<std::shared_ptr<ServedModel>> LoadModel(const ModelSource& source,
+                                                       const PlanOptions& defaults,
+                                                       const Backends& backends, Attempt& attempt) {
   FENC_ASSIGN_OR_RETURN(Prepared prepared, Prepare(source, defaults, attempt));
   auto& [settings, planned] = prepared;
   if (planned.plan.Uses(Device::kCuda) && backends.cuda == nullptr) {
@@ -97,7 +97,7 @@ absl::StatusOr<std::shared_ptr<Model>> LoadModel(const ModelSource& source,
         "fenc.yaml says \"device: cuda\", but this server is not using a GPU");
   }
 
-  auto model = std::make_shared<Model>();
+  auto model = std::make_shared<ServedModel>();
   model->name = source.name;
   model->version = source.version;
   model->fingerprint = Sha1Of(attempt.files.Digest() + DescribeAnswers(settings));

@@ -5,12 +5,12 @@
 
 #include <absl/status/statusor.h>
 
+#include "engine/onnx/model_files.h"
+#include "engine/planner.h"
 #include "server/models/memory_budget.h"
-#include "server/models/model.h"
 #include "server/models/scan.h"
+#include "server/models/served_model.h"
 #include "server/models/wholeness.h"
-#include "server/onnx/model_files.h"
-#include "server/plan/planner.h"
 
 namespace fenc {
 
@@ -33,8 +33,8 @@ absl::StatusOr<PlannedModel> PlanModel(const ModelSource& source, const PlanOpti
                                        ModelFiles& files);
 
 // The model has no observer yet.
-absl::StatusOr<std::shared_ptr<Model>> LoadModel(const ModelSource& source,
-                                                 const PlanOptions& defaults,
-                                                 const Backends& backends, Attempt& attempt);
+absl::StatusOr<std::shared_ptr<ServedModel>> LoadModel(const ModelSource& source,
+                                                       const PlanOptions& defaults,
+                                                       const Backends& backends, Attempt& attempt);
 
 }  // namespace fenc

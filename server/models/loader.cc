@@ -5,13 +5,14 @@
 #include <new>
 #include <thread>
 
-#include "kernels/core/status_macros.h"
+#include "base/status.h"
 #include "server/models/warm_up.h"
 
 namespace fenc {
 
-absl::StatusOr<std::shared_ptr<Model>> Loader::Load(const ModelSource& source, Attempt& attempt) {
-  absl::StatusOr<std::shared_ptr<Model>> model;
+absl::StatusOr<std::shared_ptr<ServedModel>> Loader::Load(const ModelSource& source,
+                                                          Attempt& attempt) {
+  absl::StatusOr<std::shared_ptr<ServedModel>> model;
   // A thread cannot take its priority back, so each load has its own. Those that it starts inherit
   // it.
   std::jthread([&] {
@@ -35,7 +36,8 @@ absl::StatusOr<std::shared_ptr<Model>> Loader::Load(const ModelSource& source, A
   return model;
 }
 
-absl::StatusOr<std::shared_ptr<Model>> Loader::Build(const ModelSource& source, Attempt& attempt) {
+absl::StatusOr<std::shared_ptr<ServedModel>> Loader::Build(const ModelSource& source,
+                                                           Attempt& attempt) {
   if (executor_ == nullptr) {
     FENC_ASSIGN_OR_RETURN(executor_, Executor::Create(backends_));
   }

@@ -17,10 +17,10 @@ class Loader {
 
   // The result is warm. It is ABORTED if its files changed while they were read, or before they had
   // settled.
-  absl::StatusOr<std::shared_ptr<Model>> Load(const ModelSource& source, Attempt& attempt);
+  absl::StatusOr<std::shared_ptr<ServedModel>> Load(const ModelSource& source, Attempt& attempt);
 
  private:
-  absl::StatusOr<std::shared_ptr<Model>> Build(const ModelSource& source, Attempt& attempt);
+  absl::StatusOr<std::shared_ptr<ServedModel>> Build(const ModelSource& source, Attempt& attempt);
 
   const PlanOptions defaults_;
   const Backends backends_;

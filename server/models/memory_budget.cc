@@ -4,13 +4,13 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "kernels/core/text.h"
+#include "base/text.h"
 
 namespace fenc {
 namespace {
 
-int64_t TextBytesOf(const Tensor& tensor) {
-  return tensor.type.dtype == DType::kString ? BytesOfTexts(tensor.values<Text>()) : 0;
+int64_t TextBytesOf(const Literal& tensor) {
+  return tensor.type.dtype == DataType::kBytes ? BytesOfTexts(tensor.values<Text>()) : 0;
 }
 
 // What planning and the first binding take for the nodes themselves, as measured on graphs of
@@ -58,7 +58,7 @@ int64_t EstimatePeakBytes(const Graph& graph) {
     int64_t lists = 0;
     int word_bytes = 4;
     for (const auto& [name, attribute] : node.attributes) {
-      const auto* tensor = std::get_if<Tensor>(&attribute);
+      const auto* tensor = std::get_if<Literal>(&attribute);
       if (tensor == nullptr) continue;
       // Long strings are copied to an arena, each after a value.
       if (const int64_t texts = TextBytesOf(*tensor); texts > 0)

@@ -5,8 +5,8 @@
 
 #include <absl/status/status.h>
 
-#include "server/graph/graph.h"
-#include "server/plan/plan.h"
+#include "engine/graph/graph.h"
+#include "engine/plan/plan.h"
 
 namespace fenc {
 

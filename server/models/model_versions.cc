@@ -6,7 +6,7 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "server/graph/quote.h"
+#include "base/quote.h"
 
 namespace fenc {
 namespace {
@@ -108,7 +108,8 @@ absl::Status ModelVersions::TroubleOf(const Version& version) const {
   return version.failure.ok() ? settings_trouble : version.failure;
 }
 
-absl::StatusOr<std::shared_ptr<const Model>> ModelVersions::Find(const std::string& version) const {
+absl::StatusOr<std::shared_ptr<const ServedModel>> ModelVersions::Find(
+    const std::string& version) const {
   const Version* best = nullptr;
   const auto rank = [](const Version& each) {
     return std::pair{each.serving != nullptr, each.wanted};

@@ -11,15 +11,15 @@
 
 #include <absl/status/statusor.h>
 
+#include "engine/onnx/model_files.h"
 #include "server/models/choice.h"
-#include "server/models/model.h"
 #include "server/models/scan.h"
+#include "server/models/served_model.h"
 #include "server/models/settings_watch.h"
-#include "server/onnx/model_files.h"
 
 namespace fenc {
 
-using Models = std::vector<std::shared_ptr<const Model>>;
+using Models = std::vector<std::shared_ptr<const ServedModel>>;
 
 struct ModelStatus {
   std::string name;
@@ -48,7 +48,7 @@ struct Version {
   absl::Status reported;
   std::shared_ptr<void> failure_series;
 
-  std::shared_ptr<const Model> serving;
+  std::shared_ptr<const ServedModel> serving;
   ModelSource served_source;
   ModelFiles served_files;
   // The files before a new copy of the same .onnx file came, and until when its data may follow.
@@ -76,7 +76,7 @@ struct ModelVersions {
   absl::Status TroubleOf(const Version& version) const;
 
   // An empty version means the newest that is serving.
-  absl::StatusOr<std::shared_ptr<const Model>> Find(const std::string& version) const;
+  absl::StatusOr<std::shared_ptr<const ServedModel>> Find(const std::string& version) const;
   void AddToIndex(std::vector<ModelStatus>& index) const;
 
   FoundModel found;

@@ -11,7 +11,7 @@
 
 #include <absl/status/status.h>
 
-#include "server/plan/plan.h"
+#include "engine/plan/plan.h"
 
 namespace fenc {
 

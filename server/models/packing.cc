@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "kernels/core/status_macros.h"
+#include "base/status.h"
 
 namespace fenc {
 

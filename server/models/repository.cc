@@ -8,8 +8,8 @@
 #include <absl/strings/ascii.h>
 #include <spdlog/spdlog.h>
 
-#include "kernels/core/status_macros.h"
-#include "server/graph/quote.h"
+#include "base/quote.h"
+#include "base/status.h"
 
 namespace fenc {
 namespace {
@@ -187,7 +187,7 @@ absl::Status Repository::LoadVersion(ModelVersions& model, Version& version, Occ
   const ModelSource& source = version.source;
   const Clock::time_point start = Clock::now();
   Attempt attempt{budget_, CautionFor(model, version, occasion)};
-  absl::StatusOr<std::shared_ptr<Model>> loaded = nullptr;
+  absl::StatusOr<std::shared_ptr<ServedModel>> loaded = nullptr;
   if (occasion == Occasion::kPoll && version.serving != nullptr &&
       source == version.served_source && !version.served_files.Changed()) {
     attempt.files = version.served_files;  // They were away, and have come back as they were.
@@ -196,7 +196,7 @@ absl::Status Repository::LoadVersion(ModelVersions& model, Version& version, Occ
     if (loaded.ok() && model.settings.Changed()) loaded = StillChanging();
   }
   const Clock::duration took = Clock::now() - start;
-  const std::shared_ptr<Model> fresh = loaded.value_or(nullptr);
+  const std::shared_ptr<ServedModel> fresh = loaded.value_or(nullptr);
   if (fresh != nullptr) {
     fresh->observer = observer_.ModelLoaded(source.name, source.version, fresh->plan());
     budget_.Hold(fresh->plan());
@@ -239,11 +239,12 @@ void Repository::Report(Version& version, const absl::Status& trouble) {
 }
 
 void Repository::FreeRetired() {
-  const size_t freed = std::erase_if(retired_, [&](const std::shared_ptr<const Model>& model) {
-    if (model.use_count() > 1) return false;
-    budget_.Release(model->plan());
-    return true;
-  });
+  const size_t freed =
+      std::erase_if(retired_, [&](const std::shared_ptr<const ServedModel>& model) {
+        if (model.use_count() > 1) return false;
+        budget_.Release(model->plan());
+        return true;
+      });
   if (freed == 0) return;
   malloc_trim(0);
   const std::lock_guard lock(models_mutex_);
@@ -290,8 +291,8 @@ absl::Status Repository::Unload(const std::string& name) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::shared_ptr<const Model>> Repository::Find(const std::string& name,
-                                                              const std::string& version) const {
+absl::StatusOr<std::shared_ptr<const ServedModel>> Repository::Find(
+    const std::string& name, const std::string& version) const {
   if (version.starts_with('0') || !std::ranges::all_of(version, absl::ascii_isdigit)) {
     return Invalid("the version ", Quote(version), " is not a positive number");
   }
@@ -303,7 +304,7 @@ absl::StatusOr<std::shared_ptr<const Model>> Repository::Find(const std::string&
   return NoSuchModel(name);
 }
 
-std::shared_ptr<const Model> Repository::FindRootVersion(const std::string& name) const {
+std::shared_ptr<const ServedModel> Repository::FindRootVersion(const std::string& name) const {
   const auto root = models_.find(versioned_root_);
   if (name.empty() || root == models_.end()) return nullptr;
   return root->second.Find(name).value_or(nullptr);

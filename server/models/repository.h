@@ -54,8 +54,8 @@ class Repository {
   absl::Status Unload(const std::string& name);
 
   // An empty version means the newest that is serving.
-  absl::StatusOr<std::shared_ptr<const Model>> Find(const std::string& name,
-                                                    const std::string& version) const;
+  absl::StatusOr<std::shared_ptr<const ServedModel>> Find(const std::string& name,
+                                                          const std::string& version) const;
   // Every version of the model, or with no name of every model.
   Models Serving(const std::string& name = "") const;
   std::vector<ModelStatus> Index() const;
@@ -83,7 +83,7 @@ class Repository {
   void FreeRetired();
   const std::string& Resolve(const std::string& name) const;
   // The version of the root's own model that has this name as its number, if it is serving.
-  std::shared_ptr<const Model> FindRootVersion(const std::string& name) const;
+  std::shared_ptr<const ServedModel> FindRootVersion(const std::string& name) const;
   absl::Status NoSuchModel(const std::string& name) const;
 
   const std::filesystem::path root_;

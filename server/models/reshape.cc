@@ -6,8 +6,8 @@
 
 #include <absl/strings/str_join.h>
 
-#include "kernels/core/status_macros.h"
-#include "server/graph/quote.h"
+#include "base/quote.h"
+#include "base/status.h"
 
 namespace fenc {
 namespace {
@@ -31,7 +31,7 @@ std::vector<int64_t> FreeAxes(const Shape& shape) {
 absl::StatusOr<std::vector<int64_t>> Runs(const Shape& shape) {
   if (std::ranges::any_of(shape, [](int64_t size) { return size < 1 && size != kFreeDim; }))
     return Invalid(ToText(shape), " has a size that is neither positive nor -1");
-  FENC_RETURN_IF_ERROR(CheckSize({DType::kUint8, shape}));
+  FENC_RETURN_IF_ERROR(CheckSize({DataType::kUint8, shape}));
   std::vector<int64_t> runs = {1};
   for (const int64_t size : shape) {
     if (size == kFreeDim) runs.push_back(1);
@@ -123,7 +123,7 @@ class Wrapper {
                   const Shape& to, std::vector<Node>& nodes) {
     const std::string port = renamed_.contains(source) ? source : target;
     const auto constant = [&](std::vector<int64_t> values) {
-      return graph_.constants.emplace(NewName(port), Tensor::List(std::move(values))).first->first;
+      return graph_.constants.emplace(NewName(port), Literal::List(std::move(values))).first->first;
     };
     const auto add = [&](const char* op_type, std::vector<std::string> inputs) -> Node& {
       const std::string name = NewName(port);

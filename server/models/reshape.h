@@ -7,7 +7,7 @@
 
 #include <absl/status/status.h>
 
-#include "server/graph/graph.h"
+#include "engine/graph/graph.h"
 
 namespace fenc {
 

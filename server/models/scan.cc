@@ -8,9 +8,9 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 
-#include "kernels/core/status_macros.h"
-#include "server/graph/quote.h"
-#include "server/onnx/open_file.h"
+#include "base/open_file.h"
+#include "base/quote.h"
+#include "base/status.h"
 
 namespace fenc {
 namespace {

@@ -18,8 +18,8 @@
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
-#include "kernels/core/status_macros.h"
-#include "server/graph/quote.h"
+#include "base/quote.h"
+#include "base/status.h"
 #include "server/models/triton_config.h"
 
 namespace fenc {

@@ -9,9 +9,9 @@
 
 #include <absl/status/statusor.h>
 
+#include "engine/planner.h"
 #include "server/models/reshape.h"
 #include "server/models/scan.h"
-#include "server/plan/planner.h"
 
 namespace fenc {
 

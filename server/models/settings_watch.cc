@@ -5,8 +5,8 @@
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
-#include "kernels/core/status_macros.h"
-#include "server/graph/quote.h"
+#include "base/quote.h"
+#include "base/status.h"
 #include "server/models/settings.h"
 #include "server/models/triton_config.h"
 

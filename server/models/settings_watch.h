@@ -7,9 +7,9 @@
 
 #include <absl/status/status.h>
 
+#include "engine/onnx/model_files.h"
 #include "server/models/scan.h"
 #include "server/models/wholeness.h"
-#include "server/onnx/model_files.h"
 
 namespace fenc {
 

@@ -10,8 +10,8 @@
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/text_format.h>
 
-#include "kernels/core/status_macros.h"
-#include "server/graph/quote.h"
+#include "base/quote.h"
+#include "base/status.h"
 #include "server/models/triton_config.pb.h"
 
 namespace fenc {
@@ -61,7 +61,7 @@ absl::Status ApplyPolicy(const triton::VersionPolicy& policy, Settings& settings
   return absl::OkStatus();
 }
 
-void AddReshape(const triton::Tensor& tensor, bool is_input, bool batched, Settings& settings) {
+void AddReshape(const triton::Literal& tensor, bool is_input, bool batched, Settings& settings) {
   if (!tensor.has_reshape()) return;
   PortReshape reshape{.name = tensor.name(), .is_input = is_input};
   // With batching, both shapes leave out the first axis.
@@ -118,8 +118,9 @@ absl::Status ApplyTritonConfig(std::string_view config, Settings& settings) {
   }
   settings.model_file = file;
   const bool batched = parsed.max_batch_size() > 0;
-  for (const triton::Tensor& input : parsed.input()) AddReshape(input, true, batched, settings);
-  for (const triton::Tensor& output : parsed.output()) AddReshape(output, false, batched, settings);
+  for (const triton::Literal& input : parsed.input()) AddReshape(input, true, batched, settings);
+  for (const triton::Literal& output : parsed.output())
+    AddReshape(output, false, batched, settings);
   return absl::OkStatus();
 }
 

@@ -29,7 +29,7 @@ absl::Status WarmUp(const Program& program, Executor& executor) {
     const int64_t bytes = ByteSize(type).value_or(INT64_MAX);
     if (bytes > bytes_left || plan.values[port.value].is_parameter) return absl::OkStatus();
     bytes_left -= bytes;
-    const Word element = type.dtype == DType::kString ? reinterpret_cast<Word>(kEmptyText) : 0;
+    const Word element = type.dtype == DataType::kBytes ? reinterpret_cast<Word>(kEmptyText) : 0;
     inputs.push_back(buffers.emplace_back(bytes / sizeof(Word) + 1, element).data());
     signature.inputs.push_back(type.shape);
   }

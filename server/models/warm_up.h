@@ -3,7 +3,7 @@
 
 #include <absl/status/status.h>
 
-#include "server/runtime/executor.h"
+#include "engine/runtime/executor.h"
 
 namespace fenc {
 

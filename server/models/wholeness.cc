@@ -7,11 +7,11 @@
 
 #include <absl/strings/match.h>
 
-#include "kernels/core/status_macros.h"
-#include "server/graph/quote.h"
-#include "server/onnx/digest.h"
-#include "server/onnx/import.h"
-#include "server/onnx/open_file.h"
+#include "base/open_file.h"
+#include "base/quote.h"
+#include "base/status.h"
+#include "engine/onnx/digest.h"
+#include "engine/onnx/import.h"
 
 namespace fenc {
 namespace {

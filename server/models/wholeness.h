@@ -8,7 +8,7 @@
 
 #include <absl/status/status.h>
 
-#include "server/onnx/model_files.h"
+#include "engine/onnx/model_files.h"
 
 namespace fenc {
 

@@ -5,7 +5,7 @@
 #include <chrono>
 #include <cstdint>
 
-#include "server/plan/binding.h"
+#include "engine/plan/binding.h"
 
 namespace fenc {
 

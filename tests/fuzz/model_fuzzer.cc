@@ -11,11 +11,11 @@
 
 #include <onnx/onnx_pb.h>
 
+#include "engine/onnx/import.h"
+#include "engine/plan/describe.h"
+#include "engine/runtime/executor.h"
 #include "kernels/core/function.h"
 #include "server/models/settings.h"
-#include "server/onnx/import.h"
-#include "server/plan/describe.h"
-#include "server/runtime/executor.h"
 #include "tests/fuzz/cheap.h"
 #include "tests/fuzz/message_mutator.h"
 #include "tests/fuzz/scratch_folder.h"
@@ -29,31 +29,31 @@ using Dice = std::minstd_rand;
 HostBuffer ExactBuffer(int64_t bytes) { return HostBuffer::Of(std::vector<std::byte>(bytes)); }
 
 // Small numbers make valid indices and sizes. Random bits make the invalid ones, and NaNs.
-Tensor RandomTensor(const TensorType& type, Dice& dice) {
+Literal RandomTensor(const TensorType& type, Dice& dice) {
   const int64_t size = Product(type.shape);
-  if (type.dtype == DType::kString) {
+  if (type.dtype == DataType::kBytes) {
     constexpr std::string_view kTexts[] = {"", "a", "b", "eight by", "longer than a word"};
     std::vector<std::string_view> texts(size);
     for (std::string_view& text : texts) text = kTexts[dice() % std::size(kTexts)];
-    return Tensor::Texts(texts, type.shape);
+    return Literal::Texts(texts, type.shape);
   }
-  Tensor tensor{type, ExactBuffer(size * SizeOf(type.dtype))};
+  Literal tensor{type, ExactBuffer(size * SizeOf(type.dtype))};
   if (dice() % 4 == 0) {
     std::generate_n(tensor.data.data<uint8_t>(), tensor.data.size(), std::ref(dice));
     return tensor;
   }
-  const Function cast{Op::kCast, DType::kInt64, type.dtype};
+  const Function cast{Op::kCast, DataType::kInt64, type.dtype};
   for (int64_t i = 0; i < size; ++i)
     StoreWord(type.dtype, tensor.data.data(), i, Apply(cast, static_cast<Word>(dice() % 3)));
   return tensor;
 }
 
 // Nothing, if the model takes only large ones.
-std::optional<std::vector<Tensor>> RandomInputs(const Plan& plan, Dice& dice) {
+std::optional<std::vector<Literal>> RandomInputs(const Plan& plan, Dice& dice) {
   constexpr int64_t kSizes[] = {0, 1, 1, 2, 2, 3, 4, 6, 12, 17};
   // Inputs usually have to agree, so all of them draw the same sizes.
   const auto shape_seed = dice();
-  std::vector<Tensor> inputs;
+  std::vector<Literal> inputs;
   for (const Port& port : plan.inputs) {
     Dice shape_dice(shape_seed);
     TensorType type{plan.TypeOf(port).dtype, plan.TypeOf(port).shape};
@@ -67,7 +67,7 @@ std::optional<std::vector<Tensor>> RandomInputs(const Plan& plan, Dice& dice) {
   return inputs;
 }
 
-Signature SignatureOf(const Plan& plan, const std::vector<Tensor>& inputs) {
+Signature SignatureOf(const Plan& plan, const std::vector<Literal>& inputs) {
   Signature signature{.outputs = std::vector<int>(plan.outputs.size())};
   std::iota(signature.outputs.begin(), signature.outputs.end(), 0);
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -78,7 +78,7 @@ Signature SignatureOf(const Plan& plan, const std::vector<Tensor>& inputs) {
   return signature;
 }
 
-void RunIfCheap(PlannedModel planned, const std::vector<Tensor>& inputs) {
+void RunIfCheap(PlannedModel planned, const std::vector<Literal>& inputs) {
   static const Backends backends{.cpu = MakeCpuBackend()};
   static const std::unique_ptr<Executor> executor = Executor::Create(backends).value();
   const std::unique_ptr<Program> program = Program::Create(std::move(planned), backends).value();
@@ -86,7 +86,7 @@ void RunIfCheap(PlannedModel planned, const std::vector<Tensor>& inputs) {
   if (!binding.ok() || !IsCheap(**binding)) return;
 
   std::vector<const void*> sources(inputs.size());
-  std::ranges::transform(inputs, sources.begin(), [](const Tensor& x) { return x.data.data(); });
+  std::ranges::transform(inputs, sources.begin(), [](const Literal& x) { return x.data.data(); });
   std::vector<HostBuffer> outputs;
   std::vector<void*> targets;
   for (const int64_t bytes : (*binding)->output_bytes)
@@ -116,7 +116,7 @@ void LoadAndRun(std::string_view bytes) {
       .tables = {static_cast<TableOptions::Duplicates>(dice() % 3), dice() % 4 == 0}};
   absl::StatusOr<PlannedModel> on_cpu = MakePlan(*graph, for_cpu);
   if (!on_cpu.ok()) return;
-  const std::optional<std::vector<Tensor>> inputs = RandomInputs(on_cpu->plan, dice);
+  const std::optional<std::vector<Literal>> inputs = RandomInputs(on_cpu->plan, dice);
   if (inputs) RunIfCheap(*std::move(on_cpu), *inputs);
 
   const PlanOptions for_gpu{

@@ -12,10 +12,10 @@
 #include <system_error>
 #include <vector>
 
-#include "kernels/core/status_macros.h"
+#include "base/status.h"
 #include "server/batching/run_batch.h"
-#include "server/rpc/decode.h"
-#include "server/rpc/reply.h"
+#include "server/grpc/decode.h"
+#include "server/grpc/reply.h"
 #include "tests/fuzz/cheap.h"
 #include "tests/fuzz/message_mutator.h"
 #include "tests/support/graph_builder.h"
@@ -23,7 +23,7 @@
 namespace fenc {
 namespace {
 
-using enum DType;
+using enum DataType;
 using Names = std::vector<std::string>;
 
 const Backends& CpuOnly() {
@@ -31,9 +31,9 @@ const Backends& CpuOnly() {
   return backends;
 }
 
-TensorType AnyShape(DType type) { return {.dtype = type, .any_rank = true}; }
-TensorType List(DType type) { return {type, {kFreeDim}}; }
-TensorType Images(DType type) { return {type, Shape(4, kFreeDim)}; }
+TensorType AnyShape(DataType type) { return {.dtype = type, .any_rank = true}; }
+TensorType List(DataType type) { return {type, {kFreeDim}}; }
+TensorType Images(DataType type) { return {type, Shape(4, kFreeDim)}; }
 
 // Each adds a model's nodes and returns its outputs. seeds.py has a request for each.
 using Recipe = Names (*)(GraphBuilder&);
@@ -44,20 +44,20 @@ constexpr std::pair<const char*, Recipe> kRecipes[] = {
            g.Add("LabelEncoder", {g.Input({kInt64, {kFreeDim, 2}})},
                  {{"keys_int64s", Ints({0, 1, -5})}, {"values_int64s", Ints({7, 8, 9})}});
        const std::string floats = g.Add("Cast", {codes}, {{"to", int64_t{1}}});
-       return {codes, g.Add("Mul", {floats, g.Input({kFloat32, {kFreeDim, kFreeDim}})})};
+       return {codes, g.Add("Mul", {floats, g.Input({kFp32, {kFreeDim, kFreeDim}})})};
      }},
     {"types",
      [](GraphBuilder& g) {
        Names outputs;
-       for (const DType type : {kBool, kInt8, kUint16, kUint64, kFloat16, kFloat64})
+       for (const DataType type : {kBool, kInt8, kUint16, kUint64, kFp16, kFp64})
          outputs.push_back(g.Add("Cast", {g.Input(AnyShape(type))}, {{"to", int64_t{6}}}));
        return outputs;
      }},
     {"strings",
      [](GraphBuilder& g) -> Names {
-       const std::string input = g.Input(List(kString));
-       const Tensor packed = Tensor::Texts({{"a", ""}}, {2});
-       const Tensor hashed = Tensor::Texts({{"a", "longer than a word"}}, {2});
+       const std::string input = g.Input(List(kBytes));
+       const Literal packed = Literal::Texts({{"a", ""}}, {2});
+       const Literal hashed = Literal::Texts({{"a", "longer than a word"}}, {2});
        return {
            g.Add("LabelEncoder", {input}, {{"keys_strings", packed}, {"values_strings", hashed}}),
            g.Add("OneHotEncoder", {input}, {{"cats_strings", hashed}}), g.Add("Identity", {input})};
@@ -65,14 +65,14 @@ constexpr std::pair<const char*, Recipe> kRecipes[] = {
     {"reshape",
      [](GraphBuilder& g) -> Names {
        const std::string shaped =
-           g.Add("Reshape", {g.Input(AnyShape(kFloat32)), g.Input(List(kInt64))});
+           g.Add("Reshape", {g.Input(AnyShape(kFp32)), g.Input(List(kInt64))});
        return {g.Add("Gather", {shaped, g.Input(AnyShape(kInt32))})};
      }},
     {"slice",
      [](GraphBuilder& g) -> Names {
        return {
-           g.Add("Slice", {g.Input(AnyShape(kFloat32)), g.Input(List(kInt64)),
-                           g.Input(List(kInt64)), g.Input(List(kInt64)), g.Input(List(kInt64))})};
+           g.Add("Slice", {g.Input(AnyShape(kFp32)), g.Input(List(kInt64)), g.Input(List(kInt64)),
+                           g.Input(List(kInt64)), g.Input(List(kInt64))})};
      }},
     {"pad",
      [](GraphBuilder& g) -> Names {
@@ -81,28 +81,27 @@ constexpr std::pair<const char*, Recipe> kRecipes[] = {
      }},
     {"scales",
      [](GraphBuilder& g) -> Names {
-       return {g.Add("Resize", {g.Input(Images(kUint8)), "", g.Input(List(kFloat32))},
+       return {g.Add("Resize", {g.Input(Images(kUint8)), "", g.Input(List(kFp32))},
                      {{"mode", "linear"}, {"antialias", int64_t{1}}})};
      }},
     {"sizes",
      [](GraphBuilder& g) -> Names {
-       return {
-           g.Add("Resize",
-                 {g.Input(Images(kFloat32)), g.Input(List(kFloat32)), "", g.Input(List(kInt64))},
-                 {{"mode", "cubic"}, {"coordinate_transformation_mode", "tf_crop_and_resize"}})};
+       return {g.Add(
+           "Resize", {g.Input(Images(kFp32)), g.Input(List(kFp32)), "", g.Input(List(kInt64))},
+           {{"mode", "cubic"}, {"coordinate_transformation_mode", "tf_crop_and_resize"}})};
      }},
     {"sample",
      [](GraphBuilder& g) -> Names {
-       return {g.Add("GridSample", {g.Input(Images(kFloat32)), g.Input(Images(kFloat32))},
+       return {g.Add("GridSample", {g.Input(Images(kFp32)), g.Input(Images(kFp32))},
                      {{"padding_mode", "reflection"}})};
      }},
 };
 
-std::map<std::string, Model> BuildModels() {
-  std::map<std::string, Model> models;
+std::map<std::string, ServedModel> BuildModels() {
+  std::map<std::string, ServedModel> models;
   for (const auto& [name, recipe] : kRecipes) {
     GraphBuilder graph;
-    Model& model = models[name];
+    ServedModel& model = models[name];
     model.name = name;
     model.routes.main = Program::Create(graph.Plan(recipe(graph)).value(), CpuOnly()).value();
     const Plan& plan = model.plan();
@@ -119,8 +118,8 @@ class SharedObject {
     const std::string key = "/fenc-fuzz-" + std::to_string(getpid());
     descriptor_ = shm_open(key.c_str(), O_CREAT | O_EXCL | O_RDWR, 0600);
     Fill("");
-    absl::Status status = regions_.RegisterSystem("region", key, 0, kBytes);
-    status.Update(regions_.RegisterSystem("alias", key, 3, kBytes - 3));
+    absl::Status status = regions_.RegisterSystem("region", key, 0, kSize);
+    status.Update(regions_.RegisterSystem("alias", key, 3, kSize - 3));
     shm_unlink(key.c_str());
     if (!status.ok()) throw std::runtime_error(status.ToString());
   }
@@ -129,13 +128,13 @@ class SharedObject {
 
   // Earlier outputs must not decide what this input does.
   void Fill(std::string bytes) const {
-    bytes.resize(kBytes);
-    if (pwrite(descriptor_, bytes.data(), kBytes, 0) != kBytes)
+    bytes.resize(kSize);
+    if (pwrite(descriptor_, bytes.data(), kSize, 0) != kSize)
       throw std::system_error(errno, std::generic_category());
   }
 
  private:
-  static constexpr int64_t kBytes = 4096;
+  static constexpr int64_t kSize = 4096;
 
   int descriptor_;
   Regions regions_{{.allowed = true}, CpuOnly()};
@@ -152,14 +151,14 @@ class FuzzedRequest final : public Request {
   }
 
   absl::Status Check(const Regions& regions) {
-    static const std::map<std::string, Model> models = BuildModels();
+    static const std::map<std::string, ServedModel> models = BuildModels();
     Pieces pieces;
     for (const auto& fragment : fragments_) pieces.emplace_back(fragment.data(), fragment.size());
     FENC_RETURN_IF_ERROR(message_.Scan(pieces));
     FENC_RETURN_IF_ERROR(message_.ParseRest());
     const auto found = models.find(message_.fields().model_name());
     if (found == models.end()) return absl::NotFoundError("no such model");
-    const Model& model = found->second;
+    const ServedModel& model = found->second;
     const auto reserve = [](int64_t /*bytes*/) { return absl::OkStatus(); };
     FENC_RETURN_IF_ERROR(
         Decode(message_, model, {regions, kMostCheapBytes, reserve}, *this, decoded_));
@@ -207,8 +206,8 @@ Names Vocabulary() {
                  "timeout",
                  "classification"};
   for (const auto& [name, recipe] : kRecipes) words.emplace_back(name);
-  for (int type = 0; type <= static_cast<int>(kString); ++type)
-    words.emplace_back(NameOf(static_cast<DType>(type)));
+  for (int type = 0; type <= static_cast<int>(kBytes); ++type)
+    words.emplace_back(NameOf(static_cast<DataType>(type)));
   return words;
 }
 

@@ -1,3 +1,3 @@
 fenc_test(kernels_test
-  SOURCES cores_test.cc half_test.cc lookup_test.cc map_test.cc table_test.cc
+  SOURCES half_test.cc lookup_test.cc map_test.cc table_test.cc
   USES fenc_test_support)

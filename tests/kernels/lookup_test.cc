@@ -11,8 +11,8 @@
 namespace fenc {
 namespace {
 
-constexpr DType kLookupTypes[] = {DType::kInt16, DType::kInt32, DType::kInt64, DType::kFloat32,
-                                  DType::kFloat64};
+constexpr DataType kLookupTypes[] = {DataType::kInt16, DataType::kInt32, DataType::kInt64,
+                                     DataType::kFp32, DataType::kFp64};
 constexpr int kDefault = -7;
 
 template <typename Key>
@@ -26,8 +26,8 @@ class LookupTest : public TargetTest {
   // Checks both indexes against a std::map.
   template <typename Key, typename Bits>
   void Check(const std::vector<Key>& keys, const std::vector<Bits>& values,
-             const std::vector<Key>& queries, DType key_type = DType::kInt64,
-             DType value_type = DType::kInt64) {
+             const std::vector<Key>& queries, DataType key_type = DataType::kInt64,
+             DataType value_type = DataType::kInt64) {
     std::map<Key, Bits, KeyOrder<Key>> reference;
     for (size_t i = 0; i < keys.size(); ++i) reference.emplace(keys[i], values[i]);
     std::vector<Bits> expected;
@@ -108,8 +108,8 @@ class LookupTest : public TargetTest {
 };
 
 TEST_P(LookupTest, EveryPairOfTypes) {
-  for (const DType key_type : kLookupTypes) {
-    for (const DType value_type : kLookupTypes) {
+  for (const DataType key_type : kLookupTypes) {
+    for (const DataType value_type : kLookupTypes) {
       SCOPED_TRACE(testing::Message() << NameOf(key_type) << " to " << NameOf(value_type));
       WithKeyType(key_type, [&]<typename Key>(Key) {
         WithValueBits(value_type, [&]<typename Bits>(Bits) {
@@ -136,15 +136,15 @@ TEST_P(LookupTest, NoIntegerIsReserved) {
 }
 
 TEST_P(LookupTest, FloatsMatchByValueAndNanMatchesNan) {
-  const auto check = [&]<typename T>(T payload_nan, DType type) {
+  const auto check = [&]<typename T>(T payload_nan, DataType type) {
     using Limits = std::numeric_limits<T>;
     const std::vector<T> edges = {
         T{0},   -T{0},  Limits::quiet_NaN(),  -payload_nan,          Limits::infinity(),
         T(1.2), T(1.7), Limits::denorm_min(), -Limits::denorm_min(), -Limits::infinity()};
     for (const T key : edges) Check<T, int64_t>({key}, {5}, edges, type);
   };
-  check(std::bit_cast<float>(0x7f800001), DType::kFloat32);
-  check(std::bit_cast<double>(0x7ff0000000000001), DType::kFloat64);
+  check(std::bit_cast<float>(0x7f800001), DataType::kFp32);
+  check(std::bit_cast<double>(0x7ff0000000000001), DataType::kFp64);
 }
 
 TEST_P(LookupTest, AnEmptyTableGivesTheDefault) { Check<int64_t, int64_t>({}, {}, {0, -1, 9}); }
@@ -192,7 +192,7 @@ TEST_P(LookupTest, AnUnknownKeyFailsOnlyAStrictStep) {
 
 FENC_TEST_ON(LookupTest, AllTargets());
 
-// The sizes at which the GPU stages a whole guide, stages part of one, and streams its entries.
+// The sizes at which the GPU stages a whole metadata, stages part of one, and streams its entries.
 // At the last the CPU prefetches pilots too, and a batch may end at any of its stages.
 class LargeLookupTest : public LookupTest {};
 

@@ -33,7 +33,7 @@ class MapTest : public TargetTest {
 TEST_P(MapTest, RandomPermutationsOfEveryRankAndWidth) {
   for (int round = 0; round < 180; ++round) {
     SCOPED_TRACE(round);
-    const int rank = round % (kMaxRank + 1);
+    const int rank = round % (kMaxStepAxes + 1);
     std::vector<MapAxis> axes(rank);
     int64_t stride = 1;
     for (int axis = rank - 1; axis >= 0; --axis) {

@@ -1,4 +1,4 @@
-#include "server/rpc/admission.h"
+#include "server/serving/admission.h"
 
 #include <gtest/gtest.h>
 

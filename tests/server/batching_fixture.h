@@ -26,7 +26,7 @@ inline Routes TableRoutes(int64_t offset, const Backends& backends, PlanOptions 
   for (int i = 0; i < 100; ++i) std::tie(keys[i], values[i]) = std::pair{i, i + offset};
   GraphBuilder graph;
   const std::string output =
-      graph.Add("LabelEncoder", {graph.Input({DType::kInt64, {kFreeDim, kFreeDim}})},
+      graph.Add("LabelEncoder", {graph.Input({DataType::kInt64, {kFreeDim, kFreeDim}})},
                 {{"keys_int64s", Ints(keys)}, {"values_int64s", Ints(values)}});
   options.tables.unknown_fails = true;
   PlannedModel planned = graph.Plan({output}, options).value();

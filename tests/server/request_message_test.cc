@@ -1,4 +1,4 @@
-#include "server/rpc/request_message.h"
+#include "server/grpc/request_message.h"
 
 #include <random>
 #include <string>

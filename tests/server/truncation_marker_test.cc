@@ -1,4 +1,4 @@
-#include "server/rpc/truncation_marker.h"
+#include "server/serving/truncation_marker.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -16,8 +16,9 @@ TEST(WarmUp, RunsTheStepsAndMindsOnlyTheDevicesFaults) {
     return fault;
   }})};
   GraphBuilder graph;
-  const std::string output = graph.Add("LabelEncoder", {graph.Input({DType::kInt64, {kFreeDim}})},
-                                       {{"keys_int64s", Ints({1})}, {"values_int64s", Ints({2})}});
+  const std::string output =
+      graph.Add("LabelEncoder", {graph.Input({DataType::kInt64, {kFreeDim}})},
+                {{"keys_int64s", Ints({1})}, {"values_int64s", Ints({2})}});
   const auto strict =
       Program::Create(graph.Plan({output}, {.tables = {.unknown_fails = true}}).value(), backends)
           .value();

@@ -1,4 +1,4 @@
-#include "server/runtime/watchdog.h"
+#include "server/batching/watchdog.h"
 
 #include <atomic>
 #include <cstdlib>
@@ -6,7 +6,7 @@
 
 #include <gmock/gmock.h>
 
-#include "server/rpc/health.h"
+#include "server/serving/health.h"
 #include "tests/server/batching_fixture.h"
 #include "tests/support/fake_backend.h"
 #include "tests/support/target_test.h"

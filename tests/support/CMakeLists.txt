@@ -1,4 +1,4 @@
 fenc_library(fenc_test_support
   SOURCES fake_backend.cc graph_builder.cc graph_test.cc target_test.cc
-  PUBLIC fenc_runtime GTest::gmock
+  PUBLIC fenc_engine GTest::gmock
   PRIVATE hwy::hwy)

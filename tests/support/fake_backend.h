@@ -5,7 +5,7 @@
 #include <memory>
 #include <optional>
 
-#include "server/runtime/backend.h"
+#include "engine/runtime/backend.h"
 
 namespace fenc {
 

@@ -6,8 +6,8 @@
 
 namespace fenc {
 
-Tensor Ints(const std::vector<int64_t>& values) {
-  return {{DType::kInt64, {std::ssize(values)}}, BufferOf(values)};
+Literal Ints(const std::vector<int64_t>& values) {
+  return {{DataType::kInt64, {std::ssize(values)}}, BufferOf(values)};
 }
 
 std::string GraphBuilder::Input(const TensorType& type) {
@@ -15,7 +15,7 @@ std::string GraphBuilder::Input(const TensorType& type) {
   return graph_.inputs.back().name;
 }
 
-std::string GraphBuilder::Constant(const Tensor& tensor) {
+std::string GraphBuilder::Constant(const Literal& tensor) {
   std::string name = absl::StrCat("constant", graph_.constants.size());
   graph_.constants[name] = tensor;
   return name;

@@ -5,17 +5,17 @@
 #include <string>
 #include <vector>
 
-#include "server/graph/graph.h"
-#include "server/plan/planner.h"
+#include "engine/graph/graph.h"
+#include "engine/planner.h"
 
 namespace fenc {
 
-Tensor Ints(const std::vector<int64_t>& values);
+Literal Ints(const std::vector<int64_t>& values);
 
 class GraphBuilder {
  public:
   std::string Input(const TensorType& type);
-  std::string Constant(const Tensor& tensor);
+  std::string Constant(const Literal& tensor);
   // The node and its one output are both given the returned name.
   std::string Add(const std::string& op_type, const std::vector<std::string>& inputs,
                   const std::map<std::string, Attribute>& attributes = {});

@@ -4,14 +4,14 @@
 
 namespace fenc {
 
-Tensor TensorOf(const TensorType& type, const std::vector<double>& values) {
-  Tensor tensor{type, HostBuffer::Allocate(ByteSize(type).value()).value()};
+Literal TensorOf(const TensorType& type, const std::vector<double>& values) {
+  Literal tensor{type, HostBuffer::Allocate(ByteSize(type).value()).value()};
   for (int64_t i = 0; i < tensor.size(); ++i)
     StoreWord(type.dtype, tensor.data.data(), i, ConvertedWord(values.at(i), type.dtype));
   return tensor;
 }
 
-GraphResult GraphTest::RunAsPlanned(const std::string& output, const std::vector<Tensor>& data,
+GraphResult GraphTest::RunAsPlanned(const std::string& output, const std::vector<Literal>& data,
                                     const PlanOptions& options) {
   absl::StatusOr<PlannedModel> planned = graph.Plan({output}, options);
   if (!planned.ok()) return {{planned.status()}};
@@ -22,7 +22,7 @@ GraphResult GraphTest::RunAsPlanned(const std::string& output, const std::vector
   }
   Signature signature{.outputs = {0}};
   std::vector<const void*> inputs;
-  for (const Tensor& tensor : data) {
+  for (const Literal& tensor : data) {
     signature.inputs.push_back(tensor.type.shape);
     if (program->plan().values[program->plan().inputs[inputs.size()].value].is_parameter)
       signature.parameters.emplace_back(tensor.data.data<char>(), tensor.data.size());
@@ -30,8 +30,8 @@ GraphResult GraphTest::RunAsPlanned(const std::string& output, const std::vector
   }
   const auto binding = program->Bind(signature);
   if (!binding.ok()) return {{binding.status()}};
-  const Tensor reply{(*binding)->outputs[0],
-                     HostBuffer::Allocate((*binding)->output_bytes[0]).value()};
+  const Literal reply{(*binding)->outputs[0],
+                      HostBuffer::Allocate((*binding)->output_bytes[0]).value()};
   void* outputs[] = {reply.data.data()};
   if (executor_ == nullptr) executor_ = Executor::Create(backends).value();
   result.outcome = executor_->Run({program.get(), binding->get(), inputs, outputs});

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "server/runtime/executor.h"
+#include "engine/runtime/executor.h"
 #include "tests/support/graph_builder.h"
 #include "tests/support/target_test.h"
 
@@ -21,15 +21,16 @@ struct GraphResult {
   std::vector<std::string> kinds;
 };
 
-Tensor TensorOf(const TensorType& type, const std::vector<double>& values);
+Literal TensorOf(const TensorType& type, const std::vector<double>& values);
 
 class GraphTest : public TargetTest {
  protected:
-  GraphResult Run(const std::string& output, const std::vector<Tensor>& data, PlanOptions options) {
+  GraphResult Run(const std::string& output, const std::vector<Literal>& data,
+                  PlanOptions options) {
     options.device = GetParam().device;
     return RunAsPlanned(output, data, options);
   }
-  GraphResult RunAsPlanned(const std::string& output, const std::vector<Tensor>& data,
+  GraphResult RunAsPlanned(const std::string& output, const std::vector<Literal>& data,
                            const PlanOptions& options);
 
   GraphBuilder graph;

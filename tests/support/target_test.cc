@@ -70,7 +70,7 @@ StepResult TargetTest::RunStep(const Step& step, const std::vector<HostBuffer>& 
   if (index != nullptr) {
     tables.push_back(index->view);
     tables[0].entries = upload(index->entries);
-    tables[0].guide = upload(index->guide);
+    tables[0].metadata = upload(index->metadata);
   }
   auto* status = reinterpret_cast<StepStatus*>(upload(BufferOf(std::vector<StepStatus>(1))));
 

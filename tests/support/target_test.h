@@ -12,8 +12,8 @@
 
 #include <gtest/gtest.h>
 
+#include "engine/runtime/backend.h"
 #include "kernels/table/index.h"
-#include "server/runtime/backend.h"
 
 namespace fenc {
 

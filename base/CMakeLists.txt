@@ -1,0 +1,6 @@
+fenc_library(fenc_base
+  SOURCES container_limits.cc data_type.cc host_buffer.cc open_file.cc quote.cc tensor.cc
+    tensor_type.cc text.cc thread_pool.cc
+  PUBLIC absl::function_ref absl::inlined_vector absl::span absl::status absl::statusor
+    absl::strings Threads::Threads
+  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

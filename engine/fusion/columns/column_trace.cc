@@ -1,0 +1,210 @@
+#include "engine/fusion/columns/column_trace.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "engine/ops/primitives.h"
+#include "engine/plan/evaluate.h"
+
+namespace fenc {
+namespace {
+
+// Past these, steps of their own serve better, or planning would take long.
+constexpr int kMaxTracedRank = 3;
+constexpr int64_t kMostColumns = 4096;
+constexpr size_t kMostFormulas = 200'000;
+constexpr size_t kMostColumnsInAll = 2'000'000;
+constexpr int kMostHeight = 1000;
+
+// 0 for a tensor that is not a fixed, moderate number of columns.
+int64_t WidthOf(const TensorType& type) {
+  if (type.rank() < 1 || type.rank() > kMaxTracedRank || type.dtype == DataType::kFp16) return 0;
+  const int64_t width = FreeProduct(std::span(type.shape).subspan(1));
+  return width >= 1 && width <= kMostColumns ? width : 0;
+}
+
+Shape OneRowOf(Shape shape) {
+  shape[0] = 1;
+  return shape;
+}
+
+}  // namespace
+
+ColumnTrace::ColumnTrace(const Plan& plan)
+    : plan_(plan),
+      made_(plan.values.size()),
+      loaded_(plan.values.size()),
+      is_output_(plan.values.size()),
+      families_(plan.values.size()) {
+  std::iota(families_.begin(), families_.end(), 0);
+  for (const Port& output : plan.outputs) is_output_[output.value] = true;
+  size_t columns = 0;
+  for (const PlanNode& node : plan.nodes) {
+    if (formulas_.size() > kMostFormulas || columns > kMostColumnsInAll) break;
+    std::optional<Row> row = Trace(node);
+    if (row) columns += row->columns.size();
+    const auto is_tall = [&](int column) { return formulas_[column].height > kMostHeight; };
+    if (row && std::ranges::none_of(row->columns, is_tall)) made_[node.outputs[0]] = std::move(row);
+  }
+}
+
+std::optional<ColumnTrace::Row> ColumnTrace::Trace(const PlanNode& node) {
+  const TensorType& output = plan_.values[node.outputs[0]].type;
+  const Operands inputs = plan_.OperandsOf(node.inputs);
+  if (node.runs_at_binding || node.only_infers || WidthOf(output) == 0) return std::nullopt;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].present || inputs[i].data) continue;
+    if (node.operation->IsParameter(i) || WidthOf(inputs[i]) == 0) return std::nullopt;
+  }
+
+  const Operation* operation = node.operation.get();
+  if (const auto* pointwise = dynamic_cast<const Pointwise*>(operation)) {
+    return TracePointwise(node, inputs, *pointwise->FunctionFor(inputs));
+  }
+  if (inputs[0].data) return std::nullopt;
+  if (const auto* lookup = dynamic_cast<const Lookup*>(operation))
+    return TraceLookup(node, lookup->step());
+  if (const auto* reduction = dynamic_cast<const Reduction*>(operation)) {
+    // Sums stay steps of their own, as their order would show in the result.
+    const bool along_row = *reduction->ReducedAxes(inputs) == std::vector{false, true};
+    if (!along_row || reduction->how() < AggregateStep::Kind::kFirstMax) return std::nullopt;
+    return TraceArgMax(node, reduction->how() == AggregateStep::Kind::kLastMax);
+  }
+  if (operation->IsView(inputs)) {
+    const bool same_rows =
+        WidthOf(inputs[0]) == WidthOf(output) && inputs[0].shape[0] == output.shape[0];
+    return same_rows ? std::optional(*Read(node.inputs[0])) : std::nullopt;
+  }
+  return operation->MovesWithinRows(inputs) ? TraceMovement(node, inputs) : std::nullopt;
+}
+
+std::optional<ColumnTrace::Row> ColumnTrace::TraceMovement(const PlanNode& node,
+                                                           const Operands& inputs) {
+  const bool gathers = node.operation->Gathers();
+  Operands numbers = inputs;
+  std::vector<int> families;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (node.operation->IsParameter(i) || (gathers && i == 1)) continue;
+    if (inputs[i].data) return std::nullopt;
+    const Row& row = *Read(node.inputs[i]);
+    numbers[i] = {{DataType::kInt64, OneRowOf(inputs[i].shape)},
+                  true,
+                  Literal::List({row.columns.begin(), row.columns.end()}).data};
+    families.push_back(row.family);
+  }
+  const TensorType output{DataType::kInt64, OneRowOf(plan_.values[node.outputs[0]].type.shape)};
+  const absl::StatusOr<std::vector<HostBuffer>> moved =
+      Evaluate(*node.operation, numbers, {output});
+  if (!moved.ok()) return std::nullopt;
+  // Joining tensors side by side is what proves that they have the same rows.
+  for (const int family : families) families_[FamilyOf(family)] = FamilyOf(families[0]);
+  const std::vector<int64_t> columns = Literal{output, moved->front()}.Words();
+  return Row{{columns.begin(), columns.end()}, families[0]};
+}
+
+std::optional<ColumnTrace::Row> ColumnTrace::TracePointwise(const PlanNode& node,
+                                                            const Operands& inputs,
+                                                            Function function) {
+  const Shape shape = OneRowOf(plan_.values[node.outputs[0]].type.shape);
+  std::vector<Formula> made(Product(shape), {{.function = function}});
+  std::optional<int> family;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Operand& input = inputs[i];
+    const bool full_rank = input.shape.size() == shape.size();
+    if (input.data ? (full_rank && input.shape[0] != 1) || input.dtype == DataType::kFp16
+                   : !full_rank)
+      return std::nullopt;
+    const Row* row = input.data ? nullptr : Read(node.inputs[i]);
+    // Either of two unrelated tensors might be a single row, broadcast over the other.
+    if (row != nullptr && FamilyOf(family.value_or(row->family)) != FamilyOf(row->family))
+      return std::nullopt;
+    if (row != nullptr) family = row->family;
+    const StridedView view = StridedView::Of(
+        input.dtype, BroadcastAxes(full_rank ? OneRowOf(input.shape) : input.shape, shape));
+    for (int64_t column = 0; column < std::ssize(made); ++column) {
+      const int64_t place = view.PlaceOf(column);
+      if (row != nullptr) {
+        made[column].operands[i] = row->columns[place];
+      } else {
+        made[column].instruction.constants[i] = LoadWord(input.dtype, input.data->data(), place);
+      }
+    }
+  }
+  if (!family) return std::nullopt;
+  Row result{.family = *family};
+  for (const Formula& formula : made) result.columns.push_back(Add(formula));
+  return result;
+}
+
+std::optional<ColumnTrace::Row> ColumnTrace::TraceLookup(const PlanNode& node,
+                                                         const LookupStep& step) {
+  Row row = *Read(node.inputs[0]);
+  const auto width = static_cast<int32_t>(row.columns.size());
+  for (int32_t column = 0; column < width; ++column) {
+    const ColumnInstruction instruction{.kind = ColumnInstruction::Kind::kLookUp,
+                                        .function = {Op::kCopy, step.key_type, step.value_type},
+                                        .unknown_fails = step.unknown_fails,
+                                        .which = node.tables[0],
+                                        .width = width,
+                                        .column = column,
+                                        .constants = {0, 0, step.default_value}};
+    row.columns[column] =
+        Add({instruction, {row.columns[column], Formula::kConstant, Formula::kConstant}});
+  }
+  return row;
+}
+
+std::optional<ColumnTrace::Row> ColumnTrace::TraceArgMax(const PlanNode& node, bool last_wins) {
+  constexpr int kConstant = Formula::kConstant;
+  const DataType type = plan_.values[node.inputs[0]].type.dtype;
+  const Row& row = *Read(node.inputs[0]);
+  const auto width = static_cast<int64_t>(row.columns.size());
+  if (width < 2) return std::nullopt;
+  const int64_t first = last_wins ? width - 1 : 0;
+  int best = row.columns[first];
+  int place = kConstant;
+  for (int64_t step = 1; step < width; ++step) {
+    const int64_t i = last_wins ? first - step : step;
+    const int beats = Add({{.function = {Op::kReplacesMax, type, DataType::kBool}},
+                           {row.columns[i], best, kConstant}});
+    place = Add(
+        {{.function = {Op::kWhere, DataType::kInt64, DataType::kInt64}, .constants = {0, i, first}},
+         {beats, kConstant, place}});
+    best = Add({{.function = {Op::kMax, type, type}}, {best, row.columns[i], kConstant}});
+  }
+  return Row{{place}, row.family};
+}
+
+// An output is in memory anyway, so it is loaded rather than computed twice.
+const ColumnTrace::Row* ColumnTrace::Read(ValueId id) {
+  if (made_[id] && !is_output_[id]) return &*made_[id];
+  if (!loaded_[id]) {
+    const TensorType& type = plan_.values[id].type;
+    const auto width = static_cast<int32_t>(WidthOf(type));
+    loaded_[id] = {.family = made_[id] ? made_[id]->family : id};
+    for (int32_t column = 0; column < width; ++column) {
+      loaded_[id]->columns.push_back(Add({{.kind = ColumnInstruction::Kind::kLoad,
+                                           .function = {Op::kCopy, type.dtype, type.dtype},
+                                           .which = id,
+                                           .width = width,
+                                           .column = column}}));
+    }
+  }
+  return &*loaded_[id];
+}
+
+int ColumnTrace::Add(Formula formula) {
+  for (const int operand : formula.operands) {
+    if (operand != Formula::kConstant)
+      formula.height = std::max(formula.height, formulas_[operand].height + 1);
+  }
+  formulas_.push_back(formula);
+  return static_cast<int>(formulas_.size() - 1);
+}
+
+int ColumnTrace::FamilyOf(int family) {
+  while (families_[family] != family) family = families_[family] = families_[families_[family]];
+  return family;
+}
+
+}  // namespace fenc

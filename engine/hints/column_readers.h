@@ -1,0 +1,42 @@
+// Finds what reads each column of a model's integer and text inputs: which tables, which imputers,
+// and whether anything else does.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "engine/plan/plan.h"
+
+namespace fenc {
+
+struct TableReader {
+  int table = 0;  // In plan.tables.
+  bool unknown_fails = false;
+  bool is_one_hot = false;
+};
+
+struct ColumnReaders {
+  std::vector<TableReader> tables;
+  std::vector<KeyValue> compared_with;  // By Equal.
+  std::vector<KeyValue> imputed;        // The value that each imputer replaces.
+  std::vector<int> tables_after_imputer;
+  bool used_as_number = false;  // In arithmetic, as a position, or as an output.
+  // The integers that the column's type holds, and that every cast on the way keeps.
+  int64_t lowest = INT64_MIN;
+  int64_t highest = INT64_MAX;
+};
+
+// For each input: an entry for each column of a row, or one for all if the width is free or very
+// large. Other types of input have none. A model too large to follow gives each column an entry
+// that is `std::nullopt`. The nodes must not be fused yet.
+using InputReaders = std::vector<std::vector<std::optional<ColumnReaders>>>;
+InputReaders FindColumnReaders(const Plan& plan);
+
+// The key by which a table would know a missing value, if it were an imputer's: its only one, or
+// else a spelling of missing text.
+std::optional<KeyValue> MarkerAmong(const Literal& keys);
+
+// Whether it is how a missing text is written: empty, or as Python prints NaN or None.
+bool SpellsMissing(const KeyValue& key);
+
+}  // namespace fenc

@@ -1,0 +1,153 @@
+// An operator with its attributes resolved: it infers types and lowers itself to steps.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "engine/graph/literal.h"
+#include "kernels/core/step.h"
+
+namespace fenc {
+
+struct Operand : TensorType {
+  // For a parameter, whose data is known by the time its operation is asked anything.
+  std::vector<int64_t> Integers() const { return Literal{*this, *data}.Words(); }
+  std::vector<double> Reals() const;
+
+  bool present = true;             // An optional input may be left out.
+  std::optional<HostBuffer> data;  // Known for constants, and for a request's parameters.
+  // At load, for a list made from shapes and constants: its elements, or kFreeDim for each unknown.
+  std::optional<HostBuffer> partial_data;
+  // While batching is being proved safe: its first axis is the request's rows or, if it is a list
+  // of sizes, its first element is their number.
+  bool has_rows = false;
+};
+
+struct LoweredStep {
+  Step step;
+  // By default a step reads every operand that is no parameter, and writes the outputs.
+  std::optional<std::vector<int>> inputs;
+  std::optional<int> written_operand;
+  HostBuffer coefficients;
+  int64_t workspace_bytes = 0;  // Only the GPU's kernels use one.
+};
+
+// An operation's place in a chain that image fusion makes one step of.
+struct Link {
+  enum Role : uint8_t { kNone, kMoves, kAdjusts, kFilters, kEnds };
+
+  Role role = kNone;
+  int operand = 0;  // The image. All the others are constants or parameters.
+};
+
+class FilterBuilder;
+class Operation;
+using OperationPtr = std::shared_ptr<const Operation>;
+using Operands = std::vector<Operand>;
+using Types = std::vector<TensorType>;
+using Lowering = std::vector<LoweredStep>;
+
+// Immutable, so that any number of requests can bind it at once.
+class Operation {
+ public:
+  virtual ~Operation() = default;
+
+  // The kind of step, as `--check` prints it.
+  virtual const char* kind() const { return "map"; }
+
+  // The outside library that runs it, if any.
+  virtual const char* library() const { return nullptr; }
+  virtual bool IsChannelsLast() const { return false; }
+
+  // A parameter is a small operand whose values, not just its shape, decide the output's shape.
+  virtual bool IsParameter(size_t /*operand*/) const { return false; }
+
+  // Checks the inputs and gives the outputs. It runs at load, when sizes may be kFreeDim, and again
+  // with each request's sizes. Every rank and every parameter is known.
+  virtual absl::StatusOr<Types> Infer(const Operands& inputs) const = 0;
+
+  // Stands in for Infer at load when a rank or a parameter is not known yet.
+  virtual absl::StatusOr<Types> InferLoosely(const Operands& inputs) const {
+    return Types{{.dtype = inputs[0].dtype, .any_rank = true}};
+  }
+
+  // Whether the output is the first input's bytes, so that nothing has to run.
+  virtual bool IsView(const Operands& /*inputs*/) const { return false; }
+
+  // Whether it only moves elements, and only within each row of the first axis.
+  virtual bool MovesWithinRows(const Operands& /*inputs*/) const { return false; }
+
+  // Whether each row of the output depends only on the same row of the operands that have rows, and
+  // not on its position. Every parameter is known, and the output has as many rows as they do.
+  virtual bool KeepsRows(const Operands& /*inputs*/) const { return false; }
+
+  // Whether every element of the output is one of an input's.
+  virtual bool OnlyMoves() const { return Gathers(); }
+
+  // Whether operand 1 holds positions in operand 0, and so can fail a request.
+  virtual bool Gathers() const { return false; }
+
+  // The types are a request's and have passed Infer, and the output is neither a view nor empty.
+  virtual Lowering Lower(const Operands& /*inputs*/, const Types& /*outputs*/) const { return {}; }
+
+  // For an operation that reads no data, only its input's shape: the output's elements.
+  virtual std::optional<Shape> FromShape(const Operands& /*inputs*/) const { return std::nullopt; }
+
+  // Whether the last bit of an input may change the result outright, as in a comparison.
+  virtual bool NeedsExactInputs() const { return false; }
+
+  // Asked at load, when every rank is known but perhaps no parameter.
+  virtual Link LinkOf(const Operands& /*inputs*/) const { return {}; }
+  // Adds the operation to a step, for a request's sizes. Returns false if that step cannot take it.
+  virtual bool Compose(FilterBuilder& /*builder*/, const Operands& /*inputs*/,
+                       const TensorType& /*output*/) const {
+    return false;
+  }
+
+  // These two give null where there is no such form. The first is for transposed operands.
+  virtual OperationPtr Permuted(std::span<const int64_t> /*permutation*/) const { return nullptr; }
+  virtual OperationPtr ThroughCudnn(const Operands& /*inputs*/) const { return nullptr; }
+};
+
+// Turns an axis that may count from the end into one that does not.
+absl::StatusOr<int> ResolveAxis(int64_t axis, int rank);
+// One flag for each axis: whether it is listed.
+absl::StatusOr<std::vector<bool>> ResolveAxes(const std::vector<int64_t>& axes, int rank);
+
+// Where an axis, which must be in range, lies after a transposition.
+int AxisAfter(std::span<const int64_t> permutation, int64_t axis);
+// The listed axes in their order, or else all of them.
+absl::StatusOr<std::vector<int>> ListAxes(const std::optional<std::vector<int64_t>>& axes,
+                                          int rank);
+
+bool OnlyFirstHasRows(const Operands& inputs);
+
+// Whether two sizes differ, as far as is known yet.
+inline bool Differ(int64_t a, int64_t b) { return a != b && a != kFreeDim && b != kFreeDim; }
+
+inline Types KeepingOnlyRank(const TensorType& type) {
+  return {{type.dtype, Shape(type.rank(), kFreeDim), type.any_rank}};
+}
+
+// For sizes that come with the request: the length of their list is the rank.
+inline TensorType OfListedSizes(DataType dtype, const TensorType& sizes) {
+  const int64_t rank = sizes.rank() == 1 ? sizes.shape[0] : kFreeDim;
+  if (rank == kFreeDim || rank > kMaxTensorRank) return {.dtype = dtype, .any_rank = true};
+  return {dtype, Shape(rank, kFreeDim)};
+}
+
+// A number as an element of the type.
+Word ConvertedWord(double value, DataType type);
+
+// The distance in elements between neighbours along each axis of a dense tensor.
+Shape DenseStrides(const Shape& shape);
+// kFreeDim if any size is.
+int64_t FreeProduct(std::span<const int64_t> sizes);
+// A type of the same width that moves elements bit for bit.
+DataType BitsOf(DataType type);
+
+}  // namespace fenc

@@ -1,0 +1,107 @@
+// The operations that other operators are spelled with, and that column fusion understands.
+#pragma once
+
+#include "engine/ops/registry.h"
+
+namespace fenc {
+
+// One function over operands that are broadcast together.
+class Pointwise final : public Operation {
+ public:
+  // `to` is for Cast alone. No operand may widen the first one's `feature_axis`, which may count
+  // from the end.
+  explicit Pointwise(Op op, DataType to = DataType::kBool,
+                     std::optional<int> feature_axis = std::nullopt)
+      : op_(op), to_(to), feature_axis_(feature_axis) {}
+
+  absl::StatusOr<Function> FunctionFor(const Operands& inputs) const;
+
+  absl::StatusOr<Types> Infer(const Operands& inputs) const override;
+  absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override;
+  Lowering Lower(const Operands& inputs, const Types& outputs) const override;
+
+  bool KeepsRows(const Operands& inputs) const override;
+  bool NeedsExactInputs() const override;
+  Link LinkOf(const Operands& inputs) const override;
+  bool Compose(FilterBuilder& builder, const Operands& inputs,
+               const TensorType& output) const override;
+  OperationPtr Permuted(std::span<const int64_t> permutation) const override;
+
+ private:
+  Op op_;
+  DataType to_;
+  std::optional<int> feature_axis_;
+};
+
+// The axes of `output`, with the strides at which a broadcast `input` is read along them.
+std::vector<MapAxis> BroadcastAxes(const Shape& input, const Shape& output);
+
+class Lookup final : public Operation {
+ public:
+  explicit Lookup(const LookupStep& step) : step_(step) {}
+
+  const LookupStep& step() const { return step_; }
+
+  const char* kind() const override { return "lookup"; }
+  bool KeepsRows(const Operands& /*inputs*/) const override { return true; }
+  bool NeedsExactInputs() const override { return true; }
+  OperationPtr Permuted(std::span<const int64_t> /*permutation*/) const override {
+    return std::make_shared<Lookup>(*this);
+  }
+  absl::StatusOr<Types> Infer(const Operands& inputs) const override;
+  absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override {
+    return Infer(inputs);
+  }
+  Lowering Lower(const Operands& inputs, const Types& outputs) const override;
+
+ private:
+  LookupStep step_;
+};
+
+AggregateStep Aggregate(AggregateStep::Kind how, const StridedView& kept,
+                        const StridedView& reduced);
+
+// Operand 1 lists the axes. If it is absent or empty, that means all of them, or with
+// `empty_means_none` none.
+class Reduction : public Operation {
+ public:
+  Reduction(AggregateStep::Kind how, bool keep_axes, bool empty_means_none = false)
+      : how_(how), keep_axes_(keep_axes), empty_means_none_(empty_means_none) {}
+
+  AggregateStep::Kind how() const { return how_; }
+  absl::StatusOr<std::vector<bool>> ReducedAxes(const Operands& inputs) const;
+
+  const char* kind() const override { return "reduce"; }
+  bool IsParameter(size_t operand) const override { return operand == 1; }
+  absl::StatusOr<Types> Infer(const Operands& inputs) const override;
+  absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override;
+  Lowering Lower(const Operands& inputs, const Types& outputs) const override;
+
+  bool KeepsRows(const Operands& inputs) const override {
+    return OnlyFirstHasRows(inputs) && !ReducedAxes(inputs)->front();
+  }
+  bool NeedsExactInputs() const override { return finds_place(); }
+  Link LinkOf(const Operands& inputs) const override;
+  bool Compose(FilterBuilder& builder, const Operands& inputs,
+               const TensorType& output) const override;
+
+ private:
+  bool finds_place() const { return how_ >= AggregateStep::Kind::kFirstMax; }
+
+  AggregateStep::Kind how_;
+  bool keep_axes_;
+  bool empty_means_none_;
+};
+
+inline ValueId Emit(ParseContext& context, Op op, const Values& operands) {
+  return context.Emit(std::make_shared<Pointwise>(op), operands);
+}
+
+// These emit nothing where nothing would change.
+ValueId EmitCast(ParseContext& context, ValueId input, DataType to);
+ValueId EmitScalar(ParseContext& context, double value, DataType type);
+
+ValueId EmitUnsqueeze(ParseContext& context, ValueId input, int64_t axis);
+ValueId EmitReshape(ParseContext& context, ValueId input, const std::vector<int64_t>& shape);
+
+}  // namespace fenc

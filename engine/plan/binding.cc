@@ -1,0 +1,293 @@
+#include "engine/plan/binding.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "base/checked.h"
+#include "base/status.h"
+#include "engine/ops/primitives.h"
+#include "engine/plan/evaluate.h"
+
+namespace fenc {
+namespace {
+
+using Space = Location::Space;
+
+// Enough for any vector access, and for the GPU to read whole sectors.
+constexpr int64_t kAlignment = 256;
+// Up to this size, a kernel reaches across the bus in less time than it takes to queue a copy.
+constexpr int64_t kMostUncopiedBytes = 64 << 10;
+
+class Binder {
+ public:
+  Binder(const Plan& plan, const Signature& signature)
+      : plan_(plan), signature_(signature), values_(plan.values.size()) {
+    binding_.keys_looked_up.resize(plan.tables.size());
+    next_status_ = binding_.statuses = static_cast<int>(plan.tables.size());
+    for (const PlanNode& node : plan.nodes) binding_.statuses += node.operation->Gathers() ? 1 : 0;
+  }
+
+  absl::StatusOr<Binding> Run(int64_t most_bytes) {
+    FENC_RETURN_IF_ERROR(BindSources());
+    for (const PlanNode& node : plan_.nodes) {
+      if (const absl::Status status = Infer(node); !status.ok()) {
+        return Annotate(status, Label(node));
+      }
+    }
+    for (size_t i = 0; i < signature_.outputs.size(); ++i) {
+      const ValueId id = plan_.outputs[signature_.outputs[i]].value;
+      binding_.outputs.push_back(values_[id].type);
+      binding_.output_bytes.push_back(values_[id].bytes);
+      OwnerOf(id).reply = OutputLocation(i);
+    }
+    FENC_RETURN_IF_ERROR(CheckBytesMade(most_bytes));
+    for (const PlanNode& node : plan_.nodes) Schedule(node);
+    for (size_t i = 0; i < signature_.outputs.size(); ++i) Deliver(i);
+    return std::move(binding_);
+  }
+
+ private:
+  struct BoundValue {
+    TensorType type;
+    int64_t bytes = 0;
+    ValueId owner = 0;               // Itself, unless it is a view.
+    std::optional<HostBuffer> data;  // If it is known already.
+    PerDevice<std::optional<Location>> copies;
+    std::optional<Location> reply;  // The caller's buffer, if the value is wanted.
+  };
+
+  BoundValue& OwnerOf(ValueId id) { return values_[values_[id].owner]; }
+
+  Location CallersBuffer(Space space, size_t position) const {
+    const size_t index = position + (space == Space::kOutput ? plan_.inputs.size() : 0);
+    const Memory memory = signature_.memory[signature_.memory.size() == 1 ? 0 : index];
+    return {space, memory == Memory::kGpu ? Device::kCuda : Device::kCpu,
+            static_cast<int64_t>(position), memory == Memory::kPinned};
+  }
+  Location OutputLocation(size_t output) const { return CallersBuffer(Space::kOutput, output); }
+
+  // A lookup goes through its keys and values once and in order, so at any size it can use pinned
+  // memory in place. Both directions of the bus then work at once, and beside the search.
+  static bool Reaches(const PlanNode& node, const std::optional<Location>& buffer, int64_t bytes) {
+    if (!buffer || buffer->device == node.device) return buffer.has_value();
+    return buffer->pinned && (bytes <= kMostUncopiedBytes ||
+                              dynamic_cast<const Lookup*>(node.operation.get()) != nullptr);
+  }
+
+  Operands OperandsOf(const Values& ids) const {
+    Operands operands;
+    operands.reserve(ids.size());
+    for (const ValueId id : ids) {
+      operands.push_back(id == kNoValue ? Operand{{}, false}
+                                        : Operand{values_[id].type, true, values_[id].data});
+    }
+    return operands;
+  }
+
+  Types TypesOf(const std::vector<ValueId>& ids) const {
+    Types types;
+    types.reserve(ids.size());
+    for (const ValueId id : ids) types.push_back(values_[id].type);
+    return types;
+  }
+
+  absl::Status Define(ValueId id, TensorType type) {
+    FENC_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(type));
+    values_[id] = {std::move(type), bytes, id};
+    return absl::OkStatus();
+  }
+
+  absl::Status BindSources() {
+    for (ValueId id = 0; id < std::ssize(plan_.values); ++id) {
+      if (!plan_.values[id].constant) continue;
+      FENC_RETURN_IF_ERROR(Define(id, plan_.values[id].type));
+      values_[id].data = plan_.values[id].constant;
+      values_[id].copies.cpu = {Space::kConstant, Device::kCpu, id};
+      if (plan_.values[id].read_on_gpu)
+        values_[id].copies.cuda = {Space::kConstant, Device::kCuda, id};
+    }
+    auto parameter = signature_.parameters.begin();
+    for (int64_t i = 0; i < std::ssize(plan_.inputs); ++i) {
+      const Port& input = plan_.inputs[i];
+      FENC_RETURN_IF_ERROR(Define(input.value, {plan_.TypeOf(input).dtype, signature_.inputs[i]}));
+      const Location given = CallersBuffer(Space::kInput, i);
+      values_[input.value].copies[given.device] = given;
+      if (!plan_.values[input.value].is_parameter) continue;
+      values_[input.value].data = HostBuffer::Of(std::vector(parameter->begin(), parameter->end()));
+      ++parameter;
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Infer(const PlanNode& node) {
+    const Operands inputs = OperandsOf(node.inputs);
+    FENC_ASSIGN_OR_RETURN(const Types outputs, node.operation->Infer(inputs));
+    for (size_t i = 0; i < outputs.size(); ++i)
+      FENC_RETURN_IF_ERROR(Define(node.outputs[i], outputs[i]));
+    if (node.runs_at_binding) {
+      FENC_ASSIGN_OR_RETURN(const auto data, Evaluate(*node.operation, inputs, outputs));
+      for (size_t i = 0; i < data.size(); ++i) {
+        values_[node.outputs[i]].data = data[i];
+        values_[node.outputs[i]].copies.cpu = Keep(data[i]);
+      }
+    } else if (!node.only_infers && node.operation->IsView(inputs)) {
+      values_[node.outputs[0]].owner = values_[node.inputs[0]].owner;
+    }
+    return absl::OkStatus();
+  }
+
+  bool Runs(const PlanNode& node) const {
+    return !node.runs_at_binding && !node.only_infers &&
+           values_[node.outputs[0]].owner == node.outputs[0];
+  }
+
+  absl::Status CheckBytesMade(int64_t most_bytes) const {
+    Checked made(0);
+    for (const PlanNode& node : plan_.nodes) {
+      if (Runs(node)) made = made + values_[node.outputs[0]].bytes;
+    }
+    if (made.value() && *made.value() <= most_bytes) return absl::OkStatus();
+    return absl::ResourceExhaustedError(
+        absl::StrCat("its outputs and intermediates would have ", made.value().value_or(INT64_MAX),
+                     " bytes; the limit is ", most_bytes, "; send smaller batches"));
+  }
+
+  void Schedule(const PlanNode& node) {
+    if (!Runs(node)) return;
+    const ValueId first = node.outputs[0];
+    std::vector<Location> outputs;
+    outputs.reserve(node.outputs.size());
+    for (const ValueId id : node.outputs) outputs.push_back(PlaceOutput(values_[id], node));
+    if (values_[first].bytes == 0) return;
+    Use(node.device);
+    const Operands inputs = OperandsOf(node.inputs);
+    for (const LoweredStep& lowered : node.operation->Lower(inputs, TypesOf(node.outputs))) {
+      Launch launch{
+          &node, lowered.step, {}, outputs, PlaceCoefficients(lowered.coefficients, node.device)};
+      launch.cpu_cost = CpuCostOf(launch.step, node, plan_);
+      binding_.cpu_cost[node.device] += launch.cpu_cost;
+      if (node.operation->Gathers()) launch.status = next_status_++;
+      if (lowered.written_operand)
+        launch.outputs = {PlaceOutput(values_[node.inputs[*lowered.written_operand]], node)};
+      if (node.device == Device::kCuda) launch.workspace = Workspace(lowered.workspace_bytes);
+      for (const int i : InputsOf(*node.operation, inputs, lowered)) {
+        launch.inputs.push_back(Fetch(OwnerOf(node.inputs[i]), node));
+      }
+      auto* lookup = std::get_if<LookupStep>(&launch.step);
+      if (lookup != nullptr) lookup->table = node.tables[0];
+      for (const int table : node.tables) {
+        if (!plan_.tables[table].is_vocabulary) continue;
+        binding_.keys_looked_up[table] +=
+            lookup != nullptr ? lookup->count : values_[first].type.shape[0];
+      }
+      binding_.actions.emplace_back(std::move(launch));
+    }
+  }
+
+  void Deliver(size_t output) {
+    const BoundValue& value = OwnerOf(plan_.outputs[signature_.outputs[output]].value);
+    const Location target = OutputLocation(output);
+    if (value.copies.cpu != target && value.copies.cuda != target) AddCopy(value, target);
+  }
+
+  Location Fetch(BoundValue& value, const PlanNode& reader) {
+    std::optional<Location>& copy = value.copies[reader.device];
+    if (copy) return *copy;
+    if (Reaches(reader, value.copies.cpu, value.bytes)) return *value.copies.cpu;
+    const bool reply_is_there = value.reply && value.reply->device == reader.device;
+    const Location target = reply_is_there ? *value.reply : Reserve(value.bytes, reader.device);
+    AddCopy(value, target);
+    return copy.emplace(target);
+  }
+
+  // A wanted value is written straight into the caller's buffer where it can be.
+  Location PlaceOutput(BoundValue& value, const PlanNode& writer) {
+    const bool in_reply = Reaches(writer, value.reply, value.bytes);
+    return value.copies[writer.device].emplace(in_reply ? *value.reply
+                                                        : Reserve(value.bytes, writer.device));
+  }
+
+  Location Reserve(int64_t bytes, Device device) {
+    Use(device);
+    int64_t& used = binding_.scratch_bytes[device];
+    return {Space::kScratch, device, std::exchange(used, used + RoundUp(bytes, kAlignment))};
+  }
+
+  // Steps run one after another, and so can share one.
+  Location Workspace(int64_t bytes) {
+    if (bytes > workspace_bytes_) {
+      workspace_ = Reserve(bytes, Device::kCuda);
+      workspace_bytes_ = bytes;
+    }
+    return workspace_;
+  }
+
+  Location Keep(const HostBuffer& data) {
+    binding_.evaluated.push_back(data);
+    return {Space::kEvaluated, Device::kCpu, std::ssize(binding_.evaluated) - 1};
+  }
+
+  std::optional<Location> PlaceCoefficients(const HostBuffer& data, Device device) {
+    if (data.size() == 0) return std::nullopt;
+    if (device == Device::kCpu) return Keep(data);
+    auto& kept = binding_.gpu_coefficients;
+    if (kept == nullptr) kept = std::make_shared<std::vector<std::byte>>();
+    const int64_t offset = std::ssize(*kept);
+    if (offset + data.size() > Binding::kMostCoefficientBytes) {
+      const Location target = Reserve(data.size(), device);
+      binding_.actions.emplace_back(Copy{Keep(data), target, data.size()});
+      return target;
+    }
+    kept->insert(kept->end(), data.data<std::byte>(), data.data<std::byte>() + data.size());
+    return Location{Space::kCoefficients, device, offset};
+  }
+
+  void AddCopy(const BoundValue& value, const Location& target) {
+    if (value.bytes == 0) return;
+    const Device other = target.device == Device::kCpu ? Device::kCuda : Device::kCpu;
+    const Device holder = value.copies[target.device] ? target.device : other;
+    Location source = *value.copies[holder];
+    source.device = holder;  // What the GPU wrote to pinned memory is copied in the GPU's turn.
+    Use(source.device == Device::kCuda ? source.device : target.device);
+    binding_.actions.emplace_back(Copy{source, target, value.bytes});
+  }
+
+  void Use(Device device) {
+    const auto statuses = static_cast<int64_t>(binding_.statuses * sizeof(StepStatus));
+    int64_t& bytes = binding_.scratch_bytes[device];
+    bytes = std::max(bytes, RoundUp(statuses + 1, kAlignment));
+  }
+
+  const Plan& plan_;
+  const Signature& signature_;
+  std::vector<BoundValue> values_;
+  Binding binding_;
+  int next_status_ = 0;
+  Location workspace_{Space::kScratch, Device::kCuda};
+  int64_t workspace_bytes_ = 0;
+};
+
+}  // namespace
+
+bool Signature::operator==(const Signature& other) const {
+  // A predicate keeps these few words from becoming a call to memcmp for every shape.
+  const auto same = [](const Shape& a, const Shape& b) {
+    return std::ranges::equal(a, b, std::equal_to());
+  };
+  return std::ranges::equal(inputs, other.inputs, same) && outputs == other.outputs &&
+         memory == other.memory && parameters == other.parameters;
+}
+
+uint64_t Signature::Digest() const {
+  uint64_t digest = 0;
+  for (const Shape& shape : inputs) {
+    for (const int64_t size : shape) digest = digest * 8191 + size;
+  }
+  return digest;
+}
+
+absl::StatusOr<Binding> Bind(const Plan& plan, const Signature& signature, int64_t most_bytes) {
+  return Binder(plan, signature).Run(most_bytes);
+}
+
+}  // namespace fenc

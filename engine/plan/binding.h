@@ -1,0 +1,88 @@
+// A plan made concrete for one request's shapes: steps with sizes, copies, and buffer offsets.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "engine/plan/cost.h"
+#include "engine/plan/plan.h"
+#include "kernels/core/step.h"
+
+namespace fenc {
+
+// Everything about a request that a binding depends on.
+struct Signature {
+  bool operator==(const Signature& other) const;
+
+  template <typename Hash>
+  friend Hash AbslHashValue(Hash hash, const Signature& signature) {
+    return Hash::combine(std::move(hash), signature.Digest(), signature.outputs, signature.memory,
+                         signature.parameters);
+  }
+
+  // Of the shapes. With dozens of inputs, hashing each in earnest costs a one-row request dearly.
+  uint64_t Digest() const;
+
+  std::vector<Shape> inputs;  // In the plan's order, and matching its types.
+  std::vector<int> outputs;   // Positions in plan.outputs of those wanted.
+  // One for all the buffers; or one for each input, and then one for each wanted output.
+  absl::InlinedVector<Memory, 8> memory = {Memory::kPageable};
+  std::vector<std::string> parameters;  // The bytes of each input that is a parameter, in order.
+};
+
+struct Location {
+  enum class Space : uint8_t { kInput, kOutput, kConstant, kEvaluated, kCoefficients, kScratch };
+
+  bool operator==(const Location&) const = default;
+
+  Space space = Space::kScratch;
+  Device device = Device::kCpu;
+  int64_t at = 0;  // Which input, wanted output, constant or evaluated value; or else an offset.
+  bool pinned = false;
+};
+
+struct Copy {
+  Location from;
+  Location to;
+  int64_t bytes = 0;
+};
+
+struct Launch {
+  const PlanNode* node = nullptr;
+  Step step;
+  std::vector<Location> inputs;
+  std::vector<Location> outputs;
+  std::optional<Location> coefficients;
+  std::optional<Location> workspace;
+  Cost cpu_cost{};  // On whichever device it runs.
+  int status = 0;   // For a step that can fail without a table: its StepStatus.
+};
+
+// It points into its plan.
+struct Binding {
+  bool uses_gpu() const { return scratch_bytes.cuda > 0; }
+  // An executor keeps this much on the GPU from one request to the next. More go with each request.
+  static constexpr int64_t kMostCoefficientBytes = 1 << 20;
+  std::vector<std::variant<Copy, Launch>> actions;
+  Types outputs;  // Those wanted.
+  std::vector<int64_t> output_bytes;
+  std::vector<HostBuffer> evaluated;  // The results of shape arithmetic, and coefficients.
+  std::shared_ptr<std::vector<std::byte>> gpu_coefficients;
+  int statuses = 0;  // One for every table of the plan, and then one for each gather.
+  // Each device's scratch starts with the statuses. It is 0 for a
+  // device that has no part in the request.
+  PerDevice<int64_t> scratch_bytes;
+  PerDevice<Cost> cpu_cost;             // Of the steps that are on each device.
+  std::vector<int64_t> keys_looked_up;  // By table.
+};
+
+// If its tensors would have more than `most_bytes` in all, it is refused before any step is
+// lowered.
+absl::StatusOr<Binding> Bind(const Plan& plan, const Signature& signature,
+                             int64_t most_bytes = INT64_MAX);
+
+}  // namespace fenc

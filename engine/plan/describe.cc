@@ -1,0 +1,150 @@
+#include "engine/plan/describe.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <nlohmann/json.hpp>
+
+#include "base/quote.h"
+
+namespace fenc {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::vector<const PlanNode*> StepsOf(const Plan& plan) {
+  std::vector<const PlanNode*> steps;
+  for (const PlanNode& node : plan.nodes) {
+    if (plan.IsStep(node)) steps.push_back(&node);
+  }
+  return steps;
+}
+
+Json ToJson(const StandIns& stand_ins) {
+  Json list = Json::array();
+  for (const std::optional<KeyValue>& value : stand_ins) {
+    Json& entry = list.emplace_back(nullptr);
+    if (!value) continue;
+    if (const auto* integer = std::get_if<int64_t>(&*value)) entry = *integer;
+    // JSON could carry other bytes only by changing them.
+    if (const auto* text = std::get_if<std::string>(&*value); text && IsUtf8(*text)) entry = *text;
+  }
+  return list;
+}
+
+Json ToJson(const Plan& plan, const std::vector<Port>& ports) {
+  Json list = Json::array();
+  for (const Port& port : ports) {
+    const PortHints& hints = port.hints;
+    Json& json = list.emplace_back(Json{{"name", port.name}});
+    if (!hints.null.empty()) json["null"] = ToJson(hints.null);
+    if (!hints.empty_text.empty()) json["empty_text"] = ToJson(hints.empty_text);
+    if (hints.layout) json["layout"] = hints.layout == ImageLayout::kChannelsLast ? "NHWC" : "NCHW";
+    if (hints.white) json["white"] = *hints.white;
+    if (!hints.pixels_of_input) continue;
+    json["pixels_of"] = plan.inputs[*hints.pixels_of_input].name;
+    json["gain"] = hints.gain;
+  }
+  return list;
+}
+
+void AddPlan(const Plan& plan, Json& model) {
+  model["warnings"] = plan.warnings;
+  for (const PlanNode* node : StepsOf(plan)) {
+    Json step = {{"kind", node->operation->kind()}, {"device", NameOf(node->device)}};
+    if (node->channels_last) step["layout"] = "NHWC";
+    if (const char* library = node->operation->library()) step["library"] = library;
+    step["nodes"] = node->names;
+    model["steps"].push_back(std::move(step));
+  }
+  model["inputs"] = ToJson(plan, plan.inputs);
+  model["outputs"] = ToJson(plan, plan.outputs);
+  model["row_wise"] = plan.row_wise;
+  model["also_on_cpu"] = plan.also_on_cpu;
+  model["fallbacks"] = Json::array();
+  for (const Fallback& node : plan.fallbacks) {
+    model["fallbacks"].push_back({{"node", node.name},
+                                  {"operator", node.op_type},
+                                  {"domain", node.domain},
+                                  {"version", node.opset},
+                                  {"reason", node.reason}});
+  }
+  model["tables"] = Json::array();
+  for (const PlanTable& table : plan.tables) {
+    model["tables"].push_back({{"name", table.name},
+                               {"feature", table.feature},
+                               {"keys", table.keys},
+                               {"key_type", NameOf(table.key_type)},
+                               {"value_type", NameOf(table.value_type)},
+                               {"index", NameOf(table.index)},
+                               {"device", NameOf(table.device)},
+                               {"bytes", table.bytes}});
+    // Only a key that is cast from a float needs a stand-in for NaN. A bin's number does not.
+    if (IsFloat(table.key_type) || table.stand_in_for_nan)
+      model["tables"].back()["keyed_by_float"] = true;
+  }
+  const PerDevice<int64_t> memory = MemoryOf(plan);
+  model["memory"] = {{"host_bytes", memory.cpu}, {"cuda_bytes", memory.cuda}};
+}
+
+void AddPlan(const Plan& plan, std::string& text) {
+  const auto add_line = [&](const char* label, const auto&... parts) {
+    absl::StrAppend(&text, absl::StrFormat("  %-8s", label), parts..., "\n");
+  };
+  for (const Port& port : plan.inputs) {
+    add_line("input", Quote(port.name), " ", ToString(plan.TypeOf(port)));
+  }
+  for (const Port& port : plan.outputs) {
+    add_line("output", Quote(port.name), " ", ToString(plan.TypeOf(port)));
+  }
+  for (const PlanNode* node : StepsOf(plan)) {
+    const char* library = node->operation->library();
+    add_line("step", node->operation->kind(), " on ", NameOf(node->device),
+             library != nullptr ? absl::StrCat(" by ", library) : "",
+             node->channels_last ? ", NHWC: " : ": ", QuoteList(node->names));
+  }
+  for (const PlanTable& table : plan.tables) {
+    add_line("table", Quote(table.name), " ", table.keys, " keys, ", NameOf(table.key_type), " to ",
+             NameOf(table.value_type), ", ", NameOf(table.index), " on ", NameOf(table.device),
+             ", ", table.bytes, " bytes");
+  }
+  if (plan.also_on_cpu) add_line("route", "small requests run the same steps on the cpu");
+  add_line("batch", plan.row_wise ? "row-wise, so requests may be merged"
+                                  : "not proved row-wise, so each request runs alone");
+  const PerDevice<int64_t> memory = MemoryOf(plan);
+  add_line("memory", memory.cpu, " bytes on the host, ", memory.cuda, " on the GPU");
+  for (const std::string& warning : plan.warnings) add_line("warning", warning);
+}
+
+}  // namespace
+
+std::string DescribeAsJson(std::span<const PlanSummary> models) {
+  Json list = Json::array();
+  for (const PlanSummary& summary : models) {
+    Json model = {{"name", summary.name},
+                  {"version", summary.version},
+                  {"warnings", Json::array()},
+                  {"steps", Json::array()}};
+    if (summary.plan != nullptr) {
+      AddPlan(*summary.plan, model);
+    } else {
+      model["error"] = summary.error;
+    }
+    list.push_back(std::move(model));
+  }
+  return Json{{"models", list}}.dump(2, ' ', false, Json::error_handler_t::replace);
+}
+
+std::string DescribeAsText(std::span<const PlanSummary> models) {
+  std::string text;
+  for (const PlanSummary& summary : models) {
+    absl::StrAppend(&text, "model ", Quote(summary.name), " version ", summary.version, "\n");
+    if (summary.plan != nullptr) {
+      AddPlan(*summary.plan, text);
+    } else {
+      absl::StrAppend(&text, "  error   ", summary.error, "\n");
+    }
+  }
+  return text;
+}
+
+}  // namespace fenc

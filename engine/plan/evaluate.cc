@@ -1,0 +1,104 @@
+#include "engine/plan/evaluate.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "engine/ops/nan_guard.h"
+#include "kernels/cpu/kernels.h"
+#include "kernels/table/index.h"
+
+namespace fenc {
+
+bool IsSmallEnough(const TensorType& output, const Operands& inputs) {
+  constexpr int64_t kMostBytes = 1 << 20;
+  const int64_t given = inputs.empty() || !inputs[0].data ? 0 : inputs[0].data->size();
+  return ByteSize(output).value_or(INT64_MAX) <= std::max(given, kMostBytes);
+}
+
+std::vector<int> InputsOf(const Operation& operation, const Operands& inputs,
+                          const LoweredStep& step) {
+  if (step.inputs) return *step.inputs;
+  std::vector<int> positions;
+  for (int i = 0; i < std::ssize(inputs); ++i) {
+    if (!operation.IsParameter(i)) positions.push_back(i);
+  }
+  return positions;
+}
+
+absl::StatusOr<std::vector<HostBuffer>> Evaluate(const Operation& operation, const Operands& inputs,
+                                                 const Types& outputs) {
+  if (const std::optional<Shape> sizes = operation.FromShape(inputs)) {
+    return std::vector{Literal::List({sizes->begin(), sizes->end()}).data};
+  }
+  if (operation.IsView(inputs)) return std::vector{*inputs[0].data};
+
+  std::vector<HostBuffer> results;
+  std::vector<void*> targets;
+  for (const TensorType& type : outputs) {
+    FENC_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(type));
+    if (!IsSmallEnough(type, inputs))
+      return Invalid(ToString(type), " is too large to decide a shape");
+    FENC_ASSIGN_OR_RETURN(const HostBuffer buffer, HostBuffer::Allocate(bytes));
+    targets.push_back(results.emplace_back(buffer).data());
+  }
+  if (results[0].size() == 0) return results;
+  for (const LoweredStep& lowered : operation.Lower(inputs, outputs)) {
+    std::vector<const void*> sources;
+    for (const int i : InputsOf(operation, inputs, lowered))
+      sources.push_back(inputs[i].data->data());
+    StepStatus status;
+    cpu::Run(lowered.step, {.inputs = sources,
+                            .outputs = targets,
+                            .status = &status,
+                            .coefficients = lowered.coefficients.data()});
+    if (status.failed()) return IndexOutOfRange(lowered.step, status);
+  }
+  return results;
+}
+
+absl::StatusOr<std::optional<Literal>> EvaluateLookup(LookupStep step, const Table& table,
+                                                      const Operand& keys) {
+  Literal values{{step.value_type, keys.shape}};
+  if (!IsSmallEnough(values.type, {})) return std::nullopt;
+  step.count = values.size();
+  FENC_ASSIGN_OR_RETURN(values.data, HostBuffer::Allocate(step.count * SizeOf(step.value_type)));
+  FENC_ASSIGN_OR_RETURN(const Index index, BuildIndex(table, IndexKind::kSorted));
+  const void* const sources[] = {keys.data->data()};
+  void* const targets[] = {values.data.data()};
+  StepStatus status;
+  cpu::Run(step, {.inputs = sources,
+                  .outputs = targets,
+                  .tables = {&index.view, 1},
+                  .table_statuses = &status});
+  return status.unknown_keys == 0 ? std::optional(values) : std::nullopt;
+}
+
+std::optional<HostBuffer> EvaluatePartly(const Operation& operation, Operands inputs,
+                                         const TensorType& output) {
+  const int64_t size = FreeProduct(output.shape);
+  if (output.dtype != DataType::kInt64 || size == kFreeDim || size > kMaxTensorRank)
+    return std::nullopt;
+  if (!operation.FromShape(inputs)) {
+    if (!operation.OnlyMoves()) return std::nullopt;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      Operand& input = inputs[i];
+      if (!input.present || input.data) continue;
+      if (!input.partial_data || operation.IsParameter(i) || (operation.Gathers() && i == 1))
+        return std::nullopt;
+      input.data = input.partial_data;
+    }
+  }
+  const absl::StatusOr<std::vector<HostBuffer>> data = Evaluate(operation, inputs, {output});
+  return data.ok() ? std::optional(data->front()) : std::nullopt;
+}
+
+absl::Status IndexOutOfRange(const Step& step, const StepStatus& status) {
+  if (status.culprit == kIndexOfNan) {
+    return Invalid("the index at position ", status.first_failing_element(),
+                   " was cast from NaN or from a number out of range; impute or clip it first");
+  }
+  return Invalid("the index ", status.culprit, " at position ", status.first_failing_element(),
+                 " is out of range for an axis of size ", std::get<GatherStep>(step).size);
+}
+
+}  // namespace fenc

@@ -1,0 +1,176 @@
+#include "engine/plan/node_parser.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "engine/hints/column_readers.h"
+#include "engine/ops/image_operation.h"
+#include "engine/ops/primitives.h"
+#include "engine/plan/evaluate.h"
+
+namespace fenc {
+namespace {
+
+bool CanFold(const Operation& operation, const Operands& inputs, const Types& outputs) {
+  if (const std::optional<Shape> sizes = operation.FromShape(inputs))
+    return FreeProduct(*sizes) != kFreeDim;
+  const auto is_known = [](const Operand& input) { return !input.present || input.data; };
+  const auto is_small = [&](const TensorType& type) { return IsSmallEnough(type, inputs); };
+  return std::ranges::all_of(inputs, is_known) &&
+         (operation.IsView(inputs) || std::ranges::all_of(outputs, is_small));
+}
+
+}  // namespace
+
+absl::Status NodeParser::CheckCounts() const {
+  const int64_t extra = std::ssize(inputs) - info_.inputs;
+  if (extra < 0 || extra > info_.optional_inputs) {
+    return Invalid("it has ", inputs.size(), " inputs; expected ",
+                   extra < 0 ? info_.inputs : info_.inputs + info_.optional_inputs);
+  }
+  if (std::ranges::count(std::span(inputs).first(info_.inputs), kNoValue) > 0) {
+    return Invalid("one of the inputs that it needs is left out");
+  }
+  if (node.outputs.empty() || std::ssize(node.outputs) > info_.most_outputs) {
+    return Invalid("it has ", node.outputs.size(), " outputs; expected ",
+                   node.outputs.empty() ? 1 : info_.most_outputs);
+  }
+  if (info_.layout >= Layout::kImage && OperandOf(input()).any_rank) {
+    return Invalid("its input's rank is unknown; give the model's input a shape");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Values> NodeParser::Parse(const Values& node_inputs) {
+  inputs = node_inputs;
+  FENC_RETURN_IF_ERROR(CheckCounts());
+  const bool is_channels_last =
+      node.domain == kChannelsLastDomain && info_.layout == Layout::kImage;
+  if (is_channels_last) inputs[0] = EmitChannelsFirst(*this, inputs[0]);
+  absl::StatusOr<Values> outputs;
+  if (info_.expand != nullptr) {
+    outputs = info_.expand(*this);
+  } else {
+    absl::StatusOr<OperationPtr> operation = info_.parse(*this);
+    outputs = operation.ok() ? Add(*operation, inputs) : operation.status();
+  }
+  for (size_t i = 0; is_channels_last && outputs.ok() && i < outputs->size(); ++i)
+    (*outputs)[i] = EmitChannelsLast(*this, (*outputs)[i]);
+  // A malformed attribute read as absent, so it is the cause of whatever else went wrong.
+  FENC_RETURN_IF_ERROR(attributes.status());
+  FENC_RETURN_IF_ERROR(status_);
+  if (outputs.ok()) FENC_RETURN_IF_ERROR(attributes.CheckAllRead());
+  return outputs;
+}
+
+ValueId NodeParser::FirstOrKeepError(const absl::StatusOr<Values>& outputs) {
+  status_.Update(outputs.status());
+  return outputs.ok() ? outputs->front() : kNoValue;
+}
+
+ValueId NodeParser::Emit(OperationPtr operation, const Values& operands) {
+  return status_.ok() ? FirstOrKeepError(Add(operation, operands)) : kNoValue;
+}
+
+ValueId NodeParser::EmitLookup(ValueId input, const Literal& keys, const Literal& values,
+                               const Literal& fallback, bool unknown_fails) {
+  return status_.ok() ? FirstOrKeepError(AddLookup(input, keys, values, fallback, unknown_fails))
+                      : kNoValue;
+}
+
+absl::StatusOr<Values> NodeParser::Add(const OperationPtr& operation, Values operands) {
+  if (operation->Gathers() && nans_.Follows(operands[1])) {
+    const DataType type = OperandOf(operands[1]).dtype;
+    if (type == DataType::kInt32 || type == DataType::kInt64)
+      operands[1] = nans_.Replace(*this, operands[1], kIndexOfNan);
+    FENC_RETURN_IF_ERROR(status_);
+  }
+  FENC_ASSIGN_OR_RETURN(Values outputs, Append(operation, operands));
+  outputs[0] = nans_.Note(*this, operation, operands, outputs[0]);
+  return outputs;
+}
+
+absl::StatusOr<Values> NodeParser::Append(const OperationPtr& operation, const Values& operands,
+                                          std::vector<int> tables) {
+  Plan& plan = graph_.plan;
+  const Operands given = plan.OperandsOf(operands);
+  bool loose = false;
+  for (size_t i = 0; i < given.size(); ++i) {
+    const bool parameter = operation->IsParameter(i) && given[i].present;
+    if (parameter && given[i].dtype == DataType::kBytes)
+      return Invalid("input ", i, " cannot be strings");
+    loose |= given[i].any_rank || (parameter && !given[i].data);
+  }
+  FENC_ASSIGN_OR_RETURN(const Types types,
+                        loose ? operation->InferLoosely(given) : operation->Infer(given));
+  Values outputs;
+  for (const TensorType& type : types) {
+    FENC_RETURN_IF_ERROR(CheckSize(type));
+    outputs.push_back(plan.AddValue(type));
+  }
+  // Tables have no index yet.
+  if (!loose && tables.empty() && CanFold(*operation, given, types)) {
+    FENC_ASSIGN_OR_RETURN(const std::vector<HostBuffer> data, Evaluate(*operation, given, types));
+    for (size_t i = 0; i < data.size(); ++i) plan.values[outputs[i]].constant = data[i];
+  } else {
+    if (!loose) plan.values[outputs[0]].partial_data = EvaluatePartly(*operation, given, types[0]);
+    plan.nodes.push_back({{node.name}, &info_, operation, operands, outputs, std::move(tables)});
+    plan.nodes.back().channels_last =
+        operation->IsChannelsLast() || node.domain == kChannelsLastDomain;
+  }
+  return outputs;
+}
+
+absl::StatusOr<Values> NodeParser::AddLookup(ValueId input, const Literal& keys,
+                                             const Literal& values, const Literal& fallback,
+                                             bool unknown_fails) {
+  Plan& plan = graph_.plan;
+  const std::string label = Label({.names = {node.name}, .info = &info_});
+  FENC_ASSIGN_OR_RETURN(const TableStore::Added added, store_.Add(keys, values));
+  const Table& table = added.table;
+  if (table.duplicates > 0) {
+    const std::string count =
+        absl::StrCat(table.duplicates, " duplicate key", table.duplicates == 1 ? "" : "s");
+    if (options_.duplicates == TableOptions::Duplicates::kError) {
+      return Invalid("it has ", count, ", and fenc.yaml says \"duplicate_keys: error\"");
+    }
+    const char* winner = options_.duplicates == TableOptions::Duplicates::kFirst ? "first" : "last";
+    plan.warnings.push_back(absl::StrCat(label, ": ", count, "; the ", winner, " of each wins"));
+  }
+  PlanTable facts{node.name, label, keys.type.dtype, values.type.dtype, table.size};
+  if (values.type.dtype == DataType::kBytes) {
+    plan.texts.push_back(fallback.data);
+    plan.text_bytes += BytesOfTexts(fallback.values<Text>());
+    if (added.is_new) {
+      plan.texts.push_back(values.data);
+      facts.bytes = values.data.size() + BytesOfTexts(values.values<Text>());
+    }
+  }
+
+  LookupStep step{.key_type = keys.type.dtype,
+                  .value_type = values.type.dtype,
+                  .default_value = fallback.Words()[0],
+                  .unknown_fails = unknown_fails};
+  FENC_RETURN_IF_ERROR(Lookup(step).Infer({OperandOf(input)}).status());
+  if (nans_.Follows(input)) {
+    facts.stand_in_for_nan = AbsentKey(table, step.key_type);
+    input = nans_.Replace(*this, input, *facts.stand_in_for_nan);
+    FENC_RETURN_IF_ERROR(status_);
+    step.key_type = OperandOf(input).dtype;
+  }
+  // skl2onnx spells the constant that a text imputer fills in as a lookup of a constant.
+  if (const Operand given = OperandOf(input); given.data) {
+    FENC_ASSIGN_OR_RETURN(const std::optional<Literal> found, EvaluateLookup(step, table, given));
+    if (found) {
+      plan.text_bytes += facts.bytes;
+      return Values{Constant(*found)};
+    }
+  }
+  facts.marker = MarkerAmong(keys);
+  plan.tables.push_back(std::move(facts));
+  graph_.tables.push_back(table);
+  return Append(std::make_shared<Lookup>(step), {input},
+                {static_cast<int>(plan.tables.size() - 1)});
+}
+
+}  // namespace fenc

@@ -1,0 +1,149 @@
+#include <algorithm>
+#include <functional>
+#include <set>
+#include <string>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "base/quote.h"
+#include "base/status.h"
+#include "engine/plan/node_parser.h"
+#include "engine/plan/passes.h"
+
+namespace fenc {
+namespace {
+
+constexpr int64_t kMostFoldedBytes = int64_t{1} << 30;
+
+// A later opset may give an operator another meaning under the same name and attributes. Before
+// raising these, read what ONNX has changed in fenc's operators. They are those of ONNX 1.24.
+int64_t NewestOpset(const std::string& domain) {
+  if (domain == "ai.onnx.ml") return 5;
+  if (domain == "com.microsoft") return 1;
+  return 29;  // ONNX Runtime numbers its channels-last domain like the default one.
+}
+
+// Optional inputs and outputs may be left out with an empty name.
+void DropOmitted(std::vector<std::string>& names) {
+  while (!names.empty() && names.back().empty()) names.pop_back();
+}
+
+bool Contradicts(const TensorType& declared, const TensorType& inferred) {
+  if (declared.dtype != inferred.dtype) return true;
+  return !declared.any_rank && !inferred.any_rank &&
+         !std::ranges::equal(declared.shape, inferred.shape, std::not_fn(Differ));
+}
+
+class GraphParser {
+ public:
+  explicit GraphParser(const TableOptions& options)
+      : options_(options), store_(options.duplicates == TableOptions::Duplicates::kLast) {}
+
+  absl::StatusOr<ParsedGraph> Parse(Graph& graph) {
+    for (const GraphInput& input : graph.inputs) {
+      plan_.inputs.push_back({input.name, plan_.AddValue(input.type)});
+      FENC_RETURN_IF_ERROR(Define(input.name, plan_.inputs.back().value));
+    }
+    for (const auto& [name, tensor] : graph.constants)
+      FENC_RETURN_IF_ERROR(Define(name, plan_.AddConstant(tensor)));
+    for (Node& node : graph.nodes) {
+      const size_t first_new = plan_.values.size();
+      FENC_RETURN_IF_ERROR(AddNode(node));
+      FENC_RETURN_IF_ERROR(CountFolded(node, first_new));
+    }
+    if (graph.outputs.empty()) return Invalid("the model has no outputs");
+    for (const GraphOutput& output : graph.outputs) FENC_RETURN_IF_ERROR(AddOutput(output));
+    return std::move(parsed_);
+  }
+
+ private:
+  absl::Status Define(const std::string& name, ValueId id) {
+    if (name.empty() || ids_.emplace(name, id).second) return absl::OkStatus();
+    return Invalid("the value ", Quote(name), " is defined twice");
+  }
+
+  // A small file could otherwise fold into any amount of memory.
+  absl::Status CountFolded(const Node& node, size_t first_new) {
+    if (node.inputs.empty()) return absl::OkStatus();
+    for (size_t id = first_new; id < plan_.values.size(); ++id)
+      folded_bytes_ += plan_.values[id].constant.value_or(HostBuffer{}).size();
+    if (folded_bytes_ <= kMostFoldedBytes) return absl::OkStatus();
+    return Invalid("with node ", Quote(node.name), " its computed constants have ", folded_bytes_,
+                   " bytes; the limit is ", kMostFoldedBytes);
+  }
+
+  absl::Status AddNode(Node& node) {
+    const OperatorInfo* info = FindOperator(node.domain, node.op_type);
+    const auto refuse = [&](const std::string& why) {
+      return Unsupported("node ", Quote(node.name), ": the operator ", Quote(node.op_type),
+                         " (domain ", Quote(node.domain), ", opset ", node.opset, ") ", why);
+    };
+    if (info == nullptr) return refuse("is not supported");
+    if (const int64_t newest = NewestOpset(node.domain); node.opset > newest) {
+      return refuse(absl::StrCat("may have changed since opset ", newest,
+                                 ", the newest that fenc knows; export the model for that opset, "
+                                 "or upgrade fenc"));
+    }
+    // Before opset 7, broadcasting had other rules.
+    if (node.domain == "ai.onnx" && node.opset < 7 && info->inputs == 2 &&
+        info->layout != Layout::kImage)
+      return refuse("needs opset 7 or later");
+    DropOmitted(node.inputs);
+    if (info->most_outputs != OperatorInfo::kAny) DropOmitted(node.outputs);
+    return Annotate(ParseNode(node, *info), Label({.names = {node.name}, .info = info}));
+  }
+
+  absl::Status ParseNode(const Node& node, const OperatorInfo& info) {
+    Values inputs;
+    for (const std::string& name : node.inputs) {
+      const auto found = ids_.find(name);
+      if (found == ids_.end() && !name.empty())
+        return Invalid("nothing before it defines ", Quote(name));
+      inputs.push_back(name.empty() ? kNoValue : found->second);
+    }
+    FENC_ASSIGN_OR_RETURN(const Values outputs,
+                          NodeParser(node, info, options_, store_, nans_, parsed_).Parse(inputs));
+    for (size_t i = 0; i < outputs.size(); ++i)
+      FENC_RETURN_IF_ERROR(Define(node.outputs[i], outputs[i]));
+    Fallback& facts =
+        parsed_.nodes.emplace_back(Fallback{node.name, node.op_type, node.domain, node.opset});
+    inputs.insert(inputs.end(), outputs.begin(), outputs.end());
+    for (const ValueId id : inputs) {
+      if (const char* reason = WhyNoGpuKernel(plan_.OperandOf(id).dtype)) facts.reason = reason;
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status AddOutput(const GraphOutput& output) {
+    const auto found = ids_.find(output.name);
+    if (found == ids_.end()) return Invalid("nothing defines the output ", Quote(output.name));
+    if (!output_names_.insert(output.name).second) {
+      return Invalid("the output ", Quote(output.name), " is listed twice");
+    }
+    plan_.outputs.push_back({output.name, found->second});
+    const TensorType& inferred = plan_.values[found->second].type;
+    if (output.declared_type && Contradicts(*output.declared_type, inferred)) {
+      plan_.warnings.push_back(absl::StrCat("output ", Quote(output.name), " is declared as ",
+                                            ToString(*output.declared_type), ", but is ",
+                                            ToString(inferred)));
+    }
+    return absl::OkStatus();
+  }
+
+  const TableOptions& options_;
+  TableStore store_;
+  NanGuard nans_;
+  ParsedGraph parsed_;
+  Plan& plan_ = parsed_.plan;
+  absl::flat_hash_map<std::string, ValueId> ids_;
+  std::set<std::string> output_names_;
+  int64_t folded_bytes_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<ParsedGraph> ParseGraph(Graph graph, const TableOptions& options) {
+  return GraphParser(options).Parse(graph);
+}
+
+}  // namespace fenc

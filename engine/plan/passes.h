@@ -1,0 +1,52 @@
+// The passes that make a plan, in the order they run. Each has a file of its own.
+#pragma once
+
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "engine/graph/graph.h"
+#include "engine/plan/plan.h"
+
+namespace fenc {
+
+struct ParsedGraph {
+  Plan plan;
+  std::vector<Table> tables;    // One for each of plan.tables.
+  std::vector<Fallback> nodes;  // All of the model's, with a reason if one has no GPU kernel.
+};
+
+// Gives every node its meaning and every value its type, and folds constants. It takes the graph so
+// that the tables' sources are freed before their indexes are built.
+absl::StatusOr<ParsedGraph> ParseGraph(Graph graph, const TableOptions& options);
+
+// Runs image operators on channels-last data where the model transposes into them, and merges
+// Transposes that meet.
+absl::Status UseChannelsLast(Plan& plan);
+
+// Drops the nodes, constants and tables that no output needs.
+void Prune(ParsedGraph& parsed);
+
+// Finds the values that decide shapes, and the nodes that must run to make a binding.
+absl::Status MarkParameters(Plan& plan);
+
+// Whether it is proved that requests may be joined along their first axis and their outputs split.
+bool IsRowWise(const Plan& plan);
+
+// Says which input, or column of one, each table's keys are computed from, whether the table is
+// that feature's vocabulary, and so whether an unknown key refuses a request.
+absl::Status NameFeatures(Plan& plan, const TableOptions& options);
+
+// Turns chains of arithmetic and movement around at most one filter into single steps.
+void FuseImages(Plan& plan);
+
+// Turns row-wise chains of picking, arithmetic, lookups and joining into single steps.
+void FuseColumns(Plan& plan);
+
+// Puts each node, with its tables, on `target` if it can run there, and gives cuDNN its part.
+void Place(Plan& plan, Device target, bool (*has_cudnn)());
+
+// For a plan made for the GPU: warns of each node that is on the CPU, or if `strict` refuses it.
+absl::Status ReportFallbacks(ParsedGraph& parsed, bool strict);
+
+}  // namespace fenc

@@ -1,0 +1,59 @@
+// Strings exist only on the host. Whatever feeds a step on the host runs there too, so data crosses
+// to the GPU at most once, and back once.
+
+#include <algorithm>
+#include <ranges>
+
+#include "engine/plan/passes.h"
+
+namespace fenc {
+namespace {
+
+bool LacksGpuKernel(const Plan& plan, const PlanNode& node) {
+  const auto is_host_only = [&](ValueId id) {
+    return WhyNoGpuKernel(plan.OperandOf(id).dtype) != nullptr;
+  };
+  return node.uses_strings || std::ranges::any_of(node.inputs, is_host_only) ||
+         std::ranges::any_of(node.outputs, is_host_only);
+}
+
+}  // namespace
+
+void Place(Plan& plan, Device target, bool (*has_cudnn)()) {
+  for (PlanTable& table : plan.tables) table.device = target;
+  std::vector<bool> read_on_host(plan.values.size());
+  // Fused steps may share a table, which then takes all of its readers to the host.
+  for (bool moved_a_table = true; std::exchange(moved_a_table, false);) {
+    for (PlanNode& node : std::views::reverse(plan.nodes)) {
+      if (node.runs_at_binding || node.only_infers) continue;
+      const bool on_host =
+          LacksGpuKernel(plan, node) ||
+          std::ranges::any_of(node.outputs, [&](ValueId id) { return read_on_host[id]; }) ||
+          std::ranges::any_of(node.tables,
+                              [&](int table) { return plan.tables[table].device == Device::kCpu; });
+      node.device = on_host ? Device::kCpu : target;
+      if (!on_host) continue;
+      for (const ValueId id : node.inputs) {
+        if (id != kNoValue) read_on_host[id] = true;
+      }
+      for (const int table : node.tables) {
+        moved_a_table |= std::exchange(plan.tables[table].device, Device::kCpu) != Device::kCpu;
+      }
+    }
+  }
+  for (PlanTable& table : plan.tables) {
+    if (table.key_type == DataType::kBytes || table.value_type == DataType::kBytes)
+      table.device = Device::kCpu;
+  }
+  for (PlanNode& node : plan.nodes) {
+    if (node.device != Device::kCuda) continue;
+    OperationPtr faster = node.operation->ThroughCudnn(plan.OperandsOf(node.inputs));
+    if (faster != nullptr && has_cudnn != nullptr && has_cudnn())
+      node.operation = std::move(faster);
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (!node.operation->IsParameter(i)) plan.values[node.inputs[i]].read_on_gpu = true;
+    }
+  }
+}
+
+}  // namespace fenc

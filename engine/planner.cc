@@ -1,0 +1,99 @@
+#include "engine/planner.h"
+
+#include <malloc.h>
+
+#include <map>
+#include <utility>
+
+#include "base/status.h"
+#include "engine/hints/image_hints.h"
+#include "engine/hints/stand_ins.h"
+#include "engine/plan/passes.h"
+
+namespace fenc {
+namespace {
+
+// Builds the indexes of a model's plans. Equal tables share their entries, and so share an index on
+// each device.
+class Indexer {
+ public:
+  explicit Indexer(std::optional<IndexKind> kind) : kind_(kind) {}
+
+  absl::Status Add(const Table& table, PlanTable& facts, std::vector<Index>& indexes) {
+    const auto [found, is_new] = built_.try_emplace({table.entries.data(), facts.device});
+    if (is_new) {
+      const IndexKind usual = facts.device == Device::kCuda ? IndexKind::kSorted : IndexKind::kHash;
+      FENC_ASSIGN_OR_RETURN(found->second, BuildIndex(table, kind_.value_or(usual)));
+    }
+    facts.index = found->second.view.kind;
+    if (is_new) facts.bytes += found->second.bytes();
+    indexes.push_back(found->second);
+    return absl::OkStatus();
+  }
+
+ private:
+  const std::optional<IndexKind> kind_;
+  std::map<std::pair<const void*, Device>, Index> built_;
+};
+
+// Tables of a middling size come from malloc, which would keep what a load has freed between them.
+// What a small model leaves is reused by the next, and not worth holding malloc's locks for.
+void ReturnFreedMemory(const Plan& plan) {
+  constexpr int64_t kLeastKeys = 50'000;
+  constexpr int64_t kLeastValues = 2'000;
+  int64_t keys = 0;
+  for (const PlanTable& table : plan.tables) keys += table.keys;
+  if (keys >= kLeastKeys || std::ssize(plan.values) >= kLeastValues) malloc_trim(0);
+}
+
+absl::Status AddIndexes(std::vector<Table> tables, std::optional<IndexKind> kind,
+                        PlannedModel& model) {
+  Indexer indexer(kind);
+  for (size_t i = 0; i < tables.size(); ++i) {
+    const Table table = std::move(tables[i]);  // Freed before the next index is built.
+    FENC_RETURN_IF_ERROR(indexer.Add(table, model.plan.tables[i], model.indexes));
+    if (model.on_cpu == nullptr) continue;
+    PlanTable& copy = model.on_cpu->plan.tables[i];
+    copy.bytes = 0;  // The two plans share a table's text values.
+    FENC_RETURN_IF_ERROR(indexer.Add(table, copy, model.on_cpu->indexes));
+    model.plan.tables[i].host_copy_bytes = copy.bytes;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options) {
+  FENC_ASSIGN_OR_RETURN(ParsedGraph parsed, ParseGraph(std::move(graph), options.tables));
+  Plan& plan = parsed.plan;
+
+  FindImageHints(plan);
+  FENC_RETURN_IF_ERROR(UseChannelsLast(plan));
+  Prune(parsed);
+  FENC_RETURN_IF_ERROR(MarkParameters(plan));
+  plan.row_wise = IsRowWise(plan);
+  FENC_RETURN_IF_ERROR(NameFeatures(plan, options.tables));
+  const InputReaders readers = FindColumnReaders(plan);
+  if (options.fuse) {
+    FuseImages(plan);
+    FuseColumns(plan);
+  }
+  auto on_cpu = options.also_on_cpu ? std::make_unique<PlannedModel>(PlannedModel{plan}) : nullptr;
+  Place(plan, options.device, options.has_cudnn);
+  if (options.device == Device::kCuda)
+    FENC_RETURN_IF_ERROR(ReportFallbacks(parsed, options.strict_placement));
+  plan.also_on_cpu = on_cpu != nullptr && plan.Uses(Device::kCuda);
+
+  PlannedModel model{std::move(plan)};
+  if (model.plan.also_on_cpu) {
+    Place(on_cpu->plan, Device::kCpu, nullptr);
+    model.on_cpu = std::move(on_cpu);
+  }
+  ReturnFreedMemory(model.plan);
+  FENC_RETURN_IF_ERROR(AddIndexes(std::move(parsed.tables), options.index, model));
+  ChooseStandIns(readers, model.indexes, model.plan);
+  ReturnFreedMemory(model.plan);
+  return model;
+}
+
+}  // namespace fenc

@@ -1,0 +1,102 @@
+// The contract between the executor and a device: memory, and streams that run steps.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <absl/status/statusor.h>
+
+#include "base/host_buffer.h"
+#include "engine/plan/cost.h"
+#include "engine/plan/plan.h"
+#include "kernels/core/step.h"
+
+namespace fenc {
+
+// On the host, for one run. A small request can ask for huge intermediate tensors.
+inline constexpr int64_t kMostIntermediateBytes = int64_t{4} << 30;
+
+// Memory on a back end's device, given back when the last copy goes. A GPU's must not outlive its
+// back end.
+using DeviceMemory = std::shared_ptr<std::byte>;
+
+// An ordered queue of work, for one thread at a time. Errors are kept until Wait.
+class Stream {
+ public:
+  virtual ~Stream() = default;
+
+  // The host's bytes have been read when this returns.
+  virtual void CopyFromHost(void* to, const void* from, int64_t bytes) = 0;
+  // The host's bytes have been written when Wait returns.
+  virtual void CopyToHost(void* to, const void* from, int64_t bytes) = 0;
+  // Between buffers that the device can address, which for a GPU includes pinned memory.
+  virtual void CopyOnDevice(void* to, const void* from, int64_t bytes) = 0;
+  virtual void Zero(void* to, int64_t bytes) = 0;
+  virtual void Run(const Step& step, const StepArgs& args, Cost cpu_cost) = 0;
+
+  // Waits for this stream alone.
+  virtual absl::Status Wait() = 0;
+
+  // The cudaStream_t, for code that orders or times its own work with this stream's. Else null.
+  virtual void* native_handle() const { return nullptr; }
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // For people, such as "cuda:0 (NVIDIA H100 80GB HBM3)".
+  virtual std::string description() const = 0;
+
+  // What models could still be given, if the device knows.
+  virtual std::optional<int64_t> FreeBytes() const { return std::nullopt; }
+
+  // For data that lasts as long as a model. Neither this nor freeing belongs on the request path.
+  virtual absl::StatusOr<DeviceMemory> Upload(const HostBuffer& data) = 0;
+
+  // For one request. It may wait for others to give theirs back.
+  virtual absl::StatusOr<DeviceMemory> Borrow(int64_t bytes) = 0;
+
+  virtual absl::StatusOr<std::unique_ptr<Stream>> NewStream() = 0;
+
+  // Host memory that the device can address, or nothing if there is none to spare. It never waits,
+  // and may outlive the back end.
+  virtual std::optional<HostBuffer> BorrowPinned(int64_t /*bytes*/) { return std::nullopt; }
+
+  // The rest is for clients' shared memory, and may be slow.
+
+  // Lets the device address the host's bytes, for as long as the result lives.
+  virtual absl::StatusOr<DeviceMemory> Pin(std::byte* /*data*/, int64_t /*bytes*/) {
+    return absl::UnimplementedError("it is not a GPU");
+  }
+  // Opens the first bytes of another process's allocation.
+  virtual absl::StatusOr<DeviceMemory> Import(const std::string& /*handle*/, int64_t /*device*/,
+                                              int64_t /*bytes*/) {
+    return absl::UnimplementedError("it is not a GPU");
+  }
+  // Between any two places, on the host or the device. It waits.
+  virtual absl::Status Copy(void* to, const void* from, int64_t bytes) = 0;
+};
+
+// `cuda` is null in a server without a GPU.
+using Backends = PerDevice<std::shared_ptr<Backend>>;
+
+// A long step is spread over up to `cores` threads.
+std::shared_ptr<Backend> MakeCpuBackend(int cores = 1);
+
+struct CudaOptions {
+  int device = 0;
+  std::optional<int64_t> pool_bytes;  // By default 2 GiB, or a quarter of what is free if less.
+  int64_t pinned_bytes = 256 << 20;
+};
+
+// Needs no GPU. The first call loads the library.
+bool HasCudnn();
+
+// The error says why there is no usable GPU.
+absl::StatusOr<std::shared_ptr<Backend>> MakeCudaBackend(const CudaOptions& options);
+
+}  // namespace fenc

@@ -1,0 +1,195 @@
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "base/checked.h"
+#include "base/status.h"
+#include "engine/runtime/backend.h"
+#include "engine/runtime/buffer_pool.h"
+#include "engine/runtime/cuda_stream.h"
+#include "engine/runtime/range_pool.h"
+#include "kernels/cuda/cudnn.h"
+
+namespace fenc {
+namespace {
+
+constexpr int64_t kAlignment = 256;
+constexpr int64_t kUploadPieceBytes = 2 << 20;
+constexpr int64_t kUsualPoolBytes = int64_t{2} << 30;
+
+DeviceMemory Own(int device, void* memory, cudaError_t (*release)(void*)) {
+  return {static_cast<std::byte*>(memory), [device, release](std::byte* owned) {
+            cudaSetDevice(device);
+            FromCuda(release(owned)).IgnoreError();
+          }};
+}
+
+absl::StatusOr<DeviceMemory> Allocate(int device, int64_t bytes) {
+  FENC_RETURN_IF_ERROR(FromCuda(cudaSetDevice(device)));
+  void* memory = nullptr;
+  FENC_RETURN_IF_ERROR(Annotate(FromCuda(cudaMalloc(&memory, std::max<int64_t>(bytes, 1))),
+                                "cannot allocate ", bytes, " bytes of GPU memory"));
+  return Own(device, memory, cudaFree);
+}
+
+// How much of its allocation lies at and after an address. Only the driver's own interface tells.
+int64_t BytesFrom(const void* address) {
+  using GetRange = int (*)(uint64_t* base, size_t* size, uint64_t address);
+  static const auto get_range = reinterpret_cast<GetRange>(
+      dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuMemGetAddressRange_v2"));
+  const auto start = reinterpret_cast<uint64_t>(address);
+  uint64_t base = 0;
+  size_t size = 0;
+  return get_range(&base, &size, start) == 0 ? static_cast<int64_t>(base + size - start) : 0;
+}
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(int device, std::string name, const cuda::Chip& chip, DeviceMemory memory,
+              int64_t pool_bytes, const HostBuffer& pinned)
+      : device_(device),
+        name_(std::move(name)),
+        chip_(chip),
+        memory_(std::move(memory)),
+        pool_(pool_bytes),
+        pinned_(pinned) {}
+
+  std::string description() const override {
+    return absl::StrCat("cuda:", device_, " (", name_, ")");
+  }
+
+  std::optional<int64_t> FreeBytes() const override {
+    size_t free = 0;
+    size_t total = 0;
+    if (cudaSetDevice(device_) != cudaSuccess || cudaMemGetInfo(&free, &total) != cudaSuccess)
+      return std::nullopt;
+    return free;
+  }
+
+  absl::StatusOr<DeviceMemory> Upload(const HostBuffer& data) override {
+    FENC_ASSIGN_OR_RETURN(DeviceMemory memory, Allocate(device_, data.size()));
+    // In pieces, so that requests' copies get their turns.
+    for (int64_t done = 0; done < data.size(); done += kUploadPieceBytes) {
+      FENC_RETURN_IF_ERROR(Copy(memory.get() + done, data.data() + done,
+                                std::min(kUploadPieceBytes, data.size() - done)));
+    }
+    return memory;
+  }
+
+  absl::StatusOr<DeviceMemory> Borrow(int64_t bytes) override {
+    const int64_t size = RoundUp(std::max<int64_t>(bytes, 1), kAlignment);
+    if (size > pool_.size()) {
+      return absl::ResourceExhaustedError(absl::StrCat(
+          "the request needs ", bytes, " bytes of GPU memory, and the pool has ", pool_.size(),
+          "; send smaller batches or raise --cuda-memory-pool-byte-size"));
+    }
+    const int64_t offset = pool_.Take(size);
+    return DeviceMemory(memory_.get() + offset,
+                        [this, offset, size](std::byte*) { pool_.GiveBack(offset, size); });
+  }
+
+  absl::StatusOr<std::unique_ptr<Stream>> NewStream() override {
+    return MakeCudaStream(device_, chip_);
+  }
+
+  std::optional<HostBuffer> BorrowPinned(int64_t bytes) override {
+    return pinned_.TryToBorrow(bytes);
+  }
+
+  absl::StatusOr<DeviceMemory> Pin(std::byte* data, int64_t bytes) override {
+    FENC_RETURN_IF_ERROR(FromCuda(cudaSetDevice(device_)));
+    FENC_RETURN_IF_ERROR(FromCuda(cudaHostRegister(data, bytes, cudaHostRegisterMapped)));
+    DeviceMemory pinned = Own(device_, data, cudaHostUnregister);
+    void* on_device = nullptr;
+    FENC_RETURN_IF_ERROR(FromCuda(cudaHostGetDevicePointer(&on_device, data, 0)));
+    if (on_device != data) return Unsupported("this GPU gives it another address");
+    return pinned;
+  }
+
+  absl::StatusOr<DeviceMemory> Import(const std::string& handle, int64_t device,
+                                      int64_t bytes) override {
+    if (device != device_)
+      return Invalid("device_id is ", device, ", but the server uses cuda:", device_);
+    cudaIpcMemHandle_t parsed{};
+    if (handle.size() != sizeof(parsed)) {
+      return Invalid("raw_handle has ", handle.size(), " bytes; a cudaIpcMemHandle_t has ",
+                     sizeof(parsed));
+    }
+    std::memcpy(&parsed, handle.data(), sizeof(parsed));
+    FENC_RETURN_IF_ERROR(FromCuda(cudaSetDevice(device_)));
+    void* data = nullptr;
+    const absl::Status opened =
+        FromCuda(cudaIpcOpenMemHandle(&data, parsed, cudaIpcMemLazyEnablePeerAccess));
+    if (!opened.ok()) return Invalid("raw_handle cannot be opened: ", opened.message());
+    DeviceMemory memory = Own(device_, data, cudaIpcCloseMemHandle);
+    if (const int64_t held = BytesFrom(data); bytes > held)
+      return Invalid("byte_size is ", bytes, ", but the allocation has ", held, " bytes");
+    return memory;
+  }
+
+  absl::Status Copy(void* to, const void* from, int64_t bytes) override {
+    if (bytes == 0) return absl::OkStatus();
+    FENC_RETURN_IF_ERROR(FromCuda(cudaSetDevice(device_)));
+    FENC_RETURN_IF_ERROR(
+        FromCuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cudaStreamPerThread)));
+    return FromCuda(cudaStreamSynchronize(cudaStreamPerThread));
+  }
+
+ private:
+  const int device_;
+  const std::string name_;
+  const cuda::Chip chip_;
+  const DeviceMemory memory_;
+  RangePool pool_;
+  const BufferPool pinned_;
+};
+
+absl::Status CheckPresent(int device) {
+  int driver = 0;
+  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) {
+    return absl::FailedPreconditionError("no NVIDIA driver is loaded");
+  }
+  if (driver / 1000 < CUDART_VERSION / 1000) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("NVIDIA's driver is for CUDA ", driver / 1000, ".", driver % 1000 / 10,
+                     ", but fenc needs CUDA 13; install driver 580 or later"));
+  }
+  int count = 0;
+  FENC_RETURN_IF_ERROR(FromCuda(cudaGetDeviceCount(&count)));
+  if (device >= count) return Invalid("there is no cuda:", device, "; GPUs found: ", count);
+  return FromCuda(cudaSetDevice(device));
+}
+
+}  // namespace
+
+bool HasCudnn() { return cuda::CudnnIsAvailable(); }
+
+absl::StatusOr<std::shared_ptr<Backend>> MakeCudaBackend(const CudaOptions& options) {
+  // By default a kernel is loaded at its first launch, which allocates and may synchronise.
+  setenv("CUDA_MODULE_LOADING", "EAGER", /*replace=*/0);  // NOLINT(concurrency-mt-unsafe)
+  FENC_RETURN_IF_ERROR(CheckPresent(options.device));
+
+  cudaDeviceProp facts{};
+  FENC_RETURN_IF_ERROR(FromCuda(cudaGetDeviceProperties(&facts, options.device)));
+  const cuda::Chip chip{facts.multiProcessorCount, facts.maxThreadsPerMultiProcessor,
+                        static_cast<int>(facts.sharedMemPerBlockOptin), facts.l2CacheSize};
+  FENC_RETURN_IF_ERROR(Annotate(FromCuda(cuda::PrepareLookup(chip)), facts.name, " (sm_",
+                                facts.major, facts.minor, ")"));
+
+  size_t free = 0;
+  size_t total = 0;
+  FENC_RETURN_IF_ERROR(FromCuda(cudaMemGetInfo(&free, &total)));
+  const int64_t pool_bytes =
+      options.pool_bytes.value_or(std::min(kUsualPoolBytes, static_cast<int64_t>(free / 4)));
+  FENC_ASSIGN_OR_RETURN(DeviceMemory memory, Allocate(options.device, pool_bytes));
+  void* pinned = nullptr;
+  FENC_RETURN_IF_ERROR(Annotate(FromCuda(cudaMallocHost(&pinned, options.pinned_bytes)),
+                                "cannot pin ", options.pinned_bytes, " bytes of host memory"));
+  return std::make_shared<CudaBackend>(
+      options.device, facts.name, chip, std::move(memory), pool_bytes,
+      HostBuffer::Adopt(Own(options.device, pinned, cudaFreeHost), pinned, options.pinned_bytes));
+}
+
+}  // namespace fenc

@@ -1,0 +1,194 @@
+#include "engine/runtime/executor.h"
+
+#include <charconv>
+#include <utility>
+
+#include <absl/container/inlined_vector.h>
+
+#include "base/quote.h"
+#include "base/status.h"
+#include "engine/plan/evaluate.h"
+
+namespace fenc {
+namespace {
+
+// With every digit needed to tell it from its neighbours.
+std::string FormatKey(DataType type, Word word) {
+  if (type == DataType::kBytes) return Quote(ViewOf(TextOfWord(word)));
+  char text[32];
+  char* end = text;
+  WithKeyType(type, [&]<typename Key>(Key) {
+    end = std::to_chars(text, text + sizeof(text), FromWord<Key>(word)).ptr;
+  });
+  return {text, end};
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const Backends& backends) {
+  std::unique_ptr<Executor> executor(new Executor(backends));
+  for (const Device device : kDevices) {
+    if (backends[device] == nullptr) continue;
+    FENC_ASSIGN_OR_RETURN(executor->streams_[device], backends[device]->NewStream());
+  }
+  if (backends.cuda != nullptr) {
+    const HostBuffer room = HostBuffer::Of(std::vector<std::byte>(Binding::kMostCoefficientBytes));
+    FENC_ASSIGN_OR_RETURN(executor->gpu_coefficients_, backends.cuda->Upload(room));
+  }
+  return executor;
+}
+
+Outcome Executor::Run(const Job& job) {
+  if (absl::Status status = Start(job); !status.ok()) return {std::move(status)};
+  return Finish(job);
+}
+
+absl::Status Executor::Start(const Job& job) {
+  PerDevice<DeviceMemory> scratch;
+  for (const Device device : kDevices) {
+    const int64_t bytes = job.binding->scratch_bytes[device];
+    if (bytes == 0) continue;
+    FENC_ASSIGN_OR_RETURN(scratch[device], backends_[device]->Borrow(bytes));
+  }
+  scratch_ = std::move(scratch);
+
+  const size_t statuses = job.binding->statuses;
+  const auto status_bytes = static_cast<int64_t>(statuses * sizeof(StepStatus));
+  const auto reports = [&](Device device) { return statuses > 0 && scratch_[device] != nullptr; };
+  for (const Device device : kDevices) {
+    statuses_[device].assign(statuses, {});
+    if (reports(device)) stream(device).Zero(scratch_[device].get(), status_bytes);
+  }
+  if (const auto& wanted = job.binding->gpu_coefficients; wanted && wanted != sent_coefficients_) {
+    stream(Device::kCuda)
+        .CopyFromHost(gpu_coefficients_.get(), wanted->data(), std::ssize(*wanted));
+    sent_coefficients_ = wanted;
+  }
+  for (const auto& action : job.binding->actions) {
+    std::visit([&](const auto& kind) { Perform(job, kind); }, action);
+  }
+  for (const Device device : kDevices) {
+    if (!reports(device)) continue;
+    stream(device).CopyToHost(statuses_[device].data(), scratch_[device].get(), status_bytes);
+  }
+  return absl::OkStatus();
+}
+
+Outcome Executor::Finish(const Job& job) {
+  for (const Device device : kDevices) {
+    if (scratch_[device] != nullptr) error_.Update(stream(device).Wait());
+  }
+  download_pending_ = false;
+  Outcome outcome{std::exchange(error_, absl::OkStatus())};
+  if (outcome.status.ok()) {
+    const std::vector<PlanTable>& tables = job.program->plan().tables;
+    outcome.unknown_keys.resize(tables.size());
+    for (size_t table = 0; table < tables.size(); ++table) {
+      if (!tables[table].is_vocabulary) continue;
+      outcome.unknown_keys[table] = static_cast<int64_t>(statuses_.cpu[table].unknown_keys +
+                                                         statuses_.cuda[table].unknown_keys);
+    }
+    outcome.status = FirstFailure(job);
+  }
+  scratch_ = {};
+  return outcome;
+}
+
+void* Executor::AddressOf(const Job& job, const Location& location) const {
+  switch (location.space) {
+    case Location::Space::kInput:
+      return const_cast<void*>(job.inputs[location.at]);  // A binding never writes an input.
+    case Location::Space::kOutput:
+      return job.outputs[location.at];
+    case Location::Space::kConstant:
+      return job.program->constant(static_cast<ValueId>(location.at), location.device);
+    case Location::Space::kEvaluated:
+      return job.binding->evaluated[location.at].data();
+    case Location::Space::kCoefficients:
+      return gpu_coefficients_.get() + location.at;
+    case Location::Space::kScratch:
+      break;
+  }
+  return scratch_[location.device].get() + location.at;
+}
+
+// The host may only read what the GPU sent once it has arrived.
+Stream& Executor::StreamFor(Device device) {
+  if (device == Device::kCpu && std::exchange(download_pending_, false)) {
+    error_.Update(stream(Device::kCuda).Wait());
+  }
+  return stream(device);
+}
+
+void Executor::Perform(const Job& job, const Copy& copy) {
+  void* to = AddressOf(job, copy.to);
+  const void* from = AddressOf(job, copy.from);
+  if (copy.from.device == copy.to.device) {
+    StreamFor(copy.to.device).CopyOnDevice(to, from, copy.bytes);
+    return;
+  }
+  const bool downloads = copy.to.device == Device::kCpu;
+  Stream& gpu = stream(Device::kCuda);
+  if ((downloads ? copy.to : copy.from).pinned) {
+    gpu.CopyOnDevice(to, from, copy.bytes);
+  } else if (downloads) {
+    gpu.CopyToHost(to, from, copy.bytes);
+  } else {
+    gpu.CopyFromHost(to, from, copy.bytes);
+  }
+  download_pending_ |= downloads;
+}
+
+void Executor::Perform(const Job& job, const Launch& launch) {
+  const PlanNode& node = *launch.node;
+  absl::InlinedVector<const void*, 64> inputs;
+  absl::InlinedVector<void*, 4> outputs;
+
+  for (const Location& input : launch.inputs) inputs.push_back(AddressOf(job, input));
+  for (const Location& output : launch.outputs) outputs.push_back(AddressOf(job, output));
+  auto* statuses = reinterpret_cast<StepStatus*>(scratch_[node.device].get());
+  StreamFor(node.device)
+      .Run(launch.step,
+           {inputs, outputs, job.program->tables(), job.program->resident_tables(node.device),
+            statuses, statuses + launch.status,
+            launch.coefficients ? AddressOf(job, *launch.coefficients) : nullptr,
+            launch.workspace ? AddressOf(job, *launch.workspace) : nullptr},
+           launch.cpu_cost);
+}
+
+absl::Status Executor::FirstFailure(const Job& job) {
+  for (const auto& action : job.binding->actions) {
+    const auto* launch = std::get_if<Launch>(&action);
+    if (launch == nullptr) continue;
+    const std::vector<StepStatus>& statuses = statuses_[launch->node->device];
+    for (const int table : launch->node->tables) {
+      if (statuses[table].failed()) return Explain(job, *launch, table);
+    }
+    if (std::holds_alternative<GatherStep>(launch->step) && statuses[launch->status].failed()) {
+      return Explain(job, *launch, launch->status);
+    }
+  }
+  return absl::OkStatus();
+}
+
+// The step runs again, because only then does a GPU know which element is the culprit.
+absl::Status Executor::Explain(const Job& job, const Launch& launch, int slot) {
+  const Device device = launch.node->device;
+  StepStatus status;
+  Perform(job, launch);
+  stream(device).CopyToHost(&status, scratch_[device].get() + slot * sizeof(status),
+                            sizeof(status));
+  FENC_RETURN_IF_ERROR(stream(device).Wait());
+  if (launch.node->tables.empty())
+    return Annotate(IndexOutOfRange(launch.step, status), Label(*launch.node));
+  const PlanTable& table = job.program->plan().tables[slot];
+  const bool was_nan = status.culprit == table.stand_in_for_nan;
+  return Invalid(table.label, ": the key ",
+                 was_nan ? "(cast from NaN, or from a number out of range)"
+                         : FormatKey(table.key_type, status.culprit),
+                 " at position ", status.first_failing_element(),
+                 table.feature.empty() ? "" : absl::StrCat(" of feature ", Quote(table.feature)),
+                 " is unknown, which \"unknown_keys: error\" in fenc.yaml, or zeros=0, forbids");
+}
+
+}  // namespace fenc

@@ -1,0 +1,69 @@
+// Runs bindings, one at a time, on a stream of each back end.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "engine/runtime/backend.h"
+#include "engine/runtime/program.h"
+
+namespace fenc {
+
+// One request. Everything here must stay alive until it has finished.
+struct Job {
+  const Program* program = nullptr;
+  const Binding* binding = nullptr;
+  std::span<const void* const> inputs;  // In the plan's order.
+  std::span<void* const> outputs;       // Of binding->output_bytes each.
+};
+
+struct Outcome {
+  absl::Status status;
+  // By table. Empty unless the steps ran; an unknown key may still have failed the request.
+  std::vector<int64_t> unknown_keys;
+};
+
+// For one thread at a time.
+class Executor {
+ public:
+  static absl::StatusOr<std::unique_ptr<Executor>> Create(const Backends& backends);
+
+  Outcome Run(const Job& job);
+
+  // Run in two halves, for a caller with something to do while the GPU works. Finish must follow a
+  // Start that succeeded.
+  absl::Status Start(const Job& job);
+  Outcome Finish(const Job& job);
+
+  Backend* backend(Device device) const { return backends_[device].get(); }
+  Stream& stream(Device device) { return *streams_[device]; }
+
+ private:
+  explicit Executor(Backends backends) : backends_(std::move(backends)) {}
+
+  void* AddressOf(const Job& job, const Location& location) const;
+  void Perform(const Job& job, const Copy& copy);
+  void Perform(const Job& job, const Launch& launch);
+  Stream& StreamFor(Device device);
+  absl::Status FirstFailure(const Job& job);
+  absl::Status Explain(const Job& job, const Launch& launch, int slot);
+
+  const Backends backends_;
+  PerDevice<std::unique_ptr<Stream>> streams_;
+
+  // Those of the last binding that had any, so that a run of equal shapes sends them once.
+  DeviceMemory gpu_coefficients_;
+  std::shared_ptr<const std::vector<std::byte>> sent_coefficients_;
+
+  // The state of the job in hand.
+  PerDevice<DeviceMemory> scratch_;
+  PerDevice<std::vector<StepStatus>> statuses_;
+  bool download_pending_ = false;
+  absl::Status error_;
+};
+
+}  // namespace fenc

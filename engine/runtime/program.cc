@@ -1,0 +1,90 @@
+#include "engine/runtime/program.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/status.h"
+
+namespace fenc {
+namespace {
+
+// Bindings are cheap to remake, so a full cache is simply emptied.
+constexpr size_t kMostBindings = 256;
+constexpr int64_t kMostBindingBytes = 64 << 20;
+
+int64_t BytesOf(const Binding& binding) {
+  int64_t bytes = binding.gpu_coefficients ? std::ssize(*binding.gpu_coefficients) : 0;
+  for (const HostBuffer& data : binding.evaluated) bytes += data.size();
+  return bytes + static_cast<int64_t>(binding.actions.size() * sizeof(binding.actions[0]));
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Program>> Program::Create(PlannedModel planned,
+                                                         const Backends& backends) {
+  std::unique_ptr<Program> program(new Program(std::move(planned.plan)));
+  FENC_RETURN_IF_ERROR(program->UploadTables(planned.indexes, backends));
+  if (program->plan_.Uses(Device::kCuda)) {
+    FENC_RETURN_IF_ERROR(program->UploadConstants(*backends.cuda));
+  }
+  return program;
+}
+
+absl::StatusOr<std::byte*> Program::Keep(const HostBuffer& data, Backend& backend) {
+  FENC_ASSIGN_OR_RETURN(const DeviceMemory memory, backend.Upload(data));
+  return memory_.emplace_back(memory).get();
+}
+
+absl::Status Program::UploadTables(const std::vector<Index>& indexes, const Backends& backends) {
+  // By metadata, which equal tables share.
+  PerDevice<std::map<const void*, TableView>> uploaded;
+  for (size_t i = 0; i < indexes.size(); ++i) {
+    const Index& index = indexes[i];
+    const auto [found, is_new] =
+        uploaded[plan_.tables[i].device].try_emplace(index.metadata.data(), index.view);
+    if (is_new) {
+      Backend& backend = *backends[plan_.tables[i].device];
+      FENC_ASSIGN_OR_RETURN(found->second.entries, Keep(index.entries, backend));
+      FENC_ASSIGN_OR_RETURN(found->second.metadata, Keep(index.metadata, backend));
+      memory_.push_back(index.texts.Share());
+    }
+    tables_.push_back(found->second);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Program::UploadConstants(Backend& gpu) {
+  FENC_ASSIGN_OR_RETURN(const std::byte* views, Keep(HostBuffer::Of(tables_), gpu));
+  gpu_tables_ = reinterpret_cast<const TableView*>(views);
+  gpu_constants_.resize(plan_.values.size());
+  for (size_t id = 0; id < plan_.values.size(); ++id) {
+    const Value& value = plan_.values[id];
+    if (!value.constant || !value.read_on_gpu) continue;
+    FENC_ASSIGN_OR_RETURN(gpu_constants_[id], Keep(*value.constant, gpu));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<const Binding>> Program::Bind(const Signature& signature,
+                                                             int64_t most_bytes) const {
+  {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = bindings_.find(signature); found != bindings_.end()) {
+      return found->second;
+    }
+  }
+  FENC_ASSIGN_OR_RETURN(Binding made, fenc::Bind(plan_, signature, most_bytes));
+  auto binding = std::make_shared<const Binding>(std::move(made));
+  const std::lock_guard lock(mutex_);
+  const int64_t bytes = BytesOf(*binding);
+  if (bytes > kMostBindingBytes) return binding;
+  if (bindings_.size() >= kMostBindings || binding_bytes_ + bytes > kMostBindingBytes) {
+    bindings_.clear();
+    binding_bytes_ = 0;
+  }
+  binding_bytes_ += bytes;
+  bindings_.emplace(signature, binding);
+  return binding;
+}
+
+}  // namespace fenc

@@ -1,0 +1,55 @@
+// A plan that is ready to run: its tables are on their devices, one copy each.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/status/statusor.h>
+
+#include "engine/plan/binding.h"
+#include "engine/runtime/backend.h"
+
+namespace fenc {
+
+// Safe for any number of threads.
+class Program {
+ public:
+  // A table that goes to the GPU keeps no host copy here.
+  static absl::StatusOr<std::unique_ptr<Program>> Create(PlannedModel planned,
+                                                         const Backends& backends);
+
+  const Plan& plan() const { return plan_; }
+  std::span<const TableView> tables() const { return tables_; }
+  // The same views, in a device's memory.
+  const TableView* resident_tables(Device device) const {
+    return device == Device::kCpu ? tables_.data() : gpu_tables_;
+  }
+  void* constant(ValueId id, Device device) const {
+    return device == Device::kCpu ? plan_.values[id].constant->data() : gpu_constants_[id];
+  }
+
+  // Recent bindings are cached. A binding must not outlive its program.
+  absl::StatusOr<std::shared_ptr<const Binding>> Bind(const Signature& signature,
+                                                      int64_t most_bytes = INT64_MAX) const;
+
+ private:
+  explicit Program(Plan plan) : plan_(std::move(plan)) {}
+
+  absl::StatusOr<std::byte*> Keep(const HostBuffer& data, Backend& backend);
+  absl::Status UploadTables(const std::vector<Index>& indexes, const Backends& backends);
+  absl::Status UploadConstants(Backend& gpu);
+
+  const Plan plan_;
+  std::vector<TableView> tables_;
+  const TableView* gpu_tables_ = nullptr;
+  std::vector<void*> gpu_constants_;  // By value.
+  std::vector<DeviceMemory> memory_;
+
+  mutable std::mutex mutex_;
+  mutable int64_t binding_bytes_ = 0;
+  mutable absl::flat_hash_map<Signature, std::shared_ptr<const Binding>> bindings_;
+};
+
+}  // namespace fenc

@@ -1,0 +1,38 @@
+// Turns strings into the numeric keys under which tables file them.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+#include "base/text.h"
+
+namespace fenc {
+
+inline Text TextOfWord(int64_t word) {
+  return reinterpret_cast<Text>(word);  // NOLINT(performance-no-int-to-ptr)
+}
+
+// A string of up to eight bytes is a numeric key as it stands, padded with zeros. One that ends in
+// a zero byte would be ambiguous, and has no packed form.
+inline constexpr int64_t kNotPackable = -1;  // Nor have the eight bytes that this would stand for.
+
+inline int64_t PackText(Text text) {
+  const size_t size = ViewOf(text).size();
+  if (size > sizeof(int64_t)) return kNotPackable;
+  if (size == 0) return 0;
+  // Both reads end with the string, and take in some of its header if it is short.
+  uint32_t low = 0;
+  uint32_t high = 0;
+  std::memcpy(&low, text + std::min<size_t>(size, 4), sizeof(low));
+  std::memcpy(&high, text + size, sizeof(high));
+  if (high >> 24 == 0) return kNotPackable;
+  if (size <= 4) return high >> (32 - 8 * size);
+  return static_cast<int64_t>(low | uint64_t{high} << (8 * size - 32));
+}
+
+// Gives each string the numeric key under which a table files it, in this process only.
+void HashTexts(std::span<const Text> texts, uint64_t seed, int64_t* hashes);
+
+}  // namespace fenc

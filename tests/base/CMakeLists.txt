@@ -1,0 +1,1 @@
+fenc_test(base_test SOURCES container_limits_test.cc USES fenc_base)
