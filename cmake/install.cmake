@@ -15,17 +15,15 @@ install(CODE "
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME development)
 
-add_library(fenc_kernels INTERFACE)
-target_link_libraries(fenc_kernels INTERFACE fenc_table fenc_cpu)
-
-set(libraries client proto base kernels core table cpu)
-file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} client/*.h kernels/core/*.h)
-list(APPEND headers kernels/cpu/kernels.h kernels/table/index.h kernels/table/table.h)
+# Programs link client or engine. The rest are what those two are made of.
+set(libraries client proto engine planner table cpu core base)
 if(FENC_CUDA)
-  target_link_libraries(fenc_kernels INTERFACE fenc_cuda)
   list(APPEND libraries cuda)
-  list(APPEND headers kernels/cuda/kernels.h)
 endif()
+file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} client/*.h)
+list(APPEND headers
+  base/data_type.h base/device.h base/host_buffer.h base/tensor.h base/tensor_type.h
+  engine/call.h engine/engine.h engine/model.h engine/options.h engine/plan/signature.h)
 
 foreach(name IN LISTS libraries)
   set_target_properties(fenc_${name} PROPERTIES EXPORT_NAME ${name})

@@ -2,12 +2,15 @@
 
 #include <malloc.h>
 
+#include <future>
 #include <map>
 #include <utility>
 
 #include "base/status.h"
 #include "engine/hints/image_hints.h"
 #include "engine/hints/stand_ins.h"
+#include "engine/onnx/checksums.h"
+#include "engine/onnx/import.h"
 #include "engine/plan/passes.h"
 
 namespace fenc {
@@ -94,6 +97,26 @@ absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options) {
   ChooseStandIns(readers, model.indexes, model.plan);
   ReturnFreedMemory(model.plan);
   return model;
+}
+
+absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options,
+                                      const ModelFiles& files) {
+  // If some data could not be read, planning says so, and names the node that needs it.
+  if (!files.data_failure().ok()) return MakePlan(std::move(graph), options);
+  // Hashing takes about half as long as building an index, so the two run side by side.
+  auto verified = std::async(std::launch::async, VerifyChecksums, std::cref(files));
+  absl::StatusOr<PlannedModel> planned = MakePlan(std::move(graph), options);
+  FENC_RETURN_IF_ERROR(verified.get());
+  return planned;
+}
+
+absl::StatusOr<PlannedModel> PlanFile(const std::filesystem::path& file,
+                                      const PlanOptions& options) {
+  ModelFiles files;
+  FENC_ASSIGN_OR_RETURN(Graph graph, ImportOnnx(file, files));
+  absl::StatusOr<PlannedModel> planned = MakePlan(std::move(graph), options, files);
+  if (files.Changed()) return absl::AbortedError("its files changed while they were read");
+  return planned;
 }
 
 }  // namespace fenc

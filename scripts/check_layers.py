@@ -44,6 +44,8 @@ INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 
 def layer_of(path: str) -> str | None:
+    if path == "engine/options.h":  # Plain settings, which every part of the engine reads.
+        return "engine/graph"
     folder = "/".join(path.split("/")[:-1][:2])
     if folder.startswith("client/"):
         return "client"

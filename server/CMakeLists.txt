@@ -3,7 +3,7 @@ foreach(folder batching models serving grpc telemetry)
 endforeach()
 
 add_executable(fenc-server
-  check.cc huge_pages.cc logging.cc main.cc open_backends.cc options.cc serve.cc)
+  check.cc huge_pages.cc logging.cc main.cc options.cc serve.cc start_engine.cc)
 target_link_libraries(fenc-server
   PRIVATE fenc_telemetry fenc_grpc_server CLI11::CLI11 gRPC::gpr nlohmann_json::nlohmann_json
     protobuf::libprotobuf spdlog::spdlog)

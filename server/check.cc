@@ -51,7 +51,8 @@ absl::Status Check(const Options& options) {
   FENC_ASSIGN_OR_RETURN(const std::vector<Choice> choices, ChooseInLoadOrder(options.repository));
   Backends backends;
   if (!options.device) {
-    FENC_ASSIGN_OR_RETURN(backends, OpenBackends(options));
+    FENC_ASSIGN_OR_RETURN(const Engine engine, StartEngine(options));
+    backends = engine.runtime().backends();
   }
   const Device device =
       options.device.value_or(backends.cuda != nullptr ? Device::kCuda : Device::kCpu);

@@ -3,13 +3,14 @@
 
 #include <absl/status/statusor.h>
 
-#include "engine/runtime/backend.h"
+#include "engine/engine.h"
+#include "engine/runtime/runtime.h"
 #include "server/options.h"
 
 namespace fenc {
 
-// The back ends that --device asks for. It logs the choice.
-absl::StatusOr<Backends> OpenBackends(const Options& options);
+// Opens the devices that --device asks for, and logs the choice. Call it before any thread starts.
+absl::StatusOr<Engine> StartEngine(const Options& options);
 
 // What the flags allow models, or else most of what there is.
 PerDevice<int64_t> BudgetOf(const Options& options, const Backends& backends);

@@ -19,7 +19,7 @@ struct Options {
     return {.device = chosen,
             .index = index,
             .also_on_cpu = !device && chosen == Device::kCuda,
-            .strict_placement = strict_placement};
+            .strict_placement = strict_placement ? "--strict-placement" : ""};
   }
 
   std::filesystem::path repository;

@@ -9,7 +9,6 @@
 
 #include <spdlog/spdlog.h>
 
-#include "base/container_limits.h"
 #include "base/repeat.h"
 #include "base/status.h"
 #include "server/commands.h"
@@ -136,14 +135,15 @@ absl::Status RunUntilSignalled(const Options& options, sigset_t signals, Reposit
 // Things stop in the reverse of the order in which they start here.
 absl::Status Serve(const Options& options) {
   const sigset_t signals = BlockSignals();
-  FENC_ASSIGN_OR_RETURN(const Backends backends, OpenBackends(options));
+  FENC_ASSIGN_OR_RETURN(const Engine engine, StartEngine(options));
+  const Backends& backends = engine.runtime().backends();
   const bool has_gpu = backends.cuda != nullptr;
   Watchdog watchdog(options.device_timeout);
   if (has_gpu) FENC_RETURN_IF_ERROR(watchdog.StartProbing(*backends.cuda, kProbingPeriod));
 
   const auto metrics = std::make_shared<Metrics>();
   Repository repository(options.repository,
-                        Loader(options.PlanFor(has_gpu ? Device::kCuda : Device::kCpu), backends),
+                        Loader(options.PlanFor(has_gpu ? Device::kCuda : Device::kCpu), engine),
                         {BudgetOf(options, backends)}, SettleFor(options.poll_period),
                         options.exit_on_error, *metrics);
   FENC_RETURN_IF_ERROR(repository.Scan());
@@ -151,11 +151,10 @@ absl::Status Serve(const Options& options) {
   FENC_ASSIGN_OR_RETURN(const auto metrics_server,
                         MetricsServer::Start(options.metrics, metrics, admission));
   Regions regions(options.shared_memory, backends);
-  const int cores = AvailableCores();
-  const PerDevice<int> workers{options.workers.value_or(cores),
+  const PerDevice<int> workers{options.workers.value_or(engine.runtime().cores()),
                                options.workers.value_or(kGpuWorkers)};
   FENC_ASSIGN_OR_RETURN(const auto scheduler,
-                        Scheduler::Create(backends, {cores, workers, options.queue, &watchdog}));
+                        Scheduler::Create(backends, {workers, options.queue, &watchdog}));
   Health health([&] { return watchdog.Check(); }, [&] { return repository.Ready(); });
   FENC_ASSIGN_OR_RETURN(
       auto rpc, RpcServer::Start(options.rpc,

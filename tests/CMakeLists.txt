@@ -11,6 +11,5 @@ add_subdirectory(fuzz)
 
 # The examples are built against the installed package. This only gives clang-tidy their flags.
 add_library(examples OBJECT EXCLUDE_FROM_ALL
-  ../examples/client/encode.cc ../examples/kernels/look_up.cc
-  $<$<BOOL:${FENC_CUDA}>:../examples/kernels/look_up_on_gpu.cc>)
-target_link_libraries(examples PRIVATE fenc_client fenc_kernels)
+  ../examples/client/encode.cc ../examples/engine/look_up.cc)
+target_link_libraries(examples PRIVATE fenc_client fenc_engine)

@@ -16,11 +16,11 @@
 namespace fenc {
 namespace {
 
-absl::Status Parse(const std::filesystem::path& file, ModelFiles& files,
-                   const ModelFiles::Admit& admit, ParsedModel& model) {
-  // Protobuf's own limit. Larger models keep their tables as external data.
-  FENC_ASSIGN_OR_RETURN(const HostBuffer bytes, files.ReadWhole(file, INT32_MAX));
-  const std::string name = Quote(file.filename().string());
+// Protobuf's own limit. Larger models keep their tables as external data.
+constexpr int64_t kMostModelBytes = INT32_MAX;
+
+absl::Status Parse(const HostBuffer& bytes, const std::string& name, const ModelFiles::Admit& admit,
+                   ParsedModel& model) {
   if (bytes.size() == 0) return Invalid(name, " is empty");
   if (absl::Status status = ParseModel(bytes, model, admit); !absl::IsDataLoss(status))
     return status;
@@ -165,8 +165,23 @@ class Importer {
 absl::StatusOr<Graph> ImportOnnx(const std::filesystem::path& file, ModelFiles& files,
                                  const ModelFiles::Admit& admit) {
   ParsedModel model;
-  FENC_RETURN_IF_ERROR(Parse(file, files, admit, model));
+  {
+    // The file's bytes are freed before any external data is read.
+    FENC_ASSIGN_OR_RETURN(const HostBuffer bytes, files.ReadWhole(file, kMostModelBytes));
+    FENC_RETURN_IF_ERROR(Parse(bytes, Quote(file.filename().string()), admit, model));
+  }
   return Importer(model, file.has_parent_path() ? file.parent_path() : ".", files).Take();
+}
+
+absl::StatusOr<Graph> ImportOnnxBytes(std::string_view onnx) {
+  if (std::ssize(onnx) > kMostModelBytes)
+    return Invalid("the model has ", onnx.size(), " bytes; the limit is ", kMostModelBytes);
+  ParsedModel model;
+  // A copy, as the graph's tensors may point into it.
+  const HostBuffer bytes = HostBuffer::Of(std::vector(onnx.begin(), onnx.end()));
+  FENC_RETURN_IF_ERROR(Parse(bytes, "the model", nullptr, model));
+  ModelFiles none;
+  return Importer(model, /*folder=*/{}, none).Take();
 }
 
 }  // namespace fenc

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string_view>
 
 #include <absl/status/statusor.h>
 
@@ -16,5 +17,8 @@ namespace fenc {
 // `admit` is asked for the memory that parsing takes, which a file's size does not tell.
 absl::StatusOr<Graph> ImportOnnx(const std::filesystem::path& file, ModelFiles& files,
                                  const ModelFiles::Admit& admit = nullptr);
+
+// From a file's contents. External data is refused, as there is no folder to find it in.
+absl::StatusOr<Graph> ImportOnnxBytes(std::string_view onnx);
 
 }  // namespace fenc

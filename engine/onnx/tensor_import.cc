@@ -24,6 +24,7 @@ std::string ChecksumIn(const std::string& text) {
 
 absl::StatusOr<HostBuffer> ReadExternal(const TensorProto& proto, DataType dtype, int64_t bytes,
                                         const std::filesystem::path& folder, ModelFiles& files) {
+  if (folder.empty()) return Invalid("it is external data, so load the model from its file");
   std::map<std::string, std::string> entries = {{"offset", "0"}, {"length", absl::StrCat(bytes)}};
   for (const auto& entry : proto.external_data()) entries[entry.key()] = entry.value();
   int64_t offset = 0;

@@ -7,14 +7,13 @@
 #include "base/status.h"
 #include "engine/ops/primitives.h"
 #include "engine/plan/evaluate.h"
+#include "engine/plan/scratch.h"
 
 namespace fenc {
 namespace {
 
 using Space = Location::Space;
 
-// Enough for any vector access, and for the GPU to read whole sectors.
-constexpr int64_t kAlignment = 256;
 // Up to this size, a kernel reaches across the bus in less time than it takes to queue a copy.
 constexpr int64_t kMostUncopiedBytes = 64 << 10;
 
@@ -43,6 +42,7 @@ class Binder {
     FENC_RETURN_IF_ERROR(CheckBytesMade(most_bytes));
     for (const PlanNode& node : plan_.nodes) Schedule(node);
     for (size_t i = 0; i < signature_.outputs.size(); ++i) Deliver(i);
+    LayOutScratch(scratch_tensors_, binding_);
     return std::move(binding_);
   }
 
@@ -169,7 +169,8 @@ class Binder {
       if (node.operation->Gathers()) launch.status = next_status_++;
       if (lowered.written_operand)
         launch.outputs = {PlaceOutput(values_[node.inputs[*lowered.written_operand]], node)};
-      if (node.device == Device::kCuda) launch.workspace = Workspace(lowered.workspace_bytes);
+      if (node.device == Device::kCuda)
+        launch.workspace = Reserve(lowered.workspace_bytes, Device::kCuda);
       for (const int i : InputsOf(*node.operation, inputs, lowered)) {
         launch.inputs.push_back(Fetch(OwnerOf(node.inputs[i]), node));
       }
@@ -207,19 +208,11 @@ class Binder {
                                                         : Reserve(value.bytes, writer.device));
   }
 
+  // The location holds the tensor's number, until LayOutScratch makes that an offset.
   Location Reserve(int64_t bytes, Device device) {
     Use(device);
-    int64_t& used = binding_.scratch_bytes[device];
-    return {Space::kScratch, device, std::exchange(used, used + RoundUp(bytes, kAlignment))};
-  }
-
-  // Steps run one after another, and so can share one.
-  Location Workspace(int64_t bytes) {
-    if (bytes > workspace_bytes_) {
-      workspace_ = Reserve(bytes, Device::kCuda);
-      workspace_bytes_ = bytes;
-    }
-    return workspace_;
+    scratch_tensors_.push_back(bytes);
+    return {Space::kScratch, device, std::ssize(scratch_tensors_) - 1};
   }
 
   Location Keep(const HostBuffer& data) {
@@ -255,7 +248,7 @@ class Binder {
   void Use(Device device) {
     const auto statuses = static_cast<int64_t>(binding_.statuses * sizeof(StepStatus));
     int64_t& bytes = binding_.scratch_bytes[device];
-    bytes = std::max(bytes, RoundUp(statuses + 1, kAlignment));
+    bytes = std::max(bytes, RoundUp(statuses + 1, kScratchAlignment));
   }
 
   const Plan& plan_;
@@ -263,8 +256,7 @@ class Binder {
   std::vector<BoundValue> values_;
   Binding binding_;
   int next_status_ = 0;
-  Location workspace_{Space::kScratch, Device::kCuda};
-  int64_t workspace_bytes_ = 0;
+  std::vector<int64_t> scratch_tensors_;  // Their sizes.
 };
 
 }  // namespace

@@ -10,29 +10,10 @@
 
 #include "engine/plan/cost.h"
 #include "engine/plan/plan.h"
+#include "engine/plan/signature.h"
 #include "kernels/core/step.h"
 
 namespace fenc {
-
-// Everything about a request that a binding depends on.
-struct Signature {
-  bool operator==(const Signature& other) const;
-
-  template <typename Hash>
-  friend Hash AbslHashValue(Hash hash, const Signature& signature) {
-    return Hash::combine(std::move(hash), signature.Digest(), signature.outputs, signature.memory,
-                         signature.parameters);
-  }
-
-  // Of the shapes. With dozens of inputs, hashing each in earnest costs a one-row request dearly.
-  uint64_t Digest() const;
-
-  std::vector<Shape> inputs;  // In the plan's order, and matching its types.
-  std::vector<int> outputs;   // Positions in plan.outputs of those wanted.
-  // One for all the buffers; or one for each input, and then one for each wanted output.
-  absl::InlinedVector<Memory, 8> memory = {Memory::kPageable};
-  std::vector<std::string> parameters;  // The bytes of each input that is a parameter, in order.
-};
 
 struct Location {
   enum class Space : uint8_t { kInput, kOutput, kConstant, kEvaluated, kCoefficients, kScratch };
@@ -52,6 +33,9 @@ struct Copy {
 };
 
 struct Launch {
+  // Whether it may meet an unknown key, or an index that is out of range.
+  bool MayFail() const { return !node->tables.empty() || std::holds_alternative<GatherStep>(step); }
+
   const PlanNode* node = nullptr;
   Step step;
   std::vector<Location> inputs;

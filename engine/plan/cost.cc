@@ -1,9 +1,31 @@
-// Every figure is in nanoseconds, rounded from the benchmarks in docs/performance.md.
+// Every figure is rounded from the benchmarks in docs/performance.md. Bare ones are in nanoseconds.
 
 #include "engine/plan/cost.h"
 
+#include <algorithm>
+#include <numeric>
+
+#include "engine/plan/binding.h"
+
 namespace fenc {
 namespace {
+
+using std::chrono::microseconds;
+
+constexpr Cost kHandOff = microseconds(110);  // To a worker, and back.
+constexpr Cost kGpuRoundTrip = microseconds(25);
+constexpr Cost kGpuLaunch = microseconds(5);
+constexpr Cost kWakingThePool = microseconds(300);
+constexpr Cost kByteOverBus{0.015};
+constexpr Cost kByteCopied{0.1};
+constexpr double kColdStart = 2.4;       // A brief request runs on a core that has just woken.
+constexpr double kShareOfHelpers = 0.7;  // Cores share their memory.
+
+// A smaller share would not repay waking a thread.
+constexpr Cost kLeastShare = microseconds(100);
+// Several, because cores are not equally fast or equally free.
+constexpr int kSharesPerThread = 4;
+constexpr int kCoresPerGpu = 50;
 
 double Times(int64_t count, double each) { return static_cast<double>(count) * each; }
 
@@ -57,6 +79,32 @@ struct Estimator {
 
 Cost CpuCostOf(const Step& step, const PlanNode& node, const Plan& plan) {
   return Cost(std::visit(Estimator{node, plan}, step));
+}
+
+int SharesFor(Cost cpu_cost, int threads) {
+  const double most = threads == 1 ? 1 : threads * kSharesPerThread;
+  return static_cast<int>(std::clamp(cpu_cost / kLeastShare, 1.0, most));
+}
+
+// Steps that are on the CPU even in the GPU's plan count for neither side.
+bool GpuIsSooner(const Binding& binding, int64_t input_bytes, int cores) {
+  const Cost work = binding.cpu_cost.cuda;
+  const Cost on_cpu = std::min(
+      work * kColdStart, kHandOff + kWakingThePool + work / (1 + kShareOfHelpers * (cores - 1)));
+  if (on_cpu <= kHandOff + kGpuRoundTrip) return false;
+  const auto launches = std::ranges::count_if(
+      binding.actions, [](const auto& action) { return std::holds_alternative<Launch>(action); });
+  const int64_t bytes =
+      std::reduce(binding.output_bytes.begin(), binding.output_bytes.end(), input_bytes);
+  return kHandOff + kGpuRoundTrip + kGpuLaunch * launches + kByteOverBus * bytes < on_cpu;
+}
+
+Cost CostOnOneThread(const Binding& binding, int64_t copied_bytes) {
+  return binding.cpu_cost.cpu + kByteCopied * copied_bytes;
+}
+
+Cost CostToWorker(const Binding& binding) {
+  return binding.cpu_cost.cpu + binding.cpu_cost.cuda / kCoresPerGpu;
 }
 
 }  // namespace fenc

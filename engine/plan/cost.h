@@ -1,4 +1,5 @@
-// Roughly how long a step takes on one core. It decides where a request runs, and on how many.
+// The cost model: roughly how long work takes. It decides on which device a call runs, on which
+// thread, and on how many cores.
 #pragma once
 
 #include <chrono>
@@ -8,8 +9,23 @@
 
 namespace fenc {
 
+struct Binding;
+
 using Cost = std::chrono::duration<double, std::nano>;
 
+// On one core.
 Cost CpuCostOf(const Step& step, const PlanNode& node, const Plan& plan);
+
+// How many shares to cut a step into, if it has this cost and that many threads may work on it.
+int SharesFor(Cost cpu_cost, int threads);
+
+// Whether a call that is bound for the GPU is answered sooner there than by the CPU's cores.
+bool GpuIsSooner(const Binding& binding, int64_t input_bytes, int cores);
+
+// For a call that is bound for the CPU: its steps, and copying this much in and out, on one core.
+Cost CostOnOneThread(const Binding& binding, int64_t copied_bytes);
+
+// How long a call keeps a worker of its device busy.
+Cost CostToWorker(const Binding& binding);
 
 }  // namespace fenc

@@ -11,7 +11,7 @@
 
 namespace fenc {
 
-absl::Status ReportFallbacks(ParsedGraph& parsed, bool strict) {
+absl::Status ReportFallbacks(ParsedGraph& parsed, std::string_view strict_option) {
   Plan& plan = parsed.plan;
   std::set<std::string> on_host;
   for (const PlanNode& node : plan.nodes) {
@@ -31,12 +31,12 @@ absl::Status ReportFallbacks(ParsedGraph& parsed, bool strict) {
     plan.fallbacks.push_back(std::move(node));
   }
   causes.insert(causes.end(), consequences.begin(), consequences.end());
-  if (strict && !causes.empty()) {
+  if (!strict_option.empty() && !causes.empty()) {
     constexpr size_t kMostNamed = 10;
     const size_t count = causes.size();
     causes.resize(std::min(count, kMostNamed));
     return absl::FailedPreconditionError(
-        absl::StrCat("--strict-placement refuses it, for ", count,
+        absl::StrCat(strict_option, " refuses it, for ", count,
                      count == 1 ? " node: " : " nodes: ", absl::StrJoin(causes, "; ")));
   }
   plan.warnings.insert(plan.warnings.end(), causes.begin(), causes.end());

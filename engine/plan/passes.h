@@ -46,7 +46,8 @@ void FuseColumns(Plan& plan);
 // Puts each node, with its tables, on `target` if it can run there, and gives cuDNN its part.
 void Place(Plan& plan, Device target, bool (*has_cudnn)());
 
-// For a plan made for the GPU: warns of each node that is on the CPU, or if `strict` refuses it.
-absl::Status ReportFallbacks(ParsedGraph& parsed, bool strict);
+// For a plan made for the GPU: warns of each node that is on the CPU, or refuses it in the name of
+// `strict_option` if that is not empty.
+absl::Status ReportFallbacks(ParsedGraph& parsed, std::string_view strict_option);
 
 }  // namespace fenc

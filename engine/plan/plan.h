@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -14,20 +13,11 @@
 #include "base/device.h"
 #include "engine/ops/operation.h"
 #include "engine/ops/registry.h"
+#include "engine/options.h"
 #include "engine/plan/port_hints.h"
 #include "kernels/table/index.h"
 
 namespace fenc {
-
-struct TableOptions {
-  enum class Duplicates { kFirst, kLast, kError };
-
-  Duplicates duplicates = Duplicates::kFirst;
-  bool unknown_fails = false;
-  // Overrides unknown_fails for a feature, such as "city" or "X[3]". An input's name covers all of
-  // its columns.
-  std::map<std::string, bool> unknown_fails_for;
-};
 
 struct Value {
   TensorType type;

@@ -10,6 +10,7 @@
 #include <absl/status/statusor.h>
 
 #include "base/host_buffer.h"
+#include "engine/options.h"
 #include "engine/plan/cost.h"
 #include "engine/plan/plan.h"
 #include "kernels/core/step.h"
@@ -36,6 +37,9 @@ class Stream {
   virtual void CopyOnDevice(void* to, const void* from, int64_t bytes) = 0;
   virtual void Zero(void* to, int64_t bytes) = 0;
   virtual void Run(const Step& step, const StepArgs& args, Cost cpu_cost) = 0;
+
+  // Makes what follows wait for the work that is now queued on a cudaStream_t of the caller's.
+  virtual absl::Status Follow(void* /*cuda_stream*/) { return absl::OkStatus(); }
 
   // Waits for this stream alone.
   virtual absl::Status Wait() = 0;
@@ -81,17 +85,11 @@ class Backend {
   virtual absl::Status Copy(void* to, const void* from, int64_t bytes) = 0;
 };
 
-// `cuda` is null in a server without a GPU.
+// `cuda` is null in an engine without a GPU.
 using Backends = PerDevice<std::shared_ptr<Backend>>;
 
 // A long step is spread over up to `cores` threads.
 std::shared_ptr<Backend> MakeCpuBackend(int cores = 1);
-
-struct CudaOptions {
-  int device = 0;
-  std::optional<int64_t> pool_bytes;  // By default 2 GiB, or a quarter of what is free if less.
-  int64_t pinned_bytes = 256 << 20;
-};
 
 // Needs no GPU. The first call loads the library.
 bool HasCudnn();

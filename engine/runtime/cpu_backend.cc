@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cstring>
 #include <mutex>
 #include <vector>
@@ -16,11 +15,6 @@ namespace {
 // used are resident.
 constexpr int64_t kPoolBytes = 256 << 20;
 constexpr int64_t kLeastPooledBytes = 128 << 10;
-
-// Less would not repay waking a thread.
-constexpr Cost kLeastShare = std::chrono::microseconds(100);
-// Several, because cores are not equally fast or equally free.
-constexpr int kSharesPerThread = 4;
 
 // Work happens at once, on the caller's thread and perhaps the thread pool's.
 class CpuStream final : public Stream {
@@ -40,9 +34,8 @@ class CpuStream final : public Stream {
   absl::Status Wait() override { return absl::OkStatus(); }
 
   void Run(const Step& step, const StepArgs& args, Cost cpu_cost) override {
-    const double most = threads_.helpers() == 0 ? 1 : (threads_.helpers() + 1) * kSharesPerThread;
-    const auto shares = static_cast<int>(std::min(cpu_cost / kLeastShare, most));
-    if (shares <= 1) return cpu::Run(step, args);
+    const int shares = SharesFor(cpu_cost, threads_.helpers() + 1);
+    if (shares == 1) return cpu::Run(step, args);
     std::mutex mutex;
     threads_.Run(shares, [&](Share share) {
       std::vector<StepStatus> statuses(args.tables.size() + 1);

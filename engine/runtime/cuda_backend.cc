@@ -1,7 +1,6 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 
 #include "base/checked.h"
@@ -47,9 +46,10 @@ int64_t BytesFrom(const void* address) {
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(int device, std::string name, const cuda::Chip& chip, DeviceMemory memory,
-              int64_t pool_bytes, const HostBuffer& pinned)
-      : device_(device),
+  CudaBackend(const CudaOptions& options, std::string name, const cuda::Chip& chip,
+              DeviceMemory memory, int64_t pool_bytes, const HostBuffer& pinned)
+      : device_(options.device),
+        pool_bytes_name_(options.pool_bytes_name),
         name_(std::move(name)),
         chip_(chip),
         memory_(std::move(memory)),
@@ -81,9 +81,9 @@ class CudaBackend final : public Backend {
   absl::StatusOr<DeviceMemory> Borrow(int64_t bytes) override {
     const int64_t size = RoundUp(std::max<int64_t>(bytes, 1), kAlignment);
     if (size > pool_.size()) {
-      return absl::ResourceExhaustedError(absl::StrCat(
-          "the request needs ", bytes, " bytes of GPU memory, and the pool has ", pool_.size(),
-          "; send smaller batches or raise --cuda-memory-pool-byte-size"));
+      return absl::ResourceExhaustedError(
+          absl::StrCat("the request needs ", bytes, " bytes of GPU memory, and the pool has ",
+                       pool_.size(), "; send smaller batches or raise ", pool_bytes_name_));
     }
     const int64_t offset = pool_.Take(size);
     return DeviceMemory(memory_.get() + offset,
@@ -139,6 +139,7 @@ class CudaBackend final : public Backend {
 
  private:
   const int device_;
+  const char* const pool_bytes_name_;
   const std::string name_;
   const cuda::Chip chip_;
   const DeviceMemory memory_;
@@ -167,8 +168,6 @@ absl::Status CheckPresent(int device) {
 bool HasCudnn() { return cuda::CudnnIsAvailable(); }
 
 absl::StatusOr<std::shared_ptr<Backend>> MakeCudaBackend(const CudaOptions& options) {
-  // By default a kernel is loaded at its first launch, which allocates and may synchronise.
-  setenv("CUDA_MODULE_LOADING", "EAGER", /*replace=*/0);  // NOLINT(concurrency-mt-unsafe)
   FENC_RETURN_IF_ERROR(CheckPresent(options.device));
 
   cudaDeviceProp facts{};
@@ -188,7 +187,7 @@ absl::StatusOr<std::shared_ptr<Backend>> MakeCudaBackend(const CudaOptions& opti
   FENC_RETURN_IF_ERROR(Annotate(FromCuda(cudaMallocHost(&pinned, options.pinned_bytes)),
                                 "cannot pin ", options.pinned_bytes, " bytes of host memory"));
   return std::make_shared<CudaBackend>(
-      options.device, facts.name, chip, std::move(memory), pool_bytes,
+      options, facts.name, chip, std::move(memory), pool_bytes,
       HostBuffer::Adopt(Own(options.device, pinned, cudaFreeHost), pinned, options.pinned_bytes));
 }
 

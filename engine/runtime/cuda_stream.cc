@@ -29,6 +29,7 @@ class CudaStream final : public Stream {
     for (const Chunk& chunk : chunks_) {
       if (chunk.done != nullptr) cudaEventDestroy(chunk.done);
     }
+    if (followed_ != nullptr) cudaEventDestroy(followed_);
     if (queue_.stream != nullptr) cudaStreamDestroy(queue_.stream);
     cudaFreeHost(pinned_);
   }
@@ -39,6 +40,7 @@ class CudaStream final : public Stream {
     Note(cudaMallocHost(&pinned_, kChunks * kChunkBytes));
     for (Chunk& chunk : chunks_)
       Note(cudaEventCreateWithFlags(&chunk.done, cudaEventDisableTiming));
+    Note(cudaEventCreateWithFlags(&followed_, cudaEventDisableTiming));
     return error_;
   }
 
@@ -73,6 +75,13 @@ class CudaStream final : public Stream {
       return Note(cuda::Launch(step, args, queue_));
     if (!cudnn_) cudnn_.emplace(queue_.stream);
     error_.Update(cudnn_->Convolve(*convolution, args));
+  }
+
+  absl::Status Follow(void* cuda_stream) override {
+    Select();
+    FENC_RETURN_IF_ERROR(
+        FromCuda(cudaEventRecord(followed_, static_cast<cudaStream_t>(cuda_stream))));
+    return FromCuda(cudaStreamWaitEvent(queue_.stream, followed_));
   }
 
   absl::Status Wait() override {
@@ -142,6 +151,7 @@ class CudaStream final : public Stream {
   cuda::Queue queue_;
   std::optional<cuda::Cudnn> cudnn_;
   absl::Status error_;
+  cudaEvent_t followed_ = nullptr;
   void* pinned_ = nullptr;
   std::array<Chunk, kChunks> chunks_;
   int current_ = 0;

@@ -8,7 +8,7 @@
 namespace fenc {
 namespace {
 
-// Bindings are cheap to remake, so a full cache is simply emptied.
+// Past either limit, the binding that has gone unused for longest is dropped.
 constexpr size_t kMostBindings = 256;
 constexpr int64_t kMostBindingBytes = 64 << 20;
 
@@ -70,7 +70,8 @@ absl::StatusOr<std::shared_ptr<const Binding>> Program::Bind(const Signature& si
   {
     const std::lock_guard lock(mutex_);
     if (const auto found = bindings_.find(signature); found != bindings_.end()) {
-      return found->second;
+      found->second.last_use = ++uses_;
+      return found->second.binding;
     }
   }
   FENC_ASSIGN_OR_RETURN(Binding made, fenc::Bind(plan_, signature, most_bytes));
@@ -78,12 +79,15 @@ absl::StatusOr<std::shared_ptr<const Binding>> Program::Bind(const Signature& si
   const std::lock_guard lock(mutex_);
   const int64_t bytes = BytesOf(*binding);
   if (bytes > kMostBindingBytes) return binding;
-  if (bindings_.size() >= kMostBindings || binding_bytes_ + bytes > kMostBindingBytes) {
-    bindings_.clear();
-    binding_bytes_ = 0;
+  // Another thread may have made the same one meanwhile.
+  if (bindings_.try_emplace(signature, Cached{binding, bytes, ++uses_}).second)
+    binding_bytes_ += bytes;
+  while (bindings_.size() > kMostBindings || binding_bytes_ > kMostBindingBytes) {
+    const auto oldest = std::ranges::min_element(
+        bindings_, {}, [](const auto& entry) { return entry.second.last_use; });
+    binding_bytes_ -= oldest->second.bytes;
+    bindings_.erase(oldest);
   }
-  binding_bytes_ += bytes;
-  bindings_.emplace(signature, binding);
   return binding;
 }
 

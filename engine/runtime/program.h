@@ -35,6 +35,12 @@ class Program {
                                                       int64_t most_bytes = INT64_MAX) const;
 
  private:
+  struct Cached {
+    std::shared_ptr<const Binding> binding;
+    int64_t bytes = 0;
+    uint64_t last_use = 0;
+  };
+
   explicit Program(Plan plan) : plan_(std::move(plan)) {}
 
   absl::StatusOr<std::byte*> Keep(const HostBuffer& data, Backend& backend);
@@ -49,7 +55,8 @@ class Program {
 
   mutable std::mutex mutex_;
   mutable int64_t binding_bytes_ = 0;
-  mutable absl::flat_hash_map<Signature, std::shared_ptr<const Binding>> bindings_;
+  mutable uint64_t uses_ = 0;
+  mutable absl::flat_hash_map<Signature, Cached> bindings_;
 };
 
 }  // namespace fenc

@@ -10,11 +10,7 @@ namespace {
 // A batch may take this many times as long as the last few did.
 constexpr int kSafetyFactor = 2;
 
-// Roughly how long the request keeps its worker busy.
-Cost WorkOf(const Request& request) {
-  constexpr int kCoresPerGpu = 50;
-  return request.binding->cpu_cost.cpu + request.binding->cpu_cost.cuda / kCoresPerGpu;
-}
+Cost WorkOf(const Request& request) { return CostToWorker(request.call().binding()); }
 
 }  // namespace
 
@@ -25,7 +21,7 @@ void FairQueue::Load::Add(const Request& request, int sign) {
 }
 
 absl::Status FairQueue::CheckRoomFor(const Request& request) const {
-  const auto line = std::ranges::find(lines_, request.program, &Line::program);
+  const auto line = std::ranges::find(lines_, &request.call().program(), &Line::program);
   const Load own = line == lines_.end() ? Load{} : line->load;
   if (own.requests < limits_.requests - load_.requests &&
       own.input_bytes + request.input_bytes <= limits_.bytes - load_.input_bytes) {
@@ -37,8 +33,8 @@ absl::Status FairQueue::CheckRoomFor(const Request& request) const {
 }
 
 void FairQueue::Push(std::unique_ptr<Request> request, Clock::time_point due) {
-  auto line = std::ranges::find(lines_, request->program, &Line::program);
-  if (line == lines_.end()) line = lines_.insert(line, Line{request->program});
+  auto line = std::ranges::find(lines_, &request->call().program(), &Line::program);
+  if (line == lines_.end()) line = lines_.insert(line, Line{&request->call().program()});
   line->load.Add(*request, 1);
   load_.Add(*request, 1);
   line->waiting.push_back({std::move(request), due});

@@ -10,6 +10,7 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include "engine/call.h"
 #include "engine/runtime/executor.h"
 
 namespace fenc {
@@ -60,31 +61,30 @@ class Request {
   // Called exactly once, whatever happens.
   virtual void Complete(Completion completion) = 0;
 
-  // Sets the members that follow `most_bytes`, from those before them.
-  absl::Status Bind(const Program& with);
+  // Takes the call that was made from `inputs` and `outputs`, and sets the members at the end.
+  void SetCall(Call checked);
+  const Call& call() const { return *call_; }
 
-  // Says in `into` where each tensor is: in its own place, or else in one of these memories.
-  void NoteMemory(Memory of_inputs, Memory of_outputs, Signature& into) const;
+  // Where each tensor is: in its own place, or else in one of these memories.
+  Memories MemoriesWith(Memory of_inputs, Memory of_outputs) const;
 
   // Whether the two can run as one.
   bool MergesWith(const Request& other) const;
 
-  Signature signature;
   std::vector<RequestInput> inputs;             // In the plan's order.
   std::vector<std::optional<InPlace>> outputs;  // Those wanted.
-
-  int64_t most_bytes = INT64_MAX;  // Of its outputs and intermediates.
 
   Clock::duration waited{};  // Before the transport handed it over.
   // When the reply should be ready, which is somewhat before its client stops waiting.
   Clock::time_point ready_by = Clock::time_point::max();
 
-  const Program* program = nullptr;
-  std::shared_ptr<const Binding> binding;
   int64_t input_bytes = 0;  // Of the tensors that are not in place.
   int64_t output_bytes = 0;
   int64_t rows = 1;  // Unless the model is row-wise.
   bool mergeable = false;
+
+ private:
+  std::optional<Call> call_;
 };
 
 using Batch = std::vector<std::unique_ptr<Request>>;

@@ -50,7 +50,7 @@ class Execution {
       : requests_(requests),
         first_(*requests.front()),
         executor_(executor),
-        gpu_(first_.binding->uses_gpu() ? executor.backend(Device::kCuda) : nullptr) {
+        gpu_(first_.call().device() == Device::kCuda ? executor.backend(Device::kCuda) : nullptr) {
     for (const auto& request : requests) rows_ += request->rows;
   }
 
@@ -83,31 +83,27 @@ class Execution {
         Staging in, Staging::For(Total(&Request::input_bytes), first_.inputs.size(), cpu, gpu_));
     FENC_ASSIGN_OR_RETURN(
         Staging out, Staging::For(Total(&Request::output_bytes), first_.outputs.size(), cpu, gpu_));
-    FENC_ASSIGN_OR_RETURN(const auto binding, Bind(in.memory(), out.memory()));
-    if (requests_.size() > 1 && !SplitsAsExpected(*binding))
-      return Invalid("the requests do not merge");
+    const bool merges = requests_.size() > 1;
+    std::optional<Call> relocated;
+    if (merges || gpu_ != nullptr) {
+      FENC_ASSIGN_OR_RETURN(relocated,
+                            first_.call().Relocated(first_.MemoriesWith(in.memory(), out.memory()),
+                                                    merges ? std::optional(rows_) : std::nullopt));
+    }
+    const Call& call = relocated ? *relocated : first_.call();
+    if (merges && !SplitsAsExpected(call.binding())) return Invalid("the requests do not merge");
     const std::vector<const void*> inputs = GatherInputs(in);
     std::vector<void*> outputs;
     results_ = out.buffer();
     for (size_t i = 0; i < first_.outputs.size(); ++i) {
       const std::optional<InPlace>& in_place = first_.outputs[i];
-      offsets_.push_back(in_place ? 0 : out.Cut(binding->output_bytes[i]));
+      offsets_.push_back(in_place ? 0 : out.Cut(call.output_bytes(i)));
       outputs.push_back(in_place ? in_place->data : results_.data() + offsets_.back());
     }
     shared_.gathered = Clock::now();
-    shared_.outcome = executor_.Run({first_.program, binding.get(), inputs, outputs});
+    shared_.outcome = executor_.Run(call.JobFor(inputs, outputs));
     shared_.computed = Clock::now();
     return absl::OkStatus();
-  }
-
-  absl::StatusOr<std::shared_ptr<const Binding>> Bind(Memory of_inputs, Memory of_outputs) const {
-    if (requests_.size() == 1 && gpu_ == nullptr) return first_.binding;
-    Signature signature = first_.signature;
-    if (requests_.size() > 1) {
-      for (Shape& shape : signature.inputs) shape[0] = rows_;
-    }
-    first_.NoteMemory(of_inputs, of_outputs, signature);
-    return first_.program->Bind(signature);
   }
 
   // The buffers were sized from the requests, so memory's safety must not rest on the planner's
@@ -115,7 +111,7 @@ class Execution {
   bool SplitsAsExpected(const Binding& merged) const {
     for (size_t i = 0; i < merged.outputs.size(); ++i) {
       int64_t bytes = 0;
-      for (const auto& request : requests_) bytes += request->binding->output_bytes[i];
+      for (const auto& request : requests_) bytes += request->call().output_bytes(i);
       if (bytes != merged.output_bytes[i] || !HasRows(merged.outputs[i], rows_)) return false;
     }
     return true;
@@ -144,7 +140,7 @@ class Execution {
     std::vector<HostBuffer> outputs(offsets_.size());
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (request.outputs[i]) continue;
-      outputs[i] = results_.Part(offsets_[i], request.binding->output_bytes[i]);
+      outputs[i] = results_.Part(offsets_[i], request.call().output_bytes(i));
       offsets_[i] += outputs[i].size();
     }
     return outputs;

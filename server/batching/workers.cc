@@ -26,7 +26,7 @@ absl::StatusOr<std::unique_ptr<Workers>> Workers::Start(const Backends& backends
     workers->threads_.emplace_back(
         [self = workers.get(), executor = std::move(executor), watchdog] {
           for (Batch batch = self->Next(); !batch.empty(); batch = self->Next()) {
-            const Program* const program = batch.front()->program;
+            const Program* const program = &batch.front()->call().program();
             const Clock::time_point start = Clock::now();
             const auto run = [&] { RunBatch(std::move(batch), *executor); };
             watchdog != nullptr ? watchdog->Watch(run) : run();

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "base/text.h"
 
 namespace fenc {
 namespace {
@@ -39,32 +40,6 @@ int64_t CountTyped(const inference::InferTensorContents& contents) {
          contents.fp64_contents_size() + contents.bytes_contents_size();
 }
 
-absl::StatusOr<const void*> ReadRawTexts(const Pieces& pieces, const TensorType& type,
-                                         Decoded& decoded) {
-  std::string_view raw = pieces.empty() ? "" : pieces[0];
-  if (pieces.size() > 1) {
-    FENC_ASSIGN_OR_RETURN(const HostBuffer whole, HostBuffer::Allocate(SizeOf(pieces)));
-    Gather(pieces, whole.data());
-    raw = {decoded.buffers.emplace_back(whole).data<char>(), static_cast<size_t>(whole.size())};
-  }
-  const int64_t count = Product(type.shape);
-  const auto mismatch = [&] {
-    return Invalid(raw.size(), " bytes are not the ", count, " length-prefixed strings of ",
-                   ToString(type));
-  };
-  if (count > std::ssize(raw) / kTextHeaderBytes) return mismatch();
-  FENC_ASSIGN_OR_RETURN(const HostBuffer elements,
-                        HostBuffer::Allocate(count * SizeOf(type.dtype)));
-  int64_t at = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    if (at + kTextHeaderBytes > std::ssize(raw)) return mismatch();
-    elements.data<Text>()[i] = raw.data() + at;
-    at += kTextHeaderBytes + std::ssize(ViewOf(raw.data() + at));
-  }
-  if (at != std::ssize(raw)) return mismatch();
-  return decoded.buffers.emplace_back(elements).data();
-}
-
 absl::StatusOr<const void*> ReadTyped(const inference::InferTensorContents& from,
                                       const TensorType& type, Decoded& decoded) {
   switch (type.dtype) {
@@ -98,12 +73,13 @@ absl::StatusOr<const void*> ReadTyped(const inference::InferTensorContents& from
       const std::vector<std::string_view> strings(from.bytes_contents().begin(),
                                                   from.bytes_contents().end());
       for (const std::string_view string : strings) decoded.bytes += std::ssize(string);
-      return decoded.buffers.emplace_back(Literal::Texts(strings, type.shape).data).data();
+      return decoded.buffers.emplace_back(CopyTexts(strings)).data();
     }
     case DataType::kFp16:
+    case DataType::kBf16:
       break;
   }
-  return Invalid("FP16 has no typed field; send it in raw_input_contents");
+  return Invalid(NameOf(type.dtype), " has no typed field; send it in raw_input_contents");
 }
 
 }  // namespace fenc

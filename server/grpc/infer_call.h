@@ -1,4 +1,4 @@
-// One inference, from its arrival to its reply, by whichever call it came.
+// Hands an inference that came by gRPC, alone or on a stream, to the serving core.
 #pragma once
 
 #include <memory>
@@ -10,7 +10,7 @@
 
 namespace fenc {
 
-// The transport's side of an inference.
+// A unary call, or one message of a stream.
 class InferCall {
  public:
   InferCall(Clock::time_point arrival, Clock::time_point deadline)

@@ -123,7 +123,7 @@ absl::Status FillConfig(const Repository& repository, const inference::ModelConf
   for (const Port& port : model.plan().inputs) Fill(model.plan(), port, *config.add_input());
   for (const Port& port : model.plan().outputs) Fill(model.plan(), port, *config.add_output());
   if (!model.plan().row_wise) return absl::OkStatus();
-  config.mutable_dynamic_batching()->set_max_queue_delay_microseconds(model.routes.max_queue_delay /
+  config.mutable_dynamic_batching()->set_max_queue_delay_microseconds(model.max_queue_delay /
                                                                       std::chrono::microseconds(1));
   return absl::OkStatus();
 }

@@ -3,12 +3,8 @@
 
 #include <vector>
 
-#include <absl/status/statusor.h>
-
 #include "proto/inference.pb.h"
-#include "server/batching/request.h"
-#include "server/grpc/decode.h"
-#include "server/serving/admission.h"
+#include "server/serving/response.h"
 
 namespace fenc {
 
@@ -18,11 +14,7 @@ struct Reply {
   std::vector<Admission::Hold> holds;  // Until it has been sent.
 };
 
-// Before a request runs: whether its outputs will fit their regions.
-absl::Status CheckOutputsFit(const Request& request, const Decoded& decoded);
-
-// Adds the outputs to the reply, or writes them to their regions.
-absl::Status AddOutputs(const Request& request, const Decoded& decoded,
-                        std::vector<HostBuffer> outputs, Admission& admission, Reply& reply);
+// Takes the outputs of a response that has succeeded.
+void Encode(Response& response, Reply& reply);
 
 }  // namespace fenc

@@ -13,7 +13,7 @@ add_dependencies(fenc_proto_sources fenc_triton_config_sources)
 fenc_library(fenc_models
   SOURCES choice.cc load.cc loader.cc memory_budget.cc model_versions.cc packing.cc repack.cc
     repository.cc reshape.cc scan.cc settings.cc settings_watch.cc statistics.cc triton_config.cc
-    warm_up.cc wholeness.cc ${triton_config}.cc
+    wholeness.cc ${triton_config}.cc
   PUBLIC fenc_batching
   PRIVATE protobuf::libprotobuf spdlog::spdlog yaml-cpp::yaml-cpp)
 target_include_directories(fenc_models SYSTEM PRIVATE ${generated})

@@ -1,24 +1,18 @@
 #include "server/models/load.h"
 
 #include <algorithm>
-#include <future>
 
 #include "base/status.h"
 #include "engine/onnx/digest.h"
 #include "engine/onnx/import.h"
 #include "engine/plan/describe.h"
+#include "engine/runtime/runtime.h"
 #include "server/models/settings.h"
 
 namespace fenc {
 namespace {
 
 constexpr int kMostTries = 3;
-
-absl::flat_hash_map<std::string, int> PositionsOf(const std::vector<Port>& ports) {
-  absl::flat_hash_map<std::string, int> positions;
-  for (int i = 0; i < std::ssize(ports); ++i) positions[ports[i].name] = i;
-  return positions;
-}
 
 absl::StatusOr<PlannedModel> ReadAndPlan(const ModelSource& source, const Settings& settings,
                                          Attempt& attempt) {
@@ -36,11 +30,7 @@ absl::StatusOr<PlannedModel> ReadAndPlan(const ModelSource& source, const Settin
   FENC_RETURN_IF_ERROR(ApplyReshapes(settings.reshapes, graph, warnings));
   FENC_RETURN_IF_ERROR(admit(EstimatePeakBytes(graph)));
 
-  // Hashing takes about half as long as building an index, so the two run side by side.
-  auto verified = std::async(std::launch::async,
-                             [&] { return all_read ? VerifyChecksums(files) : absl::OkStatus(); });
-  absl::StatusOr<PlannedModel> planned = MakePlan(std::move(graph), settings.plan);
-  FENC_RETURN_IF_ERROR(verified.get());
+  absl::StatusOr<PlannedModel> planned = MakePlan(std::move(graph), settings.plan, files);
   FENC_RETURN_IF_ERROR(planned.status());
   FENC_RETURN_IF_ERROR(whole);
   // Indexes are built on the host, so this figure is exact, and nothing is on the GPU yet.
@@ -79,39 +69,25 @@ absl::StatusOr<PlannedModel> PlanModel(const ModelSource& source, const PlanOpti
   return std::move(prepared.planned);
 }
 
-absl::StatusOr<PlannedModel> PlanModel(const ModelSource& source, const PlanOptions& defaults,
-                                       ModelFiles& files) {
-  Attempt attempt;
-  absl::StatusOr<PlannedModel> planned = PlanModel(source, defaults, attempt);
-  files = std::move(attempt.files);
-  return planned;
-}
-
 absl::StatusOr<std::shared_ptr<ServedModel>> LoadModel(const ModelSource& source,
                                                        const PlanOptions& defaults,
-                                                       const Backends& backends, Attempt& attempt) {
+                                                       const Engine& engine, Attempt& attempt) {
   FENC_ASSIGN_OR_RETURN(Prepared prepared, Prepare(source, defaults, attempt));
   auto& [settings, planned] = prepared;
-  if (planned.plan.Uses(Device::kCuda) && backends.cuda == nullptr) {
+  if (planned.plan.Uses(Device::kCuda) && engine.runtime().backends().cuda == nullptr) {
     return absl::FailedPreconditionError(
         "fenc.yaml says \"device: cuda\", but this server is not using a GPU");
   }
 
-  auto model = std::make_shared<ServedModel>();
+  FENC_ASSIGN_OR_RETURN(Model loaded,
+                        engine.LoadPlanned(std::move(planned), settings.gpu_min_bytes));
+  FENC_RETURN_IF_ERROR(loaded.WarmUp());
+  auto model = std::make_shared<ServedModel>(std::move(loaded));
   model->name = source.name;
   model->version = source.version;
   model->fingerprint = Sha1Of(attempt.files.Digest() + DescribeAnswers(settings));
-  Routes& routes = model->routes;
-  routes.gpu_min_bytes = settings.gpu_min_bytes;
-  routes.max_queue_delay = settings.max_queue_delay;
-  if (planned.on_cpu != nullptr) {
-    FENC_ASSIGN_OR_RETURN(routes.on_cpu, Program::Create(std::move(*planned.on_cpu), backends));
-  }
-  FENC_ASSIGN_OR_RETURN(routes.main, Program::Create(std::move(planned), backends));
-  const Plan& plan = model->plan();
-  model->plan_json = DescribeAsJson({{PlanSummary{source.name, source.version, &plan}}});
-  model->inputs = PositionsOf(plan.inputs);
-  model->outputs = PositionsOf(plan.outputs);
+  model->max_queue_delay = settings.max_queue_delay;
+  model->plan_json = DescribeAsJson({{PlanSummary{source.name, source.version, &model->plan()}}});
   return model;
 }
 

@@ -5,6 +5,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "engine/engine.h"
 #include "engine/onnx/model_files.h"
 #include "engine/planner.h"
 #include "server/models/memory_budget.h"
@@ -28,13 +29,9 @@ struct Attempt {
 absl::StatusOr<PlannedModel> PlanModel(const ModelSource& source, const PlanOptions& defaults,
                                        Attempt& attempt);
 
-// The same with no budget and no waiting, for benchmarks.
-absl::StatusOr<PlannedModel> PlanModel(const ModelSource& source, const PlanOptions& defaults,
-                                       ModelFiles& files);
-
-// The model has no observer yet.
+// The model is warm, but has no observer yet.
 absl::StatusOr<std::shared_ptr<ServedModel>> LoadModel(const ModelSource& source,
                                                        const PlanOptions& defaults,
-                                                       const Backends& backends, Attempt& attempt);
+                                                       const Engine& engine, Attempt& attempt);
 
 }  // namespace fenc

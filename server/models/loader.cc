@@ -6,12 +6,11 @@
 #include <thread>
 
 #include "base/status.h"
-#include "server/models/warm_up.h"
 
 namespace fenc {
 
 absl::StatusOr<std::shared_ptr<ServedModel>> Loader::Load(const ModelSource& source,
-                                                          Attempt& attempt) {
+                                                          Attempt& attempt) const {
   absl::StatusOr<std::shared_ptr<ServedModel>> model;
   // A thread cannot take its priority back, so each load has its own. Those that it starts inherit
   // it.
@@ -19,7 +18,7 @@ absl::StatusOr<std::shared_ptr<ServedModel>> Loader::Load(const ModelSource& sou
     constexpr int kNiceness = 15;
     setpriority(PRIO_PROCESS, 0, kNiceness);  // On Linux, this is the calling thread alone.
     try {
-      model = Build(source, attempt);
+      model = LoadModel(source, defaults_, engine_, attempt);
     } catch (const std::bad_alloc&) {
       model = absl::ResourceExhaustedError("there is not enough host memory to load it");
     }
@@ -33,18 +32,6 @@ absl::StatusOr<std::shared_ptr<ServedModel>> Loader::Load(const ModelSource& sou
   const bool waits = !caution.starting || HasUncheckedData(attempt.files);
   FENC_RETURN_IF_ERROR(
       AwaitSettling(attempt.files, waits ? caution.waits.settle : std::chrono::nanoseconds{}));
-  return model;
-}
-
-absl::StatusOr<std::shared_ptr<ServedModel>> Loader::Build(const ModelSource& source,
-                                                           Attempt& attempt) {
-  if (executor_ == nullptr) {
-    FENC_ASSIGN_OR_RETURN(executor_, Executor::Create(backends_));
-  }
-  FENC_ASSIGN_OR_RETURN(auto model, LoadModel(source, defaults_, backends_, attempt));
-  for (const Program* program : {model->routes.main.get(), model->routes.on_cpu.get()}) {
-    if (program != nullptr) FENC_RETURN_IF_ERROR(WarmUp(*program, *executor_));
-  }
   return model;
 }
 

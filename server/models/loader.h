@@ -9,22 +9,19 @@
 
 namespace fenc {
 
-// For one thread at a time.
 class Loader {
  public:
-  Loader(PlanOptions defaults, Backends backends)
-      : defaults_(std::move(defaults)), backends_(std::move(backends)) {}
+  Loader(PlanOptions defaults, Engine engine)
+      : defaults_(std::move(defaults)), engine_(std::move(engine)) {}
 
   // The result is warm. It is ABORTED if its files changed while they were read, or before they had
   // settled.
-  absl::StatusOr<std::shared_ptr<ServedModel>> Load(const ModelSource& source, Attempt& attempt);
+  absl::StatusOr<std::shared_ptr<ServedModel>> Load(const ModelSource& source,
+                                                    Attempt& attempt) const;
 
  private:
-  absl::StatusOr<std::shared_ptr<ServedModel>> Build(const ModelSource& source, Attempt& attempt);
-
   const PlanOptions defaults_;
-  const Backends backends_;
-  std::unique_ptr<Executor> executor_;  // Kept, as freeing one waits for the whole GPU.
+  const Engine engine_;
 };
 
 }  // namespace fenc

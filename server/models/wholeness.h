@@ -36,9 +36,6 @@ absl::Status AwaitSettling(const ModelFiles& files, std::chrono::nanoseconds set
 // ABORTED if any of the files is open for writing.
 absl::Status CheckNoWriter(const ModelFiles& files);
 
-// Reads again each data file that has a checksum. A file that passes is whole.
-absl::Status VerifyChecksums(const ModelFiles& files);
-
 // Whether some external data has no checksum.
 bool HasUncheckedData(const ModelFiles& files);
 

@@ -17,7 +17,7 @@ absl::Status CheckLimit(const char* what, Amount amount, const char* unit, const
 
 absl::StatusOr<Admission::Hold> Admission::Admit(const Request& request, int64_t message_bytes,
                                                  std::span<const Hold> own) {
-  const Binding& binding = *request.binding;
+  const Binding& binding = request.call().binding();
   const std::chrono::duration<double> work = binding.cpu_cost.cpu + binding.cpu_cost.cuda;
   FENC_RETURN_IF_ERROR(CheckReply(request.output_bytes));
   FENC_RETURN_IF_ERROR(CheckLimit("the request needs", binding.scratch_bytes.cpu,

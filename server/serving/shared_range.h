@@ -8,20 +8,19 @@
 
 #include <absl/status/statusor.h>
 
-#include "proto/inference.pb.h"
 #include "server/batching/request.h"
 #include "server/serving/regions.h"
 
 namespace fenc {
 
-using Parameters = google::protobuf::Map<std::string, inference::InferParameter>;
-
 class SharedRange {
  public:
-  // Nothing if the parameters name no region.
-  static absl::StatusOr<std::optional<SharedRange>> Of(const Parameters& parameters,
-                                                       const Regions& regions);
+  // Neither number may be negative.
+  static absl::StatusOr<SharedRange> Of(const Regions& regions, const std::string& name,
+                                        int64_t offset, int64_t size);
 
+  const std::string& region_name() const { return name_; }
+  int64_t offset() const { return offset_; }
   int64_t size() const { return size_; }
   bool Overlaps(const SharedRange& other) const;
   absl::Status CheckIntact() const;
@@ -33,9 +32,6 @@ class SharedRange {
   absl::StatusOr<HostBuffer> Read() const;
   absl::Status CheckRoomFor(int64_t bytes) const;
   absl::Status Write(const HostBuffer& data) const;
-
-  // For a reply, which says where `written` bytes went.
-  void Describe(int64_t written, Parameters& parameters) const;
 
  private:
   SharedRange(std::string name, std::shared_ptr<const Region> region, int64_t offset, int64_t size)

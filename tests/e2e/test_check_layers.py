@@ -11,7 +11,7 @@ from examples.local_server import ROOT
 @pytest.fixture
 def check(tmp_path):
     def run(path, header):
-        for file, text in [("server/rpc/service.h", ""), (path, f"\n#include {header}\n")]:
+        for file, text in [("server/grpc/service.h", ""), (path, f"\n#include {header}\n")]:
             (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / file).write_text(text)
         command = [sys.executable, ROOT / "scripts/check_layers.py", path]
@@ -23,9 +23,9 @@ def check(tmp_path):
 @pytest.mark.parametrize(
     ("path", "header"),
     [
-        ("server/rpc/a.cc", '"kernels/core/dtype.h"'),
-        ("server/main.cc", '"server/metrics/metrics.h"'),
-        ("server/runtime/cuda_stream.cc", '"kernels/cuda/kernels.h"'),
+        ("server/grpc/a.cc", '"kernels/core/step.h"'),
+        ("server/main.cc", '"server/telemetry/metrics.h"'),
+        ("engine/runtime/cuda_stream.cc", '"kernels/cuda/kernels.h"'),
         ("client/cli/a.cc", '"proto/inference.pb.h"'),
         ("bench/a.cu", "<cuda_runtime.h>"),
     ],
@@ -39,13 +39,15 @@ def test_allowed(check, path, header):
     ("path", "header"),
     [
         ("kernels/core/a.h", '"kernels/table/table.h"'),
-        ("server/ops/a.cc", "<server/onnx/import.h>"),
-        ("server/ops/a.cc", '"../rpc/service.h"'),
-        ("server/rpc/a.cc", '"server/options.h"'),
+        ("engine/ops/a.cc", "<engine/onnx/import.h>"),
+        ("engine/ops/a.cc", '"../../server/grpc/service.h"'),
+        ("server/grpc/a.cc", '"server/options.h"'),
+        ("server/serving/a.cc", '"proto/inference.pb.h"'),
+        ("engine/model.cc", '"server/batching/request.h"'),
         ("server/main.cc", '"tests/client/helpers.h"'),
-        ("client/cli/a.cc", '"kernels/core/dtype.h"'),
-        ("server/runtime/executor.cc", "<cuda_runtime_api.h>"),
-        ("server/runtime/executor.cc", '"server/runtime/cuda_stream.h"'),
+        ("client/cli/a.cc", '"kernels/core/step.h"'),
+        ("engine/runtime/executor.cc", "<cuda_runtime_api.h>"),
+        ("engine/runtime/executor.cc", '"engine/runtime/cuda_stream.h"'),
     ],
 )
 def test_forbidden(check, path, header):

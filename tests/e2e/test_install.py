@@ -113,6 +113,10 @@ def test_the_client_example(build_example, cpu_server):
     assert run(encode, cpu_server.local.address, "small", input="3 7 1") == "30\n-1\n10\n"
 
 
-def test_the_kernel_example(build_example, device):
-    program = build_example("kernels") / ("look_up" if device == "cpu" else "look_up_on_gpu")
-    assert run(program) == "2 1 -1 0 with 1 unknown\n"
+def test_the_engine_example(build_example, small_repository):
+    program = build_example("engine") / "look_up"
+    (model,) = small_repository.rglob("small*/**/*.onnx")
+    assert run(program, model, input="3 7 1") == "30\n-1\n10\n"
+    libraries = run("ldd", program)
+    assert "libonnx_proto" in libraries
+    assert "grpc" not in libraries

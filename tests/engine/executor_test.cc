@@ -131,6 +131,35 @@ TEST_P(ExecutorTest, BindingsAreCachedUpToALimit) {
   EXPECT_TRUE(first.expired());
 }
 
+TEST_P(ExecutorTest, ABindingInUseSurvivesAStreamOfOthers) {
+  const auto program = Load(PlanFor({Increment(input)}));
+  const std::weak_ptr<const Binding> popular = program->Bind({{{1}}, {0}}).value();
+  for (int64_t size = 2; size < 1000; ++size) {
+    ASSERT_TRUE(program->Bind({{{size}}, {0}}).ok());
+    ASSERT_FALSE(popular.expired());
+    ASSERT_TRUE(program->Bind({{{1}}, {0}}).ok());
+  }
+}
+
+TEST_P(ExecutorTest, ALongChainNeedsRoomForOnlyItsLiveTensors) {
+  // The first sum is read again at the very end.
+  const std::string first = graph.Add("Add", {input, input});
+  std::string last = first;
+  for (int i = 0; i < 20; ++i) last = graph.Add("Add", {last, input});
+  const auto program = Load(PlanFor({graph.Add("Add", {last, first})}));
+  const Keys keys(1 << 14, 3);
+  const int64_t bytes = std::ssize(keys) * 8;
+  EXPECT_LT(program->Bind({{{std::ssize(keys)}}, {0}}).value()->scratch_bytes.cuda, 5 * bytes);
+  EXPECT_TRUE(Run(*program, keys).outputs[0] == Keys(keys.size(), 3 * 24));
+}
+
+TEST_P(ExecutorTest, AFailedStepsKeysAreNotOverwrittenByLaterSteps) {
+  std::string last = Increment(graph.Add("Add", {input, input}));
+  for (int i = 0; i < 6; ++i) last = graph.Add("Add", {last, last});
+  const absl::Status status = Run(*Load(PlanFor({last}, /*strict=*/true)), {1, 21}).outcome.status;
+  EXPECT_NE(status.message().find("the key 42 at position 1 "), std::string::npos) << status;
+}
+
 FENC_TEST_ON(ExecutorTest, EachDevice());
 
 }  // namespace

@@ -11,14 +11,16 @@
 
 #include <onnx/onnx_pb.h>
 
+#include "engine/engine.h"
 #include "engine/onnx/import.h"
 #include "engine/plan/describe.h"
-#include "engine/runtime/executor.h"
+#include "engine/runtime/runtime.h"
 #include "kernels/core/function.h"
 #include "server/models/settings.h"
 #include "tests/fuzz/cheap.h"
 #include "tests/fuzz/message_mutator.h"
 #include "tests/fuzz/scratch_folder.h"
+#include "tests/support/prepare.h"
 
 namespace fenc {
 namespace {
@@ -67,31 +69,25 @@ std::optional<std::vector<Literal>> RandomInputs(const Plan& plan, Dice& dice) {
   return inputs;
 }
 
-Signature SignatureOf(const Plan& plan, const std::vector<Literal>& inputs) {
-  Signature signature{.outputs = std::vector<int>(plan.outputs.size())};
-  std::iota(signature.outputs.begin(), signature.outputs.end(), 0);
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    signature.inputs.push_back(inputs[i].type.shape);
-    if (plan.values[plan.inputs[i].value].is_parameter)
-      signature.parameters.emplace_back(inputs[i].data.data<char>(), inputs[i].data.size());
-  }
-  return signature;
+// A second CPU stands in for the GPU, whose plans are only loaded and bound.
+Model Load(PlannedModel planned) {
+  static const Engine engine(
+      std::make_shared<Runtime>(Backends{MakeCpuBackend(), MakeCpuBackend()}));
+  return engine.LoadPlanned(std::move(planned)).value();
 }
 
-void RunIfCheap(PlannedModel planned, const std::vector<Literal>& inputs) {
-  static const Backends backends{.cpu = MakeCpuBackend()};
-  static const std::unique_ptr<Executor> executor = Executor::Create(backends).value();
-  const std::unique_ptr<Program> program = Program::Create(std::move(planned), backends).value();
-  const auto binding = program->Bind(SignatureOf(program->plan(), inputs), kMostBoundBytes);
-  if (!binding.ok() || !IsCheap(**binding)) return;
-
-  std::vector<const void*> sources(inputs.size());
-  std::ranges::transform(inputs, sources.begin(), [](const Literal& x) { return x.data.data(); });
-  std::vector<HostBuffer> outputs;
-  std::vector<void*> targets;
-  for (const int64_t bytes : (*binding)->output_bytes)
-    targets.push_back(outputs.emplace_back(ExactBuffer(bytes)).data());
-  executor->Run({program.get(), binding->get(), sources, targets});
+void RunIfCheap(const Model& model, const std::vector<Literal>& inputs) {
+  std::vector<HostBuffer> kept;
+  const absl::StatusOr<Call> call =
+      PrepareWith(model, inputs, kept, {.most_bytes = kMostBoundBytes});
+  if (!call.ok() || !IsCheap(call->binding())) return;
+  std::vector<std::span<std::byte>> outputs;
+  for (size_t i = 0; i < call->output_count(); ++i) {
+    if (call->output_type(i).dtype == DataType::kBytes) return call->Run().IgnoreError();
+    const HostBuffer& buffer = kept.emplace_back(ExactBuffer(call->output_bytes(i)));
+    outputs.emplace_back(buffer.data(), buffer.size());
+  }
+  call->Run(outputs).IgnoreError();
 }
 
 void Describe(const Plan& plan) {
@@ -117,17 +113,19 @@ void LoadAndRun(std::string_view bytes) {
   absl::StatusOr<PlannedModel> on_cpu = MakePlan(*graph, for_cpu);
   if (!on_cpu.ok()) return;
   const std::optional<std::vector<Literal>> inputs = RandomInputs(on_cpu->plan, dice);
-  if (inputs) RunIfCheap(*std::move(on_cpu), *inputs);
+  if (inputs) RunIfCheap(Load(*std::move(on_cpu)), *inputs);
 
   const PlanOptions for_gpu{
       .device = Device::kCuda, .also_on_cpu = dice() % 2 == 0, .has_cudnn = [] { return true; }};
-  const absl::StatusOr<PlannedModel> on_gpu = MakePlan(*graph, for_gpu);
+  absl::StatusOr<PlannedModel> on_gpu = MakePlan(*graph, for_gpu);
   if (!on_gpu.ok()) return;
   Describe(on_gpu->plan);
   if (!inputs) return;
-  Signature signature = SignatureOf(on_gpu->plan, *inputs);
-  signature.memory = {dice() % 2 == 0 ? Memory::kPinned : Memory::kPageable};
-  Bind(on_gpu->plan, signature, kMostBoundBytes).IgnoreError();
+  const Model model = Load(*std::move(on_gpu));
+  std::vector<HostBuffer> kept;
+  const absl::StatusOr<Call> call =
+      PrepareWith(model, *inputs, kept, {.most_bytes = kMostBoundBytes});
+  if (call.ok()) call->Relocated({Memory::kPinned}, std::nullopt).IgnoreError();
 }
 
 std::vector<std::string> Vocabulary() {

@@ -101,12 +101,7 @@ std::map<std::string, ServedModel> BuildModels() {
   std::map<std::string, ServedModel> models;
   for (const auto& [name, recipe] : kRecipes) {
     GraphBuilder graph;
-    ServedModel& model = models[name];
-    model.name = name;
-    model.routes.main = Program::Create(graph.Plan(recipe(graph)).value(), CpuOnly()).value();
-    const Plan& plan = model.plan();
-    for (int i = 0; i < std::ssize(plan.inputs); ++i) model.inputs[plan.inputs[i].name] = i;
-    for (int i = 0; i < std::ssize(plan.outputs); ++i) model.outputs[plan.outputs[i].name] = i;
+    models.try_emplace(name, graph.Load(recipe(graph), CpuOnly()).value());
   }
   return models;
 }
@@ -155,16 +150,13 @@ class FuzzedRequest final : public Request {
     Pieces pieces;
     for (const auto& fragment : fragments_) pieces.emplace_back(fragment.data(), fragment.size());
     FENC_RETURN_IF_ERROR(message_.Scan(pieces));
-    FENC_RETURN_IF_ERROR(message_.ParseRest());
     const auto found = models.find(message_.fields().model_name());
     if (found == models.end()) return absl::NotFoundError("no such model");
-    const ServedModel& model = found->second;
+    model_ = &found->second;
     const auto reserve = [](int64_t /*bytes*/) { return absl::OkStatus(); };
-    FENC_RETURN_IF_ERROR(
-        Decode(message_, model, {regions, kMostCheapBytes, reserve}, *this, decoded_));
-    most_bytes = kMostBoundBytes;
-    FENC_RETURN_IF_ERROR(Bind(*model.routes.main));
-    return CheckOutputsFit(*this, decoded_);
+    RequestReader reader(*model_, {regions, kMostCheapBytes, reserve}, *this, decoded_);
+    FENC_RETURN_IF_ERROR(Decode(message_, reader));
+    return reader.Finish(kMostBoundBytes);
   }
 
   absl::Status CheckWanted() const override { return absl::OkStatus(); }
@@ -172,13 +164,16 @@ class FuzzedRequest final : public Request {
   void Complete(Completion completion) override {
     if (!completion.outcome.status.ok()) return;
     Admission admission({});
+    Response response{model_};
     Reply reply;
-    AddOutputs(*this, decoded_, std::move(completion.outputs), admission, reply).IgnoreError();
+    if (AddOutputs(*this, decoded_, completion.outputs, admission, response).ok())
+      Encode(response, reply);
   }
 
  private:
   std::vector<std::vector<char>> fragments_;
   RequestMessage message_;
+  const ServedModel* model_ = nullptr;
   Decoded decoded_;
 };
 
@@ -190,7 +185,7 @@ void Serve(std::string_view bytes) {
   Batch batch;
   for (const size_t fragment_bytes : {bytes.size(), 1 + bytes.size() % 23}) {
     auto request = std::make_unique<FuzzedRequest>(bytes, fragment_bytes);
-    if (!request->Check(shared.regions()).ok() || !IsCheap(*request->binding)) continue;
+    if (!request->Check(shared.regions()).ok() || !IsCheap(request->call().binding())) continue;
     if (!batch.empty() && !request->MergesWith(*batch[0])) batch.clear();
     batch.push_back(std::move(request));
   }
@@ -206,8 +201,7 @@ Names Vocabulary() {
                  "timeout",
                  "classification"};
   for (const auto& [name, recipe] : kRecipes) words.emplace_back(name);
-  for (int type = 0; type <= static_cast<int>(kBytes); ++type)
-    words.emplace_back(NameOf(static_cast<DataType>(type)));
+  for (const DataType type : AllDataTypes()) words.emplace_back(NameOf(type));
   return words;
 }
 

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "engine/call_builder.h"
 #include "server/batching/scheduler.h"
 #include "tests/support/graph_builder.h"
 
@@ -20,7 +21,8 @@ struct Answer {
 };
 
 // Maps each key from 0 to 99 to itself plus `offset`. An unknown key fails its request.
-inline Routes TableRoutes(int64_t offset, const Backends& backends, PlanOptions options = {}) {
+inline Model TableModel(int64_t offset, const Backends& backends, PlanOptions options = {},
+                        std::optional<int64_t> gpu_min_bytes = {}) {
   Keys keys(100);
   Keys values(100);
   for (int i = 0; i < 100; ++i) std::tie(keys[i], values[i]) = std::pair{i, i + offset};
@@ -29,24 +31,23 @@ inline Routes TableRoutes(int64_t offset, const Backends& backends, PlanOptions 
       graph.Add("LabelEncoder", {graph.Input({DataType::kInt64, {kFreeDim, kFreeDim}})},
                 {{"keys_int64s", Ints(keys)}, {"values_int64s", Ints(values)}});
   options.tables.unknown_fails = true;
-  PlannedModel planned = graph.Plan({output}, options).value();
-  Routes routes;
-  if (planned.on_cpu != nullptr)
-    routes.on_cpu = Program::Create(std::move(*planned.on_cpu), backends).value();
-  routes.main = Program::Create(std::move(planned), backends).value();
-  return routes;
+  return graph.Load({output}, backends, options, gpu_min_bytes).value();
 }
 
 class KeysRequest final : public Request {
  public:
-  explicit KeysRequest(Keys keys, int64_t width = 1) : keys_(std::move(keys)) {
-    signature = {{{std::ssize(keys_) / width, width}}, {0}};
+  KeysRequest(const Model& model, Keys keys, int64_t width = 1) : keys_(std::move(keys)) {
     // Cut in the middle of a key, as gRPC may.
     const std::string_view bytes(reinterpret_cast<const char*>(keys_.data()),
                                  keys_.size() * sizeof(int64_t));
     const size_t cut = std::min<size_t>(bytes.size(), 3);
     inputs = {{{bytes.substr(0, cut), bytes.substr(cut)}}};
     outputs.resize(1);
+    CallBuilder builder(model);
+    builder
+        .AddInput(model.inputs()[0].name, DataType::kInt64, Shape{std::ssize(keys_) / width, width})
+        .value();
+    SetCall(std::move(builder).Finish(INT64_MAX).value());
   }
 
   std::future<Answer> answer() { return answer_.get_future(); }
@@ -58,7 +59,7 @@ class KeysRequest final : public Request {
     const std::span values(output.data<int64_t>(), output.size() / sizeof(int64_t));
     answer_.set_value({std::move(completion),
                        {values.begin(), values.end()},
-                       binding->uses_gpu(),
+                       call().device() == Device::kCuda,
                        std::this_thread::get_id()});
   }
 

@@ -16,18 +16,16 @@ constexpr Clock::time_point kNow(seconds(100));
 class FairQueueTest : public testing::Test {
  protected:
   // Requests are told apart by their numbers of rows.
-  static bool Offer(FairQueue& queue, const Routes& model, int64_t rows, int64_t width = 1,
+  static bool Offer(FairQueue& queue, const Model& model, int64_t rows, int64_t width = 1,
                     seconds delay = {}) {
-    auto request = std::make_unique<KeysRequest>(Keys(rows * width), width);
-    EXPECT_EQ(request->Bind(*model.main), absl::OkStatus());
+    auto request = std::make_unique<KeysRequest>(model, Keys(rows * width), width);
     if (!queue.CheckRoomFor(*request).ok()) return false;
     queue.Push(std::move(request), kNow + delay);
     return true;
   }
 
   KeysRequest& Push(FairQueue& queue, int64_t rows) const {
-    auto request = std::make_unique<KeysRequest>(Keys(rows));
-    EXPECT_EQ(request->Bind(*flooded.main), absl::OkStatus());
+    auto request = std::make_unique<KeysRequest>(flooded, Keys(rows));
     KeysRequest& pushed = *request;
     queue.Push(std::move(request), kNow);
     return pushed;
@@ -40,8 +38,8 @@ class FairQueueTest : public testing::Test {
   }
 
   const Backends backends{MakeCpuBackend()};
-  const Routes flooded = TableRoutes(0, backends);
-  const Routes quiet = TableRoutes(0, backends);
+  const Model flooded = TableModel(0, backends);
+  const Model quiet = TableModel(0, backends);
 };
 
 TEST_F(FairQueueTest, OnlyRequestsWithLikeRowsForOneModelLeaveTogether) {

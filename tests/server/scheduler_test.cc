@@ -17,13 +17,18 @@ using absl::StatusCode;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-std::future<Answer> Send(Scheduler& scheduler, const Routes& routes, const Keys& keys,
+// A model, and how long its requests wait for company.
+struct Served {
+  Model model;
+  Clock::duration max_queue_delay{};
+};
+
+std::future<Answer> Send(Scheduler& scheduler, const Served& served, const Keys& keys,
                          absl::Status wanted = {}) {
-  auto request = std::make_unique<KeysRequest>(keys);
+  auto request = std::make_unique<KeysRequest>(served.model, keys);
   request->wanted = std::move(wanted);
   std::future<Answer> answer = request->answer();
-  EXPECT_EQ(scheduler.Route(*request, routes), absl::OkStatus());
-  scheduler.Submit(std::move(request), routes);
+  scheduler.Submit(std::move(request), served.max_queue_delay);
   return answer;
 }
 
@@ -31,7 +36,7 @@ std::future<Answer> Send(Scheduler& scheduler, const Routes& routes, const Keys&
 class BusyGpuTest : public testing::Test {
  protected:
   void SetUp() override {
-    first = Send(*scheduler, routes, {0});
+    first = Send(*scheduler, served, {0});
     started.wait();
   }
 
@@ -48,17 +53,17 @@ class BusyGpuTest : public testing::Test {
       MakeCpuBackend(),
       MakeFakeBackend({.has_pinned_memory = true,
                        .before_step = [this](const Step&) { return BeforeStep(); }})};
-  const Routes routes = TableRoutes(1000, backends, {.device = Device::kCuda});
+  const Served served{TableModel(1000, backends, {.device = Device::kCuda})};
   std::unique_ptr<Scheduler> scheduler =
       Scheduler::Create(backends, {.limits = {.requests = 8}}).value();
   std::future<Answer> first;
 };
 
 TEST_F(BusyGpuTest, WhatArrivedMeanwhileRunsAsOneAndTheUnwantedNotAtAll) {
-  auto two = Send(*scheduler, routes, {1, 2});
-  auto dropped = Send(*scheduler, routes, {500}, absl::CancelledError());
-  auto none = Send(*scheduler, routes, {});
-  auto one = Send(*scheduler, routes, {3});
+  auto two = Send(*scheduler, served, {1, 2});
+  auto dropped = Send(*scheduler, served, {500}, absl::CancelledError());
+  auto none = Send(*scheduler, served, {});
+  auto one = Send(*scheduler, served, {3});
   gate.count_down();
   const Answer leader = two.get();
   const Answer follower = one.get();
@@ -72,9 +77,9 @@ TEST_F(BusyGpuTest, WhatArrivedMeanwhileRunsAsOneAndTheUnwantedNotAtAll) {
 }
 
 TEST_F(BusyGpuTest, OneBadRequestFailsAloneAndIsToldItsOwnPosition) {
-  auto before = Send(*scheduler, routes, {1, 2});
-  auto bad = Send(*scheduler, routes, {3, 500});
-  auto after = Send(*scheduler, routes, {4});
+  auto before = Send(*scheduler, served, {1, 2});
+  auto bad = Send(*scheduler, served, {3, 500});
+  auto after = Send(*scheduler, served, {4});
   gate.count_down();
   EXPECT_THAT(before.get().values, ElementsAre(1001, 1002));
   EXPECT_THAT(after.get().values, ElementsAre(1004));
@@ -85,8 +90,8 @@ TEST_F(BusyGpuTest, OneBadRequestFailsAloneAndIsToldItsOwnPosition) {
 
 TEST_F(BusyGpuTest, AFullQueueRefusesAtOnceAndStoppingFinishesTheRest) {
   std::vector<std::future<Answer>> accepted(4);
-  for (auto& answer : accepted) answer = Send(*scheduler, routes, {7});
-  EXPECT_EQ(Send(*scheduler, routes, {7}).get().completion.outcome.status.code(),
+  for (auto& answer : accepted) answer = Send(*scheduler, served, {7});
+  EXPECT_EQ(Send(*scheduler, served, {7}).get().completion.outcome.status.code(),
             StatusCode::kUnavailable);
   gate.count_down();
   scheduler.reset();
@@ -101,47 +106,54 @@ class SchedulerTest : public TargetTest {
     if (IsSkipped() || HasFailure()) return;
     backends.cpu = MakeCpuBackend(3);
     if (backends.cuda == nullptr) backends.cuda = MakeFakeBackend({.has_pinned_memory = true});
-    routed = TableRoutes(1000, backends, {.device = Device::kCuda, .also_on_cpu = true});
+    Route(std::nullopt);
     scheduler = Scheduler::Create(backends, {.workers = {2, 2}}).value();
   }
 
-  Routes routed;
+  void Route(std::optional<int64_t> gpu_min_bytes) {
+    earlier.push_back(std::move(routed));
+    routed = {
+        TableModel(1000, backends, {.device = Device::kCuda, .also_on_cpu = true}, gpu_min_bytes)};
+  }
+
+  std::optional<Served> routed;
+  std::vector<std::optional<Served>>
+      earlier;  // A worker may still be letting go of their requests.
   std::unique_ptr<Scheduler> scheduler;
 };
 
 TEST_P(SchedulerTest, ASmallRequestStaysOnItsThreadAndALargeOneGoesToTheGpu) {
-  const Answer small = Send(*scheduler, routed, {5}).get();
+  const Answer small = Send(*scheduler, *routed, {5}).get();
   EXPECT_FALSE(small.used_gpu);
   EXPECT_EQ(small.thread, std::this_thread::get_id());
-  const Answer large = Send(*scheduler, routed, Keys(200'000, 5)).get();
+  const Answer large = Send(*scheduler, *routed, Keys(200'000, 5)).get();
   EXPECT_TRUE(large.used_gpu);
   EXPECT_EQ(large.values, Keys(200'000, 1005));
 }
 
 TEST_P(SchedulerTest, TheSettingReplacesTheCostModel) {
-  routed.gpu_min_bytes = 16;
-  EXPECT_FALSE(Send(*scheduler, routed, {5}).get().used_gpu);
-  EXPECT_TRUE(Send(*scheduler, routed, {5, 6}).get().used_gpu);
-  routed.gpu_min_bytes = 1 << 30;
-  const Answer large = Send(*scheduler, routed, Keys(200'000, 5)).get();
+  Route(16);
+  EXPECT_FALSE(Send(*scheduler, *routed, {5}).get().used_gpu);
+  EXPECT_TRUE(Send(*scheduler, *routed, {5, 6}).get().used_gpu);
+  Route(1 << 30);
+  const Answer large = Send(*scheduler, *routed, Keys(200'000, 5)).get();
   EXPECT_FALSE(large.used_gpu);
   EXPECT_NE(large.thread, std::this_thread::get_id());
 }
 
 TEST_P(SchedulerTest, ADelayedRequestWaitsForCompanyButNotPastTheEnd) {
-  routed.max_queue_delay = std::chrono::hours(1);
-  auto one = Send(*scheduler, routed, {1});
-  auto two = Send(*scheduler, routed, {2, 3});
+  routed->max_queue_delay = std::chrono::hours(1);
+  auto one = Send(*scheduler, *routed, {1});
+  auto two = Send(*scheduler, *routed, {2, 3});
   scheduler.reset();
   EXPECT_EQ(one.get().completion.batch_rows, 3);
   EXPECT_THAT(two.get().values, ElementsAre(1002, 1003));
 }
 
 TEST_P(SchedulerTest, UnderConcurrentLoadEachRequestGetsWhatItWouldAlone) {
-  Routes delayed = TableRoutes(2000, backends);
-  delayed.max_queue_delay = std::chrono::microseconds(300);
-  const Routes on_gpu = TableRoutes(3000, backends, {.device = Device::kCuda});
-  const Routes* const models[] = {&routed, &delayed, &on_gpu};
+  const Served delayed{TableModel(2000, backends), std::chrono::microseconds(300)};
+  const Served on_gpu{TableModel(3000, backends, {.device = Device::kCuda})};
+  const Served* const models[] = {&*routed, &delayed, &on_gpu};
   std::atomic<int> merged = 0;
   const auto load = [&](int seed) {
     std::mt19937 dice(seed);

@@ -2,6 +2,9 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "base/status.h"
+#include "engine/engine.h"
+#include "engine/runtime/runtime.h"
 #include "tests/support/target_test.h"
 
 namespace fenc {
@@ -40,6 +43,13 @@ absl::StatusOr<PlannedModel> GraphBuilder::Plan(const std::vector<std::string>& 
   Graph graph = graph_;
   for (const std::string& name : outputs) graph.outputs.push_back({name});
   return MakePlan(std::move(graph), options);
+}
+
+absl::StatusOr<Model> GraphBuilder::Load(const std::vector<std::string>& outputs,
+                                         const Backends& backends, const PlanOptions& options,
+                                         std::optional<int64_t> gpu_min_bytes) const {
+  FENC_ASSIGN_OR_RETURN(PlannedModel planned, Plan(outputs, options));
+  return Engine(std::make_shared<Runtime>(backends)).LoadPlanned(std::move(planned), gpu_min_bytes);
 }
 
 }  // namespace fenc

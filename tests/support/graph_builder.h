@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "engine/graph/graph.h"
+#include "engine/model.h"
 #include "engine/planner.h"
+#include "engine/runtime/backend.h"
 
 namespace fenc {
 
@@ -25,6 +27,9 @@ class GraphBuilder {
 
   absl::StatusOr<PlannedModel> Plan(const std::vector<std::string>& outputs,
                                     const PlanOptions& options = {}) const;
+  absl::StatusOr<Model> Load(const std::vector<std::string>& outputs, const Backends& backends,
+                             const PlanOptions& options = {},
+                             std::optional<int64_t> gpu_min_bytes = {}) const;
 
  private:
   Graph graph_;

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "tests/support/prepare.h"
+
 namespace fenc {
 
 Literal TensorOf(const TensorType& type, const std::vector<double>& values) {
@@ -13,28 +15,20 @@ Literal TensorOf(const TensorType& type, const std::vector<double>& values) {
 
 GraphResult GraphTest::RunAsPlanned(const std::string& output, const std::vector<Literal>& data,
                                     const PlanOptions& options) {
-  absl::StatusOr<PlannedModel> planned = graph.Plan({output}, options);
-  if (!planned.ok()) return {{planned.status()}};
-  const auto program = Program::Create(*std::move(planned), backends).value();
+  const absl::StatusOr<Model> model = graph.Load({output}, backends, options);
+  if (!model.ok()) return {{model.status()}};
   GraphResult result;
-  for (const PlanNode& node : program->plan().nodes) {
-    if (program->plan().IsStep(node)) result.kinds.emplace_back(node.operation->kind());
+  for (const PlanNode& node : model->plan().nodes) {
+    if (model->plan().IsStep(node)) result.kinds.emplace_back(node.operation->kind());
   }
-  Signature signature{.outputs = {0}};
-  std::vector<const void*> inputs;
-  for (const Literal& tensor : data) {
-    signature.inputs.push_back(tensor.type.shape);
-    if (program->plan().values[program->plan().inputs[inputs.size()].value].is_parameter)
-      signature.parameters.emplace_back(tensor.data.data<char>(), tensor.data.size());
-    inputs.push_back(tensor.data.data());
-  }
-  const auto binding = program->Bind(signature);
-  if (!binding.ok()) return {{binding.status()}};
-  const Literal reply{(*binding)->outputs[0],
-                      HostBuffer::Allocate((*binding)->output_bytes[0]).value()};
+  std::vector<HostBuffer> texts;
+  const absl::StatusOr<Call> call = PrepareWith(*model, data, texts);
+  if (!call.ok()) return {{call.status()}};
+  const Literal reply{call->output_type(0), HostBuffer::Allocate(call->output_bytes(0)).value()};
   void* outputs[] = {reply.data.data()};
+  // One executor for all of a test's models, as a server's worker has.
   if (executor_ == nullptr) executor_ = Executor::Create(backends).value();
-  result.outcome = executor_->Run({program.get(), binding->get(), inputs, outputs});
+  result.outcome = executor_->Run(call->JobFor(outputs));
   result.shape = reply.type.shape;
   for (const double value : Operand{reply.type, true, reply.data}.Reals())
     result.values.push_back(std::isnan(value) ? kNanMarker : value);

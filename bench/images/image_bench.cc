@@ -1,4 +1,4 @@
-// Times one image model after another, through the server's planner and executor. They share a
+// Times one image model after another, through the engine. They share a
 // process because opening a GPU and uploading images take far longer than timing a model.
 //
 // Each line of the standard input is a request in JSON, and each line of the output answers one.
@@ -9,6 +9,7 @@
 // may have left the GPU unusable.
 
 #include <algorithm>
+#include <deque>
 #include <fstream>
 #include <iostream>
 #include <map>
@@ -17,7 +18,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "bench/rig.h"
+#include "bench/common/rig.h"
 #include "engine/plan/describe.h"
 
 namespace fenc::bench {
@@ -54,28 +55,34 @@ class Session {
   std::string device_description() const { return rig_.description(); }
 
   Json Answer(const Json& request) {
-    Signature signature{.outputs = {0}, .memory = {rig_.memory()}};
-    for (const Json& input : request.at("inputs")) {
-      const std::vector<int64_t> shape = input.at("shape");
-      signature.inputs.emplace_back(shape.begin(), shape.end());
-    }
-    std::unique_ptr<Program> program;
-    std::shared_ptr<const Binding> binding;
+    std::optional<Call> call;
     try {
-      program = rig_.Load(request.at("folder").get<std::string>());
-      binding = program->Bind(signature).value();
+      call = Prepare(rig_.Load(request.at("folder").get<std::string>()), request.at("inputs"));
     } catch (const absl::BadStatusOrAccess& refusal) {
       return {{"error", refusal.status().ToString()}};
     }
-    const PlanSummary summary{.plan = &program->plan()};
-    Json answer = Measure(request, *program, signature, *binding);
+    const PlanSummary summary{.plan = &call->program().plan()};
+    Json answer = Measure(request, *call);
     answer["plan"] = Json::parse(DescribeAsJson({&summary, 1})).at("models").at(0);
-    answer["launches"] = binding->actions.size();
-    answer["output_shape"] = binding->outputs[0].shape;
+    answer["launches"] = call->binding().actions.size();
+    answer["output_shape"] = call->output_type(0).shape;
     return answer;
   }
 
  private:
+  Call Prepare(const Model& model, const Json& inputs) {
+    std::deque<std::vector<int64_t>> shapes;
+    std::vector<TensorView> views;
+    for (const TensorInfo& declared : model.inputs()) {
+      const Json& input = inputs.at(views.size());
+      const auto& shape = shapes.emplace_back(input.at("shape").get<std::vector<int64_t>>());
+      const DataType type = declared.type.dtype;
+      views.push_back({declared.name, type, shape, Uploaded(input).memory.get(),
+                       Product(shape) * SizeOf(type), rig_.memory()});
+    }
+    return model.Prepare(views, {{model.outputs()[0].name}, rig_.memory()}).value();
+  }
+
   const Buffer& Uploaded(const Json& input) {
     const std::string file = input.at("file");
     Buffer& buffer = files_[file];
@@ -91,27 +98,23 @@ class Session {
     return output_.memory.get();
   }
 
-  Json Measure(const Json& request, const Program& program, const Signature& signature,
-               const Binding& binding) {
-    std::vector<const void*> inputs;
-    for (const Json& input : request.at("inputs")) inputs.push_back(Uploaded(input).memory.get());
+  Json Measure(const Json& request, const Call& call) {
     const Buffer& images = Uploaded(request.at("inputs").at(0));
-    std::byte* output = OutputOfAtLeast(std::max(binding.output_bytes[0], images.bytes));
+    std::byte* output = OutputOfAtLeast(std::max(call.output_bytes(0), images.bytes));
     const double copy_seconds = MedianSeconds([&] {
       return rig_.Time(
           [&] { rig_.stream().CopyOnDevice(output, images.memory.get(), images.bytes); });
     });
 
     const std::vector<int64_t> samples = request.at("samples");
-    const int64_t image_bytes = binding.output_bytes[0] / binding.outputs[0].shape[0];
+    const int64_t image_bytes = call.output_bytes(0) / call.output_type(0).shape[0];
     const std::string poison(image_bytes, '\xff');  // As a float of any size, NaN.
     for (const int64_t image : samples) {
       rig_.stream().CopyFromHost(output + image * image_bytes, poison.data(), image_bytes);
     }
 
     void* const outputs[] = {output};
-    const double seconds =
-        MedianSeconds([&] { return rig_.TimeRequest(program, signature, inputs, outputs); });
+    const double seconds = MedianSeconds([&] { return rig_.TimeRequest(call, outputs); });
 
     std::ofstream file(fs::path(request.at("folder")) / "samples", std::ios::binary);
     for (const int64_t image : samples) {

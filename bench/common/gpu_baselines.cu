@@ -1,7 +1,7 @@
 #include <stdexcept>
 
 #include "base/checked.h"
-#include "bench/gpu_baselines.h"
+#include "bench/common/gpu_baselines.h"
 #include "kernels/core/half.h"
 
 namespace fenc::bench {

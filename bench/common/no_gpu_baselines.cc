@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "bench/gpu_baselines.h"
+#include "bench/common/gpu_baselines.h"
 
 namespace fenc::bench {
 

@@ -1,4 +1,4 @@
-#include "bench/rig.h"
+#include "bench/common/rig.h"
 
 #include <chrono>
 #include <iostream>
@@ -6,8 +6,8 @@
 
 #include <benchmark/benchmark.h>
 
-#include "bench/gpu_baselines.h"
-#include "server/models/load.h"
+#include "bench/common/gpu_baselines.h"
+#include "engine/planner.h"
 
 namespace fenc::bench {
 namespace {
@@ -22,19 +22,15 @@ HostBuffer ReadFile(const std::filesystem::path& file) {
   return ModelFiles().ReadWhole(file, INT64_MAX).value();
 }
 
-Rig::Rig(Device device) : device_(device) {
-  if (device == Device::kCuda) backends_.cuda = MakeCudaBackend({}).value();
-  executor_ = Executor::Create(backends_).value();
+Rig::Rig(Device device) : device_(device), engine_({.device = device, .cores = 1}) {
+  Must(engine_.Start());
+  executor_ = Executor::Create(engine_.runtime().backends()).value();
   benchmark::AddCustomContext("device", description());
 }
 
-std::unique_ptr<Program> Rig::Load(const std::filesystem::path& folder,
-                                   std::optional<IndexKind> index) {
-  ModelFiles files;
-  const ModelSource source{.file = folder / "model.onnx", .folder = folder};
-  return Program::Create(PlanModel(source, {.device = device_, .index = index}, files).value(),
-                         backends_)
-      .value();
+Model Rig::Load(const std::filesystem::path& folder, std::optional<IndexKind> index) {
+  const PlanOptions options{.device = device_, .index = index, .has_cudnn = HasCudnn};
+  return engine_.LoadPlanned(PlanFile(folder / "model.onnx", options).value()).value();
 }
 
 HostBuffer Rig::Download(const DeviceMemory& memory, int64_t bytes) {
@@ -51,15 +47,14 @@ double Rig::Time(const std::function<void()>& enqueue) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-double Rig::TimeRequest(const Program& program, const Signature& signature,
-                        std::span<const void* const> inputs, std::span<void* const> outputs) {
+double Rig::TimeRequest(const Call& call, std::span<void* const> outputs) {
+  const Job job = call.JobFor(outputs);
   if (device_ == Device::kCpu) {
     return Time([&] {
-      Must(executor_->Run({&program, program.Bind(signature)->get(), inputs, outputs}).status);
+      Must(call.program().Bind(call.signature()).status());  // Every request finds its binding.
+      Must(executor_->Run(job).status);
     });
   }
-  const auto binding = program.Bind(signature).value();
-  const Job job{&program, binding.get(), inputs, outputs};
   const double seconds = Time([&] { Must(executor_->Start(job)); });
   Must(executor_->Finish(job).status);
   return seconds;

@@ -7,7 +7,8 @@
 #include <span>
 #include <string>
 
-#include "engine/runtime/executor.h"
+#include "engine/engine.h"
+#include "engine/runtime/runtime.h"
 
 namespace fenc::bench {
 
@@ -21,25 +22,25 @@ class Rig {
   explicit Rig(Device device);
 
   Device device() const { return device_; }
-  std::string description() const { return backends_[device_]->description(); }
+  std::string description() const { return backend().description(); }
   Memory memory() const { return device_ == Device::kCuda ? Memory::kGpu : Memory::kPageable; }
   Stream& stream() { return executor_->stream(device_); }
 
   // Plans the folder's model.onnx as the server would.
-  std::unique_ptr<Program> Load(const std::filesystem::path& folder,
-                                std::optional<IndexKind> index = {});
-  DeviceMemory Upload(const HostBuffer& data) { return backends_[device_]->Upload(data).value(); }
+  Model Load(const std::filesystem::path& folder, std::optional<IndexKind> index = {});
+  DeviceMemory Upload(const HostBuffer& data) { return backend().Upload(data).value(); }
   HostBuffer Download(const DeviceMemory& memory, int64_t bytes);
 
   // The seconds that `enqueue` and what it enqueues take.
   double Time(const std::function<void()>& enqueue);
   // The seconds that one request takes, with its data already on the device.
-  double TimeRequest(const Program& program, const Signature& signature,
-                     std::span<const void* const> inputs, std::span<void* const> outputs);
+  double TimeRequest(const Call& call, std::span<void* const> outputs);
 
  private:
+  Backend& backend() const { return *engine_.runtime().backends()[device_]; }
+
   const Device device_;
-  Backends backends_{MakeCpuBackend()};
+  const Engine engine_;
   std::unique_ptr<Executor> executor_;
 };
 

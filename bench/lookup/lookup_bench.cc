@@ -1,4 +1,4 @@
-// Times one table on one device, through the server's planner and executor. run.py drives it.
+// Times one table on one device, through the engine. run.py drives it.
 //
 //   fenc-lookup-bench FOLDER cpu|cuda [Google Benchmark flags]
 //
@@ -11,8 +11,8 @@
 
 #include <benchmark/benchmark.h>
 
-#include "bench/gpu_baselines.h"
-#include "bench/rig.h"
+#include "bench/common/gpu_baselines.h"
+#include "bench/common/rig.h"
 
 namespace fenc::bench {
 namespace {
@@ -31,7 +31,7 @@ class Bench {
 
   void RegisterAll() {
     for (const IndexKind kind : {IndexKind::kSorted, IndexKind::kHash}) {
-      programs_.push_back(rig_.Load(folder_, kind));
+      models_.push_back(rig_.Load(folder_, kind));
     }
     if (rig_.device() == Device::kCuda) {
       keys_ = rig_.Upload(Read("keys"));
@@ -42,23 +42,29 @@ class Bench {
       const HostBuffer expected = Read(distribution + ".expected");
       const Workload work{expected.size() / 8, rig_.Upload(Read(distribution + ".queries")),
                           rig_.Upload(HostBuffer::Allocate(expected.size()).value()), expected};
-      for (const auto& program : programs_) RegisterProgram(distribution, work, *program);
+      for (const Model& model : models_) RegisterModel(distribution, work, model);
       if (rig_.device() == Device::kCuda) RegisterBaselines(distribution, work);
     }
   }
 
  private:
-  const PlanTable& table() const { return programs_[0]->plan().tables[0]; }
+  const PlanTable& table() const { return models_[0].plan().tables[0]; }
 
   HostBuffer Read(const std::string& name) const { return ReadFile(folder_ / name); }
 
-  void RegisterProgram(const std::string& distribution, const Workload& work,
-                       const Program& program) {
-    const PlanTable& facts = program.plan().tables[0];
-    const auto run = [this, work, &program] {
-      const void* inputs[] = {work.queries.get()};
+  void RegisterModel(const std::string& distribution, const Workload& work, const Model& model) {
+    const PlanTable& facts = model.plan().tables[0];
+    const TensorInfo& input = model.inputs()[0];
+    const TensorView queries{input.name,
+                             input.type.dtype,
+                             {&work.count, 1},
+                             work.queries.get(),
+                             work.count * SizeOf(input.type.dtype),
+                             rig_.memory()};
+    const Call call = model.Prepare({queries}, {.output_memory = rig_.memory()}).value();
+    const auto run = [this, work, call] {
       void* outputs[] = {work.results.get()};
-      return rig_.TimeRequest(program, {{{work.count}}, {0}, {rig_.memory()}}, inputs, outputs);
+      return rig_.TimeRequest(call, outputs);
     };
     Register(distribution + "/" + NameOf(facts.index), work, run, true, facts.bytes);
   }
@@ -106,7 +112,7 @@ class Bench {
 
   const std::filesystem::path folder_;
   Rig& rig_;
-  std::vector<std::unique_ptr<Program>> programs_;
+  std::vector<Model> models_;
   DeviceMemory keys_;
   DeviceMemory values_;
   DeviceMemory floor_array_;

@@ -1,0 +1,106 @@
+#include "engine/call.h"
+
+#include <algorithm>
+
+#include "base/quote.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "engine/loaded_model.h"
+
+namespace fenc {
+
+Device Call::device() const { return binding_->uses_gpu() ? Device::kCuda : Device::kCpu; }
+
+const std::string& Call::output_name(size_t output) const {
+  return program_->plan().outputs[signature_.outputs[output]].name;
+}
+
+const TensorType& Call::output_type(size_t output) const { return binding_->outputs[output]; }
+
+int64_t Call::output_bytes(size_t output) const { return binding_->output_bytes[output]; }
+
+absl::StatusOr<std::vector<Tensor>> Call::Run() const {
+  if (output_count() > 0 && signature_.memory.back() != Memory::kPageable)
+    return Invalid("the outputs are wanted in pinned or GPU memory, so Run needs buffers for them");
+  FENC_ASSIGN_OR_RETURN(std::vector<HostBuffer> buffers, Compute());
+  std::vector<Tensor> tensors;
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const TensorType& type = output_type(i);
+    if (type.dtype == DataType::kBytes) {
+      const std::span<const Text> texts(buffers[i].data<Text>(), Product(type.shape));
+      FENC_ASSIGN_OR_RETURN(buffers[i], JoinTexts(texts, BytesOfTexts(texts)));
+    }
+    tensors.push_back({output_name(i),
+                       type.dtype,
+                       {type.shape.begin(), type.shape.end()},
+                       std::move(buffers[i])});
+  }
+  return tensors;
+}
+
+absl::Status Call::Run(absl::Span<const std::span<std::byte>> outputs, void* cuda_stream) const {
+  if (outputs.size() != output_count())
+    return Invalid("the call has ", output_count(), " outputs, but got ", outputs.size(),
+                   " buffers");
+  absl::InlinedVector<void*, 8> addresses;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const auto refuse = [&](const auto&... why) {
+      return Invalid("output ", Quote(output_name(i)), ": ", why...);
+    };
+    const DataType type = output_type(i).dtype;
+    if (type == DataType::kBytes) return refuse("it is text, so call Run without buffers");
+    if (std::ssize(outputs[i]) < output_bytes(i))
+      return refuse("it needs ", output_bytes(i), " bytes, but its buffer has ", outputs[i].size());
+    if (reinterpret_cast<uintptr_t>(outputs[i].data()) % SizeOf(type) != 0)
+      return refuse("its address is not a multiple of ", SizeOf(type));
+    addresses.push_back(outputs[i].data());
+  }
+  return Execute(addresses, cuda_stream);
+}
+
+absl::StatusOr<Call> Call::Relocated(Memories memories, std::optional<int64_t> rows) const {
+  Call call;
+  call.signature_ = signature_;
+  call.signature_.memory = std::move(memories);
+  if (rows) {
+    for (Shape& shape : call.signature_.inputs) shape[0] = *rows;
+  }
+  FENC_RETURN_IF_ERROR(call.Bind(*program_, INT64_MAX));
+  return call;
+}
+
+Job Call::JobFor(std::span<void* const> outputs) const { return JobFor(inputs_, outputs); }
+
+Job Call::JobFor(std::span<const void* const> inputs, std::span<void* const> outputs) const {
+  return {program_, binding_.get(), inputs, outputs};
+}
+
+absl::Status Call::Bind(const Program& program, int64_t most_bytes) {
+  FENC_ASSIGN_OR_RETURN(binding_, program.Bind(signature_, most_bytes));
+  program_ = &program;
+  const Plan& plan = program.plan();
+  input_bytes_ = 0;
+  for (size_t i = 0; i < plan.inputs.size(); ++i)
+    input_bytes_ += Product(signature_.inputs[i]) * SizeOf(plan.TypeOf(plan.inputs[i]).dtype);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<HostBuffer>> Call::Compute() const {
+  std::vector<HostBuffer> buffers;
+  absl::InlinedVector<void*, 8> addresses;
+  for (const int64_t bytes : binding_->output_bytes) {
+    FENC_ASSIGN_OR_RETURN(HostBuffer buffer, HostBuffer::Allocate(bytes));
+    addresses.push_back(buffers.emplace_back(std::move(buffer)).data());
+  }
+  FENC_RETURN_IF_ERROR(Execute(addresses, nullptr));
+  return buffers;
+}
+
+absl::Status Call::Execute(std::span<void* const> outputs, void* cuda_stream) const {
+  FENC_ASSIGN_OR_RETURN(const auto executor, model_->runtime->BorrowExecutor(device()));
+  if (device() == Device::kCuda && std::ranges::count(signature_.memory, Memory::kGpu) > 0)
+    FENC_RETURN_IF_ERROR(executor->stream(Device::kCuda).Follow(cuda_stream));
+  return executor->Run(JobFor(outputs)).status;
+}
+
+}  // namespace fenc

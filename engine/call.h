@@ -1,0 +1,83 @@
+// One run of a model: inputs that have been checked, a device, and the outputs' shapes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+#include <absl/types/span.h>
+
+#include "base/tensor.h"
+#include "base/tensor_type.h"
+#include "engine/plan/signature.h"
+
+namespace fenc {
+
+class Program;
+struct Binding;
+struct Job;
+struct LoadedModel;
+
+// Model::Prepare makes one. It keeps its model alive, but not its inputs' data. It may run any
+// number of times, on any threads.
+class Call {
+ public:
+  Device device() const;
+
+  // Of the outputs that are wanted, in the order that they were asked for.
+  size_t output_count() const { return signature_.outputs.size(); }
+  const std::string& output_name(size_t output) const;
+  const TensorType& output_type(size_t output) const;
+  int64_t output_bytes(size_t output) const;
+
+  // Gives the outputs in new host memory.
+  absl::StatusOr<std::vector<Tensor>> Run() const;
+
+  // Writes the outputs to the caller's buffers, which are in CallOptions::output_memory and have at
+  // least output_bytes each. Text is refused, as its size is not known beforehand.
+  //
+  // If any tensor is in GPU memory, the work starts after what is queued on `cuda_stream`, a
+  // cudaStream_t. It has finished when this returns.
+  absl::Status Run(absl::Span<const std::span<std::byte>> outputs,
+                   void* cuda_stream = nullptr) const;
+
+  // The rest is for fenc's own programs, which queue, merge and time calls on their own executors.
+
+  const Program& program() const { return *program_; }
+  const Binding& binding() const { return *binding_; }
+  const Signature& signature() const { return signature_; }
+  int64_t input_bytes() const { return input_bytes_; }
+
+  // The same work on the same device, with its tensors in other memory. With `rows`, every input
+  // has that many. The result has no data of its own, and does not keep the model alive.
+  absl::StatusOr<Call> Relocated(Memories memories, std::optional<int64_t> rows) const;
+
+  Job JobFor(std::span<void* const> outputs) const;
+  Job JobFor(std::span<const void* const> inputs, std::span<void* const> outputs) const;
+
+ private:
+  friend class CallBuilder;
+  friend class Model;
+
+  Call() = default;
+
+  absl::Status Bind(const Program& program, int64_t most_bytes);
+  // The outputs as the steps leave them, so with a pointer for each string.
+  absl::StatusOr<std::vector<HostBuffer>> Compute() const;
+  absl::Status Execute(std::span<void* const> outputs, void* cuda_stream) const;
+
+  std::shared_ptr<const LoadedModel> model_;
+  Signature signature_;
+  int64_t input_bytes_ = 0;
+  const Program* program_ = nullptr;
+  std::shared_ptr<const Binding> binding_;
+  std::vector<const void*> inputs_;  // In the plan's order.
+  std::vector<HostBuffer> texts_;    // The pointers to the inputs' strings.
+};
+
+}  // namespace fenc

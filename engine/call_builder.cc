@@ -1,0 +1,111 @@
+#include "engine/call_builder.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/quote.h"
+#include "base/status.h"
+#include "engine/loaded_model.h"
+
+namespace fenc {
+namespace {
+
+// Parameters are part of the key to the cache of bindings.
+constexpr int64_t kMostParameterBytes = 4096;
+
+absl::Status NoSuch(const char* kind, std::string_view name, const Ports& ports) {
+  std::vector<std::string> names(ports.list.size());
+  std::ranges::transform(ports.list, names.begin(), &TensorInfo::name);
+  return Invalid("there is no ", kind, " ", Quote(name), "; the ", kind,
+                 "s are: ", QuoteList(names));
+}
+
+absl::Status Fill(CallInput& input, const Value& declared, DataType datatype,
+                  std::span<const int64_t> shape) {
+  if (std::ssize(shape) > kMaxTensorRank)
+    return Invalid("rank ", shape.size(), " is past the limit of ", kMaxTensorRank);
+  input.type = {datatype, {shape.begin(), shape.end()}};
+  if (!Matches(declared.type, input.type))
+    return Invalid("expected ", ToString(declared.type), ", got ", ToString(input.type));
+  FENC_ASSIGN_OR_RETURN(input.bytes, ByteSize(input.type));
+  input.is_parameter = declared.is_parameter;
+  if (!input.is_parameter || input.bytes <= kMostParameterBytes) return absl::OkStatus();
+  return Invalid("it decides a shape, so it may have at most ", kMostParameterBytes, " bytes; got ",
+                 input.bytes);
+}
+
+}  // namespace
+
+absl::Status CallInput::CheckBytes(int64_t given) const {
+  if (given == bytes) return absl::OkStatus();
+  return Invalid(ToString(type), " needs ", bytes, " bytes, got ", given);
+}
+
+CallBuilder::CallBuilder(const Model& model)
+    : model_(*model.loaded_),
+      has_input_(model_.inputs.list.size()),
+      has_output_(model_.outputs.list.size()) {
+  call_.signature_.inputs.resize(has_input_.size());
+}
+
+absl::StatusOr<DataType> CallBuilder::AddOutput(std::string_view name) {
+  const auto found = model_.outputs.positions.find(name);
+  if (found == model_.outputs.positions.end()) return NoSuch("output", name, model_.outputs);
+  if (has_output_[found->second]) return Invalid("output ", Quote(name), " is asked for twice");
+  has_output_[found->second] = true;
+  call_.signature_.outputs.push_back(found->second);
+  return model_.outputs.list[found->second].type.dtype;
+}
+
+size_t CallBuilder::output_count() const {
+  return call_.output_count() > 0 ? call_.output_count() : has_output_.size();
+}
+
+const TensorType* CallBuilder::Declared(std::string_view name) const {
+  const auto found = model_.inputs.positions.find(name);
+  return found != model_.inputs.positions.end() ? &model_.inputs.list[found->second].type : nullptr;
+}
+
+absl::StatusOr<CallInput> CallBuilder::AddInput(std::string_view name, DataType datatype,
+                                                std::span<const int64_t> shape) {
+  const auto found = model_.inputs.positions.find(name);
+  if (found == model_.inputs.positions.end()) return NoSuch("input", name, model_.inputs);
+  CallInput input{.position = found->second};
+  if (has_input_[input.position]) return Invalid("input ", Quote(name), " is sent twice");
+  has_input_[input.position] = true;
+  const Plan& plan = model_.main->plan();
+  const Value& declared = plan.values[plan.inputs[input.position].value];
+  if (const absl::Status fits = Fill(input, declared, datatype, shape); !fits.ok())
+    return Annotate(fits, "input ", Quote(name));
+  call_.signature_.inputs[input.position] = input.type.shape;
+  return input;
+}
+
+void CallBuilder::SetParameter(const CallInput& input, std::string elements) {
+  parameters_.emplace_back(input.position, std::move(elements));
+}
+
+absl::StatusOr<Call> CallBuilder::Finish(int64_t most_bytes) && {
+  for (size_t i = 0; i < has_input_.size(); ++i) {
+    if (!has_input_[i]) return Invalid("input ", Quote(model_.inputs.list[i].name), " is missing");
+  }
+  Signature& signature = call_.signature_;
+  if (signature.outputs.empty()) {
+    signature.outputs.resize(has_output_.size());
+    std::iota(signature.outputs.begin(), signature.outputs.end(), 0);
+  }
+  std::ranges::sort(parameters_);
+  for (auto& [position, elements] : parameters_)
+    signature.parameters.push_back(std::move(elements));
+
+  FENC_RETURN_IF_ERROR(call_.Bind(*model_.main, most_bytes));
+  if (model_.on_cpu == nullptr || std::ranges::count(signature.memory, Memory::kGpu) > 0)
+    return std::move(call_);
+  const bool on_gpu = model_.gpu_min_bytes ? call_.input_bytes() >= *model_.gpu_min_bytes
+                                           : GpuIsSooner(call_.binding(), call_.input_bytes(),
+                                                         model_.runtime->cores());
+  if (!on_gpu) FENC_RETURN_IF_ERROR(call_.Bind(*model_.on_cpu, most_bytes));
+  return std::move(call_);
+}
+
+}  // namespace fenc

@@ -1,0 +1,60 @@
+// Checks a call's tensors against its model, one at a time. Model::Prepare is built on it. A server
+// uses it directly, as it must check each tensor's type before it reads that tensor's data.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "engine/model.h"
+
+namespace fenc {
+
+// An input whose name and type have been accepted.
+struct CallInput {
+  // For any type but BYTES: fails unless its data has the right size.
+  absl::Status CheckBytes(int64_t given) const;
+
+  int position = 0;  // Among the model's inputs.
+  TensorType type;
+  int64_t bytes = 0;          // As steps read it, so with a pointer for each string.
+  bool is_parameter = false;  // Some shape depends on its elements, so SetParameter needs them.
+};
+
+// The model must outlive both this and its call.
+class CallBuilder {
+ public:
+  explicit CallBuilder(const Model& model);
+
+  // Gives the output's element type. If none is added, all are wanted.
+  absl::StatusOr<DataType> AddOutput(std::string_view name);
+  size_t output_count() const;
+
+  // Whether the model has an input of this name, and if so its declared type.
+  const TensorType* Declared(std::string_view name) const;
+
+  absl::StatusOr<CallInput> AddInput(std::string_view name, DataType datatype,
+                                     std::span<const int64_t> shape);
+  void SetParameter(const CallInput& input, std::string elements);
+
+  // Without this, every tensor is in pageable memory.
+  void SetMemories(Memories memories) { call_.signature_.memory = std::move(memories); }
+
+  // Binds the call to the program that should answer it soonest. It is refused if its outputs and
+  // intermediate tensors would have more than `most_bytes`.
+  absl::StatusOr<Call> Finish(int64_t most_bytes) &&;
+
+ private:
+  const LoadedModel& model_;
+  Call call_;
+  std::vector<bool> has_input_;
+  std::vector<bool> has_output_;
+  std::vector<std::pair<int, std::string>> parameters_;  // With their inputs' positions.
+};
+
+}  // namespace fenc

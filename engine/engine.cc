@@ -1,0 +1,68 @@
+#include "engine/engine.h"
+
+#include "base/status.h"
+#include "engine/loaded_model.h"
+#include "engine/onnx/import.h"
+#include "engine/planner.h"
+
+namespace fenc {
+namespace {
+
+PlanOptions OptionsFor(const Runtime& runtime, const TableOptions& tables) {
+  const bool has_gpu = runtime.backends().cuda != nullptr;
+  return {.device = has_gpu ? Device::kCuda : Device::kCpu,
+          .also_on_cpu = has_gpu && !runtime.options().device,
+          .tables = tables,
+          .has_cudnn = HasCudnn};
+}
+
+Ports PortsOf(const Plan& plan, const std::vector<Port>& declared) {
+  Ports ports;
+  for (const Port& port : declared) {
+    ports.positions[port.name] = static_cast<int>(ports.list.size());
+    ports.list.push_back({port.name, plan.TypeOf(port)});
+  }
+  return ports;
+}
+
+}  // namespace
+
+Engine::Engine(const EngineOptions& options) : runtime_(std::make_shared<Runtime>(options)) {}
+
+absl::Status Engine::Start() const { return runtime_->Start(); }
+
+absl::StatusOr<Model> Engine::Load(const std::filesystem::path& file,
+                                   const TableOptions& tables) const {
+  FENC_RETURN_IF_ERROR(Start());
+  FENC_ASSIGN_OR_RETURN(PlannedModel planned, PlanFile(file, OptionsFor(*runtime_, tables)));
+  return LoadPlanned(std::move(planned));
+}
+
+absl::StatusOr<Model> Engine::LoadBytes(std::string_view onnx, const TableOptions& tables) const {
+  FENC_RETURN_IF_ERROR(Start());
+  FENC_ASSIGN_OR_RETURN(Graph graph, ImportOnnxBytes(onnx));
+  FENC_ASSIGN_OR_RETURN(PlannedModel planned,
+                        MakePlan(std::move(graph), OptionsFor(*runtime_, tables)));
+  return LoadPlanned(std::move(planned));
+}
+
+absl::StatusOr<Model> Engine::LoadPlanned(PlannedModel planned,
+                                          std::optional<int64_t> gpu_min_bytes) const {
+  FENC_RETURN_IF_ERROR(Start());
+  const Backends& backends = runtime_->backends();
+  if (planned.plan.Uses(Device::kCuda) && backends.cuda == nullptr)
+    return absl::FailedPreconditionError("the plan is for a GPU, but the engine is not using one");
+  auto model = std::make_shared<LoadedModel>();
+  model->runtime = runtime_;
+  model->gpu_min_bytes = gpu_min_bytes;
+  if (planned.on_cpu != nullptr) {
+    FENC_ASSIGN_OR_RETURN(model->on_cpu, Program::Create(std::move(*planned.on_cpu), backends));
+  }
+  FENC_ASSIGN_OR_RETURN(model->main, Program::Create(std::move(planned), backends));
+  const Plan& plan = model->main->plan();
+  model->inputs = PortsOf(plan, plan.inputs);
+  model->outputs = PortsOf(plan, plan.outputs);
+  return Model(std::move(model));
+}
+
+}  // namespace fenc

@@ -1,0 +1,103 @@
+#include "engine/model.h"
+
+#include <algorithm>
+
+#include "base/quote.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "engine/call_builder.h"
+#include "engine/loaded_model.h"
+
+namespace fenc {
+namespace {
+
+constexpr int64_t kMostWarmUpBytes = 16 << 20;
+constexpr Cost kMostWarmUpWork = std::chrono::milliseconds(100);
+// For free axes after the first: large enough for the usual windows, and divisible by the usual
+// blocks.
+constexpr int64_t kWarmUpSide = 24;
+
+// Where steps will find the input's elements. Strings need an index, which goes into `kept`.
+absl::StatusOr<const void*> ElementsOf(const TensorView& view, const CallInput& input,
+                                       std::vector<HostBuffer>& kept) {
+  const bool is_text = view.datatype == DataType::kBytes;
+  if (view.memory == Memory::kGpu && (is_text || input.is_parameter))
+    return Invalid(is_text ? "it is text" : "it decides a shape", ", so it must be on the host");
+  if (view.bytes < 0 || (view.data == nullptr && view.bytes > 0)) return Invalid("it has no data");
+  if (is_text) {
+    const std::string_view raw(static_cast<const char*>(view.data), view.bytes);
+    FENC_ASSIGN_OR_RETURN(HostBuffer texts, IndexTexts(raw, input.type));
+    return kept.emplace_back(std::move(texts)).data();
+  }
+  FENC_RETURN_IF_ERROR(input.CheckBytes(view.bytes));
+  if (reinterpret_cast<uintptr_t>(view.data) % SizeOf(view.datatype) != 0)
+    return Invalid("its address is not a multiple of ", SizeOf(view.datatype));
+  return view.data;
+}
+
+}  // namespace
+
+std::span<const TensorInfo> Model::inputs() const { return loaded_->inputs.list; }
+std::span<const TensorInfo> Model::outputs() const { return loaded_->outputs.list; }
+std::span<const std::string> Model::warnings() const { return plan().warnings; }
+const Plan& Model::plan() const { return loaded_->main->plan(); }
+
+absl::StatusOr<Call> Model::Prepare(absl::Span<const TensorView> inputs,
+                                    const CallOptions& options) const {
+  CallBuilder builder(*this);
+  for (const std::string_view name : options.outputs)
+    FENC_RETURN_IF_ERROR(builder.AddOutput(name).status());
+  std::vector<const void*> elements(loaded_->inputs.list.size());
+  std::vector<HostBuffer> kept;
+  Memories memories(elements.size(), Memory::kPageable);
+  for (const TensorView& view : inputs) {
+    FENC_ASSIGN_OR_RETURN(const CallInput input,
+                          builder.AddInput(view.name, view.datatype, view.shape));
+    const absl::StatusOr<const void*> found = ElementsOf(view, input, kept);
+    if (!found.ok()) return Annotate(found.status(), "input ", Quote(view.name));
+    elements[input.position] = *found;
+    if (view.datatype != DataType::kBytes) memories[input.position] = view.memory;
+    if (input.is_parameter)
+      builder.SetParameter(input,
+                           {static_cast<const char*>(*found), static_cast<size_t>(input.bytes)});
+  }
+  memories.resize(memories.size() + builder.output_count(), options.output_memory);
+  if (std::ranges::count(memories, Memory::kGpu) > 0 &&
+      loaded_->runtime->backends().cuda == nullptr)
+    return Invalid("a tensor is in GPU memory, but the engine is not using a GPU");
+  builder.SetMemories(std::move(memories));
+  FENC_ASSIGN_OR_RETURN(Call call, std::move(builder).Finish(options.most_bytes));
+  call.model_ = loaded_;
+  call.inputs_ = std::move(elements);
+  call.texts_ = std::move(kept);
+  return call;
+}
+
+absl::Status Model::WarmUp() const {
+  std::vector<Tensor> zeros;
+  int64_t bytes_left = kMostWarmUpBytes;
+  for (const Port& port : plan().inputs) {
+    TensorType type{plan().TypeOf(port).dtype, plan().TypeOf(port).shape};
+    if (!type.shape.empty() && type.shape[0] == kFreeDim) type.shape[0] = 1;
+    std::ranges::replace(type.shape, kFreeDim, kWarmUpSide);
+    int64_t bytes = ByteSize(type).value_or(INT64_MAX);
+    if (bytes > bytes_left || plan().values[port.value].is_parameter) return absl::OkStatus();
+    bytes_left -= bytes;
+    if (type.dtype == DataType::kBytes) bytes = Product(type.shape) * kTextHeaderBytes;
+    FENC_ASSIGN_OR_RETURN(Tensor tensor, Tensor::FromRaw(port.name, type.dtype,
+                                                         {type.shape.begin(), type.shape.end()},
+                                                         std::string(bytes, '\0')));
+    zeros.push_back(std::move(tensor));
+  }
+  std::vector<TensorView> views(zeros.size());
+  std::ranges::transform(zeros, views.begin(), &Tensor::view);
+  absl::StatusOr<Call> call = Prepare(views, {.most_bytes = kMostWarmUpBytes});
+  for (const Program* program : {loaded_->main.get(), loaded_->on_cpu.get()}) {
+    if (!call.ok() || program == nullptr || !call->Bind(*program, kMostWarmUpBytes).ok()) continue;
+    if (call->binding().cpu_cost.cpu + call->binding().cpu_cost.cuda > kMostWarmUpWork) continue;
+    if (absl::Status ran = call->Compute().status(); absl::IsInternal(ran)) return ran;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace fenc

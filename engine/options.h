@@ -1,0 +1,47 @@
+// What a program may choose about an engine, a model and a call.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/device.h"
+
+namespace fenc {
+
+struct CudaOptions {
+  int device = 0;
+  // Working memory for all calls together. By default 2 GiB, or a quarter of what is free if less.
+  std::optional<int64_t> pool_bytes;
+  int64_t pinned_bytes = 256 << 20;
+  // What the program's users know `pool_bytes` as. An error tells them to raise it.
+  const char* pool_bytes_name = "CudaOptions::pool_bytes";
+};
+
+struct EngineOptions {
+  // By default the GPU is used if there is one, for the calls that it would answer sooner.
+  std::optional<Device> device;
+  std::optional<int> cores;  // That one call may use. By default, all that the container allows.
+  CudaOptions cuda;
+};
+
+struct TableOptions {
+  enum class Duplicates { kFirst, kLast, kError };
+
+  Duplicates duplicates = Duplicates::kFirst;  // Which value a key has if it is listed twice.
+  bool unknown_fails = false;                  // Or else an unknown key gets the table's default.
+  // Overrides unknown_fails for a feature, such as "city" or "X[3]". An input's name covers all of
+  // its columns.
+  std::map<std::string, bool> unknown_fails_for;
+};
+
+struct CallOptions {
+  std::vector<std::string_view> outputs;  // Those wanted, in order. By default, all.
+  Memory output_memory = Memory::kPageable;
+  int64_t most_bytes = INT64_MAX;  // Of the outputs and intermediate tensors together.
+};
+
+}  // namespace fenc

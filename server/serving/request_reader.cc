@@ -1,0 +1,154 @@
+#include "server/serving/request_reader.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/quote.h"
+#include "base/status.h"
+#include "base/text.h"
+
+namespace fenc {
+namespace {
+
+std::string_view BytesOf(const HostBuffer& buffer) {
+  return {buffer.data<char>(), static_cast<size_t>(buffer.size())};
+}
+
+bool IsText(const CallInput& input) { return input.type.dtype == DataType::kBytes; }
+
+}  // namespace
+
+RequestReader::RequestReader(const ServedModel& model, const ReadOptions& options, Request& request,
+                             Decoded& decoded)
+    : model_(model),
+      options_(options),
+      request_(request),
+      decoded_(decoded),
+      builder_(model.model) {
+  request_.inputs.resize(model.model.inputs().size());
+}
+
+absl::Status RequestReader::AddOutput(std::string_view name, std::optional<SharedRange> range) {
+  FENC_ASSIGN_OR_RETURN(const DataType type, builder_.AddOutput(name));
+  if (range && AnOutputOverlaps(*range))
+    return Invalid("output ", Quote(name), " overlaps another in shared memory");
+  request_.outputs.push_back(range ? range->InPlaceFor(type) : std::nullopt);
+  decoded_.shared_outputs.push_back(std::move(range));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<CallInput> RequestReader::AddInput(std::string_view name, std::string_view datatype,
+                                                  std::span<const int64_t> shape) {
+  const std::optional<DataType> dtype = DataTypeNamed(datatype);
+  // If the datatype has no meaning, a wrong name is still the first thing to report.
+  absl::StatusOr<CallInput> input = builder_.AddInput(name, dtype.value_or(DataType::kBf16), shape);
+  if (input.ok() && dtype) return input;
+  const TensorType* declared = builder_.Declared(name);
+  if (declared == nullptr) return input.status();
+  if (!dtype) {
+    return Invalid("input ", Quote(name), ": expected ", ToString(*declared), ", got the datatype ",
+                   Quote(datatype));
+  }
+  if (std::ssize(shape) > kMaxTensorRank ||
+      Matches(*declared, {*dtype, {shape.begin(), shape.end()}}))
+    return input.status();
+  return Invalid(input.status().message(), "; see fenc describe ", Quote(model_.name));
+}
+
+absl::Status RequestReader::SetRaw(const CallInput& input, const Pieces& bytes) {
+  const int64_t size = SizeOf(bytes);
+  if (!IsText(input)) FENC_RETURN_IF_ERROR(input.CheckBytes(size));
+  FENC_RETURN_IF_ERROR(Count(size));
+  return KeepRaw(input, bytes, size);
+}
+
+absl::Status RequestReader::SetShared(const CallInput& input, const SharedRange& range) {
+  if (!IsText(input)) FENC_RETURN_IF_ERROR(input.CheckBytes(range.size()));
+  decoded_.shared_inputs.push_back(range);
+  std::optional<InPlace>& in_place = request_.inputs[input.position].in_place;
+  if (!input.is_parameter && !AnOutputOverlaps(range))
+    in_place = range.InPlaceFor(input.type.dtype);
+  if (in_place) return absl::OkStatus();
+  FENC_RETURN_IF_ERROR(Annotate(Count(range.size()), "it cannot be read in place"));
+  FENC_RETURN_IF_ERROR(Reserve(range.size()));
+  FENC_ASSIGN_OR_RETURN(const HostBuffer copy, range.Read());
+  return KeepRaw(input, {BytesOf(decoded_.buffers.emplace_back(copy))}, 0);
+}
+
+absl::Status RequestReader::SetElements(const CallInput& input, const void* elements) {
+  FENC_RETURN_IF_ERROR(Count(input.bytes));
+  Keep(input, {{static_cast<const char*>(elements), static_cast<size_t>(input.bytes)}});
+  return absl::OkStatus();
+}
+
+absl::Status RequestReader::Finish(int64_t most_bytes) {
+  request_.outputs.resize(builder_.output_count());
+  decoded_.shared_outputs.resize(builder_.output_count());
+  bool uses_regions = !decoded_.shared_inputs.empty();
+  for (const std::optional<SharedRange>& range : decoded_.shared_outputs) {
+    most_bytes += range ? range->size() : 0;
+    uses_regions |= range.has_value();
+  }
+  if (uses_regions)
+    builder_.SetMemories(request_.MemoriesWith(Memory::kPageable, Memory::kPageable));
+  FENC_ASSIGN_OR_RETURN(Call made, std::move(builder_).Finish(most_bytes));
+  request_.SetCall(std::move(made));
+
+  const Call& call = request_.call();
+  for (size_t i = 0; i < call.output_count(); ++i) {
+    const std::optional<SharedRange>& range = decoded_.shared_outputs[i];
+    if (!range || call.output_type(i).dtype == DataType::kBytes) continue;
+    if (const absl::Status room = range->CheckRoomFor(call.output_bytes(i)); !room.ok())
+      return Annotate(room, "output ", Quote(call.output_name(i)));
+  }
+  return absl::OkStatus();
+}
+
+void RequestReader::Keep(const CallInput& input, Pieces elements) {
+  if (input.is_parameter) {
+    std::string whole(input.bytes, '\0');
+    Gather(elements, whole.data());
+    builder_.SetParameter(input, std::move(whole));
+  }
+  request_.inputs[input.position].pieces = std::move(elements);
+}
+
+absl::Status RequestReader::KeepRaw(const CallInput& input, const Pieces& bytes,
+                                    int64_t bytes_to_join) {
+  if (!IsText(input)) {
+    Keep(input, bytes);
+    return absl::OkStatus();
+  }
+  // A pointer to each string, of which there cannot be more than fit, and the pieces joined.
+  FENC_RETURN_IF_ERROR(Reserve(std::min(input.bytes, 2 * SizeOf(bytes)) + bytes_to_join));
+  std::string_view raw = bytes.empty() ? "" : bytes[0];
+  if (bytes.size() > 1) {
+    FENC_ASSIGN_OR_RETURN(const HostBuffer whole, HostBuffer::Allocate(SizeOf(bytes)));
+    Gather(bytes, whole.data());
+    raw = BytesOf(decoded_.buffers.emplace_back(whole));
+  }
+  FENC_ASSIGN_OR_RETURN(const HostBuffer texts, IndexTexts(raw, input.type));
+  Keep(input, {BytesOf(decoded_.buffers.emplace_back(texts))});
+  return absl::OkStatus();
+}
+
+bool RequestReader::AnOutputOverlaps(const SharedRange& range) const {
+  return std::ranges::any_of(decoded_.shared_outputs,
+                             [&](const auto& output) { return output && output->Overlaps(range); });
+}
+
+// Small buffers are counted with the rest, when the request is admitted.
+absl::Status RequestReader::Reserve(int64_t bytes) const {
+  constexpr int64_t kLarge = 256 << 10;
+  return bytes < kLarge ? absl::OkStatus() : options_.reserve(bytes);
+}
+
+absl::Status RequestReader::Count(int64_t bytes) {
+  decoded_.bytes += bytes;
+  if (decoded_.bytes <= options_.max_request_bytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat("with it the inputs have ", decoded_.bytes,
+                                                   " bytes; --max-request-bytes is ",
+                                                   options_.max_request_bytes));
+}
+
+}  // namespace fenc

@@ -1,0 +1,75 @@
+// Makes a Request from the tensors that a codec finds in its message, within the server's limits.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include <absl/functional/function_ref.h>
+#include <absl/status/statusor.h>
+
+#include "engine/call_builder.h"
+#include "server/models/served_model.h"
+#include "server/serving/shared_range.h"
+
+namespace fenc {
+
+// What a Request's tensors point into, besides the message; and what only its reply needs.
+struct Decoded {
+  std::vector<HostBuffer> buffers;  // Strings, narrowed contents, and copies of shared memory.
+  std::vector<SharedRange> shared_inputs;
+  std::vector<std::optional<SharedRange>> shared_outputs;  // For each that is wanted.
+  int64_t bytes = 0;  // Of the inputs that are not used in place.
+  std::optional<std::chrono::microseconds> queue_timeout;
+  bool wants_fingerprint = false;
+};
+
+struct ReadOptions {
+  const Regions& regions;
+  int64_t max_request_bytes = 0;
+  // Asked before each large buffer is allocated, with its size.
+  absl::FunctionRef<absl::Status(int64_t bytes)> reserve;
+};
+
+// A codec adds the outputs first. Then it adds each input, and gives its data in one of three ways.
+class RequestReader {
+ public:
+  RequestReader(const ServedModel& model, const ReadOptions& options, Request& request,
+                Decoded& decoded);
+
+  const ReadOptions& options() const { return options_; }
+  Decoded& decoded() { return decoded_; }
+
+  absl::Status AddOutput(std::string_view name, std::optional<SharedRange> range);
+
+  // `datatype` is in the protocol's spelling.
+  absl::StatusOr<CallInput> AddInput(std::string_view name, std::string_view datatype,
+                                     std::span<const int64_t> shape);
+
+  // The errors of these three do not name the input.
+  absl::Status SetRaw(const CallInput& input, const Pieces& bytes);  // In TensorView's layout.
+  absl::Status SetShared(const CallInput& input, const SharedRange& range);
+  absl::Status SetElements(const CallInput& input, const void* elements);  // As steps read them.
+
+  // Gives the request its call. `most_bytes` limits its intermediates and outputs, beyond the room
+  // that it has in shared memory.
+  absl::Status Finish(int64_t most_bytes);
+
+ private:
+  void Keep(const CallInput& input, Pieces elements);
+  absl::Status KeepRaw(const CallInput& input, const Pieces& bytes, int64_t bytes_to_join);
+  bool AnOutputOverlaps(const SharedRange& range) const;
+  absl::Status Reserve(int64_t bytes) const;
+  absl::Status Count(int64_t bytes);
+
+  const ServedModel& model_;
+  const ReadOptions options_;
+  Request& request_;
+  Decoded& decoded_;
+  CallBuilder builder_;
+};
+
+}  // namespace fenc
