@@ -14,7 +14,8 @@ namespace fenc {
 namespace {
 
 constexpr int64_t kMostColumns = 1 << 14;
-// With a little more for each node, this many cells may be visited. It keeps loading linear.
+// The tracer visits at most kBaseBudget cells, plus kBudgetPerNode for each node. That keeps the
+// time to load a model linear in its size.
 constexpr int64_t kBaseBudget = 1 << 20;
 constexpr int64_t kBudgetPerNode = 16;
 
@@ -33,7 +34,7 @@ std::optional<KeyValue> OnlyElementOf(const Literal& tensor) {
   return std::nullopt;
 }
 
-// 0 unless the rows have a fixed, moderate number of columns.
+// The number of elements in a row; 0 if that is free or over kMostColumns.
 int64_t WidthOf(const TensorType& type) {
   if (type.rank() < 1) return 0;
   const int64_t width = FreeProduct(std::span(type.shape).subspan(1));
@@ -97,7 +98,7 @@ class Tracer {
     bool in_order = false;  // The list is the value's row. If not, each cell may be anywhere.
   };
 
-  // An imputer's question: whether `subject` holds the marker of a missing value.
+  // An imputer's comparison of `subject` with the marker of a missing value.
   struct Test {
     ValueId subject = kNoValue;
     KeyValue marker;
@@ -119,7 +120,7 @@ class Tracer {
     cells_[id] = {Literal::List(std::move(cells)), in_order};
   }
 
-  // Nothing, once the budget is spent.
+  // The value's cells, charged to the budget. Empty once the budget is spent.
   std::span<const int64_t> Read(ValueId id) {
     if (!HasCells(id)) return {};
     budget_ -= cells_[id]->list.size();
@@ -177,7 +178,7 @@ class Tracer {
       tests_[node.outputs[0]] = {node.inputs[0], *table.marker};
   }
 
-  // False if it is ordinary arithmetic.
+  // Follows a Cast, an Equal or a Where. Returns false if the node uses its inputs as numbers.
   bool FollowPointwise(const PlanNode& node, Function function) {
     const Values& inputs = node.inputs;
     const ValueId output = node.outputs[0];
@@ -232,7 +233,7 @@ class Tracer {
     if (!cells_[node.outputs[0]]) Mix(moved, node.outputs[0]);
   }
 
-  // Nothing unless it is known where in a row each cell ends up.
+  // The output's cells in row order, or nothing if their positions cannot be worked out.
   std::optional<Cells> MoveRow(const PlanNode& node, const Operands& inputs) {
     const Operation& operation = *node.operation;
     const TensorType& output = TypeOf(node.outputs[0]);

@@ -32,8 +32,8 @@ struct ColumnReaders {
 using InputReaders = std::vector<std::vector<std::optional<ColumnReaders>>>;
 InputReaders FindColumnReaders(const Plan& plan);
 
-// The key by which a table would know a missing value, if it were an imputer's: its only one, or
-// else a spelling of missing text.
+// The key that would mark a missing value if these were the keys of an imputer's table: the only
+// key, or else one that spells missing text.
 std::optional<KeyValue> MarkerAmong(const Literal& keys);
 
 // Whether it is how a missing text is written: empty, or as Python prints NaN or None.

@@ -187,7 +187,7 @@ class PixelRanges {
     Pixels pixels = *pixels_[node.inputs[image]];
     const auto [least, greatest] = std::ranges::minmax(constant.Reals());
     if (op == Op::kSub) {
-      // The mean of each colour over the training set, which lies well inside the range.
+      // Subtracting three constants removes each colour's mean, whose size shows the pixels' range.
       if (pixels.gain != 1 || Product(constant.shape) != 3) return std::nullopt;
       if (least >= 0.25 && greatest <= 0.75) whites_[pixels.input].insert(1);
       if (least >= 64 && greatest <= 192) whites_[pixels.input].insert(255);
@@ -202,7 +202,7 @@ class PixelRanges {
 
   const Plan& plan_;
   std::vector<std::optional<Pixels>> pixels_;  // By value.
-  std::vector<std::set<double>> whites_;       // By input: each that some operator implies.
+  std::vector<std::set<double>> whites_;       // By input: the values of white that are implied.
 };
 
 }  // namespace

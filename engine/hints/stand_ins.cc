@@ -58,7 +58,7 @@ class Chooser {
   }
 
   bool SuitsOtherReaders(const ColumnReaders& column, const KeyValue& candidate) const {
-    // An imputer's own test, or one like it that flags what was imputed.
+    // Whether `key` is the imputer's marker, as in its own comparison or a missing indicator's.
     const auto tests_for_missing = [&](const std::optional<KeyValue>& key) {
       return !column.imputed.empty() && key == column.imputed[0];
     };
@@ -69,7 +69,7 @@ class Chooser {
     const auto suits_table = [&](const TableReader& reader) {
       const PlanTable& table = plan_.tables[reader.table];
       if ((table.keys == 1 || !table.is_vocabulary) && tests_for_missing(table.marker)) return true;
-      // No integer can stand for the key NaN.
+      // The table's missing key is NaN, which no integer that a client sends can be cast to.
       const DataType type = table.key_type;
       if (IsFloat(type) && Finds(reader.table, Literal::Scalar(type, ConvertedWord(NAN, type))))
         return false;

@@ -18,7 +18,8 @@ int64_t SizeOf(const SubAxes& sub_axes) {
   return size;
 }
 
-// How far the sub_axes of `index` move along one of the filter's axes.
+// The distance along the filter's `axis` that position `index` of an output axis stands for.
+// `sub_axes` are those of the output axis.
 int64_t OffsetAlong(const SubAxes& sub_axes, int64_t index, int axis) {
   int64_t travel = 0;
   for (const DraftSubAxis& sub_axis : std::views::reverse(sub_axes)) {
@@ -32,7 +33,7 @@ bool Moves(const SubAxes& sub_axes, int axis) {
   return std::ranges::count(sub_axes, axis, &DraftSubAxis::axis) > 0;
 }
 
-// As a draft holds its fills and outside values.
+// Converts a fill or an outside value to the form that a draft holds: FP32 for a pixel type.
 Word AsDrafted(DataType type, Word word) {
   return IsPixelType(type) ? Apply({Op::kCast, type, DataType::kFp32}, word) : word;
 }
@@ -182,7 +183,8 @@ bool FilterBuilder::IsWholeAxis(int output_axis) const {
                                  }) == 1;
 }
 
-// Makes the output's axes the filter's. That needs every offset to be a sum over them.
+// Rebuilds the draft so that each output axis is exactly one filter axis. Fails if windows have
+// been applied, or if an input offset is not a sum of one term for each output axis.
 bool FilterBuilder::Regroup() {
   if (draft_.reducer != Reducer::kCopy) return false;
   int channel_output = -1;
@@ -251,7 +253,8 @@ bool FilterBuilder::SetFill(Word fill) {
   return std::ranges::count(draft_.fills, fill) == std::ssize(draft_.fills);
 }
 
-// What was filled so far is now read like a window's padding, so the two must have one value.
+// Sets the value that taps outside the input read. Elements that an earlier operator filled become
+// such taps too, so it fails if windows also have padding of another value.
 bool FilterBuilder::SetOutside(Reducer reducer, const std::vector<Windows>& windows) {
   const double nothing = reducer == Reducer::kMax ? -HUGE_VAL : 0;
   const Word padding = AsDrafted(draft_.type, ConvertedWord(nothing, draft_.type));
@@ -267,7 +270,7 @@ bool FilterBuilder::SetOutside(Reducer reducer, const std::vector<Windows>& wind
   return reducer != Reducer::kArgMax && (agree || !HasTap(windows, Tap::kOutside));
 }
 
-// Turns scale_biases along an axis of the output into scale_biases along the filter's channel axis.
+// Reindexes ScaleBiases from an axis of the output to the filter's channel axis.
 bool FilterBuilder::SpreadOverChannels(std::vector<ScaleBias>& scale_biases, int output_axis) {
   const SubAxes& own = draft_.sub_axes[output_axis];
   const int axis = own[0].axis;
@@ -303,7 +306,8 @@ bool FilterBuilder::Append(const Adjustment& adjustment) {
   return draft_.after.Append(adjustment, exact_);
 }
 
-// A pixel_ops after the window runs once for each output, not once for each tap.
+// Whether the arithmetic so far may move after the windows. There it runs once for each output
+// element, not once for each tap.
 bool FilterBuilder::PixelOpsMayFollow(Reducer reducer, const std::vector<Windows>& windows) const {
   if (!draft_.fills.empty() || reducer == Reducer::kArgMax) return false;
   if (reducer == Reducer::kMax ? !draft_.after.KeepsOrder() : exact_ || !draft_.after.IsAffine())

@@ -1,8 +1,18 @@
-// Composes operators on one tensor into a single step. Each says what it does in these few terms,
-// with the axes that it sees, and so is right in any layout and beside any neighbour.
+// Composes a chain of image operators into one FilterStep (see kernels/core/filter_step.h). No data
+// moves here: each call edits a FilterDraft, which says where each output element reads the input.
+// For an NHWC input of shape [1, 4, 6, 3], whose strides are [72, 18, 3, 1]:
 //
-// A method returns false if the step cannot take that too; the builder is then of no further use.
-// A new builder takes any one operator whose sizes have passed CheckFilterSizes.
+//   Transpose({0, 3, 1, 2})  reorders the output's axes; the shape is now [1, 3, 4, 6]
+//   Slice(3, 1, 4, 1)        keeps columns 1 to 4, so reading starts at offset 3
+//   Adjust(x / 255)          adds a stage of arithmetic
+//   Filter(kMax, 2x2)        gives the two output rows the taps {0, 18} and {36, 54},
+//                            and the two output columns {0, 3} and {6, 9}
+//   Finish()                 encodes one step, with an output of shape [1, 3, 2, 2]
+//
+// An operator names the axes of its own input, so it need not know the layout or its neighbours.
+//
+// A method returns false if its operator does not fit in the same step; discard the builder then. A
+// new builder accepts any one operator whose sizes have passed CheckFilterSizes.
 #pragma once
 
 #include <cstdint>
@@ -32,18 +42,18 @@ class FilterBuilder {
  public:
   explicit FilterBuilder(const TensorType& input);
 
-  // Whether what follows must round as its operator does.
+  // Whether later calls must round exactly as their operators do, or may reorder arithmetic.
   void set_exact(bool exact) { exact_ = exact; }
 
   bool Transpose(std::span<const int64_t> permutation);
   bool Reshape(std::span<const int64_t> shape);
   bool Slice(int axis, int64_t first, int64_t count, int64_t step);
-  // The listed positions of an axis. A negative one gives `fill`, a word of the present type.
+  // Gathers positions along an axis. A negative position gives `fill`, a word of the current type.
   bool Pick(int axis, const std::vector<int64_t>& positions, Word fill);
-  // The scale_biases go along `axis` if there are several.
+  // Appends pointwise arithmetic. If it has several ScaleBiases, they are indexed by `axis`.
   bool Adjust(Adjustment adjustment, int axis, DataType result);
   bool Filter(Reducer reducer, std::vector<Windows> windows, Word fill = 0);
-  // Nothing may follow this.
+  // Reduces the axes that `reduced` marks. Only Finish may follow.
   bool Reduce(Reducer reducer, const std::vector<bool>& reduced);
 
   LoweredStep Finish() const { return reduction_ ? *reduction_ : EncodeFilter(draft_); }
@@ -64,7 +74,8 @@ class FilterBuilder {
   bool exact_ = true;
 };
 
-// An operation whose only form is what it tells a FilterBuilder. Its other operands are parameters.
+// An operation that is always lowered through a FilterBuilder, even when it stands alone. Every
+// operand but the first is a parameter.
 class ComposedOperation : public Operation {
  public:
   bool IsParameter(size_t operand) const override { return operand > 0; }

@@ -66,14 +66,14 @@ class Encoder {
     return first;
   }
 
-  // The output stride of the axis's outermost sub_axis.
+  // The output stride of the axis's outermost sub-axis.
   int64_t StrideOf(int axis) const {
     const auto found = std::ranges::find(sub_axes_, axis, &PlacedSubAxis::axis);
     return found == sub_axes_.end() ? 0 : found->stride;
   }
 
-  // With no windows to decide, a thread or a batch goes down the longest sub_axis that leaves a
-  // good run of neighbouring elements inside it.
+  // Chooses the row axis, which the tuned kernels loop over, when windows do not decide it: that of
+  // the longest sub-axis whose output stride leaves a good run of contiguous elements.
   int AxisToGoDown(int other_than) const {
     constexpr int64_t kGoodRun = 32;
     constexpr int64_t kLongEnough = 64;

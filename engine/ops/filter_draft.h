@@ -1,4 +1,14 @@
-// A FilterStep while it is being put together, and how it becomes a step.
+// The editable form of a FilterStep, which FilterBuilder works on, and its encoding as a step.
+//
+// `axes` map positions to input offsets, by a stride or a table of taps. `sub_axes` map an output
+// index to those positions: each output axis is split into factors, and each factor advances one of
+// `axes` by its step. An input of shape [6], reshaped to [2, 3] and transposed to [3, 2], is:
+//
+//   axes      {size 6, stride 1}
+//   sub-axes  output axis 0: {size 3, axis 0, step 1}
+//             output axis 1: {size 2, axis 0, step 3}
+//
+// So output element (i, j) is at position i + 3 * j of axis 0, and reads that input offset.
 #pragma once
 
 #include <cstdint>
@@ -51,7 +61,8 @@ struct FilterDraft {
   int channel_axis = -1;
   PixelOpsBuilder before;
   PixelOpsBuilder after;
-  // By channel, or empty if no tap needs one. Those of a pixel type are FP32.
+  // The values for Tap::kOutside and Tap::kFilled, by channel; empty if no tap needs one. For a
+  // pixel type they are FP32.
   std::vector<Word> outsides;
   std::vector<Word> fills;
 };
@@ -61,7 +72,7 @@ struct PlacedSubAxis : DraftSubAxis {
   int output_axis = 0;
 };
 
-// Outermost first, and without those of size one.
+// The sub-axes with their output strides, outermost first. Those of size one are left out.
 std::vector<PlacedSubAxis> PlaceSubAxes(const FilterDraft& draft);
 
 LoweredStep EncodeFilter(const FilterDraft& draft);

@@ -29,7 +29,7 @@ std::pair<double, double> BoundsOf(DataType type) {
   return bounds;
 }
 
-// Whether it is a constant whose every element has an integer of that type.
+// Whether `floats` is a constant whose elements all truncate to an integer that `type` holds.
 bool IsKnownToFit(const Operand& floats, DataType type) {
   if (!floats.data) return false;
   const std::pair<double, double> bounds = BoundsOf<double>(type);

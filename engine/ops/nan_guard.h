@@ -34,10 +34,11 @@ class NanGuard {
   // Whether the value may hold what a cast made of a NaN, or of a number out of range.
   bool Follows(ValueId value) const { return !emitting_ && recipes_.contains(value); }
 
-  // A followed value with `stand_in` at those places. Integers become INT64, to have room for it.
+  // Returns a followed value with `stand_in` wherever the cast had no integer to give. Integers
+  // become INT64, to have room for it.
   ValueId Replace(ParseContext& context, ValueId value, Word stand_in);
 
-  // To be told of every operation. Gives the value that its readers must use in place of `output`.
+  // Call this for every operation emitted. Returns the value that readers must use for `output`.
   ValueId Note(ParseContext& context, const OperationPtr& operation, const Values& operands,
                ValueId output);
 
@@ -55,7 +56,7 @@ class NanGuard {
   };
 
   ValueId ShadowOf(ParseContext& context, ValueId value, Marks marks);
-  // From the shadows of its followed operands, which must exist.
+  // Emits a value's shadow from those of its followed operands, which must exist already.
   ValueId EmitShadow(ParseContext& context, const Recipe& recipe, Marks marks);
   static Marks MarksOfOperands(const Recipe& recipe, Marks marks);
 

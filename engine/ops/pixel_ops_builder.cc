@@ -12,7 +12,7 @@ using Scaling = PixelStage::Scaling;
 std::optional<Adjustment> CastOf(Function function) {
   if (function.result == DataType::kFp32) return Adjustment{};
   if (function.result == DataType::kFp16) return Adjustment{{.rounding = Rounding::kToHalf}};
-  if (!IsFloat(function.operand)) return std::nullopt;  // It wraps.
+  if (!IsFloat(function.operand)) return std::nullopt;  // Integer casts wrap; stages cannot.
   const float low = function.result == DataType::kInt8 ? -128 : 0;
   return Adjustment{{Scaling::kNone, Rounding::kToInteger, true, low, low + 255}};
 }
@@ -23,7 +23,8 @@ ScaleBias ScaleBiasOf(Op op, float constant, bool constant_first) {
   return constant_first ? ScaleBias{-1, constant} : ScaleBias{.bias = -constant};
 }
 
-// Reordering such a scale_bias can cause neither an overflow nor much cancellation.
+// Whether its size is moderate enough that reordering it causes no overflow and little
+// cancellation.
 bool IsModerate(const ScaleBias& scale_bias) {
   constexpr float kLargestScale = 1e12F;
   constexpr float kLargestBias = 256;
@@ -116,7 +117,7 @@ void PixelOpsBuilder::Pick(const std::vector<int64_t>& channels) {
   for (Adjustment& adjustment : stages_) PickChannels(adjustment.scale_biases, channels);
 }
 
-// Rounding to an integer does not keep the order, as it puts NaN, which beats all, at zero.
+// A cast to an integer breaks the order: NaN wins every maximum, but is cast to zero.
 bool PixelOpsBuilder::KeepsOrder() const {
   return std::ranges::all_of(stages_, [](const Adjustment& adjustment) {
     return adjustment.stage.rounding != Rounding::kToInteger &&
@@ -138,7 +139,7 @@ PixelOps PixelOpsBuilder::Encode(int64_t channels, DataType stored_as,
                      .first_scale_bias = static_cast<int32_t>(coefficients.size())};
   for (const Adjustment& adjustment : stages_) {
     PixelStage stage = adjustment.stage;
-    // Storing rounds in the same way.
+    // A final rounding to FP16 is redundant, since the store does it.
     if (&adjustment == &stages_.back() && stored_as == DataType::kFp16 &&
         stage.rounding == Rounding::kToHalf) {
       stage.rounding = Rounding::kNone;

@@ -1,4 +1,4 @@
-// Gathers pointwise operators into as few ToneStages as give the same result.
+// Folds pointwise operators into as few PixelStages as give the same result.
 #pragma once
 
 #include <cstdint>
@@ -10,13 +10,13 @@
 
 namespace fenc {
 
-// Values that are the same for every channel are held once.
+// One channel's value. A list of one value serves every channel.
 template <typename T>
 const T& OfChannel(const std::vector<T>& values, size_t channel) {
   return values[values.size() == 1 ? 0 : channel];
 }
 
-// The values of the listed channels. A negative one has no value of its own, and takes any.
+// Keeps the values of the listed channels. A negative channel is padding, so any value will do.
 template <typename T>
 void PickChannels(std::vector<T>& values, const std::vector<int64_t>& channels) {
   if (values.size() <= 1) return;
@@ -27,8 +27,8 @@ void PickChannels(std::vector<T>& values, const std::vector<int64_t>& channels) 
 }
 
 struct Adjustment {
-  // A function of a tensor and perhaps constants, which may be its first operand. Gives nothing if
-  // it is no stage.
+  // The stage for a function of a tensor and optional constants; `constants_first` makes those its
+  // first operand. Returns nothing if a PixelStage cannot compute it.
   static std::optional<Adjustment> Of(Function function, const std::vector<float>& constants = {},
                                       bool constants_first = false);
 
@@ -43,12 +43,12 @@ class PixelOpsBuilder {
   void Pick(const std::vector<int64_t>& channels);
 
   bool empty() const { return stages_.empty(); }
-  // Whether it may follow a maximum instead of preceding it.
+  // Whether the stages keep the order of values, and so may run after a maximum, not before it.
   bool KeepsOrder() const;
-  // Whether, rounding apart, it may follow a weighted mean instead of preceding it.
+  // Whether the stages only scale and shift, and so commute with a weighted mean up to rounding.
   bool IsAffine() const;
 
-  // Appends the scale_biases to a step's coefficients.
+  // Returns the stages as a step holds them, and appends their ScaleBiases to its coefficients.
   PixelOps Encode(int64_t channels, DataType stored_as, std::vector<Word>& coefficients) const;
 
  private:

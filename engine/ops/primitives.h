@@ -97,7 +97,7 @@ inline ValueId Emit(ParseContext& context, Op op, const Values& operands) {
   return context.Emit(std::make_shared<Pointwise>(op), operands);
 }
 
-// These emit nothing where nothing would change.
+// Helpers for parsers. They add no node where it would leave its input unchanged.
 ValueId EmitCast(ParseContext& context, ValueId input, DataType to);
 ValueId EmitScalar(ParseContext& context, double value, DataType type);
 

@@ -8,8 +8,8 @@ namespace {
 
 using Transform = ResizeMethod::Transform;
 
-// Nothing for a position outside the region of interest. Each formula divides last, so that a
-// coordinate that should be whole, or halfway, is.
+// The input coordinate of an output position, or nothing outside the region of interest. Each
+// formula divides last, so that whole and halfway coordinates come out exact.
 std::optional<double> Coordinate(const ResizeAxis& axis, Transform transform, int64_t position) {
   const auto x = static_cast<double>(position);
   const auto input = static_cast<double>(axis.input);
@@ -105,7 +105,7 @@ Windows ResizeAxis::Interpolate(const ResizeMethod& method) const {
     }
     const DraftTap heaviest = std::ranges::max(taps, {}, &DraftTap::weight);
     for (DraftTap& tap : taps) {
-      // A tap of no weight must not bring a neighbour's NaN in.
+      // 0 * NaN is NaN, so a tap of zero weight rereads the heaviest tap's pixel, not its own.
       tap =
           tap.weight == 0 ? DraftTap{heaviest.offset, 0} : DraftTap{tap.offset, tap.weight / total};
     }

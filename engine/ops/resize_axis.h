@@ -43,7 +43,7 @@ struct ResizeAxis {
   int axis = 0;
   int64_t input = 0;
   int64_t output = 0;
-  double length = 0;  // The output's, before it was made a whole number.
+  double length = 0;  // The output's size before rounding to a whole number.
   bool from_scale = false;
   double roi_start = 0;
   double roi_end = 1;

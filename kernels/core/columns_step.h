@@ -26,7 +26,7 @@ struct ColumnInstruction {
   bool unknown_fails = false;
   uint8_t target = 0;
   std::array<int8_t, 3> sources = {kConstant, kConstant, kConstant};  // Registers.
-  int32_t output_column = -1;                                         // If the result is one.
+  int32_t output_column = -1;                                         // Where to store it, or -1.
 
   // For a load, which input; for a lookup, which table. In both, the element's position in its
   // tensor is row * width + column.
@@ -49,7 +49,7 @@ struct PlainColumn {
 
   Word default_value = 0;
   int32_t input = 0;
-  int32_t width = 0;  // The input's.
+  int32_t width = 0;  // Columns in a row of the input.
   int32_t column = 0;
   int32_t table = kNoTable;
   int32_t output_column = 0;

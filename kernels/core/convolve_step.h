@@ -75,7 +75,8 @@ struct ConvolveStep {
   FENC_HOST_DEVICE int64_t output_pixels() const {
     return images * axes[0].output * axes[1].output * axes[2].output;
   }
-  // The GPU's thin kernel wants them as FP32, with each group's outputs padded to fours.
+  // The size of the weights as convolve_thin.cuh reads them: FP32, with each group's output
+  // channels padded to a multiple of four.
   int64_t ArrangedWeightBytes() const {
     return taps() * input_channels() * RoundUp(group_outputs, 4) * 4;
   }

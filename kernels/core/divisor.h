@@ -1,4 +1,4 @@
-// Division of 31-bit numbers by one that is known early, as a multiplication.
+// Divides 31-bit numbers by a fixed divisor with a multiplication and a shift, which is faster.
 #pragma once
 
 #include <bit>

@@ -2,8 +2,10 @@
 // pass that reads the input and writes the output once.
 //
 // The filter is separable. An output element has a position on each of the filter's axes, and each
-// position has taps. The element's window is every combination of one tap from each axis, and lies
-// in the input at the sum of their offsets. Tensors have fewer than 2^31 elements.
+// position has taps: input offsets with weights. The element's window is every combination of one
+// tap from each axis, read at the sum of their offsets. In a 2x2 pool of a one-channel image 4
+// wide, the row taps {0, 4} and the column taps {2, 3} read the offsets 2, 3, 6 and 7. Tensors have
+// fewer than 2^31 elements.
 #pragma once
 
 #include <array>
@@ -27,7 +29,8 @@ struct alignas(8) Tap {
   float weight = 1;
 };
 
-// One sub_axis of an output element's index, and how far a unit of it moves along its filter axis.
+// One factor of the output's shape. An element's coordinate on it is element / stride % size, and
+// each unit of that moves `step` positions along a filter axis.
 struct SubAxis {
   FENC_HOST_DEVICE int32_t Of(int32_t element) const {
     return size.Remainder(stride.Quotient(element));
@@ -46,17 +49,18 @@ struct FilterAxis {
     return static_cast<const Tap*>(coefficients)[table + position * taps + tap];
   }
 
-  int32_t table = kNoTable;  // Like all places among the coefficients, in units of eight bytes.
+  // Where its Taps start. Like every position in the coefficients, this counts 8-byte words.
+  int32_t table = kNoTable;
   int32_t exact_weights = kNoTable;  // The same weights as FP64, for types that FP32 cannot hold.
   int32_t taps = 1;
   bool even = false;   // Each position's taps are the last one's, moved by the stride.
   int32_t stride = 0;  // Without a table, or with an even one.
-  int32_t base = 0;    // The position when all sub_axes are zero.
+  int32_t base = 0;    // The position when all sub-axes are zero.
   int32_t first_sub_axis = 0;
   int32_t end_sub_axis = 0;
 };
 
-// What stays the same for the output elements that differ only on the row axis.
+// A lane is the output elements that differ only on the row axis. This is what they share.
 struct FilterLane {
   int32_t offset;  // From the axes other than rows and columns.
   int32_t column;
@@ -99,8 +103,8 @@ struct FilterStep {
     return lane;
   }
 
-  // Both are words, one for each channel. Of a pixel type they are FP32, and the fill has been
-  // through the tones.
+  // A channel's outside value and its fill, as words. For a pixel type they are FP32, and the fill
+  // has the step's PixelOps applied already.
   FENC_HOST_DEVICE Word OutsideAt(const void* coefficients, int channel) const {
     return static_cast<const Word*>(coefficients)[outsides + channel];
   }
@@ -113,8 +117,8 @@ struct FilterStep {
   DataType output_type = DataType::kFp32;
   Reducer reducer = Reducer::kCopy;
   // The tuned kernels apply: the types are UINT8, UINT16, FP16 or FP32, only the first two axes
-  // have windows, and the first is not the channel axis. Its first sub_axis, if any, is its
-  // largest.
+  // have windows, and the first is not the channel axis. The first axis's sub-axes, if it has
+  // any, start with the largest.
   bool tuned = false;
   bool all_inside = false;       // No tap is outside or filled.
   bool uniform_outside = false;  // All channels have one outside value.

@@ -31,7 +31,7 @@ enum class Op : uint8_t {
   kLess,
   kGreater,
   kEqual,
-  kReplacesMax,  // Greater, or the first NaN: whether a takes b's place as a maximum.
+  kReplacesMax,  // Whether a replaces b as the maximum: it is greater, or the first NaN.
   kRamp,         // a + c * b, for an integer c.
   kIsNan,
   kSqrt,

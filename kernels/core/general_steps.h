@@ -18,7 +18,7 @@ struct StepBuffers {
   const void* coefficients = nullptr;
 };
 
-// Where a walk over some axes finds its elements in one buffer.
+// Maps an element's row-major index over some axes to its offset in a buffer.
 struct StridedView {
   static StridedView Of(DataType type, std::span<const MapAxis> axes, int64_t offset = 0) {
     return {type, offset, MapStep::Of(1, axes)};

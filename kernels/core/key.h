@@ -69,8 +69,8 @@ FENC_HOST_DEVICE void WithValueBits(DataType type, Visit&& visit) {
 
 FENC_HOST_DEVICE uint32_t TopOf(uint64_t code) { return static_cast<uint32_t>(code >> 32); }
 
-// A code as its halves. Joining and parting them is free on the GPU, but in a vectorised loop GCC
-// spends more on it than on the arithmetic.
+// A key's 64-bit code (see KeyCoder) as two 32-bit halves. Joining and splitting them is free on
+// the GPU, but in a vectorised loop GCC spends more on it than on the arithmetic.
 struct SplitCode {
   FENC_HOST_DEVICE SplitCode(uint32_t top_half, uint32_t bottom_half)
       : top(top_half), bottom(bottom_half) {}
@@ -108,7 +108,7 @@ struct KeyCoder {
   }
 };
 
-// Maps an evenly spread word onto [0, size), keeping order.
+// Maps a uniform 32-bit hash onto [0, size) without a division, keeping order.
 FENC_HOST_DEVICE uint32_t ScaleTo(uint32_t spread, uint32_t size) {
   return static_cast<uint32_t>(uint64_t{spread} * size >> 32);
 }

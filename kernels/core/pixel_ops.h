@@ -18,7 +18,7 @@ constexpr bool IsPixelType(DataType type) {
 
 struct alignas(8) ScaleBias {
   float scale = 1;
-  float bias = -0.0F;  // The zero that keeps the sign of another.
+  float bias = -0.0F;  // Adding -0 changes nothing, whereas +0 would turn -0 into +0.
 };
 
 // Scales, clamps and rounds, in that order. The product is rounded before the bias is added, so a
@@ -64,7 +64,8 @@ struct PixelStage {
   float high = INFINITY;
 };
 
-// A step's coefficients begin with the ScaleBiases of its tones, by stage and then by channel.
+// A sequence of PixelStages. Their ScaleBiases are in the step's coefficients, from
+// `first_scale_bias` on, by stage and then by channel.
 struct PixelOps {
   static constexpr int kMostStages = 6;
 

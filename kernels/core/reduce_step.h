@@ -11,8 +11,8 @@
 
 namespace fenc {
 
-// Reduces [outer, length, inner] to [outer, inner], after a pixel_ops. The input is UINT8, FP16 or
-// FP32, and so is the output.
+// Applies `before` to each element, then reduces [outer, length, inner] to [outer, inner]. The
+// input and the output are UINT8, FP16 or FP32.
 struct ReduceStep {
   FENC_HOST_DEVICE int ChannelOf(int64_t outer_index, int64_t inner_index) const {
     return static_cast<int>((channels_are_inner ? inner_index : outer_index) % before.channels);

@@ -16,7 +16,7 @@ enum class Reducer : uint8_t {
   kArgMax,
 };
 
-// NaN wins, and the first of equals stays.
+// Whether `next` replaces `best` as the maximum. NaN is greatest, and the first of equals stays.
 template <typename T>
 FENC_HOST_DEVICE bool ReplacesMax(T next, T best) {
   return !(next <= best) && best == best;  // NOLINT(misc-redundant-expression)

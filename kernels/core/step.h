@@ -48,7 +48,7 @@ struct StepArgs {
   const TableView* resident_tables = nullptr;  // The same, on the device.
   StepStatus* table_statuses = nullptr;        // One for each table.
   StepStatus* status = nullptr;                // For failures that concern no table.
-  const void* coefficients = nullptr;          // What the host worked out for these shapes.
+  const void* coefficients = nullptr;          // Tap tables and constants for these shapes.
   void* workspace = nullptr;
   Share share;  // A CPU kernel makes only this share of the output.
 };

@@ -12,8 +12,9 @@ struct StepStatus {
   bool failed() const { return failure != 0; }
   int64_t first_failing_element() const { return static_cast<int64_t>(~failure); }
 
-  // On the GPU no thread knows that its element is the first, so `culprit` is right only after the
-  // step has run a second time on the same status.
+  // Records a bad element, keeping the one at the lowest position. On the GPU no thread knows that
+  // its element is the lowest, so `culprit` is right only after the step has run a second time on
+  // the same status.
   FENC_HOST_DEVICE void Fail(int64_t element, int64_t word) {
     const uint64_t mine = ~static_cast<uint64_t>(element);
 #ifdef __CUDA_ARCH__

@@ -1,4 +1,12 @@
 // A lookup index as kernels see it: two flat arrays and the arithmetic that addresses them.
+//
+// A lookup turns the key into a code (see KeyCoder), reads `metadata` to learn where that code
+// would be in `entries`, and compares it with the code stored there. For example:
+//
+//   sorted  The code falls in cell 2 of a directory group whose first entry is 100 and whose
+//           cells end at 1, 1, 3, ... A binary search covers entries [101, 103).
+//   hash    The code falls in a bucket whose pilot, a one-byte hash seed, is 7. Hashing the code
+//           with 7 gives the only slot that can hold it.
 #pragma once
 
 #include <cstdint>
@@ -61,9 +69,9 @@ struct SearchRange {
   }
 };
 
-// The sorted index keeps its entries in code order. A directory cuts the code space into equal
-// groups of eight cells, a key or less to a cell, and so replaces all but the last steps of the
-// search.
+// The sorted index keeps its entries in code order. A directory cuts the range of codes into equal
+// groups of eight cells, with about one key or fewer in a cell. Reading a code's cell replaces all
+// but the last steps of a binary search.
 struct alignas(8) DirectoryGroup {
   static constexpr uint32_t kCells = 8;
   // A cell's end is stored as at most this; the next group then bounds the search.

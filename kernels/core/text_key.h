@@ -14,15 +14,17 @@ inline Text TextOfWord(int64_t word) {
   return reinterpret_cast<Text>(word);  // NOLINT(performance-no-int-to-ptr)
 }
 
-// A string of up to eight bytes is a numeric key as it stands, padded with zeros. One that ends in
-// a zero byte would be ambiguous, and has no packed form.
-inline constexpr int64_t kNotPackable = -1;  // Nor have the eight bytes that this would stand for.
+// A string of up to eight bytes packs into a numeric key: its bytes, padded with zeros. A longer
+// one has no packed form, nor has one that ends in a zero byte, which would look like padding.
+// Eight 0xff bytes pack to -1, so that string counts as not packable too.
+inline constexpr int64_t kNotPackable = -1;  // PackText's result for a string with no packed form.
 
 inline int64_t PackText(Text text) {
   const size_t size = ViewOf(text).size();
   if (size > sizeof(int64_t)) return kNotPackable;
   if (size == 0) return 0;
-  // Both reads end with the string, and take in some of its header if it is short.
+  // Two 4-byte reads cover the string and never pass its end. If it is under four bytes, they
+  // include part of the length header before it.
   uint32_t low = 0;
   uint32_t high = 0;
   std::memcpy(&low, text + std::min<size_t>(size, 4), sizeof(low));

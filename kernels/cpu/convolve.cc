@@ -32,7 +32,7 @@ class BlockConvolver {
     for (row_ = begin; row_ < end; ++row_) {
       for (left_ = 0; left_ < x.output; left_ += kPixels) {
         size_ = std::min<int64_t>(kPixels, x.output - left_);
-        // Thin groups go several at a time, to share the work of placing their taps.
+        // Channels of several small groups are made together, to share the work of placing taps.
         const int64_t outputs = step_.output_channels();
         for (int64_t first = 0; first < outputs; first += kOutputs)
           MakeChannels(first, std::min(first + kOutputs, outputs));

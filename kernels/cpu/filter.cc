@@ -13,9 +13,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace fenc::cpu::HWY_NAMESPACE {
 
-// Makes one batch of lanes, a row at a time. Where the lanes read a short stretch of the input, the
-// row's taps are first joined over all of that strip, which is one long vectorised loop however few
-// the channels are. Either way a window is joined down its columns first, as on the GPU.
+// Computes one batch of lanes (see filter_lanes.h), an output row at a time. If the lanes read a
+// short contiguous span of each input row, the strip, the row taps are first reduced over all of
+// it, in one long vectorised loop however few the channels are. Either way a window is reduced
+// vertically first, as on the GPU.
 class RowFilter {
  public:
   RowFilter(const FilterStep& step, const StepArgs& args, const FilterLanes& lanes)
@@ -100,7 +101,8 @@ class RowFilter {
     });
   }
 
-  // The element after the strip stands for every column that is outside.
+  // Reduces the row taps into the strip. One extra element at its end serves every column tap that
+  // is outside the input.
   template <Reducer kReducer>
   void FillStrip() {
     const int size = lanes_.strip_size;
@@ -165,7 +167,8 @@ class RowFilter {
     }
   }
 
-  // A pass of its own: joined with a maximum, the compiler would make branches of it.
+  // Reads each lane's element of the strip. This is a separate loop because, merged with a maximum,
+  // it would compile to branches.
   void Gather(const int32_t* HWY_RESTRICT offsets) {
     namespace hn = hwy::HWY_NAMESPACE;
     constexpr int kRun = FilterLanes::kRun;

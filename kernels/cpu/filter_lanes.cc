@@ -19,7 +19,7 @@ int32_t ElementOf(std::span<const SubAxis> sub_axes, int32_t index) {
   return element;
 }
 
-// Whether each `run` values, which must divide the whole, count up by one.
+// Whether the values split exactly into groups of `run` consecutive integers.
 bool CountsUp(const int32_t* values, int size, int run) {
   if (size % run != 0) return false;
   for (int first = 0; first < size; first += run) {
@@ -53,15 +53,15 @@ FilterLanes::FilterLanes(const FilterStep& step, const void* coefficients, Share
                         .channel = i == step.channel_axis ? sub_axis.step : 0};
     }
   }
-  // Threads that share the rows each set every lane up, and those that share few lanes run short
-  // loops.
+  // Threads split either the lanes or the rows. Splitting rows repeats every lane's set-up in each
+  // thread, while splitting too few lanes makes the loops short.
   const bool shares_lanes = end_lane_ / share.count >= kMostLanes || rows_ < share.count;
   std::tie(next_lane_, end_lane_) = (shares_lanes ? share : Share{}).Of(end_lane_, kRun);
   std::tie(first_row, end_row) = (shares_lanes ? Share{} : share).Of(rows_);
 }
 
 int32_t FilterLanes::ElementOfRow(int32_t row) const {
-  // The smaller sub_axes go first, so that neighbouring input rows follow one another.
+  // The smaller sub-axes go first, so that neighbouring input rows follow one another.
   const std::span<const SubAxis> sub_axes(step_.sub_axes.data(), step_.rows().end_sub_axis);
   if (sub_axes.empty()) return 0;
   const int32_t phases = rows_ / sub_axes[0].size.value();

@@ -32,7 +32,8 @@ struct FilterLanes {
   int32_t first_row = 0;
   int32_t end_row = 0;
   int size = 0;
-  // With a strip, offsets count from its start, and an outside tap's is its size.
+  // The strip is the contiguous span of an input row that the batch reads. If it is used, offsets
+  // count from its start, and an outside tap has the offset `strip_size`.
   bool uses_strip = false;
   int32_t strip_start = 0;
   int32_t strip_size = 0;
@@ -62,7 +63,8 @@ struct FilterLanes {
   int sub_axis_count_ = 0;
   std::array<SubAxis, FilterStep::kMostSubAxes> sub_axes_;  // The lanes', innermost first.
   FilterLane last_{};
-  // What the innermost sub_axis adds to a lane, if that is always the same, as it is for channels.
+  // The difference between neighbouring lanes on the innermost sub-axis, if it is constant, as it
+  // is for channels.
   std::optional<FilterLane> next_in_pixel_;
   int32_t offsets_[kMostTaps];
   float weights_[kMostTaps];

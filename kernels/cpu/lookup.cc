@@ -23,7 +23,7 @@ const Word* ReadKeys(const LookupStep& step, const void* input, int64_t start, i
       words = keys;
     } else {
       for (int i = 0; i < size; ++i) buffer[i] = ToWord(keys[i]);
-      // The probe's own prefetching sees only the buffer.
+      // Prefetch the next run's keys here, since the probe sees only `buffer`.
       for (int i = 0; i < size; i += 64 / sizeof(Key)) __builtin_prefetch(keys + size + i, 0, 2);
     }
   });

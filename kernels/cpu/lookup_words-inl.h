@@ -19,7 +19,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace fenc::cpu::HWY_NAMESPACE {
 
-// No `size` below may pass this. It is enough to keep the stages of a large table's probe busy.
+// The most keys that the functions below take at once: enough to keep the probe's pipeline full on
+// a large table.
 inline constexpr int kRunWords = 1024;
 
 inline void KeysOfTexts(const TableView& table, const Word* words, int size, Word* keys) {
@@ -29,7 +30,8 @@ inline void KeysOfTexts(const TableView& table, const Word* words, int size, Wor
   for (int i = 0; i < size; ++i) keys[i] = PackText(texts[i]);
 }
 
-// The index gives the record filed under a string's hash, or 0; the bytes then decide.
+// `record` is what the index holds for the hash of the string `key`, or 0. Reads its value if its
+// string is `key`, and returns whether it is.
 HWY_INLINE bool ReadRecord(Word record, Word key, Word& value) {
   const Text start = TextOfWord(record);
   if (start == nullptr || ViewOf(start + sizeof(Word)) != ViewOf(TextOfWord(key))) return false;
@@ -66,8 +68,8 @@ inline int LookUpWords(const TableView& table, DataType key_type, const Word* ke
   return unknown;
 }
 
-// For the error path, which is not worth a flag a key on the fast one. Any value is legal, so an
-// unknown key is one whose result changes with the fallback.
+// Finds the first unknown key, for an error message, so that the fast path needs no flag for each
+// key. No value is reserved, so it looks for a result that changes with the fallback.
 inline int FirstUnknown(const TableView& table, DataType key_type, const Word* keys, int size) {
   Word zeros[kRunWords];
   Word ones[kRunWords];

@@ -38,7 +38,7 @@ void NormaliseAs(const LrnStep& step, const T* input, T* HWY_RESTRICT output) {
       }
     }
     for (int i = 0; i < size; ++i) sums[i] = bias + scale * sums[i];
-    if (step.beta == 0.75) {  // Nearly every model's, and two roots vectorise.
+    if (step.beta == 0.75) {  // The usual beta; square roots vectorise, and pow does not.
       for (int i = 0; i < size; ++i) sums[i] = std::sqrt(sums[i]) * std::sqrt(std::sqrt(sums[i]));
     } else {
       for (int i = 0; i < size; ++i) sums[i] = std::pow(sums[i], static_cast<Real>(step.beta));

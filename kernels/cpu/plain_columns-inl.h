@@ -54,8 +54,8 @@ inline const Word* LoadColumn(DataType type, const void* input, int64_t width, i
       for (int i = 0; i < size; ++i) buffer[i] = ToWord(source[i * width]);
       return;
     }
-    // With many inputs there are more streams than the hardware's prefetcher follows, so the next
-    // turn's start is asked for. The hardware picks a long run up from there.
+    // With many inputs there are more streams than the hardware's prefetcher follows, so prefetch
+    // the start of this column's next block. The hardware continues from there.
     for (int i = 0; i < 2 * CodeBlock::kSize; i += 64 / sizeof(T))
       __builtin_prefetch(source + size + i);
     if constexpr (std::is_same_v<T, Word>) {

@@ -24,14 +24,16 @@ namespace fenc::cpu::HWY_NAMESPACE {
 // Past this size a table is not in a core's own caches, and prefetching pays.
 inline constexpr int64_t kPrefetchAboveBytes = 512 << 10;
 
-// The halves are apart so that vectors of them need no shuffling.
+// The codes of a block of keys. Their halves are in separate arrays, so that vector loads need no
+// shuffles.
 struct CodeBlock {
   static constexpr int kSize = 64;
 
   // Takes the first kSize of `count` keys, or all of fewer.
   HWY_INLINE void Encode(KeyCoder coder, DataType key_type, const Word* keys, int count) {
     const int taken = size = std::min(count, kSize);
-    // Work comes in bursts, which the hardware's prefetcher does not run ahead of.
+    // Prefetch later keys: they are read in bursts, which the hardware's prefetcher does not
+    // predict.
     for (int i = 0; i < taken; i += 64 / sizeof(Word)) __builtin_prefetch(keys + (2 * kSize + i));
     WithKeyType(IsFloat(key_type) ? key_type : DataType::kInt64, [&]<typename Key>(Key) {
       for (int i = 0; i < taken; ++i) {
@@ -48,7 +50,7 @@ struct CodeBlock {
   int size;
 };
 
-// Into the second-level cache, which can wait for more lines at once than the first.
+// Prefetches into L2, which can have more misses outstanding than L1.
 template <typename T>
 HWY_INLINE void PrefetchAll(const T* array, const uint32_t* places, int size) {
 #pragma GCC unroll 4
@@ -96,7 +98,8 @@ struct HashBlock : CodeBlock {
   alignas(64) uint32_t places[kSize];
 };
 
-// In a large table each stage trails the one before by a block, so arithmetic hides the misses.
+// A software pipeline. For a large table each stage runs one block behind the stage before it, so
+// that its prefetches arrive while other blocks are computed.
 template <typename Entry>
 int ProbeHash(const TableView& table, DataType key_type, const Word* keys, int size,
               int64_t fallback, int64_t* HWY_RESTRICT values) {

@@ -5,8 +5,8 @@
 
 namespace fenc::cpu {
 
-// For PixelStage::Apply. A lambda that Highway compiles for one instruction set could not be
-// inlined there.
+// The callable that PixelStage::Apply takes. It is a struct because a lambda that Highway compiles
+// for one instruction set could not be inlined there.
 template <int kSize>
 struct ScaleBiasList {
   void Set(int64_t i, ScaleBias scale_bias) {

@@ -66,7 +66,8 @@ struct Registers {
   Words* rest;
 };
 
-// This thread's rows of the tile. Those past the end repeat the last, and count for nothing.
+// This thread's rows of the tile. Those past the end reread the last row, and are neither stored
+// nor counted.
 struct Rows {
   __device__ static int InTile(int i) { return threadIdx.x % kWarp + i * kWarp; }
 
@@ -199,8 +200,8 @@ __device__ void WriteTile(const Job& job, Rows rows, const void* tile) {
   }
 }
 
-// In L1 the tables' entries would keep evicting what is staged here. Advances `shared` past the
-// copy.
+// Copies an array to shared memory, since in L1 the tables' entries would keep evicting it.
+// Advances `shared` past the copy.
 template <typename T>
 __device__ const T* Stage(const T* from, int count, uint64_t*& shared) {
   const int words = count * sizeof(T) / sizeof(uint64_t);

@@ -30,8 +30,8 @@ __global__ void ConvolveEach(const __grid_constant__ ConvolveStep step, const Te
   });
 }
 
-// The tuned kernels take two axes, 32-bit positions, and a block of the grid's height for a few
-// rows.
+// Whether the tuned kernels apply. They need a 2-D convolution, positions that fit in 32 bits, and
+// few enough rows for the grid's height.
 bool SuitsAPlane(const ConvolveStep& step) {
   constexpr int64_t kLargest = 256;
   const auto is_modest = [&](const WindowAxis& axis) {

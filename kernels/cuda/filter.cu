@@ -1,6 +1,6 @@
-// A thread owns one lane of the output and goes down its rows, several at a time. Neighbouring
-// threads write neighbouring elements, and L1 gathers their scattered reads. What depends on the
-// lane alone is worked out once.
+// A lane is the output elements that differ only on the row axis. Each thread takes one, sets it up
+// once, and computes several of its rows at a time. Neighbouring threads write neighbouring
+// elements, and L1 serves their scattered reads.
 
 #include <algorithm>
 
@@ -13,7 +13,8 @@ namespace fenc::cuda {
 namespace {
 
 constexpr int kAnyTaps = 0;
-// How many blocks of a light kernel share a multiprocessor. One of sm_75 holds only four.
+// Blocks per multiprocessor for the one-tap kernels, which need few registers. On sm_75 only four
+// fit.
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
 constexpr int kLightBlocks = 6;
 #else
@@ -22,7 +23,7 @@ constexpr int kLightBlocks = 4;
 
 struct Job {
   FilterStep step;
-  SubAxis row;  // The sub_axis that a thread goes down.
+  SubAxis row;  // The sub-axis that a thread goes down.
   uint32_t lanes;
   int32_t rows_per_thread;
   const void* input;
@@ -33,7 +34,7 @@ struct Job {
 enum class Rows {
   kEven,     // Every tap is inside, and each row's are a stride below the last one's.
   kListed,   // Every tap is inside.
-  kGuarded,  // Anything.
+  kGuarded,  // Taps may be outside or filled, so each is checked.
 };
 
 // The windows of one lane.
@@ -46,7 +47,7 @@ class Lane {
                          int32_t, float>;
 
  public:
-  // Enough to keep memory busy, and few enough for the registers.
+  // Rows computed at once: enough to keep memory busy, and few enough to fit in registers.
   static constexpr int kBatch = kTaps == 1 || (kTaps == 2 && sizeof(T) == 1) ? 8 : 4;
 
   __device__ Lane(const Job& job, int32_t element)

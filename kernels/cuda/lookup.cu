@@ -27,7 +27,8 @@ struct Shape {
   static constexpr int kTile = kThreads * kKeys;
 };
 
-// One atomic for each block: even one a warp would queue up on a table of few keys.
+// Adds up unknown keys with one global atomic for each block. Even one for each warp would be a
+// bottleneck when the table is small and lookups are fast.
 __device__ void AddUnknown(uint32_t unknown, StepStatus* status) {
   __shared__ uint32_t block_unknown;
   if (threadIdx.x == 0) block_unknown = 0;

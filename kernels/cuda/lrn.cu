@@ -7,7 +7,7 @@ namespace {
 
 constexpr int kBatch = 8;
 
-// The two fast functions are good to about one part in a million, for a positive base.
+// base to the power -power. The fast form is good to about one part in a million, if base > 0.
 template <bool kFast, typename Real>
 __device__ Real InversePower(Real base, Real power) {
   return kFast ? exp2f(-power * __log2f(base)) : pow(base, -power);

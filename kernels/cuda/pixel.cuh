@@ -9,8 +9,8 @@
 
 namespace fenc::cuda {
 
-// base + count, in global memory, as one instruction. Left to itself the compiler regroups such
-// sums, and spends five on each.
+// base + count, in global memory, as one instruction. In plain C++ the compiler regroups such sums,
+// and spends five instructions on each.
 template <typename T>
 __device__ __forceinline__ T* Advance(T* base, int32_t count) {
 #ifdef __CUDA_ARCH__

@@ -31,7 +31,7 @@ void Launch(const SampleStep& step, const StepArgs& args, const Queue& queue) {
     const bool packs = kWidth > 1 && step.channels % kWidth == 0 &&
                        Pack<T, kWidth>::Aligns(args.inputs[0]) &&
                        Pack<T, kWidth>::Aligns(args.outputs[0]);
-    // At least three channels each repay the work of placing the taps.
+    // Threads per pixel. Each computes the taps anew, so it takes at least three channels.
     const int sharers = std::clamp(step.channels / (packs ? kWidth : 3), 1, 8);
     const int64_t blocks =
         CeilDiv(int64_t{step.images} * step.output_pixels * sharers, kBlockThreads);

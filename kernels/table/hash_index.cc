@@ -16,10 +16,11 @@ namespace fenc {
 namespace {
 
 constexpr int64_t kMostKeysPerPartition = 1 << 13;
-// More keys a bucket make the pilots smaller, and so faster to read, but slower to find.
+// More keys per bucket make the array of pilots smaller, and so faster to read, but slower to
+// build.
 constexpr int64_t kKeysPerBucket = 4;
 
-// How full the fullest partition is, at each try. The first nearly always succeeds.
+// The load factor of the fullest partition, for each attempt. The first nearly always succeeds.
 constexpr double kLoads[] = {0.9, 0.8, 0.7};
 static_assert(kMostKeysPerPartition * 1.15 / 0.7 + 1 < 1 << HashLayout::kSlotBits);
 
@@ -76,7 +77,7 @@ absl::StatusOr<std::optional<Index>> Build(const Table& table) {
   const Partitions<Entry> partitions = Partition(table.Entries<Entry>(), layout);
   const auto fullest =
       static_cast<double>(std::ranges::max(partitions, {}, &std::span<const Entry>::size).size());
-  // Chance alone stays within a tenth of the mean.
+  // Random codes keep a partition within a tenth of the mean, so give up on more skew than this.
   if (fullest > 1.15 * static_cast<double>(mean)) return std::nullopt;
 
   for (const double load : kLoads) {

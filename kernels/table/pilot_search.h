@@ -1,7 +1,10 @@
 // Finds, for one partition of the hash index, pilots under which no two keys share a slot.
 //
+// A pilot is a one-byte hash seed that a bucket's keys share. If pilot 0 sends a bucket's two keys
+// to slots 4 and 9, and 9 is taken, the search tries pilot 1, and so on until both slots are free.
+//
 // The method is that of the PTHash and PtrHash papers: place the largest buckets first, and when a
-// bucket fits under no pilot, evict the lightest buckets in its way and place them again.
+// bucket fits under no pilot, evict the smallest buckets in its way and place them again.
 #pragma once
 
 #include <array>
@@ -30,7 +33,8 @@ class PilotSearch {
   std::span<const uint64_t> CodesOf(uint32_t bucket) const;
   bool PlaceInFreeSlots(uint32_t bucket);
   bool PlaceByEvicting(uint32_t bucket);
-  // What evicting would cost; nothing if the pilot cannot be used.
+  // The cost of evicting the buckets in this pilot's way; nothing if the pilot cannot be used or
+  // costs `to_beat` or more.
   std::optional<uint64_t> EvictionCost(uint32_t bucket, uint32_t pilot, uint64_t to_beat);
   // Fails, and changes nothing, if two of the bucket's own keys collide.
   bool Occupy(uint32_t bucket, uint32_t pilot);

@@ -14,8 +14,9 @@
 #include "kernels/table/parallel_for.h"
 #include "kernels/table/release_pages.h"
 
-// Codes are evenly spread, so two counting passes all but sort them: one into slabs that fit in the
-// cache, one within each slab. Both are stable, which is what decides between duplicates.
+// Codes are uniform, so two counting-sort passes nearly sort them: one into cache-sized ranges of
+// codes, called slabs, and one within each slab. An insertion sort finishes the job. All are
+// stable, so duplicates keep the model's order and the first or last can be chosen.
 
 namespace fenc {
 namespace {

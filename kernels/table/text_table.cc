@@ -21,7 +21,7 @@ int64_t RecordBytes(Text key) {
   return int64_t{sizeof(Word)} + kTextHeaderBytes + std::ssize(ViewOf(key));
 }
 
-// Whether two different strings were taken for duplicates.
+// Whether two different strings have one hash, so that the table dropped one as a duplicate.
 bool HashesCollide(const Table& table, std::span<const Text> keys, uint64_t seed) {
   if (table.duplicates == 0) return false;
   return WithEntryType(table.narrow, [&]<typename Entry>(Entry) {

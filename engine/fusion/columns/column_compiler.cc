@@ -47,7 +47,7 @@ class Compiler {
     int readers = 0;
     int first_column = 0;
     int home = -1;             // Its register, once it has been computed.
-    std::vector<int> columns;  // Those of the output that it is, until they are stored.
+    std::vector<int> columns;  // The output columns that it has yet to be stored in.
   };
 
   int GroupOf(int column) {
@@ -55,7 +55,8 @@ class Compiler {
     return column;
   }
 
-  // A load is repeated for each reader: that is cheap, and frees a register.
+  // Counts each formula's readers, and groups the columns that share one. Loads are not shared:
+  // repeating one for each reader is cheap, and frees a register.
   void Count(int id, int column) {
     if (id == Formula::kConstant || formulas_[id].is_load()) return;
     State& state = states_[id];

@@ -9,14 +9,14 @@
 namespace fenc {
 namespace {
 
-// Past these, steps of their own serve better, or planning would take long.
+// Limits on what is traced. Past them, unfused steps run faster or planning would take too long.
 constexpr int kMaxTracedRank = 3;
 constexpr int64_t kMostColumns = 4096;
 constexpr size_t kMostFormulas = 200'000;
 constexpr size_t kMostColumnsInAll = 2'000'000;
 constexpr int kMostHeight = 1000;
 
-// 0 for a tensor that is not a fixed, moderate number of columns.
+// The number of elements in a row; 0 if that is free or the tensor is not one to trace.
 int64_t WidthOf(const TensorType& type) {
   if (type.rank() < 1 || type.rank() > kMaxTracedRank || type.dtype == DataType::kFp16) return 0;
   const int64_t width = FreeProduct(std::span(type.shape).subspan(1));
@@ -65,7 +65,7 @@ std::optional<ColumnTrace::Row> ColumnTrace::Trace(const PlanNode& node) {
   if (const auto* lookup = dynamic_cast<const Lookup*>(operation))
     return TraceLookup(node, lookup->step());
   if (const auto* reduction = dynamic_cast<const Reduction*>(operation)) {
-    // Sums stay steps of their own, as their order would show in the result.
+    // Only ArgMax is traced. A sum is not, as another order of addition would change its rounding.
     const bool along_row = *reduction->ReducedAxes(inputs) == std::vector{false, true};
     if (!along_row || reduction->how() < AggregateStep::Kind::kFirstMax) return std::nullopt;
     return TraceArgMax(node, reduction->how() == AggregateStep::Kind::kLastMax);
@@ -175,7 +175,8 @@ std::optional<ColumnTrace::Row> ColumnTrace::TraceArgMax(const PlanNode& node, b
   return Row{{place}, row.family};
 }
 
-// An output is in memory anyway, so it is loaded rather than computed twice.
+// The row that a reader of the value sees. A model's output is in memory anyway, so it is loaded
+// rather than computed twice.
 const ColumnTrace::Row* ColumnTrace::Read(ValueId id) {
   if (made_[id] && !is_output_[id]) return &*made_[id];
   if (!loaded_[id]) {

@@ -1,7 +1,14 @@
-// Works out, for each tensor that is made row by row, a formula for every column of a row.
+// Symbolic execution of a plan on one row: finds a formula for every column of each tensor that is
+// computed row by row. For an input x of shape [N, 3]:
 //
-// It goes by what operations mean, not by how an exporter arranges them. Those that move data are
-// simply run, on a row of formula numbers, so their meaning is not written a second time.
+//   x                             [f0, f1, f2]      three loads
+//   g = Gather(x, [2, 0], axis=1) [f2, f0]
+//   l = Log(g)                    [f3, f4]          f3 = Log(f2), f4 = Log(f0)
+//   Concat(l, g, axis=1)          [f3, f4, f2, f0]
+//
+// Operations that only move data are evaluated on a row of formula numbers, as Gather and Concat
+// are here. So they need no rules of their own, and it does not matter how an exporter arranges
+// them.
 #pragma once
 
 #include <array>
@@ -20,7 +27,7 @@ struct Formula {
 
   ColumnInstruction instruction;  // With no registers yet. A load's `which` is a ValueId.
   std::array<int, 3> operands = {kConstant, kConstant, kConstant};  // Earlier formulas.
-  int height = 0;
+  int height = 0;  // The length of the longest chain of operands below it.
 };
 
 class ColumnTrace {

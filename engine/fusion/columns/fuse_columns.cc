@@ -1,4 +1,5 @@
-// Replaces the nodes behind each row-wise tensor that must exist in memory with one step.
+// Column fusion: for each row-wise tensor that must exist in memory, replaces the nodes that
+// compute it with one ColumnsStep.
 
 #include <algorithm>
 #include <ranges>
@@ -177,7 +178,7 @@ class Fuser {
 
   Plan& plan_;
   const ColumnTrace trace_;
-  std::vector<int> makers_;  // By value: its node.
+  std::vector<int> makers_;  // For each value, the index of the node that makes it.
   int64_t visits_left_ = 0;
 };
 

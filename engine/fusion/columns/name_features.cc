@@ -149,7 +149,8 @@ void MarkImputers(Plan& plan) {
   }
 }
 
-// `known` has the features that have a vocabulary, and their inputs.
+// Fails if `unknown_keys` names anything outside `known`: the features that have a vocabulary, and
+// their inputs.
 absl::Status CheckNamesAreKnown(const Plan& plan, const TableOptions& options,
                                 const std::set<std::string>& known) {
   for (const auto& [name, fails] : options.unknown_fails_for) {

@@ -2,7 +2,8 @@
 
 namespace fenc {
 
-// Peels the stages off from the last to the first. Each may be absent.
+// Matches load, lookup, cast, impute, subtract and multiply, from the last to the first. All but
+// the load are optional.
 std::optional<PlainColumn> MatchPlainColumn(const std::vector<Formula>& formulas, int id) {
   using Kind = ColumnInstruction::Kind;
   constexpr int kConstant = Formula::kConstant;

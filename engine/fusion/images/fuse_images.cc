@@ -11,7 +11,8 @@
 namespace fenc {
 namespace {
 
-// Binding a chain copies its draft for every member.
+// Limits a chain's length. Binding copies the FilterBuilder for every member, so its cost grows
+// with the length.
 constexpr size_t kMostMembers = 128;
 
 using Chain = std::vector<PlanNode*>;
@@ -64,7 +65,8 @@ class Fuser {
            (link.role < Link::kFilters || std::ranges::none_of(chain, filters));
   }
 
-  // So that the value between two chains is the channels-last one.
+  // Moves a chain's final Transpose to the next chain, so that the tensor written between the two
+  // stays channels-last.
   static Chain TakeLastTranspose(Chain& chain) {
     if (dynamic_cast<const Transpose*>(chain.back()->operation.get()) == nullptr) return {};
     Chain taken = {chain.back()};
@@ -106,8 +108,8 @@ class Fuser {
   }
 
   Plan& plan_;
-  std::vector<int> readers_;  // Of a value's data, not just its shape.
-  std::vector<bool> exact_;   // Whether a value's last bit may decide something.
+  std::vector<int> readers_;  // For each value, how many read its data and not just its shape.
+  std::vector<bool> exact_;   // Whether it must be bit-exact, as when it feeds a lookup.
 };
 
 }  // namespace

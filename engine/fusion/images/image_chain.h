@@ -1,4 +1,4 @@
-// Operations that each feed only the next, lowered together.
+// A chain of image operations, each read only by the next, that is lowered as a whole.
 #pragma once
 
 #include <vector>
