@@ -21,12 +21,12 @@ int64_t SizeOf(const SubAxes& sub_axes) {
 // The distance along the filter's `axis` that position `index` of an output axis stands for.
 // `sub_axes` are those of the output axis.
 int64_t OffsetAlong(const SubAxes& sub_axes, int64_t index, int axis) {
-  int64_t travel = 0;
+  int64_t offset_along = 0;
   for (const DraftSubAxis& sub_axis : std::views::reverse(sub_axes)) {
-    if (sub_axis.axis == axis) travel += index % sub_axis.size * sub_axis.step;
+    if (sub_axis.axis == axis) offset_along += index % sub_axis.size * sub_axis.step;
     index /= sub_axis.size;
   }
-  return travel;
+  return offset_along;
 }
 
 bool Moves(const SubAxes& sub_axes, int axis) {

@@ -44,7 +44,7 @@ class GeneralFilter {
     return false;
   }
 
-  FENC_HOST_DEVICE Word Toned(const PixelOps& pixel_ops, float value) const {
+  FENC_HOST_DEVICE Word ApplyPixelOps(const PixelOps& pixel_ops, float value) const {
     pixel_ops.Apply(buffers_.coefficients, channel_, &value, 1);
     return ToWord(value);
   }
@@ -60,8 +60,8 @@ class GeneralFilter {
     }
     word = LoadWord(step_.input_type, buffers_.inputs[0], offset);
     if (!pixels_) return true;
-    word = Toned(step_.before,
-                 IsFloat(step_.input_type) ? FromWord<float>(word) : static_cast<float>(word));
+    word = ApplyPixelOps(
+        step_.before, IsFloat(step_.input_type) ? FromWord<float>(word) : static_cast<float>(word));
     return true;
   }
 
@@ -89,7 +89,7 @@ class GeneralFilter {
     Word word = 0;
     if (step_.reducer == Reducer::kCopy) {
       Read(word);
-      return pixels_ ? Toned(step_.after, FromWord<float>(word)) : word;
+      return pixels_ ? ApplyPixelOps(step_.after, FromWord<float>(word)) : word;
     }
     double total = step_.reducer == Reducer::kMax ? -HUGE_VAL : 0;
     do {
@@ -98,7 +98,7 @@ class GeneralFilter {
       total = step_.reducer == Reducer::kMax ? Join<Reducer::kMax>(total, term) : total + term;
     } while (Advance());
     if (step_.reducer == Reducer::kMean) total /= Weight();
-    if (pixels_) return Toned(step_.after, static_cast<float>(total));
+    if (pixels_) return ApplyPixelOps(step_.after, static_cast<float>(total));
     if (step_.output_type == DataType::kFp64) return ToWord(total);
     return Apply({Op::kCast, DataType::kFp64, step_.output_type}, ToWord(std::rint(total)));
   }

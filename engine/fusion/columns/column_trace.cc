@@ -165,11 +165,11 @@ std::optional<ColumnTrace::Row> ColumnTrace::TraceArgMax(const PlanNode& node, b
   int place = kConstant;
   for (int64_t step = 1; step < width; ++step) {
     const int64_t i = last_wins ? first - step : step;
-    const int beats = Add({{.function = {Op::kReplacesMax, type, DataType::kBool}},
-                           {row.columns[i], best, kConstant}});
+    const int replaces = Add({{.function = {Op::kReplacesMax, type, DataType::kBool}},
+                              {row.columns[i], best, kConstant}});
     place = Add(
         {{.function = {Op::kWhere, DataType::kInt64, DataType::kInt64}, .constants = {0, i, first}},
-         {beats, kConstant, place}});
+         {replaces, kConstant, place}});
     best = Add({{.function = {Op::kMax, type, type}}, {best, row.columns[i], kConstant}});
   }
   return Row{{place}, row.family};

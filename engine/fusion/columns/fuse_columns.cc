@@ -103,34 +103,34 @@ class Fuser {
 
  private:
   // The traced nodes that a value is computed from, and the tensors that they load.
-  struct Cone {
+  struct Subgraph {
     std::set<int> nodes;
     std::set<ValueId> tensors;
   };
 
-  Cone ConeOf(ValueId value) {
-    Cone cone;
+  Subgraph ConeOf(ValueId value) {
+    Subgraph subgraph;
     for (Values pending = {value}; !pending.empty();) {
       const int maker = makers_[pending.back()];
       pending.pop_back();
-      if (!cone.nodes.insert(maker).second) continue;
+      if (!subgraph.nodes.insert(maker).second) continue;
       visits_left_ -= std::ssize(plan_.nodes[maker].inputs);
       for (const ValueId id : plan_.nodes[maker].inputs) {
         if (id == kNoValue || plan_.values[id].constant) continue;
         if (trace_.IsLoaded(id)) {
-          cone.tensors.insert(id);
+          subgraph.tensors.insert(id);
         } else {
           pending.push_back(id);
         }
       }
     }
-    return cone;
+    return subgraph;
   }
 
   // A column that no output needs is not computed, but its unknown key must still fail a request.
-  bool SkipsAStrictLookup(const Cone& cone, std::vector<int> tables) const {
+  bool SkipsAStrictLookup(const Subgraph& subgraph, std::vector<int> tables) const {
     std::ranges::sort(tables);
-    return std::ranges::any_of(cone.nodes, [&](int i) {
+    return std::ranges::any_of(subgraph.nodes, [&](int i) {
       const PlanNode& node = plan_.nodes[i];
       const auto* lookup = dynamic_cast<const Lookup*>(node.operation.get());
       return lookup != nullptr && lookup->step().unknown_fails &&
@@ -143,24 +143,24 @@ class Fuser {
     const ValueId output = last.outputs[0];
     const std::vector<int>* columns = trace_.ColumnsOf(output);
     if (columns == nullptr || visits_left_ < 0) return std::nullopt;
-    const Cone cone = ConeOf(output);
+    const Subgraph subgraph = ConeOf(output);
     PlanNode fused{.outputs = {output}};
     std::vector<const PlanNode*> members;
     int steps = 0;
-    for (const int i : cone.nodes) {
+    for (const int i : subgraph.nodes) {
       const PlanNode& node = plan_.nodes[i];
       steps += node.operation->IsView(plan_.OperandsOf(node.inputs)) ? 0 : 1;
       members.push_back(&node);
     }
     // One step alone has a kernel that suits it better.
-    if (steps < 2 || cone.tensors.size() > kMostColumnInputs) return std::nullopt;
+    if (steps < 2 || subgraph.tensors.size() > kMostColumnInputs) return std::nullopt;
     std::optional<ColumnPrograms> programs =
         CompileColumns(trace_.formulas(), *columns, visits_left_);
     if (!programs) return std::nullopt;
 
-    const Values tensors(cone.tensors.begin(), cone.tensors.end());
+    const Values tensors(subgraph.tensors.begin(), subgraph.tensors.end());
     LinkPrograms(*programs, tensors, fused);
-    if (SkipsAStrictLookup(cone, fused.tables)) return std::nullopt;
+    if (SkipsAStrictLookup(subgraph, fused.tables)) return std::nullopt;
     const TensorType type = plan_.values[output].type;
     const ColumnsStep step{.plain_columns = static_cast<int32_t>(programs->plain.size()),
                            .instructions = programs->starts.back(),
