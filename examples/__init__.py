@@ -1,1 +1,1 @@
-"""The demo, and the helpers that it shares with the tests and the benchmarks."""
+"""Examples of fenc in use."""

@@ -16,8 +16,8 @@ import torch
 from tritonclient.grpc import InferenceServerClient, InferInput, InferRequestedOutput
 from tritonclient.utils import cuda_shared_memory
 
-from examples.local_server import local_server
-from examples.onnx_models import label_encoder, make_model, tensor
+from tests.support.local_server import local_server
+from tests.support.onnx_models import label_encoder, make_model, tensor
 
 GPU = 0
 USERS, ID_SPACING, UNKNOWN = 1_000_000, 7, -1

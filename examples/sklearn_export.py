@@ -9,7 +9,7 @@ from skl2onnx import to_onnx
 from skl2onnx.common.data_types import guess_data_type
 from sklearn.base import BaseEstimator
 
-from examples.inference import Array
+from tests.support.inference import Array
 
 Rows: TypeAlias = pd.DataFrame | Array
 

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import grpc
 
-from examples.local_server import SERVER
 from tests.e2e.test_client_command import CLIENT
+from tests.support.local_server import SERVER
 
 from .tools import daemon, free_ports
 

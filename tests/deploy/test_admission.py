@@ -6,8 +6,8 @@ import shlex
 
 import pytest
 
-from examples.local_server import ROOT
 from tests.e2e.harness import assert_mentions
+from tests.support.local_server import ROOT
 
 from .cluster import resource
 from .manifests import CHART, NAME, RELEASE, VARIANTS, chart_pod, kserve_pod, load, only, render

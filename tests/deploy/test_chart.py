@@ -6,8 +6,8 @@ import re
 import pytest
 import yaml
 
-from examples.local_server import ROOT, SERVER
 from tests.e2e.harness import assert_mentions
+from tests.support.local_server import ROOT, SERVER
 
 from .manifests import (
     CHART,

@@ -4,7 +4,7 @@ from pathlib import Path, PurePosixPath
 
 import yaml
 
-from examples.local_server import SERVER
+from tests.support.local_server import SERVER
 
 from .manifests import compose, mounted
 from .tools import DEPLOY, attempt, run

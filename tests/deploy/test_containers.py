@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from tritonclient.grpc import InferenceServerClient
 
-from examples.inference import infer
-from examples.scrape import Scrape
 from tests.e2e.harness import assert_mentions
 from tests.e2e.models import small_table, write_file
 from tests.e2e.test_client_command import CLIENT
+from tests.support.inference import infer
+from tests.support.scrape import Scrape
 
 from .local_pod import LocalPod, on_cpu
 from .manifests import VARIANTS, chart_pod, kserve_pod, load, values

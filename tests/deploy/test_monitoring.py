@@ -12,9 +12,9 @@ import pytest
 import yaml
 from tritonclient.grpc import InferenceServerClient
 
-from examples.inference import infer
 from tests.e2e.harness import refused
 from tests.e2e.models import write_file
+from tests.support.inference import infer
 
 from .local_pod import LocalPod
 from .manifests import (

@@ -8,8 +8,8 @@ import time
 import urllib.request
 from contextlib import contextmanager
 
-from examples.local_server import ROOT
 from tests.e2e.harness import TOOLS_PATH
+from tests.support.local_server import ROOT
 
 DEPLOY = ROOT / "deploy"
 TOOLS = ROOT / ".tools"

@@ -8,7 +8,7 @@ from itertools import count
 
 import pytest
 
-from examples.local_server import run_server, why_no_gpu
+from tests.support.local_server import run_server, why_no_gpu
 
 from .credentials import TOKEN, make_pki
 from .harness import Served, connected_server

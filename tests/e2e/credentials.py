@@ -4,7 +4,7 @@ import subprocess
 
 from tritonclient.grpc import InferenceServerClient
 
-from examples.local_server import CLIENT
+from tests.support.local_server import CLIENT
 
 from .harness import assert_mentions, find_tool
 

@@ -13,9 +13,9 @@ import pytest
 from tritonclient.grpc import InferenceServerClient, service_pb2_grpc
 from tritonclient.utils import InferenceServerException
 
-from examples.inference import infer, plan_of
-from examples.local_server import ROOT, SERVER, local_server
-from examples.scrape import Scrape
+from tests.support.inference import infer, plan_of
+from tests.support.local_server import ROOT, SERVER, local_server
+from tests.support.scrape import Scrape
 
 TOOLS_PATH = f"{ROOT}/.tools/bin:{ROOT}/.tools/conda/bin"
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from onnx import helper, numpy_helper
 
-from examples.onnx_models import tensor
+from tests.support.onnx_models import tensor
 
 
 @dataclass

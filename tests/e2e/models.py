@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import ModelProto, helper, numpy_helper
 
-from examples.onnx_models import label_encoder, make_model, tensor
+from tests.support.onnx_models import label_encoder, make_model, tensor
 
 
 def encoder_model(key_type, value_type, shape=("N",), ml_opset=4, **attributes):

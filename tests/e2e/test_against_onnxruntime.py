@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from examples.onnx_models import between_transposes, chain_model
+from tests.support.onnx_models import between_transposes, chain_model
 
 from .harness import assert_same_bits, import_package
 from .models import table_model

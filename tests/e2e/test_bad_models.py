@@ -5,7 +5,7 @@ import pytest
 from onnx.parser import parse_model
 from tritonclient.utils import InferenceServerException
 
-from examples.onnx_models import chain_model, tensor
+from tests.support.onnx_models import chain_model, tensor
 
 from .harness import assert_mentions, refused
 from .models import small_table

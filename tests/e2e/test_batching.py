@@ -8,8 +8,8 @@ import pytest
 from onnx import helper
 from tritonclient.grpc import service_pb2
 
-from examples.inference import infer, plan_of, to_inputs
-from examples.onnx_models import make_model, tensor
+from tests.support.inference import infer, plan_of, to_inputs
+from tests.support.onnx_models import make_model, tensor
 
 from .harness import assert_mentions, refused, wait_until
 from .models import encoder_model, small_table, table_model, two_tables, write_model

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from tritonclient.utils import shared_memory
 
-from examples.local_server import CLIENT
+from tests.support.local_server import CLIENT
 
 from .harness import assert_mentions, connected_server, wait_until
 from .models import small_table, table_model, two_tables, write_model

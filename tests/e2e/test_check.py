@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from examples.local_server import run_server
-from examples.onnx_models import between_transposes, chain_model
+from tests.support.local_server import run_server
+from tests.support.onnx_models import between_transposes, chain_model
 
 from .harness import Served, assert_mentions
 from .models import table_model, write_model

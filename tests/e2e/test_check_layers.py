@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from examples.local_server import ROOT
+from tests.support.local_server import ROOT
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from examples.local_server import CLIENT
+from tests.support.local_server import CLIENT
 
 from .harness import assert_mentions, assert_same_bits, connected_server
 from .models import small_table, two_tables, write_model

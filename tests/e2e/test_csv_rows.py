@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from examples.local_server import CLIENT
-from examples.onnx_models import make_model, tensor
+from tests.support.local_server import CLIENT
+from tests.support.onnx_models import make_model, tensor
 
 from .harness import assert_mentions, assert_same_bits, connected_server
 from .models import small_table, write_model

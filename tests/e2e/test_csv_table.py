@@ -11,8 +11,8 @@ import onnx
 import onnxruntime
 import pytest
 
-from examples.inference import infer
-from examples.local_server import CLIENT, run_server
+from tests.support.inference import infer
+from tests.support.local_server import CLIENT, run_server
 
 from .harness import assert_mentions, assert_same_bits, wait_until
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from examples import classifier_input, photos
-from examples.local_server import ROOT
-from examples.workload import Call, Workload, check, measure
+from examples.demo import classifier_input, photos
+from examples.demo.workload import Call, Workload, check, measure
+from tests.support.local_server import ROOT
 
 from .harness import assert_mentions, import_package
 from .models import small_table

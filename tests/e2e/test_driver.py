@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from examples.local_server import ROOT, SERVER, run_server
+from tests.support.local_server import ROOT, SERVER, run_server
 
 from .harness import assert_mentions, find_tool
 

@@ -12,7 +12,7 @@ import threading
 import numpy as np
 import pytest
 
-from examples.local_server import ServerError, local_server, run_server
+from tests.support.local_server import ServerError, local_server, run_server
 
 from .harness import assert_mentions, find_tool, refused, wait_until
 from .models import small_table, write_external, write_file, write_model

@@ -10,8 +10,8 @@ import pytest
 from onnx import TensorProto
 from tritonclient.utils import InferenceServerException
 
-from examples.inference import to_inputs
-from examples.local_server import run_server, server_command
+from tests.support.inference import to_inputs
+from tests.support.local_server import run_server, server_command
 
 from .credentials import (
     admits,

@@ -7,8 +7,8 @@ import onnx
 import pytest
 from PIL import Image
 
-from examples import classifier_input, photos
-from examples.local_server import ROOT
+from examples.demo import classifier_input, photos
+from tests.support.local_server import ROOT
 
 # Height and width: landscape, portrait, an odd margin, whole factors, and smaller than the result.
 SIZES = [(427, 640), (427, 300), (256, 383), (128, 512), (40, 50)]

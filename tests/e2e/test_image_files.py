@@ -11,9 +11,9 @@ import pytest
 from onnx import helper, parser
 from PIL import ExifTags, Image, ImageOps
 
-from examples.local_server import CLIENT
-from examples.onnx_models import make_model, tensor
-from examples.photos import read_photos
+from examples.demo.photos import read_photos
+from tests.support.local_server import CLIENT
+from tests.support.onnx_models import make_model, tensor
 
 from .harness import assert_mentions, assert_same_bits, connected_server
 from .models import write_model

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from examples.onnx_models import between_transposes, chain_model, make_model, tensor
+from tests.support.onnx_models import between_transposes, chain_model, make_model, tensor
 
 from . import reference
 from .cases import random_image, random_pool

@@ -8,7 +8,7 @@ from functools import cache
 
 import pytest
 
-from examples.local_server import CLIENT, ROOT, SERVER
+from tests.support.local_server import CLIENT, ROOT, SERVER
 
 from .harness import assert_mentions, find_tool
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from examples.onnx_models import label_encoder, make_model, tensor
+from tests.support.onnx_models import label_encoder, make_model, tensor
 
 from . import reference
 from .harness import assert_mentions, assert_same_bits, refused

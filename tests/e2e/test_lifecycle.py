@@ -13,7 +13,7 @@ import grpc
 import pytest
 from tritonclient.grpc import service_pb2_grpc
 
-from examples.local_server import run_server
+from tests.support.local_server import run_server
 
 from .harness import assert_mentions, refused, wait_until
 from .models import small_table, write_model

@@ -11,9 +11,9 @@ import pytest
 from onnx import helper, numpy_helper
 from tritonclient.grpc.service_pb2 import ModelInferRequest
 
-from examples.inference import infer
-from examples.local_server import run_server
-from examples.onnx_models import make_model, tensor
+from tests.support.inference import infer
+from tests.support.local_server import run_server
+from tests.support.onnx_models import make_model, tensor
 
 from .harness import assert_mentions, connected_server, refused, wait_until
 from .models import small_table, table_model, write_model

@@ -10,7 +10,7 @@ import pytest
 import yaml
 from PIL import Image
 
-from examples.local_server import CLIENT, ROOT, SERVER
+from tests.support.local_server import CLIENT, ROOT, SERVER
 
 from .harness import connected_server, find_tool, import_package, wait_until
 

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
-from examples.local_server import ROOT
+from tests.support.local_server import ROOT
 
 from .harness import find_tool, refused, wait_until
 from .models import small_table, table_model, two_tables

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from examples.local_server import run_server
-from examples.onnx_models import make_model, tensor
+from tests.support.local_server import run_server
+from tests.support.onnx_models import make_model, tensor
 
 from .harness import assert_mentions
 from .models import small_table, write_model

@@ -13,7 +13,7 @@ import pytest
 from tritonclient.grpc import service_pb2_grpc
 from tritonclient.grpc.service_pb2 import ModelInferRequest
 
-from examples.local_server import LocalServer, server_command
+from tests.support.local_server import LocalServer, server_command
 
 from .harness import refused, wait_until
 from .models import small_table, write_model

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from examples.local_server import ROOT, run_server
-from examples.onnx_models import label_encoder, make_model, tensor
+from tests.support.local_server import ROOT, run_server
+from tests.support.onnx_models import label_encoder, make_model, tensor
 
 from .harness import assert_mentions, operator_table, refused
 from .image_graphs import model_of, op, to_nchw, to_nhwc

@@ -9,8 +9,8 @@ from tritonclient.grpc import InferenceServerClient, InferRequestedOutput, model
 from tritonclient.grpc.service_pb2 import ModelInferRequest
 from tritonclient.utils import np_to_triton_dtype
 
-from examples.inference import infer, to_inputs
-from examples.onnx_models import between_transposes, chain_model
+from tests.support.inference import infer, to_inputs
+from tests.support.onnx_models import between_transposes, chain_model
 
 from .harness import assert_same_bits, refused
 from .models import table_model, two_tables

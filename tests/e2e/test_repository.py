@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from tritonclient.grpc.service_pb2 import RepositoryIndexRequest
 
-from examples.local_server import run_server
+from tests.support.local_server import run_server
 
 from .harness import assert_mentions, refused, wait_until
 from .models import small_table, write_external, write_file, write_model

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from examples.inference import infer
-from examples.local_server import run_server
+from tests.support.inference import infer
+from tests.support.local_server import run_server
 
 from .harness import assert_mentions, refused, wait_until
 from .models import small_table, two_tables, write_file, write_model

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from examples.onnx_models import make_model, tensor
+from tests.support.onnx_models import make_model, tensor
 
 SIZE = 5000
 

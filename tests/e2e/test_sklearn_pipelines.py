@@ -23,7 +23,7 @@ from sklearn.preprocessing import (
     TargetEncoder,
 )
 
-from examples.flights import read_columns
+from examples.demo.flights import read_columns
 
 from .harness import import_package, refused
 

@@ -1,4 +1,4 @@
-"""Short forms of bench.soak. They judge calls and resources, and never speed.
+"""Short forms of tests.soak. They judge calls and resources, and never speed.
 
 The CUDA cases read the whole GPU's memory, so nothing else may be using it.
 """
@@ -10,9 +10,9 @@ import sys
 
 import pytest
 
-from bench.soak import run_part
-from bench.soak_plan import Plan
-from examples.local_server import ROOT
+from tests.soak.parts import run_part
+from tests.soak.plan import Plan
+from tests.support.local_server import ROOT
 
 from .harness import assert_mentions, import_package
 
@@ -39,7 +39,7 @@ def test_no_call_is_lost_and_nothing_leaks(part, device, tmp_path):
 
 
 def test_a_part_that_fails_is_reported_and_loses_no_other(tmp_path):
-    command = [sys.executable, "-m", "bench.soak", tmp_path, "--only=kills,scaling", "--keys=10000"]
+    command = [sys.executable, "-m", "tests.soak", tmp_path, "--only=kills,scaling", "--keys=10000"]
     # Only the first of the two needs the client.
     environment = os.environ | {"FENC_CLIENT": str(tmp_path / "absent")}
     result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, timeout=300)

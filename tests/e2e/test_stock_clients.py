@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 from tritonclient.grpc import InferenceServerClient, InferInput, InferRequestedOutput, aio
 
-from bench.serving_regions import registered_region
-from bench.serving_results import CUDA, SYSTEM
-from examples.inference import infer, to_inputs
-from examples.local_server import ROOT
+from bench.serving.regions import registered_region
+from bench.serving.results import CUDA, SYSTEM
+from tests.support.inference import infer, to_inputs
+from tests.support.local_server import ROOT
 
 from .harness import assert_mentions, connected_server, missing
 from .models import small_table, write_model

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from examples.inference import infer
+from tests.support.inference import infer
 
 from .harness import refused
 from .models import small_table, write_external, write_file, write_model

@@ -5,7 +5,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from tritonclient.grpc.service_pb2 import ModelInferRequest
 
-from examples.onnx_models import label_encoder, make_model, tensor
+from tests.support.onnx_models import label_encoder, make_model, tensor
 
 from .harness import assert_mentions, assert_same_bits, refused
 from .models import encoder_model, node_model

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from tritonclient.grpc import InferenceServerClient
 
-from bench.soak_traffic import Load
-from bench.soak_watch import answered
-from examples.inference import infer, to_inputs
-from examples.local_server import local_server, run_server
+from tests.soak.traffic import Load
+from tests.soak.watch import answered
+from tests.support.inference import infer, to_inputs
+from tests.support.local_server import local_server, run_server
 
 from .credentials import (
     QUICK,

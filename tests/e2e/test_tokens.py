@@ -8,7 +8,7 @@ import grpc
 import pytest
 from tritonclient.grpc import service_pb2
 
-from examples.local_server import CLIENT, run_server
+from tests.support.local_server import CLIENT, run_server
 
 from .credentials import QUICK, TOKEN, admits, assert_fails, bearing, fenc, mutual_tls
 from .harness import connected_server, refused, wait_until

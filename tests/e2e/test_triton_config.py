@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from examples.local_server import run_server
+from tests.support.local_server import run_server
 
 from .harness import Served, assert_mentions, refused, wait_until
 from .models import small_table, table_model, write_file, write_model

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from examples.inference import to_inputs
-from examples.local_server import run_server
+from tests.support.inference import to_inputs
+from tests.support.local_server import run_server
 
 from .harness import assert_mentions, refused, wait_until
 from .models import small_table, write_external, write_file, write_model

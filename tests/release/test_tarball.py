@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from examples.local_server import CLIENT, ROOT, SERVER, local_server
 from tests.e2e.harness import find_tool
 from tests.e2e.models import small_table, write_file
+from tests.support.local_server import CLIENT, ROOT, SERVER, local_server
 
 FOLDER = SERVER.parent.parent
 LIBRARIES = list(FOLDER.glob("lib/fenc/*"))

@@ -6,7 +6,7 @@ import grpc
 import numpy as np
 from tritonclient.grpc.service_pb2 import ModelInferRequest
 
-from bench.serving_calls import point_at
+from bench.serving.calls import point_at
 
 from ..harness import refused
 

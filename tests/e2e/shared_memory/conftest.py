@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from examples.onnx_models import chain_model, label_encoder, make_model, tensor
+from tests.support.onnx_models import chain_model, label_encoder, make_model, tensor
 
 from ..harness import connected_server
 from ..models import small_table, two_tables, write_model

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from tritonclient.grpc.service_pb2 import ModelInferRequest
 
-from bench.serving_calls import point_at
-from examples.local_server import ROOT
+from bench.serving.calls import point_at
+from tests.support.local_server import ROOT
 
 from ..harness import refused
 from ..test_streams import stream

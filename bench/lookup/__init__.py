@@ -1,0 +1,1 @@
+"""The benchmark of single tables: lookups and loading."""

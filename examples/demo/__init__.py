@@ -1,0 +1,1 @@
+"""The demo, which scripts/demo runs."""

@@ -1,0 +1,1 @@
+"""The soak test: long runs under load, swaps and restarts."""

@@ -1,0 +1,18 @@
+"""How large a soak is."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Each member is a flag of tests.soak."""
+
+    device: str = "cpu"
+    swaps: int = 100  # And as many failed loads.
+    swap_keys: int = 1_000_000
+    keys: int = 100_000_000  # Of the large table.
+    rate: float = 2000  # Calls a second, where the load is steady.
+    seconds: float = 60  # Of overload.
+    sample_seconds: float = 3  # For each speed that another is compared with.
+    kills: int = 30
+    restarts: int = 2

@@ -1,0 +1,1 @@
+"""Starts and calls servers and builds models, for the tests, the benchmarks and the examples."""
