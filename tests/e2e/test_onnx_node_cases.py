@@ -1,6 +1,5 @@
 """The standard's own test cases, which the onnx package ships."""
 
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -8,24 +7,19 @@ import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
 
-from .harness import Served, connected_server, missing
+from .harness import Served, connected_server, missing, operator_table
 from .models import write_model
 
+
+def standard_operators():
+    """Those of the server's operators that are in one of ONNX's own domains."""
+    rows = [line.strip("| ").split(" | ") for line in operator_table().splitlines()[2:]]
+    lists = [names for domain, _, names in rows if domain.startswith("`ai.onnx")]
+    return sorted({name for names in lists for name in names.split(", ")})
+
+
 CASES = Path(onnx.__file__).parent / "backend/test/data/node"
-# The suite has no case for the other operators of ai.onnx.ml.
-OPERATORS = [
-    *("ArrayFeatureExtractor", "Binarizer", "LabelEncoder"),
-    *("AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool"),
-    *("DepthToSpace", "Pad", "Resize", "SpaceToDepth"),
-    *("BatchNormalization", "Conv", "ConvTranspose", "GridSample", "LRN"),
-    *("Constant", "ConstantOfShape", "Range", "Shape"),
-    *("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"),
-    *("Concat", "Gather", "Slice", "Split", "Transpose"),
-    *("Add", "Clip", "Div", "Max", "Min", "Mul", "Sub"),
-    *("Abs", "Cast", "Ceil", "Exp", "Floor", "Log", "Neg", "Relu", "Round", "Sqrt"),
-    *("And", "Equal", "Greater", "IsNaN", "Less", "Not", "Or", "Where"),
-    *("ArgMax", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum"),
-]
+OPERATORS = standard_operators()
 TYPES = {
     *(TensorProto.INT8, TensorProto.INT16, TensorProto.INT32, TensorProto.INT64),
     *(TensorProto.UINT8, TensorProto.UINT16, TensorProto.UINT32, TensorProto.UINT64),
@@ -55,17 +49,21 @@ def is_supported(name, model):
 
 @pytest.fixture(scope="session")
 def models():
-    """The supported cases, by their last operator and then by name."""
+    """The supported cases, by their last operator and then by name.
+
+    Every operator that ends some case is a key, even if none of its cases is supported.
+    """
     if not CASES.is_dir():
         missing("the node test data of onnx 1.21")
-    found = defaultdict(dict)
+    found = {}
     for file in sorted(CASES.glob("*/model.onnx")):
         model = onnx.load(file)
         if file.parent.name.startswith("test_not_"):
             # Not has never changed, so all of its cases have opset 1.
             model.opset_import[0].version = OLDEST_OPSET
+        cases = found.setdefault(model.graph.node[-1].op_type, {})
         if is_supported(file.parent.name, model):
-            found[model.graph.node[-1].op_type][file.parent.name] = model
+            cases[file.parent.name] = model
     return found
 
 
@@ -103,13 +101,15 @@ def assert_matches(actual, expected, case):
 
 
 def test_no_case_is_left_out(models):
-    # The count is that of onnx 1.21: 427, and Not's three.
-    assert sum(map(len, models.values())) == 430
+    # A floor, counted with onnx 1.21, so that a new operator needs no change here.
+    assert sum(map(len, models.values())) >= 430
 
 
 @pytest.mark.parametrize("operator", OPERATORS)
 def test_node_cases(suite_server, models, operator):
-    assert models[operator]
+    if operator not in models:
+        pytest.skip(f"the standard has no case for {operator}")
+    assert models[operator], "is_supported leaves out every case"
     for case, model in models[operator].items():
         outputs = Served(suite_server, case).run(read_tensors(case, "input", model.graph.input))
         for name, expected in read_tensors(case, "output", model.graph.output).items():
