@@ -56,6 +56,12 @@ separate:
     - cuda-cudart=13.0
     - libstdcxx
     - sysroot_linux-64=2.39
+  # A reference for the image tests. It would replace the toolchain's OpenMP.
+  pytorch:
+    - nomkl
+    - numpy=2.4
+    - python=3.11
+    - pytorch 2.13.* cpu_generic*
 
 # Only cuDNN's headers are needed: the server loads the machine's own library, if there is one.
 left_out:

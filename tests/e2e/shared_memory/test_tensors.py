@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from importlib.machinery import PathFinder
 
 import numpy as np
 import pytest
@@ -197,7 +198,9 @@ def test_an_input_that_decides_a_shape(server, region):
 
 
 def test_the_pytorch_example(gpu):
-    pytest.importorskip("torch")
+    # Not importorskip: another test may have imported the CPU's build, which a child cannot see.
+    if PathFinder.find_spec("torch") is None:
+        pytest.skip("this environment has no PyTorch of its own")
     command = [sys.executable, "-m", "examples.cuda_shared_memory"]
     output = subprocess.check_output(command, cwd=ROOT, text=True, timeout=300)
     assert output.count("on cuda:0, all correct") == 3
