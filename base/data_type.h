@@ -32,6 +32,10 @@ constexpr bool IsFloat(DataType type) {
          type == DataType::kBf16;
 }
 
+constexpr bool IsInteger(DataType type) {
+  return !IsFloat(type) && type != DataType::kBytes && type != DataType::kBool;
+}
+
 // Bytes in one element. For kBytes, that is the pointer by which the engine refers to a string.
 int SizeOf(DataType type);
 

@@ -1,4 +1,4 @@
-// Times one table on one device, through the engine. run.py drives it.
+// Times one table on one device, through the engine. `python -m bench.lookup` drives it.
 //
 //   fenc-lookup-bench FOLDER cpu|cuda [Google Benchmark flags]
 //

@@ -19,21 +19,6 @@ constexpr int64_t kMostColumns = 1 << 14;
 constexpr int64_t kBaseBudget = 1 << 20;
 constexpr int64_t kBudgetPerNode = 16;
 
-bool IsInteger(DataType type) {
-  return !IsFloat(type) && type != DataType::kBytes && type != DataType::kBool;
-}
-
-bool IsMissingText(std::string_view text) {
-  return text.empty() || text == "nan" || text == "None";
-}
-
-std::optional<KeyValue> OnlyElementOf(const Literal& tensor) {
-  if (tensor.size() != 1) return std::nullopt;
-  if (tensor.type.dtype == DataType::kBytes) return std::string(ViewOf(tensor.values<Text>()[0]));
-  if (IsInteger(tensor.type.dtype)) return tensor.Words()[0];
-  return std::nullopt;
-}
-
 // The number of elements in a row; 0 if that is free or over kMostColumns.
 int64_t WidthOf(const TensorType& type) {
   if (type.rank() < 1) return 0;
@@ -281,17 +266,5 @@ class Tracer {
 }  // namespace
 
 InputReaders FindColumnReaders(const Plan& plan) { return Tracer(plan).Run(); }
-
-std::optional<KeyValue> MarkerAmong(const Literal& keys) {
-  if (keys.size() == 1 || keys.type.dtype != DataType::kBytes) return OnlyElementOf(keys);
-  const std::span<const Text> texts = keys.values<Text>();
-  const auto marker = std::ranges::find_if(texts, IsMissingText, ViewOf);
-  return marker == texts.end() ? std::nullopt : std::optional(std::string(ViewOf(*marker)));
-}
-
-bool SpellsMissing(const KeyValue& key) {
-  const auto* text = std::get_if<std::string>(&key);
-  return text != nullptr && IsMissingText(*text);
-}
 
 }  // namespace fenc

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "engine/plan/missing_keys.h"
 #include "engine/plan/plan.h"
 
 namespace fenc {
@@ -31,12 +32,5 @@ struct ColumnReaders {
 // that is `std::nullopt`. The nodes must not be fused yet.
 using InputReaders = std::vector<std::vector<std::optional<ColumnReaders>>>;
 InputReaders FindColumnReaders(const Plan& plan);
-
-// The key that would mark a missing value if these were the keys of an imputer's table: the only
-// key, or else one that spells missing text.
-std::optional<KeyValue> MarkerAmong(const Literal& keys);
-
-// Whether it is how a missing text is written: empty, or as Python prints NaN or None.
-bool SpellsMissing(const KeyValue& key);
 
 }  // namespace fenc

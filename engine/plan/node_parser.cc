@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/status.h"
-#include "engine/hints/column_readers.h"
 #include "engine/ops/image_operation.h"
 #include "engine/ops/primitives.h"
 #include "engine/plan/evaluate.h"
+#include "engine/plan/missing_keys.h"
 
 namespace fenc {
 namespace {
