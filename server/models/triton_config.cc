@@ -61,7 +61,7 @@ absl::Status ApplyPolicy(const triton::VersionPolicy& policy, Settings& settings
   return absl::OkStatus();
 }
 
-void AddReshape(const triton::Literal& tensor, bool is_input, bool batched, Settings& settings) {
+void AddReshape(const triton::Tensor& tensor, bool is_input, bool batched, Settings& settings) {
   if (!tensor.has_reshape()) return;
   PortReshape reshape{.name = tensor.name(), .is_input = is_input};
   // With batching, both shapes leave out the first axis.
@@ -118,8 +118,8 @@ absl::Status ApplyTritonConfig(std::string_view config, Settings& settings) {
   }
   settings.model_file = file;
   const bool batched = parsed.max_batch_size() > 0;
-  for (const triton::Literal& input : parsed.input()) AddReshape(input, true, batched, settings);
-  for (const triton::Literal& output : parsed.output())
+  for (const triton::Tensor& input : parsed.input()) AddReshape(input, true, batched, settings);
+  for (const triton::Tensor& output : parsed.output())
     AddReshape(output, false, batched, settings);
   return absl::OkStatus();
 }

@@ -79,7 +79,7 @@ TEST_F(FairQueueTest, TheOldestThatCanBeInTimeGoesFirstOrElseTheNewest) {
   for (const int64_t rows : {1, 2, 3, 4, 5, 6, 7, 8, 9})
     Push(queue, rows).ready_by = kNow + seconds(rows);
   EXPECT_THAT(Pop(queue), ElementsAre(1, 2));
-  queue.NoteBatchTime(flooded.main.get(), seconds(2));
+  queue.NoteBatchTime(&KeysRequest(flooded, {}).call().program(), seconds(2));
   EXPECT_THAT(Pop(queue, seconds(1)), ElementsAre(5, 6));
   EXPECT_THAT(Pop(queue, seconds(6)), ElementsAre(9));
 }

@@ -34,14 +34,12 @@ TEST(Watchdog, AStuckBatchFailsBothChecksUntilItEnds) {
                             gate.wait();
                             return absl::OkStatus();
                           }})};
-  const Routes routes = TableRoutes(0, backends, {.device = Device::kCuda});
+  const Model model = TableModel(0, backends, {.device = Device::kCuda});
   auto scheduler = Scheduler::Create(backends, {.gpu_watchdog = &watchdog}).value();
   now = now.load() + seconds(1000);
   EXPECT_TRUE(health.Ready()) << "idleness is no fault";
 
-  auto request = std::make_unique<KeysRequest>(Keys{1});
-  EXPECT_EQ(scheduler->Route(*request, routes), absl::OkStatus());
-  scheduler->Submit(std::move(request), routes);
+  scheduler->Submit(std::make_unique<KeysRequest>(model, Keys{1}), /*max_queue_delay=*/{});
   started.wait();
   now = now.load() + seconds(60);
   EXPECT_TRUE(health.Ready());
