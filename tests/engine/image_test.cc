@@ -54,8 +54,9 @@ class ImageTest : public GraphTest {
   void CheckRounds(int rounds, const std::function<std::string(std::string, Shape)>& build) {
     for (int round = 0; round < rounds && !HasFatalFailure(); ++round) {
       SCOPED_TRACE(round);
-      Check(build, std::array{DataType::kFp32, DataType::kFp32, DataType::kFp16,
-                              DataType::kFp64}[round % 4]);
+      // On the CPU, FP64 would run the very kernels that give the expected values.
+      const DataType last = GetParam().device == Device::kCuda ? DataType::kFp64 : DataType::kFp16;
+      Check(build, std::array{DataType::kFp32, DataType::kFp32, DataType::kFp16, last}[round % 4]);
     }
   }
 
