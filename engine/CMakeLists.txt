@@ -13,7 +13,7 @@ fenc_library(fenc_planner
     plan/binding.cc plan/channels_last.cc plan/cost.cc plan/describe.cc plan/evaluate.cc
     plan/fallbacks.cc plan/mark_parameters.cc plan/missing_keys.cc plan/node_parser.cc
     plan/parse_graph.cc plan/place.cc plan/plan.cc plan/prune.cc plan/row_wise.cc plan/scratch.cc
-    plan/table_store.cc
+    plan/table_store.cc plan/verify.cc
     fusion/columns/column_compiler.cc fusion/columns/column_trace.cc fusion/columns/fuse_columns.cc
     fusion/columns/name_features.cc fusion/columns/plain_column.cc
     fusion/images/fuse_images.cc fusion/images/image_chain.cc

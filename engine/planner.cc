@@ -70,19 +70,29 @@ absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options) {
   FENC_ASSIGN_OR_RETURN(ParsedGraph parsed, ParseGraph(std::move(graph), options.tables));
   Plan& plan = parsed.plan;
 
+  const auto verify = [&](const char* pass) {
+    return options.verify ? Annotate(Verify(plan), "after ", pass) : absl::OkStatus();
+  };
+  FENC_RETURN_IF_ERROR(verify("ParseGraph"));
   FindImageHints(plan);
   FENC_RETURN_IF_ERROR(UseChannelsLast(plan));
+  FENC_RETURN_IF_ERROR(verify("UseChannelsLast"));
   Prune(parsed);
+  FENC_RETURN_IF_ERROR(verify("Prune"));
+  // These four only annotate the plan.
   FENC_RETURN_IF_ERROR(MarkParameters(plan));
   plan.row_wise = IsRowWise(plan);
   FENC_RETURN_IF_ERROR(NameFeatures(plan, options.tables));
   const InputReaders readers = FindColumnReaders(plan);
   if (options.fuse) {
     FuseImages(plan);
+    FENC_RETURN_IF_ERROR(verify("FuseImages"));
     FuseColumns(plan);
+    FENC_RETURN_IF_ERROR(verify("FuseColumns"));
   }
   auto on_cpu = options.also_on_cpu ? std::make_unique<PlannedModel>(PlannedModel{plan}) : nullptr;
   Place(plan, options.device, options.has_cudnn);
+  FENC_RETURN_IF_ERROR(verify("Place"));
   if (options.device == Device::kCuda)
     FENC_RETURN_IF_ERROR(ReportFallbacks(parsed, options.strict_placement));
   plan.also_on_cpu = on_cpu != nullptr && plan.Uses(Device::kCuda);

@@ -22,6 +22,7 @@ struct PlanOptions {
   std::string_view strict_placement;
   bool (*has_cudnn)() = nullptr;  // Asked only by a model that could use it.
   bool fuse = true;               // Off only to check that fusion changes nothing.
+  bool verify = false;            // Checks the plan after each pass, for tests and fuzzers.
 };
 
 absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options);

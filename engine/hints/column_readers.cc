@@ -130,10 +130,9 @@ class Tracer {
     if (budget_ < 0 || std::ranges::none_of(node.inputs, matters)) return;
     const Operands inputs = plan_.OperandsOf(node.inputs);
     const Operation* operation = node.operation.get();
-    if (operation->FromShape(inputs)) return;
-    if (const auto* lookup = dynamic_cast<const Lookup*>(operation))
-      return FollowLookup(node, lookup->step());
-    const auto* pointwise = dynamic_cast<const Pointwise*>(operation);
+    if (operation->traits().shape_reader != nullptr) return;
+    if (const auto* lookup = operation->traits().lookup) return FollowLookup(node, lookup->step());
+    const auto* pointwise = operation->traits().pointwise;
     // On its way to a Where, a test's result may be cast, negated or reshaped.
     const bool passes_test = pointwise != nullptr ? inputs.size() <= 2 : operation->IsView(inputs);
     for (const ValueId id : node.inputs) {
@@ -144,7 +143,7 @@ class Tracer {
       if (function.ok() && FollowPointwise(node, *function)) return;
     }
     // No operator but a lookup makes new text.
-    if (operation->OnlyMoves() || dynamic_cast<const Transpose*>(operation) != nullptr ||
+    if (operation->traits().only_moves || operation->traits().transpose != nullptr ||
         TypeOf(node.outputs[0]).dtype == DataType::kBytes)
       return FollowMovement(node, inputs);
     for (const ValueId id : node.inputs) UseAsNumber(id);
@@ -210,7 +209,8 @@ class Tracer {
   void FollowMovement(const PlanNode& node, const Operands& inputs) {
     Values moved;
     for (size_t i = 0; i < inputs.size(); ++i) {
-      const bool steers = node.operation->IsParameter(i) || (node.operation->Gathers() && i == 1);
+      const bool steers =
+          node.operation->IsParameter(i) || (node.operation->traits().gathers && i == 1);
       if (steers) UseAsNumber(node.inputs[i]);
       if (!steers && inputs[i].present) moved.push_back(node.inputs[i]);
     }
@@ -226,7 +226,7 @@ class Tracer {
     Operands rows = inputs;
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (!inputs[i].present) continue;
-      if (operation.IsParameter(i) || (operation.Gathers() && i == 1)) {
+      if (operation.IsParameter(i) || (operation.traits().gathers && i == 1)) {
         if (!inputs[i].data) return std::nullopt;
         continue;
       }
@@ -240,7 +240,7 @@ class Tracer {
     }
     if (operation.IsView(inputs))
       return WidthOf(inputs[0]) == WidthOf(output) ? cells_[node.inputs[0]] : std::nullopt;
-    if (!operation.MovesWithinRows(inputs)) return std::nullopt;
+    if (!MovesWithinRows(operation, inputs)) return std::nullopt;
     budget_ -= WidthOf(output);
     const auto row = Evaluate(operation, rows, {OneRowOf(output)});
     if (!row.ok()) return std::nullopt;

@@ -59,17 +59,17 @@ class ChannelAxes {
     const int rank = plan_.values[output].type.rank();
     if (!IsImage(plan_.values[output].type)) return;
     const Operation* operation = node.operation.get();
-    if (const auto* transpose = dynamic_cast<const Transpose*>(operation)) {
+    if (const auto* transpose = operation->traits().transpose) {
       for (int i = 0; i < rank; ++i) {
         Join(Axis(output, rank - 1 - i),
              Axis(node.inputs[0], rank - 1 - transpose->permutation()[i]));
       }
-    } else if (dynamic_cast<const Pointwise*>(operation) != nullptr) {
+    } else if (operation->traits().pointwise != nullptr) {
       FollowPointwise(node);
     } else if (node.info->layout == Layout::kImage) {
       if (rank != kImageRank) return;
       JoinAll(node.inputs[0], output);
-      marked_.push_back(Axis(output, operation->IsChannelsLast() ? 0 : 2));
+      marked_.push_back(Axis(output, operation->traits().channels_last ? 0 : 2));
     } else if (node.info->layout == Layout::kImageOfAnyOrder) {
       JoinAll(node.inputs[0], output);
       MarkAxisThatKeepsItsSize(node);
@@ -150,7 +150,7 @@ class PixelRanges {
 
  private:
   std::optional<Pixels> Follow(const PlanNode& node) {
-    if (const auto* pointwise = dynamic_cast<const Pointwise*>(node.operation.get()))
+    if (const auto* pointwise = node.operation->traits().pointwise)
       return FollowArithmetic(node, *pointwise);
     if (node.inputs.empty() || node.inputs[0] == kNoValue) return std::nullopt;
     const std::optional<Pixels>& first = pixels_[node.inputs[0]];
@@ -164,8 +164,8 @@ class PixelRanges {
     constexpr std::string_view kKeepRange[] = {"AveragePool",   "DepthToSpace", "GlobalAveragePool",
                                                "GlobalMaxPool", "GridSample",   "MaxPool",
                                                "Pad",           "Resize",       "SpaceToDepth"};
-    const bool keeps = node.operation->OnlyMoves() ||
-                       dynamic_cast<const Transpose*>(node.operation.get()) != nullptr ||
+    const bool keeps = node.operation->traits().only_moves ||
+                       node.operation->traits().transpose != nullptr ||
                        std::ranges::count(kKeepRange, node.info->op_type) > 0;
     return keeps ? first : std::nullopt;
   }

@@ -18,6 +18,8 @@ class BlockShuffle final : public ComposedOperation {
   BlockShuffle(Direction direction, int64_t block, bool block_first)
       : direction_(direction), block_(block), block_first_(block_first) {}
 
+  Traits traits() const override { return {.composable = this}; }
+
   bool KeepsRows(const Operands& /*inputs*/) const override { return true; }
 
   absl::StatusOr<Types> Infer(const Operands& inputs) const override {

@@ -23,14 +23,17 @@ struct ConvolutionAttributes {
 };
 
 // The images and the weights are both channels-last.
-class Convolution final : public Operation {
+class Convolution final : public Operation, public CudnnCapable {
  public:
   explicit Convolution(ConvolutionAttributes attributes, bool by_cudnn = false)
       : given_(std::move(attributes)), by_cudnn_(by_cudnn) {}
 
-  const char* kind() const override { return "convolve"; }
-  const char* library() const override { return by_cudnn_ ? "cuDNN" : nullptr; }
-  bool IsChannelsLast() const override { return true; }
+  Traits traits() const override {
+    return {.kind = "convolve",
+            .library = by_cudnn_ ? "cuDNN" : nullptr,
+            .channels_last = true,
+            .cudnn_capable = this};
+  }
 
   bool KeepsRows(const Operands& inputs) const override { return OnlyFirstHasRows(inputs); }
 

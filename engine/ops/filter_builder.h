@@ -76,7 +76,7 @@ class FilterBuilder {
 
 // An operation that is always lowered through a FilterBuilder, even when it stands alone. Every
 // operand but the first is a parameter.
-class ComposedOperation : public Operation {
+class ComposedOperation : public Operation, public Composable {
  public:
   bool IsParameter(size_t operand) const override { return operand > 0; }
   absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override {

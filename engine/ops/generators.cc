@@ -74,19 +74,25 @@ class Range final : public Operation {
   }
 };
 
-class ShapeOf final : public Operation {
+class ShapeOf final : public Operation, public ShapeReader {
  public:
   ShapeOf(int64_t start, int64_t end) : start_(start), end_(end) {}
+
+  Traits traits() const override { return {.shape_reader = this}; }
 
   absl::StatusOr<Types> InferLoosely(const Operands& /*inputs*/) const override {
     return Types{{DataType::kInt64, {kFreeDim}}};
   }
 
   absl::StatusOr<Types> Infer(const Operands& inputs) const override {
-    return Types{{DataType::kInt64, {std::ssize(*FromShape(inputs))}}};
+    return Types{{DataType::kInt64, {std::ssize(FromShape(inputs))}}};
   }
 
-  std::optional<Shape> FromShape(const Operands& inputs) const override {
+  Lowering Lower(const Operands& /*inputs*/, const Types& /*outputs*/) const override {
+    return {};  // It is evaluated when a binding is made.
+  }
+
+  Shape FromShape(const Operands& inputs) const override {
     if (inputs[0].any_rank) return Shape{kFreeDim};
     const int64_t rank = inputs[0].rank();
     const auto place = [&](int64_t given) {

@@ -12,9 +12,9 @@ class GridSample final : public Operation {
  public:
   explicit GridSample(const SampleStep& step) : step_(step) {}
 
-  const char* kind() const override { return "sample"; }
-  bool IsChannelsLast() const override { return true; }
-  bool NeedsExactInputs() const override { return step_.taps == 1; }
+  Traits traits() const override {
+    return {.kind = "sample", .channels_last = true, .needs_exact_inputs = step_.taps == 1};
+  }
 
   bool KeepsRows(const Operands& inputs) const override {
     return std::ranges::all_of(inputs, &Operand::has_rows);

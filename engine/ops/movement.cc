@@ -12,9 +12,13 @@
 namespace fenc {
 namespace {
 
-class Concat final : public Operation {
+class Concat final : public Operation, public RowMover, public Permutable {
  public:
   explicit Concat(int64_t axis) : axis_(axis) {}
+
+  Traits traits() const override {
+    return {.only_moves = true, .row_mover = this, .permutable = this};
+  }
 
   absl::StatusOr<Types> Infer(const Operands& inputs) const override {
     FENC_ASSIGN_OR_RETURN(const int axis, ResolveAxis(axis_, inputs[0].rank()));
@@ -36,8 +40,6 @@ class Concat final : public Operation {
     }
     return Types{output};
   }
-
-  bool OnlyMoves() const override { return true; }
 
   bool KeepsRows(const Operands& inputs) const override {
     return std::ranges::all_of(inputs, &Operand::has_rows) && MovesWithinRows(inputs);
@@ -77,12 +79,13 @@ class Concat final : public Operation {
   int64_t axis_;
 };
 
-class Gather final : public Operation {
+class Gather final : public Operation, public RowMover {
  public:
   explicit Gather(int64_t axis) : axis_(axis) {}
 
-  const char* kind() const override { return "gather"; }
-  bool Gathers() const override { return true; }
+  Traits traits() const override {
+    return {.kind = "gather", .only_moves = true, .gathers = true, .row_mover = this};
+  }
 
   bool KeepsRows(const Operands& inputs) const override {
     const bool picks_rows = *ResolveAxis(axis_, inputs[0].rank()) == 0;

@@ -14,11 +14,15 @@ using Permutation = std::vector<int64_t>;
 Permutation ToChannelsLast(int rank);
 Permutation ToChannelsFirst(int rank);
 
-class Transpose final : public Operation {
+class Transpose final : public Operation, public Composable, public RowMover {
  public:
   explicit Transpose(Permutation permutation) : permutation_(std::move(permutation)) {}
 
   const Permutation& permutation() const { return permutation_; }
+
+  Traits traits() const override {
+    return {.composable = this, .row_mover = this, .transpose = this};
+  }
 
   absl::StatusOr<Types> Infer(const Operands& inputs) const override;
   bool IsView(const Operands& inputs) const override;

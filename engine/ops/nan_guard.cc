@@ -61,16 +61,17 @@ ValueId EmitZerosLike(ParseContext& context, ValueId value) {
 // For an operation that is not pointwise: the operands whose elements it moves, or reduces or
 // filters in a way that a NaN survives.
 std::vector<int> CarriersOf(const Operation& operation, const Operands& inputs, DataType output) {
-  if (inputs[0].dtype != output || operation.NeedsExactInputs()) return {};
-  if (operation.OnlyMoves() && !operation.Gathers()) {
+  if (inputs[0].dtype != output || operation.traits().needs_exact_inputs) return {};
+  if (operation.traits().only_moves && !operation.traits().gathers) {
     std::vector<int> carriers;
     for (int i = 0; i < std::ssize(inputs); ++i) {
       if (!operation.IsParameter(i)) carriers.push_back(i);
     }
     return carriers;
   }
-  const bool carries = operation.Gathers() || operation.LinkOf(inputs).role != Link::kNone ||
-                       dynamic_cast<const Reduction*>(&operation) != nullptr;
+  const bool carries = operation.traits().gathers ||
+                       LinkOf(operation, inputs).role != Link::kNone ||
+                       operation.traits().reduction != nullptr;
   return carries ? std::vector{0} : std::vector<int>{};
 }
 
@@ -92,7 +93,7 @@ ValueId NanGuard::Replace(ParseContext& context, ValueId value, Word stand_in) {
 ValueId NanGuard::Note(ParseContext& context, const OperationPtr& operation, const Values& operands,
                        ValueId output) {
   if (emitting_) return output;
-  const auto* pointwise = dynamic_cast<const Pointwise*>(operation.get());
+  const auto* pointwise = operation->traits().pointwise;
   const auto is_followed = [&](ValueId id) { return recipes_.contains(id); };
   if (pointwise == nullptr && std::ranges::none_of(operands, is_followed)) return output;
 

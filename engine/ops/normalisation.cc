@@ -49,8 +49,7 @@ class Lrn final : public Operation {
  public:
   explicit Lrn(const LrnStep& step) : step_(step) {}
 
-  const char* kind() const override { return "window"; }
-  bool IsChannelsLast() const override { return true; }
+  Traits traits() const override { return {.kind = "window", .channels_last = true}; }
 
   bool KeepsRows(const Operands& /*inputs*/) const override { return true; }
 

@@ -40,28 +40,107 @@ struct LoweredStep {
 struct Link {
   enum Role : uint8_t { kNone, kMoves, kAdjusts, kFilters, kEnds };
 
+  bool filters() const { return role == kFilters || role == kEnds; }
+
   Role role = kNone;
   int operand = 0;  // The image. All the others are constants or parameters.
 };
 
 class FilterBuilder;
+class Lookup;
 class Operation;
+class Pointwise;
+class Reduction;
+class Transpose;
 using OperationPtr = std::shared_ptr<const Operation>;
 using Operands = std::vector<Operand>;
 using Types = std::vector<TensorType>;
 using Lowering = std::vector<LoweredStep>;
+
+// The five interfaces below are optional. An operation that has one says so in its Traits.
+
+// It can be a link in a chain that image fusion makes one step of.
+class Composable {
+ public:
+  // Asked at load, when every rank is known but perhaps no parameter.
+  virtual Link LinkOf(const Operands& inputs) const = 0;
+  // Adds the operation to a step, for a request's sizes. Returns false if that step cannot take it.
+  virtual bool Compose(FilterBuilder& builder, const Operands& inputs,
+                       const TensorType& output) const = 0;
+
+ protected:
+  ~Composable() = default;
+};
+
+// Column fusion can trace it, for the inputs with which it only moves elements within each row.
+class RowMover {
+ public:
+  virtual bool MovesWithinRows(const Operands& inputs) const = 0;
+
+ protected:
+  ~RowMover() = default;
+};
+
+// It reads no data, only its input's shape.
+class ShapeReader {
+ public:
+  // The output's elements.
+  virtual Shape FromShape(const Operands& inputs) const = 0;
+
+ protected:
+  ~ShapeReader() = default;
+};
+
+// The layout pass can give it transposed operands.
+class Permutable {
+ public:
+  // The same operation for such operands, or null if there is none for this permutation.
+  virtual OperationPtr Permuted(std::span<const int64_t> permutation) const = 0;
+
+ protected:
+  ~Permutable() = default;
+};
+
+// cuDNN may run it faster.
+class CudnnCapable {
+ public:
+  // The same operation run by cuDNN, or null if that is no better for these inputs.
+  virtual OperationPtr ThroughCudnn(const Operands& inputs) const = 0;
+
+ protected:
+  ~CudnnCapable() = default;
+};
+
+// What the passes may know of an operation, whatever its inputs.
+struct Traits {
+  const char* kind = "map";       // As `--check` prints it.
+  const char* library = nullptr;  // The outside library that runs it, if any.
+  bool channels_last = false;
+  bool only_moves = false;  // Every element of the output is one of an input's.
+  bool gathers = false;     // Operand 1 holds positions in operand 0, and so can fail a request.
+  // The last bit of an input may change the result outright, as in a comparison.
+  bool needs_exact_inputs = false;
+
+  // Each is the operation itself, or null.
+  const Composable* composable = nullptr;
+  const RowMover* row_mover = nullptr;
+  const ShapeReader* shape_reader = nullptr;
+  const Permutable* permutable = nullptr;
+  const CudnnCapable* cudnn_capable = nullptr;
+
+  // Likewise for the four primitives whose meaning the passes follow.
+  const Pointwise* pointwise = nullptr;
+  const Lookup* lookup = nullptr;
+  const Reduction* reduction = nullptr;
+  const Transpose* transpose = nullptr;
+};
 
 // Immutable, so that any number of requests can bind it at once.
 class Operation {
  public:
   virtual ~Operation() = default;
 
-  // The kind of step, as `--check` prints it.
-  virtual const char* kind() const { return "map"; }
-
-  // The outside library that runs it, if any.
-  virtual const char* library() const { return nullptr; }
-  virtual bool IsChannelsLast() const { return false; }
+  virtual Traits traits() const { return {}; }
 
   // A parameter is a small operand whose values, not just its shape, decide the output's shape.
   virtual bool IsParameter(size_t /*operand*/) const { return false; }
@@ -78,40 +157,24 @@ class Operation {
   // Whether the output is the first input's bytes, so that nothing has to run.
   virtual bool IsView(const Operands& /*inputs*/) const { return false; }
 
-  // Whether it only moves elements, and only within each row of the first axis.
-  virtual bool MovesWithinRows(const Operands& /*inputs*/) const { return false; }
-
   // Whether each row of the output depends only on the same row of the operands that have rows, and
   // not on its position. Every parameter is known, and the output has as many rows as they do.
   virtual bool KeepsRows(const Operands& /*inputs*/) const { return false; }
 
-  // Whether every element of the output is one of an input's.
-  virtual bool OnlyMoves() const { return Gathers(); }
-
-  // Whether operand 1 holds positions in operand 0, and so can fail a request.
-  virtual bool Gathers() const { return false; }
-
   // The types are a request's and have passed Infer, and the output is neither a view nor empty.
-  virtual Lowering Lower(const Operands& /*inputs*/, const Types& /*outputs*/) const { return {}; }
-
-  // For an operation that reads no data, only its input's shape: the output's elements.
-  virtual std::optional<Shape> FromShape(const Operands& /*inputs*/) const { return std::nullopt; }
-
-  // Whether the last bit of an input may change the result outright, as in a comparison.
-  virtual bool NeedsExactInputs() const { return false; }
-
-  // Asked at load, when every rank is known but perhaps no parameter.
-  virtual Link LinkOf(const Operands& /*inputs*/) const { return {}; }
-  // Adds the operation to a step, for a request's sizes. Returns false if that step cannot take it.
-  virtual bool Compose(FilterBuilder& /*builder*/, const Operands& /*inputs*/,
-                       const TensorType& /*output*/) const {
-    return false;
-  }
-
-  // These two give null where there is no such form. The first is for transposed operands.
-  virtual OperationPtr Permuted(std::span<const int64_t> /*permutation*/) const { return nullptr; }
-  virtual OperationPtr ThroughCudnn(const Operands& /*inputs*/) const { return nullptr; }
+  virtual Lowering Lower(const Operands& inputs, const Types& outputs) const = 0;
 };
+
+// These two are false, or nothing, for an operation that lacks the interface.
+inline bool MovesWithinRows(const Operation& operation, const Operands& inputs) {
+  const RowMover* mover = operation.traits().row_mover;
+  return mover != nullptr && mover->MovesWithinRows(inputs);
+}
+
+inline Link LinkOf(const Operation& operation, const Operands& inputs) {
+  const Composable* composable = operation.traits().composable;
+  return composable != nullptr ? composable->LinkOf(inputs) : Link{};
+}
 
 // Turns an axis that may count from the end into one that does not.
 absl::StatusOr<int> ResolveAxis(int64_t axis, int rank);

@@ -37,6 +37,8 @@ class Pad final : public ComposedOperation {
  public:
   explicit Pad(Mode mode) : mode_(mode) {}
 
+  Traits traits() const override { return {.composable = this}; }
+
   Link LinkOf(const Operands& /*inputs*/) const override { return {Link::kMoves}; }
 
   bool KeepsRows(const Operands& inputs) const override {

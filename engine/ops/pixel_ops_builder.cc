@@ -66,7 +66,9 @@ std::optional<Adjustment> Adjustment::Of(Function function, const std::vector<fl
   if (op == Op::kFloor) return Adjustment{{.rounding = Rounding::kDown}};
   if (op == Op::kCeil) return Adjustment{{.rounding = Rounding::kUp}};
   if (op == Op::kNeg) return Adjustment{{Scaling::kMultiply}, {{.scale = -1}}};
-  if (op < Op::kAdd || op > Op::kDiv || (op == Op::kDiv && constants_first)) return std::nullopt;
+  const bool is_linear =
+      op == Op::kAdd || op == Op::kSub || op == Op::kMul || (op == Op::kDiv && !constants_first);
+  if (!is_linear) return std::nullopt;
   Adjustment scaling{{op == Op::kDiv ? Scaling::kDivide : Scaling::kMultiply}, {}};
   for (const float constant : constants)
     scaling.scale_biases.push_back(ScaleBiasOf(op, constant, constants_first));

@@ -10,11 +10,19 @@ namespace fenc {
 namespace {
 
 bool Accepts(Op op, DataType type) {
-  if (op == Op::kWhere || op == Op::kEqual) return true;
-  if (op == Op::kCast) return type != DataType::kBytes;
-  if (op == Op::kNot || op == Op::kAnd || op == Op::kOr) return type == DataType::kBool;
-  if (op >= Op::kIsNan) return IsFloat(type);
-  return type != DataType::kBool && type != DataType::kBytes;
+  switch (TraitsOf(op).takes) {
+    case OpTraits::kAnything:
+      return true;
+    case OpTraits::kNoText:
+      return type != DataType::kBytes;
+    case OpTraits::kBools:
+      return type == DataType::kBool;
+    case OpTraits::kNumbers:
+      return IsInteger(type) || IsFloat(type);
+    case OpTraits::kFloats:
+      return IsFloat(type);
+  }
+  __builtin_unreachable();
 }
 
 absl::StatusOr<Shape> Broadcast(const Operands& inputs) {
@@ -84,9 +92,7 @@ absl::StatusOr<Function> Pointwise::FunctionFor(const Operands& inputs) const {
   if (!Accepts(op_, type) || to_ == DataType::kBytes) {
     return Unsupported("it does not work on ", NameOf(to_ == DataType::kBytes ? to_ : type));
   }
-  const bool tests =
-      op_ == Op::kLess || op_ == Op::kGreater || op_ == Op::kEqual || op_ == Op::kIsNan;
-  return Function{op_, type, op_ == Op::kCast || tests ? to_ : type};
+  return Function{op_, type, op_ == Op::kCast || TraitsOf(op_).is_test ? to_ : type};
 }
 
 absl::StatusOr<Types> Pointwise::Infer(const Operands& inputs) const {
@@ -128,11 +134,6 @@ bool Pointwise::KeepsRows(const Operands& inputs) const {
   return std::ranges::all_of(inputs, [&](const Operand& input) {
     return input.has_rows ? input.rank() == rank : input.rank() < rank || input.shape[0] == 1;
   });
-}
-
-bool Pointwise::NeedsExactInputs() const {
-  return (op_ >= Op::kLess && op_ <= Op::kReplacesMax) || op_ >= Op::kFloor ||
-         (op_ == Op::kCast && !IsFloat(to_));
 }
 
 Link Pointwise::LinkOf(const Operands& inputs) const {

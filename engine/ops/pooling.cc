@@ -33,8 +33,11 @@ class Pool final : public ComposedOperation {
   Pool(WindowAttributes window, Reducer reducer, Options options)
       : window_(std::move(window)), reducer_(reducer), options_(options) {}
 
-  const char* kind() const override { return "window"; }
-  bool NeedsExactInputs() const override { return reducer_ == Reducer::kArgMax; }
+  Traits traits() const override {
+    return {
+        .kind = "window", .needs_exact_inputs = reducer_ == Reducer::kArgMax, .composable = this};
+  }
+
   Link LinkOf(const Operands& /*inputs*/) const override { return {Link::kFilters}; }
 
   bool KeepsRows(const Operands& /*inputs*/) const override {

@@ -6,7 +6,7 @@
 namespace fenc {
 
 // One function over operands that are broadcast together.
-class Pointwise final : public Operation {
+class Pointwise final : public Operation, public Composable, public Permutable {
  public:
   // `to` is for Cast alone. No operand may widen the first one's `feature_axis`, which may count
   // from the end.
@@ -16,12 +16,18 @@ class Pointwise final : public Operation {
 
   absl::StatusOr<Function> FunctionFor(const Operands& inputs) const;
 
+  Traits traits() const override {
+    return {.needs_exact_inputs = TraitsOf(op_).jumps || (op_ == Op::kCast && !IsFloat(to_)),
+            .composable = this,
+            .permutable = this,
+            .pointwise = this};
+  }
+
   absl::StatusOr<Types> Infer(const Operands& inputs) const override;
   absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override;
   Lowering Lower(const Operands& inputs, const Types& outputs) const override;
 
   bool KeepsRows(const Operands& inputs) const override;
-  bool NeedsExactInputs() const override;
   Link LinkOf(const Operands& inputs) const override;
   bool Compose(FilterBuilder& builder, const Operands& inputs,
                const TensorType& output) const override;
@@ -36,15 +42,17 @@ class Pointwise final : public Operation {
 // The axes of `output`, with the strides at which a broadcast `input` is read along them.
 std::vector<MapAxis> BroadcastAxes(const Shape& input, const Shape& output);
 
-class Lookup final : public Operation {
+class Lookup final : public Operation, public Permutable {
  public:
   explicit Lookup(const LookupStep& step) : step_(step) {}
 
   const LookupStep& step() const { return step_; }
 
-  const char* kind() const override { return "lookup"; }
+  Traits traits() const override {
+    return {.kind = "lookup", .needs_exact_inputs = true, .permutable = this, .lookup = this};
+  }
+
   bool KeepsRows(const Operands& /*inputs*/) const override { return true; }
-  bool NeedsExactInputs() const override { return true; }
   OperationPtr Permuted(std::span<const int64_t> /*permutation*/) const override {
     return std::make_shared<Lookup>(*this);
   }
@@ -63,7 +71,7 @@ AggregateStep Aggregate(AggregateStep::Kind how, const StridedView& kept,
 
 // Operand 1 lists the axes. If it is absent or empty, that means all of them, or with
 // `empty_means_none` none.
-class Reduction : public Operation {
+class Reduction : public Operation, public Composable {
  public:
   Reduction(AggregateStep::Kind how, bool keep_axes, bool empty_means_none = false)
       : how_(how), keep_axes_(keep_axes), empty_means_none_(empty_means_none) {}
@@ -71,7 +79,13 @@ class Reduction : public Operation {
   AggregateStep::Kind how() const { return how_; }
   absl::StatusOr<std::vector<bool>> ReducedAxes(const Operands& inputs) const;
 
-  const char* kind() const override { return "reduce"; }
+  Traits traits() const override {
+    return {.kind = "reduce",
+            .needs_exact_inputs = finds_place(),
+            .composable = this,
+            .reduction = this};
+  }
+
   bool IsParameter(size_t operand) const override { return operand == 1; }
   absl::StatusOr<Types> Infer(const Operands& inputs) const override;
   absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override;
@@ -80,14 +94,16 @@ class Reduction : public Operation {
   bool KeepsRows(const Operands& inputs) const override {
     return OnlyFirstHasRows(inputs) && !ReducedAxes(inputs)->front();
   }
-  bool NeedsExactInputs() const override { return finds_place(); }
   Link LinkOf(const Operands& inputs) const override;
   bool Compose(FilterBuilder& builder, const Operands& inputs,
                const TensorType& output) const override;
 
- private:
-  bool finds_place() const { return how_ >= AggregateStep::Kind::kFirstMax; }
+  // Whether it gives the position of the maximum.
+  bool finds_place() const {
+    return how_ == AggregateStep::Kind::kFirstMax || how_ == AggregateStep::Kind::kLastMax;
+  }
 
+ private:
   AggregateStep::Kind how_;
   bool keep_axes_;
   bool empty_means_none_;

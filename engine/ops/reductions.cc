@@ -48,7 +48,8 @@ absl::StatusOr<std::vector<bool>> Reduction::ReducedAxes(const Operands& inputs)
 
 absl::StatusOr<Types> Reduction::InferLoosely(const Operands& inputs) const {
   const DataType type = inputs[0].dtype;
-  if (type == DataType::kBytes || (type == DataType::kBool && how_ <= Kind::kMean)) {
+  if (type == DataType::kBytes ||
+      (type == DataType::kBool && (how_ == Kind::kSum || how_ == Kind::kMean))) {
     return Unsupported("it does not work on ", NameOf(type));
   }
   return Types{{.dtype = finds_place() ? DataType::kInt64 : type, .any_rank = true}};

@@ -23,7 +23,7 @@ std::vector<const OperatorInfo*> AllOperators() {
 const OperatorInfo* FindOperator(const std::string& domain, const std::string& op_type) {
   for (const OperatorInfo* info : AllOperators()) {
     const bool in_domain =
-        domain == kChannelsLastDomain ? info->layout >= Layout::kImage : domain == info->domain;
+        domain == kChannelsLastDomain ? info->takes_images() : domain == info->domain;
     if (in_domain && op_type == info->op_type) return info;
   }
   return nullptr;

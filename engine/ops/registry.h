@@ -56,6 +56,8 @@ enum class Layout {
 };
 
 struct OperatorInfo {
+  bool takes_images() const { return layout != Layout::kFixed && layout != Layout::kAny; }
+
   static constexpr int kAny = INT_MAX;
 
   const char* domain = "ai.onnx";

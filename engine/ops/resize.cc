@@ -19,7 +19,8 @@ class Resize final : public ComposedOperation {
   Resize(const ResizeMethod& method, std::vector<int> axes, Aspect aspect, float extrapolation)
       : method_(method), axes_(std::move(axes)), aspect_(aspect), extrapolation_(extrapolation) {}
 
-  const char* kind() const override { return "window"; }
+  Traits traits() const override { return {.kind = "window", .composable = this}; }
+
   Link LinkOf(const Operands& /*inputs*/) const override { return {Link::kFilters}; }
 
   bool KeepsRows(const Operands& inputs) const override {

@@ -19,8 +19,12 @@ struct Range {
   int64_t step = 1;
 };
 
-class Slicing : public Operation {
+class Slicing : public Operation, public Composable, public RowMover {
  public:
+  Traits traits() const override {
+    return {.only_moves = true, .composable = this, .row_mover = this};
+  }
+
   bool IsParameter(size_t operand) const override { return operand > 0; }
 
   absl::StatusOr<Types> Infer(const Operands& inputs) const override {
@@ -36,7 +40,6 @@ class Slicing : public Operation {
     return KeepingOnlyRank(inputs[0]);
   }
 
-  bool OnlyMoves() const override { return true; }
   Link LinkOf(const Operands& /*inputs*/) const override { return {Link::kMoves}; }
 
   bool KeepsRows(const Operands& inputs) const override {

@@ -12,7 +12,7 @@
 namespace fenc {
 namespace {
 
-class View final : public Operation {
+class View final : public Operation, public Composable {
  public:
   // Gives nothing if the output's rank cannot be known until a request comes.
   using Reshaper = std::function<absl::StatusOr<std::optional<Shape>>(const Operands&)>;
@@ -20,8 +20,11 @@ class View final : public Operation {
   explicit View(Reshaper reshape, bool is_reshape = false)
       : reshape_(std::move(reshape)), is_reshape_(is_reshape) {}
 
+  Traits traits() const override { return {.only_moves = true, .composable = this}; }
+
   bool IsParameter(size_t operand) const override { return operand == 1; }
   bool IsView(const Operands& /*inputs*/) const override { return true; }
+  Lowering Lower(const Operands& /*inputs*/, const Types& /*outputs*/) const override { return {}; }
 
   bool KeepsRows(const Operands& inputs) const override {
     if (is_reshape_) return inputs[0].has_rows;
@@ -42,7 +45,6 @@ class View final : public Operation {
                        : Operation::InferLoosely(inputs);
   }
 
-  bool OnlyMoves() const override { return true; }
   Link LinkOf(const Operands& /*inputs*/) const override { return {Link::kMoves}; }
   bool Compose(FilterBuilder& builder, const Operands& /*inputs*/,
                const TensorType& output) const override {

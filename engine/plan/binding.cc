@@ -23,7 +23,8 @@ class Binder {
       : plan_(plan), signature_(signature), values_(plan.values.size()) {
     binding_.keys_looked_up.resize(plan.tables.size());
     next_status_ = binding_.statuses = static_cast<int>(plan.tables.size());
-    for (const PlanNode& node : plan.nodes) binding_.statuses += node.operation->Gathers() ? 1 : 0;
+    for (const PlanNode& node : plan.nodes)
+      binding_.statuses += node.operation->traits().gathers ? 1 : 0;
   }
 
   absl::StatusOr<Binding> Run(int64_t most_bytes) {
@@ -70,8 +71,8 @@ class Binder {
   // memory in place. Both directions of the bus then work at once, and beside the search.
   static bool Reaches(const PlanNode& node, const std::optional<Location>& buffer, int64_t bytes) {
     if (!buffer || buffer->device == node.device) return buffer.has_value();
-    return buffer->pinned && (bytes <= kMostUncopiedBytes ||
-                              dynamic_cast<const Lookup*>(node.operation.get()) != nullptr);
+    return buffer->pinned &&
+           (bytes <= kMostUncopiedBytes || node.operation->traits().lookup != nullptr);
   }
 
   Operands OperandsOf(const Values& ids) const {
@@ -166,7 +167,7 @@ class Binder {
           &node, lowered.step, {}, outputs, PlaceCoefficients(lowered.coefficients, node.device)};
       launch.cpu_cost = CpuCostOf(launch.step, node, plan_);
       binding_.cpu_cost[node.device] += launch.cpu_cost;
-      if (node.operation->Gathers()) launch.status = next_status_++;
+      if (node.operation->traits().gathers) launch.status = next_status_++;
       if (lowered.written_operand)
         launch.outputs = {PlaceOutput(values_[node.inputs[*lowered.written_operand]], node)};
       if (node.device == Device::kCuda)

@@ -20,7 +20,7 @@ namespace {
 constexpr size_t kMostMerged = 8;
 
 const Permutation* PermutationOf(const PlanNode& node) {
-  const auto* transpose = dynamic_cast<const Transpose*>(node.operation.get());
+  const auto* transpose = node.operation->traits().transpose;
   return transpose != nullptr ? &transpose->permutation() : nullptr;
 }
 
@@ -122,8 +122,10 @@ class LayoutPass {
     PlanNode moved = node;
     moved.channels_last =
         std::ranges::any_of(node.inputs, has_twin) && std::ranges::all_of(node.inputs, can_move);
-    moved.operation =
-        moved.channels_last ? node.operation->Permuted(ToChannelsLast(rank)) : nullptr;
+    const Permutable* permutable = node.operation->traits().permutable;
+    moved.operation = moved.channels_last && permutable != nullptr
+                          ? permutable->Permuted(ToChannelsLast(rank))
+                          : nullptr;
     if (moved.operation == nullptr) {
       Add(std::move(node));
       return absl::OkStatus();

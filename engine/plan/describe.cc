@@ -50,9 +50,9 @@ Json ToJson(const Plan& plan, const std::vector<Port>& ports) {
 void AddPlan(const Plan& plan, Json& model) {
   model["warnings"] = plan.warnings;
   for (const PlanNode* node : StepsOf(plan)) {
-    Json step = {{"kind", node->operation->kind()}, {"device", NameOf(node->device)}};
+    Json step = {{"kind", node->operation->traits().kind}, {"device", NameOf(node->device)}};
     if (node->channels_last) step["layout"] = "NHWC";
-    if (const char* library = node->operation->library()) step["library"] = library;
+    if (const char* library = node->operation->traits().library) step["library"] = library;
     step["nodes"] = node->names;
     model["steps"].push_back(std::move(step));
   }
@@ -97,8 +97,8 @@ void AddPlan(const Plan& plan, std::string& text) {
     add_line("output", Quote(port.name), " ", ToString(plan.TypeOf(port)));
   }
   for (const PlanNode* node : StepsOf(plan)) {
-    const char* library = node->operation->library();
-    add_line("step", node->operation->kind(), " on ", NameOf(node->device),
+    const char* library = node->operation->traits().library;
+    add_line("step", node->operation->traits().kind, " on ", NameOf(node->device),
              library != nullptr ? absl::StrCat(" by ", library) : "",
              node->channels_last ? ", NHWC: " : ": ", QuoteList(node->names));
   }

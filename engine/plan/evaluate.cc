@@ -27,8 +27,9 @@ std::vector<int> InputsOf(const Operation& operation, const Operands& inputs,
 
 absl::StatusOr<std::vector<HostBuffer>> Evaluate(const Operation& operation, const Operands& inputs,
                                                  const Types& outputs) {
-  if (const std::optional<Shape> sizes = operation.FromShape(inputs)) {
-    return std::vector{Literal::List({sizes->begin(), sizes->end()}).data};
+  if (const ShapeReader* reader = operation.traits().shape_reader) {
+    const Shape sizes = reader->FromShape(inputs);
+    return std::vector{Literal::List({sizes.begin(), sizes.end()}).data};
   }
   if (operation.IsView(inputs)) return std::vector{*inputs[0].data};
 
@@ -78,12 +79,12 @@ std::optional<HostBuffer> EvaluatePartly(const Operation& operation, Operands in
   const int64_t size = FreeProduct(output.shape);
   if (output.dtype != DataType::kInt64 || size == kFreeDim || size > kMaxTensorRank)
     return std::nullopt;
-  if (!operation.FromShape(inputs)) {
-    if (!operation.OnlyMoves()) return std::nullopt;
+  if (operation.traits().shape_reader == nullptr) {
+    if (!operation.traits().only_moves) return std::nullopt;
     for (size_t i = 0; i < inputs.size(); ++i) {
       Operand& input = inputs[i];
       if (!input.present || input.data) continue;
-      if (!input.partial_data || operation.IsParameter(i) || (operation.Gathers() && i == 1))
+      if (!input.partial_data || operation.IsParameter(i) || (operation.traits().gathers && i == 1))
         return std::nullopt;
       input.data = input.partial_data;
     }

@@ -9,8 +9,7 @@ namespace fenc {
 absl::Status MarkParameters(Plan& plan) {
   const auto is_parameter = [&](ValueId id) { return plan.values[id].is_parameter; };
   for (PlanNode& node : std::views::reverse(plan.nodes)) {
-    const bool reads_only_shapes =
-        node.operation->FromShape(plan.OperandsOf(node.inputs)).has_value();
+    const bool reads_only_shapes = node.operation->traits().shape_reader != nullptr;
     node.runs_at_binding = reads_only_shapes || std::ranges::any_of(node.outputs, is_parameter);
     if (reads_only_shapes) continue;
     if (node.runs_at_binding && !node.tables.empty()) {

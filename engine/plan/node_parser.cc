@@ -12,8 +12,8 @@ namespace fenc {
 namespace {
 
 bool CanFold(const Operation& operation, const Operands& inputs, const Types& outputs) {
-  if (const std::optional<Shape> sizes = operation.FromShape(inputs))
-    return FreeProduct(*sizes) != kFreeDim;
+  if (const ShapeReader* reader = operation.traits().shape_reader)
+    return FreeProduct(reader->FromShape(inputs)) != kFreeDim;
   const auto is_known = [](const Operand& input) { return !input.present || input.data; };
   const auto is_small = [&](const TensorType& type) { return IsSmallEnough(type, inputs); };
   return std::ranges::all_of(inputs, is_known) &&
@@ -35,7 +35,7 @@ absl::Status NodeParser::CheckCounts() const {
     return Invalid("it has ", node.outputs.size(), " outputs; expected ",
                    node.outputs.empty() ? 1 : info_.most_outputs);
   }
-  if (info_.layout >= Layout::kImage && OperandOf(input()).any_rank) {
+  if (info_.takes_images() && OperandOf(input()).any_rank) {
     return Invalid("its input's rank is unknown; give the model's input a shape");
   }
   return absl::OkStatus();
@@ -79,7 +79,7 @@ ValueId NodeParser::EmitLookup(ValueId input, const Literal& keys, const Literal
 }
 
 absl::StatusOr<Values> NodeParser::Add(const OperationPtr& operation, Values operands) {
-  if (operation->Gathers() && nans_.Follows(operands[1])) {
+  if (operation->traits().gathers && nans_.Follows(operands[1])) {
     const DataType type = OperandOf(operands[1]).dtype;
     if (type == DataType::kInt32 || type == DataType::kInt64)
       operands[1] = nans_.Replace(*this, operands[1], kIndexOfNan);
@@ -116,7 +116,7 @@ absl::StatusOr<Values> NodeParser::Append(const OperationPtr& operation, const V
     if (!loose) plan.values[outputs[0]].partial_data = EvaluatePartly(*operation, given, types[0]);
     plan.nodes.push_back({{node.name}, &info_, operation, operands, outputs, std::move(tables)});
     plan.nodes.back().channels_last =
-        operation->IsChannelsLast() || node.domain == kChannelsLastDomain;
+        operation->traits().channels_last || node.domain == kChannelsLastDomain;
   }
   return outputs;
 }

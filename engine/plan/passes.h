@@ -50,4 +50,7 @@ void Place(Plan& plan, Device target, bool (*has_cudnn)());
 // `strict_option` if that is not empty.
 absl::Status ReportFallbacks(ParsedGraph& parsed, std::string_view strict_option);
 
+// INTERNAL unless every value is made once, before it is read, and every table exists.
+absl::Status Verify(const Plan& plan);
+
 }  // namespace fenc

@@ -46,8 +46,9 @@ void Place(Plan& plan, Device target, bool (*has_cudnn)()) {
       table.device = Device::kCpu;
   }
   for (PlanNode& node : plan.nodes) {
-    if (node.device != Device::kCuda) continue;
-    OperationPtr faster = node.operation->ThroughCudnn(plan.OperandsOf(node.inputs));
+    const CudnnCapable* capable = node.operation->traits().cudnn_capable;
+    if (node.device != Device::kCuda || capable == nullptr) continue;
+    OperationPtr faster = capable->ThroughCudnn(plan.OperandsOf(node.inputs));
     if (faster != nullptr && has_cudnn != nullptr && has_cudnn())
       node.operation = std::move(faster);
     for (size_t i = 0; i < node.inputs.size(); ++i) {

@@ -71,7 +71,7 @@ Link Plan::LinkOf(const PlanNode& node) const {
   };
   if (std::ranges::any_of(node.inputs, is_beyond_chains) || is_beyond_chains(node.outputs[0]))
     return {};
-  return node.operation->LinkOf(OperandsOf(node.inputs));
+  return fenc::LinkOf(*node.operation, OperandsOf(node.inputs));
 }
 
 bool Plan::Uses(Device device) const {

@@ -38,7 +38,7 @@ class RowTracer {
       inputs.push_back(id == kNoValue ? plan_.OperandOf(id) : values_[id]);
     Operand& output = values_[node.outputs[0]];
     if (node.runs_at_binding) {
-      if (node.operation->FromShape(inputs)) {
+      if (node.operation->traits().shape_reader != nullptr) {
         if (inputs[0].any_rank) return false;
         std::ranges::replace(inputs[0].shape, kFreeDim, kUnknownSize);
       }

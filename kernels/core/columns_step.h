@@ -17,8 +17,10 @@ struct ColumnInstruction {
 
   // Whether a result must be wrapped to its type before the next instruction reads it.
   FENC_HOST_DEVICE bool needs_narrowing() const {
-    return kind == Kind::kApply && function.result >= DataType::kInt8 &&
-           function.result <= DataType::kUint32 && function.result != DataType::kInt64;
+    const DataType type = function.result;
+    return kind == Kind::kApply &&
+           (type == DataType::kInt8 || type == DataType::kInt16 || type == DataType::kInt32 ||
+            type == DataType::kUint8 || type == DataType::kUint16 || type == DataType::kUint32);
   }
 
   Kind kind = Kind::kApply;

@@ -7,40 +7,12 @@
 #include <limits>
 #include <type_traits>
 
+#include "kernels/core/op.h"
 #include "kernels/core/reducer.h"
 #include "kernels/core/text_key.h"
 #include "kernels/core/word.h"
 
 namespace fenc {
-
-enum class Op : uint8_t {
-  kCopy,
-  kCast,
-  kWhere,
-  kNot,
-  kAnd,
-  kOr,
-  kAdd,
-  kSub,
-  kMul,
-  kDiv,
-  kMin,
-  kMax,
-  kAbs,
-  kNeg,
-  kLess,
-  kGreater,
-  kEqual,
-  kReplacesMax,  // Whether a replaces b as the maximum: it is greater, or the first NaN.
-  kRamp,         // a + c * b, for an integer c.
-  kIsNan,
-  kSqrt,
-  kLog,
-  kExp,
-  kFloor,
-  kCeil,
-  kRound,
-};
 
 struct Function {
   Op op = Op::kCopy;
@@ -115,26 +87,9 @@ FENC_HOST_DEVICE void WithCast(DataType to, Visit& visit) {
   }
 }
 
-// Log and Exp go through double: the two devices' float versions differ in the last bit.
-template <typename T, typename Visit>
-FENC_HOST_DEVICE void WithFloatFunction(Op op, Visit& visit) {
-  switch (op) {
-    case Op::kIsNan:
-      return FENC_VISIT(IsNan(x));
-    case Op::kSqrt:
-      return FENC_VISIT(std::sqrt(x));
-    case Op::kLog:
-      return FENC_VISIT(static_cast<T>(std::log(static_cast<double>(x))));
-    case Op::kExp:
-      return FENC_VISIT(static_cast<T>(std::exp(static_cast<double>(x))));
-    case Op::kFloor:
-      return FENC_VISIT(std::floor(x));
-    case Op::kCeil:
-      return FENC_VISIT(std::ceil(x));
-    default:
-      return FENC_VISIT(std::rint(x));
-  }
-}
+// For a function that the planner allows only on floats.
+#define FENC_VISIT_FLOAT(result) \
+  if constexpr (std::is_floating_point_v<T>) FENC_VISIT(result)
 
 template <typename T, typename Visit>
 FENC_HOST_DEVICE void WithArithmetic(Function function, Visit& visit) {
@@ -168,28 +123,46 @@ FENC_HOST_DEVICE void WithArithmetic(Function function, Visit& visit) {
       return FENC_VISIT(ReplacesMax(x, y));
     case Op::kRamp:
       return FENC_VISIT(static_cast<W>(x) + static_cast<W>(c) * static_cast<W>(y));
-    default:
-      if constexpr (std::is_floating_point_v<T>) WithFloatFunction<T>(function.op, visit);
+    case Op::kIsNan:
+      FENC_VISIT_FLOAT(IsNan(x));
+      return;
+    case Op::kSqrt:
+      FENC_VISIT_FLOAT(std::sqrt(x));
+      return;
+    // Log and Exp go through double: the two devices' float versions differ in the last bit.
+    case Op::kLog:
+      FENC_VISIT_FLOAT(static_cast<T>(std::log(static_cast<double>(x))));
+      return;
+    case Op::kExp:
+      FENC_VISIT_FLOAT(static_cast<T>(std::exp(static_cast<double>(x))));
+      return;
+    case Op::kFloor:
+      FENC_VISIT_FLOAT(std::floor(x));
+      return;
+    case Op::kCeil:
+      FENC_VISIT_FLOAT(std::ceil(x));
+      return;
+    case Op::kRound:
+      FENC_VISIT_FLOAT(std::rint(x));
+      return;
+    // These are the same for every type, and WithAnyFunction has dealt with them.
+    case Op::kCopy:
+    case Op::kWhere:
+    case Op::kNot:
+    case Op::kAnd:
+    case Op::kOr:
+      return;
   }
 }
 
 template <typename Visit>
 FENC_HOST_DEVICE void WithAnyFunction(Function function, Visit& visit) {
   using T = Word;
-  switch (function.op) {
-    case Op::kCopy:
-      return FENC_VISIT(a);
-    case Op::kWhere:
-      return FENC_VISIT(a != 0 ? b : c);
-    case Op::kNot:
-      return FENC_VISIT(a == 0);
-    case Op::kAnd:
-      return FENC_VISIT(a != 0 && b != 0);
-    case Op::kOr:
-      return FENC_VISIT(a != 0 || b != 0);
-    default:
-      break;
-  }
+  if (function.op == Op::kCopy) return FENC_VISIT(a);
+  if (function.op == Op::kWhere) return FENC_VISIT(a != 0 ? b : c);
+  if (function.op == Op::kNot) return FENC_VISIT(a == 0);
+  if (function.op == Op::kAnd) return FENC_VISIT(a != 0 && b != 0);
+  if (function.op == Op::kOr) return FENC_VISIT(a != 0 || b != 0);
   switch (function.operand) {
     case DataType::kFp16:
     case DataType::kFp32:
@@ -207,6 +180,7 @@ FENC_HOST_DEVICE void WithAnyFunction(Function function, Visit& visit) {
   }
 }
 
+#undef FENC_VISIT_FLOAT
 #undef FENC_VISIT
 
 }  // namespace internal

@@ -8,7 +8,7 @@
 #include <gmock/gmock.h>
 #include <onnx/onnx_pb.h>
 
-#include "engine/runtime/runtime.h"
+#include "engine/plan/passes.h"
 #include "tests/support/fake_backend.h"
 #include "tests/support/graph_builder.h"
 #include "tests/support/target_test.h"
@@ -109,6 +109,15 @@ TEST(Engine, WarmingUpRunsTheStepsAndMindsOnlyTheDevicesFaults) {
   EXPECT_GT(steps, 0);
   fault = absl::InternalError("no kernel image");
   EXPECT_EQ(strict.WarmUp(), fault);
+}
+
+TEST(Verify, NoticesNodesOutOfOrder) {
+  GraphBuilder graph;
+  const std::string root = graph.Add("Sqrt", {graph.Input({DataType::kFp32, {kFreeDim}})});
+  Plan plan = graph.Plan({graph.Add("Neg", {root})}, {.fuse = false}).value().plan;
+  EXPECT_EQ(Verify(plan), absl::OkStatus());
+  std::ranges::reverse(plan.nodes);
+  EXPECT_THAT(MessageOf(Verify(plan)), HasSubstr("read before it is made"));
 }
 
 class CallTest : public TargetTest {

@@ -17,7 +17,8 @@ std::vector<std::string> StepsOf(const absl::StatusOr<PlannedModel>& planned) {
   std::vector<std::string> steps;
   for (const PlanNode& node : plan.nodes) {
     if (!plan.IsStep(node)) continue;
-    steps.push_back(std::string(node.operation->kind()) + (node.channels_last ? " NHWC" : ""));
+    steps.push_back(std::string(node.operation->traits().kind) +
+                    (node.channels_last ? " NHWC" : ""));
   }
   return steps;
 }

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <optional>
 #include <random>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -103,6 +104,13 @@ absl::StatusOr<Graph> Import(std::string_view bytes) {
   return ImportOnnx(folder.Write("model.onnx", bytes), files);
 }
 
+absl::StatusOr<PlannedModel> PlanVerified(const Graph& graph, PlanOptions options) {
+  options.verify = true;
+  absl::StatusOr<PlannedModel> planned = MakePlan(graph, options);
+  if (absl::IsInternal(planned.status())) throw std::logic_error(planned.status().ToString());
+  return planned;
+}
+
 void LoadAndRun(std::string_view bytes) {
   const absl::StatusOr<Graph> graph = Import(bytes);
   if (!graph.ok()) return;
@@ -110,14 +118,14 @@ void LoadAndRun(std::string_view bytes) {
   const PlanOptions for_cpu{
       .index = dice() % 2 == 0 ? IndexKind::kHash : IndexKind::kSorted,
       .tables = {static_cast<TableOptions::Duplicates>(dice() % 3), dice() % 4 == 0}};
-  absl::StatusOr<PlannedModel> on_cpu = MakePlan(*graph, for_cpu);
+  absl::StatusOr<PlannedModel> on_cpu = PlanVerified(*graph, for_cpu);
   if (!on_cpu.ok()) return;
   const std::optional<std::vector<Literal>> inputs = RandomInputs(on_cpu->plan, dice);
   if (inputs) RunIfCheap(Load(*std::move(on_cpu)), *inputs);
 
   const PlanOptions for_gpu{
       .device = Device::kCuda, .also_on_cpu = dice() % 2 == 0, .has_cudnn = [] { return true; }};
-  absl::StatusOr<PlannedModel> on_gpu = MakePlan(*graph, for_gpu);
+  absl::StatusOr<PlannedModel> on_gpu = PlanVerified(*graph, for_gpu);
   if (!on_gpu.ok()) return;
   Describe(on_gpu->plan);
   if (!inputs) return;

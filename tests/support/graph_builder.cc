@@ -42,7 +42,9 @@ absl::StatusOr<PlannedModel> GraphBuilder::Plan(const std::vector<std::string>& 
                                                 const PlanOptions& options) const {
   Graph graph = graph_;
   for (const std::string& name : outputs) graph.outputs.push_back({name});
-  return MakePlan(std::move(graph), options);
+  PlanOptions verifying = options;
+  verifying.verify = true;
+  return MakePlan(std::move(graph), verifying);
 }
 
 absl::StatusOr<Model> GraphBuilder::Load(const std::vector<std::string>& outputs,

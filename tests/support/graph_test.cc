@@ -19,7 +19,7 @@ GraphResult GraphTest::RunAsPlanned(const std::string& output, const std::vector
   if (!model.ok()) return {{model.status()}};
   GraphResult result;
   for (const PlanNode& node : model->plan().nodes) {
-    if (model->plan().IsStep(node)) result.kinds.emplace_back(node.operation->kind());
+    if (model->plan().IsStep(node)) result.kinds.emplace_back(node.operation->traits().kind);
   }
   std::vector<HostBuffer> texts;
   const absl::StatusOr<Call> call = PrepareWith(*model, data, texts);

@@ -58,16 +58,15 @@ std::optional<ColumnTrace::Row> ColumnTrace::Trace(const PlanNode& node) {
   }
 
   const Operation* operation = node.operation.get();
-  if (const auto* pointwise = dynamic_cast<const Pointwise*>(operation)) {
+  if (const auto* pointwise = operation->traits().pointwise) {
     return TracePointwise(node, inputs, *pointwise->FunctionFor(inputs));
   }
   if (inputs[0].data) return std::nullopt;
-  if (const auto* lookup = dynamic_cast<const Lookup*>(operation))
-    return TraceLookup(node, lookup->step());
-  if (const auto* reduction = dynamic_cast<const Reduction*>(operation)) {
+  if (const auto* lookup = operation->traits().lookup) return TraceLookup(node, lookup->step());
+  if (const auto* reduction = operation->traits().reduction) {
     // Only ArgMax is traced. A sum is not, as another order of addition would change its rounding.
     const bool along_row = *reduction->ReducedAxes(inputs) == std::vector{false, true};
-    if (!along_row || reduction->how() < AggregateStep::Kind::kFirstMax) return std::nullopt;
+    if (!along_row || !reduction->finds_place()) return std::nullopt;
     return TraceArgMax(node, reduction->how() == AggregateStep::Kind::kLastMax);
   }
   if (operation->IsView(inputs)) {
@@ -75,12 +74,12 @@ std::optional<ColumnTrace::Row> ColumnTrace::Trace(const PlanNode& node) {
         WidthOf(inputs[0]) == WidthOf(output) && inputs[0].shape[0] == output.shape[0];
     return same_rows ? std::optional(*Read(node.inputs[0])) : std::nullopt;
   }
-  return operation->MovesWithinRows(inputs) ? TraceMovement(node, inputs) : std::nullopt;
+  return MovesWithinRows(*operation, inputs) ? TraceMovement(node, inputs) : std::nullopt;
 }
 
 std::optional<ColumnTrace::Row> ColumnTrace::TraceMovement(const PlanNode& node,
                                                            const Operands& inputs) {
-  const bool gathers = node.operation->Gathers();
+  const bool gathers = node.operation->traits().gathers;
   Operands numbers = inputs;
   std::vector<int> families;
   for (size_t i = 0; i < inputs.size(); ++i) {

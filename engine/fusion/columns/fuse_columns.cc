@@ -26,7 +26,7 @@ class Columns final : public Operation {
  public:
   Columns(TensorType output, const ColumnsStep& step) : output_(std::move(output)), step_(step) {}
 
-  const char* kind() const override { return "columns"; }
+  Traits traits() const override { return {.kind = "columns"}; }
 
   absl::StatusOr<Types> Infer(const Operands& inputs) const override {
     const Operand& first = inputs[ColumnsStep::kFirstTensor];
@@ -132,7 +132,7 @@ class Fuser {
     std::ranges::sort(tables);
     return std::ranges::any_of(subgraph.nodes, [&](int i) {
       const PlanNode& node = plan_.nodes[i];
-      const auto* lookup = dynamic_cast<const Lookup*>(node.operation.get());
+      const auto* lookup = node.operation->traits().lookup;
       return lookup != nullptr && lookup->step().unknown_fails &&
              std::ssize(std::ranges::equal_range(tables, node.tables[0])) <
                  std::ssize(*trace_.ColumnsOf(node.outputs[0]));

@@ -86,7 +86,7 @@ std::vector<Origin> OriginsOfTables(const Plan& plan) {
 }
 
 const LookupStep& StepOf(const PlanNode& lookup) {
-  return dynamic_cast<const Lookup&>(*lookup.operation).step();
+  return lookup.operation->traits().lookup->step();
 }
 
 // An imputer's table lists the keys to replace, and a key that it lacks passes through unchanged:
@@ -121,7 +121,7 @@ void MarkImputers(Plan& plan) {
       owners[output] = owners[node.inputs[0]];
       on_miss[output] = on_miss[node.inputs[0]];
     }
-    const auto* pointwise = dynamic_cast<const Pointwise*>(node.operation.get());
+    const auto* pointwise = node.operation->traits().pointwise;
     if (pointwise == nullptr) continue;
     const Function function = *pointwise->FunctionFor(inputs);
     const std::optional<OnMiss>& first = on_miss[node.inputs[0]];

@@ -17,8 +17,8 @@ constexpr size_t kMostMembers = 128;
 
 using Chain = std::vector<PlanNode*>;
 
-bool ReadsData(const Plan& plan, const PlanNode& node) {
-  return !node.only_infers && !node.operation->FromShape(plan.OperandsOf(node.inputs));
+bool ReadsData(const PlanNode& node) {
+  return !node.only_infers && node.operation->traits().shape_reader == nullptr;
 }
 
 class Fuser {
@@ -28,11 +28,12 @@ class Fuser {
     for (const Port& output : plan.outputs) ++readers_[output.value];
     for (PlanNode& node : std::views::reverse(plan.nodes)) {
       node.only_infers = !node.runs_at_binding && readers_[node.outputs[0]] == 0;
-      if (!ReadsData(plan, node)) continue;
+      if (!ReadsData(node)) continue;
       for (const ValueId id : node.inputs) {
         if (id == kNoValue) continue;
         ++readers_[id];
-        if (exact_[node.outputs[0]] || node.operation->NeedsExactInputs()) exact_[id] = true;
+        if (exact_[node.outputs[0]] || node.operation->traits().needs_exact_inputs)
+          exact_[id] = true;
       }
     }
   }
@@ -57,18 +58,17 @@ class Fuser {
   }
 
  private:
-  bool Filters(const PlanNode* node) const { return plan_.LinkOf(*node).role >= Link::kFilters; }
+  bool Filters(const PlanNode* node) const { return plan_.LinkOf(*node).filters(); }
 
   bool Takes(const Chain& chain, Link link) const {
     const auto filters = [&](const PlanNode* node) { return Filters(node); };
-    return chain.size() < kMostMembers &&
-           (link.role < Link::kFilters || std::ranges::none_of(chain, filters));
+    return chain.size() < kMostMembers && (!link.filters() || std::ranges::none_of(chain, filters));
   }
 
   // Moves a chain's final Transpose to the next chain, so that the tensor written between the two
   // stays channels-last.
   static Chain TakeLastTranspose(Chain& chain) {
-    if (dynamic_cast<const Transpose*>(chain.back()->operation.get()) == nullptr) return {};
+    if (chain.back()->operation->traits().transpose == nullptr) return {};
     Chain taken = {chain.back()};
     chain.pop_back();
     return taken;
@@ -80,7 +80,7 @@ class Fuser {
       const TensorType& type = plan_.values[node->inputs[plan_.LinkOf(*node).operand]].type;
       return type.rank() > 3 ||
              (type.rank() == 3 && (SizeOf(type.dtype) < 4 || node->channels_last)) ||
-             Filters(node) || (node->info->layout >= Layout::kImage && type.rank() > 2);
+             Filters(node) || (node->info->takes_images() && type.rank() > 2);
     });
   }
 
@@ -99,7 +99,7 @@ class Fuser {
                          first + plan_.LinkOf(*node).operand, exact_[node->outputs[0]]});
       fused.inputs.insert(fused.inputs.end(), node->inputs.begin(), node->inputs.end());
       fused.channels_last |= node->channels_last;
-      if (Filters(node)) kind = node->operation->kind();
+      if (Filters(node)) kind = node->operation->traits().kind;
       node->only_infers = true;
     }
     fused.TakeNamesOf(chain);

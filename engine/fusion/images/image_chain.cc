@@ -55,7 +55,8 @@ class ChainLowering {
       return false;
     FilterBuilder trial = builder_ ? *builder_ : FilterBuilder(input);
     trial.set_exact(member.exact);
-    if (!member.operation->Compose(trial, OperandsOf(member, inputs_), output)) return false;
+    if (!member.operation->traits().composable->Compose(trial, OperandsOf(member, inputs_), output))
+      return false;
     builder_ = std::move(trial);
     return true;
   }

@@ -23,7 +23,8 @@ class ImageChain final : public Operation {
   ImageChain(std::vector<Member> members, const char* kind)
       : members_(std::move(members)), kind_(kind) {}
 
-  const char* kind() const override { return kind_; }
+  Traits traits() const override { return {.kind = kind_}; }
+
   bool IsParameter(size_t operand) const override;
   absl::StatusOr<Types> Infer(const Operands& inputs) const override;
   Lowering Lower(const Operands& inputs, const Types& outputs) const override;
