@@ -1,6 +1,7 @@
 #include "engine/model.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/quote.h"
 #include "base/status.h"
@@ -35,6 +36,15 @@ absl::StatusOr<const void*> ElementsOf(const TensorView& view, const CallInput& 
   return view.data;
 }
 
+// Making a binding checks the limit too, but one from the cache may have been made under another.
+absl::Status CheckMemory(const Binding& binding, int64_t most_bytes) {
+  const int64_t bytes = std::reduce(binding.output_bytes.begin(), binding.output_bytes.end(),
+                                    binding.scratch_bytes.cpu + binding.scratch_bytes.cuda);
+  if (bytes <= most_bytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat("its outputs and working memory would have ",
+                                                   bytes, " bytes; the limit is ", most_bytes));
+}
+
 }  // namespace
 
 std::span<const TensorInfo> Model::inputs() const { return loaded_->inputs.list; }
@@ -67,6 +77,7 @@ absl::StatusOr<Call> Model::Prepare(absl::Span<const TensorView> inputs,
     return Invalid("a tensor is in GPU memory, but the engine is not using a GPU");
   builder.SetMemories(std::move(memories));
   FENC_ASSIGN_OR_RETURN(Call call, std::move(builder).Finish(options.most_bytes));
+  FENC_RETURN_IF_ERROR(CheckMemory(call.binding(), options.most_bytes));
   call.model_ = loaded_;
   call.inputs_ = std::move(elements);
   call.texts_ = std::move(kept);

@@ -7,4 +7,4 @@ fenc_test(server_test
 fenc_test(threads_test
   SOURCES ../engine/executor_test.cc ../engine/range_pool_test.cc fair_queue_test.cc
     scheduler_test.cc watchdog_test.cc
-  USES fenc_test_support fenc_batching)
+  USES fenc_test_support fenc_serving)
