@@ -209,7 +209,8 @@ def test_memory_does_not_grow_with_the_file(address, tmp_path):
         assert process.returncode == 0
         return int(status.split("VmRSS:")[1].split()[0])
 
-    assert kilobytes(16) < kilobytes(2) + 20_000
+    # The shorter file is long enough to fill the pipeline of batches. The other has 52 MB more.
+    assert kilobytes(24) < kilobytes(8) + 25_000
 
 
 @pytest.mark.parametrize("change", ["new version", "same version", "other replica", "none"])
