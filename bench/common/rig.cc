@@ -1,6 +1,7 @@
 #include "bench/common/rig.h"
 
 #include <chrono>
+#include <cstdlib>
 #include <iostream>
 #include <stdexcept>
 
@@ -23,6 +24,8 @@ HostBuffer ReadFile(const std::filesystem::path& file) {
 }
 
 Rig::Rig(Device device) : device_(device), engine_({.device = device, .cores = 1}) {
+  // As the server does.
+  setenv("CUDA_MODULE_LOADING", "EAGER", /*replace=*/0);  // NOLINT(concurrency-mt-unsafe)
   Must(engine_.Start());
   executor_ = Executor::Create(engine_.runtime().backends()).value();
   benchmark::AddCustomContext("device", description());
