@@ -39,9 +39,10 @@ absl::StatusOr<std::vector<Tensor>> Call::Run() const {
 }
 
 absl::Status Call::Run(absl::Span<const std::span<std::byte>> outputs, void* cuda_stream) const {
-  if (outputs.size() != output_count())
+  if (outputs.size() != output_count()) {
     return Invalid("the call has ", output_count(), " outputs, but got ", outputs.size(),
                    " buffers");
+  }
   absl::InlinedVector<void*, 8> addresses;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const auto refuse = [&](const auto&... why) {

@@ -67,9 +67,10 @@ absl::StatusOr<Call> Model::Prepare(absl::Span<const TensorView> inputs,
     if (!found.ok()) return Annotate(found.status(), "input ", Quote(view.name));
     elements[input.position] = *found;
     if (view.datatype != DataType::kBytes) memories[input.position] = view.memory;
-    if (input.is_parameter)
+    if (input.is_parameter) {
       builder.SetParameter(input,
                            {static_cast<const char*>(*found), static_cast<size_t>(input.bytes)});
+    }
   }
   memories.resize(memories.size() + builder.output_count(), options.output_memory);
   if (std::ranges::count(memories, Memory::kGpu) > 0 &&

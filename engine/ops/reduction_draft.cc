@@ -52,9 +52,10 @@ std::optional<LoweredStep> EncodeGeneral(const FilterDraft& draft, Reducer reduc
     return std::nullopt;
   std::vector<MapAxis> kept;
   std::vector<MapAxis> along;
-  for (const PlacedSubAxis& sub_axis : sub_axes)
+  for (const PlacedSubAxis& sub_axis : sub_axes) {
     (reduced[sub_axis.output_axis] ? along : kept)
         .push_back({sub_axis.size, InputStride(draft, sub_axis)});
+  }
   const auto how =
       reducer == Reducer::kMax ? AggregateStep::Kind::kMax : AggregateStep::Kind::kMean;
   return LoweredStep{

@@ -119,8 +119,7 @@ absl::Status ApplyTritonConfig(std::string_view config, Settings& settings) {
   settings.model_file = file;
   const bool batched = parsed.max_batch_size() > 0;
   for (const triton::Tensor& input : parsed.input()) AddReshape(input, true, batched, settings);
-  for (const triton::Tensor& output : parsed.output())
-    AddReshape(output, false, batched, settings);
+  for (const triton::Tensor& output : parsed.output()) AddReshape(output, false, batched, settings);
   return absl::OkStatus();
 }
 

@@ -150,7 +150,7 @@ TEST_P(ExecutorTest, ALongChainNeedsRoomForOnlyItsLiveTensors) {
   const Keys keys(1 << 14, 3);
   const int64_t bytes = std::ssize(keys) * 8;
   EXPECT_LT(program->Bind({{{std::ssize(keys)}}, {0}}).value()->scratch_bytes.cuda, 5 * bytes);
-  EXPECT_TRUE(Run(*program, keys).outputs[0] == Keys(keys.size(), 3 * 24));
+  EXPECT_TRUE(Run(*program, keys).outputs[0] == Keys(keys.size(), int64_t{3} * 24));
 }
 
 TEST_P(ExecutorTest, AFailedStepsKeysAreNotOverwrittenByLaterSteps) {
