@@ -7,9 +7,9 @@
 #include <absl/status/statusor.h>
 #include <absl/strings/str_cat.h>
 
-#define FENC_RETURN_IF_ERROR(expression)                                                \
-  do {                                                                                  \
-    if (absl::Status fenc_status = (expression); !fenc_status.ok()) return fenc_status; \
+#define FENC_RETURN_IF_ERROR(...)                                                        \
+  do {                                                                                   \
+    if (absl::Status fenc_status = (__VA_ARGS__); !fenc_status.ok()) return fenc_status; \
   } while (false)
 
 #define FENC_JOIN_TOKENS(a, b) a##b

@@ -15,7 +15,7 @@ static_assert(std::endian::native == std::endian::little, "tensors are kept in w
 
 absl::Status CheckData(const TensorType& type, std::string_view raw) {
   FENC_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(type));
-  if (type.dtype == DataType::kBytes) return IndexTexts(raw, type).status();
+  if (type.dtype == DataType::kBytes) return CheckTexts(raw, type);
   if (std::ssize(raw) == bytes) return absl::OkStatus();
   if (std::ssize(raw) % SizeOf(type.dtype) != 0) {
     return Invalid("its ", raw.size(), " bytes end partway through a ", NameOf(type.dtype),

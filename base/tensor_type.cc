@@ -16,7 +16,7 @@ int64_t Product(std::span<const int64_t> sizes) {
 }
 
 absl::StatusOr<int64_t> ByteSize(const TensorType& type) {
-  constexpr int64_t kMostBytes = int64_t{1} << 40;
+  constexpr int64_t kMaxBytes = int64_t{1} << 40;
   if (type.rank() > kMaxTensorRank) {
     return Invalid("rank ", type.rank(), " is past the limit of ", kMaxTensorRank);
   }
@@ -25,7 +25,7 @@ absl::StatusOr<int64_t> ByteSize(const TensorType& type) {
     if (size < 0) return Invalid(ToString(type), " has a negative size");
     bytes = bytes * std::max<int64_t>(size, 1);
   }
-  if (bytes.value().value_or(INT64_MAX) > kMostBytes) {
+  if (bytes.value().value_or(INT64_MAX) > kMaxBytes) {
     return Invalid(ToString(type), " is too large for a tensor");
   }
   return Product(type.shape) * SizeOf(type.dtype);

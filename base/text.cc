@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -7,21 +8,35 @@
 
 namespace fenc {
 
-absl::StatusOr<HostBuffer> IndexTexts(std::string_view raw, const TensorType& type) {
+namespace {
+
+// Passes each string in `raw` to `take`, until there have been as many as `type` has.
+template <typename Take>
+absl::Status WalkTexts(std::string_view raw, const TensorType& type, Take take) {
   const int64_t count = Product(type.shape);
-  const auto mismatch = [&] {
-    return Invalid(raw.size(), " bytes are not the ", count, " length-prefixed strings of ",
-                   ToString(type));
-  };
-  if (count > std::ssize(raw) / kTextHeaderBytes) return mismatch();
-  FENC_ASSIGN_OR_RETURN(HostBuffer texts, HostBuffer::Allocate(count * SizeOf(type.dtype)));
   int64_t at = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    if (at + kTextHeaderBytes > std::ssize(raw)) return mismatch();
-    texts.data<Text>()[i] = raw.data() + at;
+  int64_t i = 0;
+  for (; i < count && at + kTextHeaderBytes <= std::ssize(raw); ++i) {
+    take(i, raw.data() + at);
     at += kTextHeaderBytes + std::ssize(ViewOf(raw.data() + at));
   }
-  if (at != std::ssize(raw)) return mismatch();
+  if (i == count && at == std::ssize(raw)) return absl::OkStatus();
+  return Invalid(raw.size(), " bytes are not the ", count, " length-prefixed strings of ",
+                 ToString(type));
+}
+
+}  // namespace
+
+absl::Status CheckTexts(std::string_view raw, const TensorType& type) {
+  return WalkTexts(raw, type, [](int64_t, Text) {});
+}
+
+absl::StatusOr<HostBuffer> IndexTexts(std::string_view raw, const TensorType& type) {
+  // A shape that claims more strings than `raw` could hold gets no memory for them.
+  const int64_t count = std::min(Product(type.shape), std::ssize(raw) / kTextHeaderBytes);
+  FENC_ASSIGN_OR_RETURN(HostBuffer texts, HostBuffer::Allocate(count * SizeOf(type.dtype)));
+  FENC_RETURN_IF_ERROR(
+      WalkTexts(raw, type, [to = texts.data<Text>()](int64_t i, Text text) { to[i] = text; }));
   return texts;
 }
 

@@ -39,8 +39,11 @@ inline char* WriteText(std::string_view bytes, char* to) {
   return to + kTextHeaderBytes + bytes.copy(to + kTextHeaderBytes, size);
 }
 
+// Fails unless `raw` is exactly the strings of `type`, whose size must have been checked.
+absl::Status CheckTexts(std::string_view raw, const TensorType& type);
+
 // From the protocol's layout to the engine's: a Text for each element, which points into `raw`.
-// It fails unless `raw` is exactly the strings of `type`, whose size must have been checked.
+// It fails as CheckTexts does.
 absl::StatusOr<HostBuffer> IndexTexts(std::string_view raw, const TensorType& type);
 
 // From the engine's layout to the protocol's. `bytes` is what BytesOfTexts gives.

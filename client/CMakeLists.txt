@@ -1,11 +1,12 @@
 # The library. Its public headers are the ones directly in this folder.
 fenc_library(fenc_client
-  SOURCES client.cc client_regions.cc datatype.cc infer.cc shape.cc shared_memory.cc tensor.cc
-          internal/address.cc internal/connection.cc internal/credentials.cc internal/endpoint.cc
-          internal/event_loop.cc internal/file_start.cc internal/raw_call.cc internal/raw_stream.cc
-          internal/retry.cc internal/tls.cc internal/token.cc internal/wire.cc
-  PUBLIC absl::span absl::status absl::statusor absl::strings absl::time
-  PRIVATE absl::cleanup absl::random_random absl::str_format fenc_proto gRPC::grpc++)
+  SOURCES client.cc client_regions.cc infer.cc shared_memory.cc
+          internal/address.cc internal/callback_thread.cc internal/connection.cc
+          internal/credentials.cc internal/endpoint.cc internal/file_start.cc internal/raw_call.cc
+          internal/raw_stream.cc internal/retry.cc internal/tls.cc internal/token.cc internal/wire.cc
+  PUBLIC absl::time fenc_base
+  PRIVATE absl::cleanup absl::random_random absl::str_format absl::synchronization fenc_proto
+          gRPC::grpc++)
 
 fenc_library(fenc_client_image
   SOURCES image/image_input.cc image/image_limits.cc image/image_output.cc image/image_shape.cc
@@ -17,7 +18,7 @@ fenc_library(fenc_client_files
   SOURCES files/file_format.cc files/npy.cc files/npy_dtype.cc files/npy_header.cc
           files/npy_layout.cc files/staged_file.cc files/tensor_file.cc
   PUBLIC fenc_client_image
-  PRIVATE absl::str_format)
+  PRIVATE absl::str_format nlohmann_json::nlohmann_json)
 
 fenc_library(fenc_client_csv
   SOURCES csv/batch.cc csv/cell.cc csv/columns.cc csv/header.cc csv/number.cc csv/reader.cc

@@ -2,10 +2,10 @@
 
 #include <utility>
 
+#include "base/status.h"
 #include "client/internal/address.h"
 #include "client/internal/connection.h"
 #include "client/internal/credentials.h"
-#include "client/internal/errors.h"
 #include "client/internal/retry.h"
 #include "client/internal/wire.h"
 
@@ -24,21 +24,21 @@ Request RequestAbout(const ModelId& model) {
 
 absl::Status CheckLimits(const ClientOptions& options) {
   if (options.timeout <= absl::ZeroDuration()) {
-    return Invalid(
-        "timeout %s: expected a positive duration; use absl::InfiniteDuration() for none",
-        absl::FormatDuration(options.timeout));
+    return Invalid("timeout ", absl::FormatDuration(options.timeout),
+                   ": expected a positive duration; use absl::InfiniteDuration() for none");
   }
   if (options.connections < 1 || options.connections > kMaxConnections) {
-    return Invalid("connections %d: expected 1 to %d", options.connections, kMaxConnections);
+    return Invalid("connections ", options.connections, ": expected 1 to ", kMaxConnections);
   }
   const RetryOptions& retry = options.retry;
   if (retry.max_attempts < 1) {
-    return Invalid("max_attempts %d: expected 1 or more; 1 turns retries off", retry.max_attempts);
+    return Invalid("max_attempts ", retry.max_attempts,
+                   ": expected 1 or more; 1 turns retries off");
   }
   if (retry.initial_backoff <= absl::ZeroDuration() || retry.max_backoff < retry.initial_backoff) {
-    return Invalid("backoff from %s to %s: expected 0 < initial_backoff <= max_backoff",
-                   absl::FormatDuration(retry.initial_backoff),
-                   absl::FormatDuration(retry.max_backoff));
+    return Invalid("backoff from ", absl::FormatDuration(retry.initial_backoff), " to ",
+                   absl::FormatDuration(retry.max_backoff),
+                   ": expected 0 < initial_backoff <= max_backoff");
   }
   return absl::OkStatus();
 }
@@ -55,10 +55,10 @@ InferCallback Fulfilling(Future& future) {
 }  // namespace
 
 absl::StatusOr<Client> Client::Create(const ClientOptions& options) {
-  FENC_TRY_ASSIGN(const auto addresses, internal::ParseAddresses(options.address));
-  FENC_TRY(CheckLimits(options));
-  FENC_TRY_ASSIGN(ClientOptions resolved, internal::WithPipedTokenRead(options));
-  FENC_TRY_ASSIGN(const auto credentials, internal::LoadCredentials(resolved));
+  FENC_ASSIGN_OR_RETURN(const auto addresses, internal::ParseAddresses(options.address));
+  FENC_RETURN_IF_ERROR(CheckLimits(options));
+  FENC_ASSIGN_OR_RETURN(ClientOptions resolved, internal::WithPipedTokenRead(options));
+  FENC_ASSIGN_OR_RETURN(const auto credentials, internal::LoadCredentials(resolved));
   return Client(std::make_shared<Connection>(std::move(resolved), addresses, credentials));
 }
 
@@ -68,7 +68,7 @@ const ClientOptions& Client::options() const { return connection_->options(); }
 
 absl::StatusOr<bool> Client::Live(const CallOptions& options) const {
   inference::ServerLiveResponse reply;
-  FENC_TRY(
+  FENC_RETURN_IF_ERROR(
       connection_->Call("ServerLive", inference::ServerLiveRequest(), reply, options).status());
   return reply.live();
 }
@@ -76,21 +76,21 @@ absl::StatusOr<bool> Client::Live(const CallOptions& options) const {
 absl::StatusOr<bool> Client::Ready(const CallOptions& options) const {
   const inference::ServerReadyRequest request;
   inference::ServerReadyResponse reply;
-  FENC_TRY(connection_->Call("ServerReady", request, reply, options).status());
+  FENC_RETURN_IF_ERROR(connection_->Call("ServerReady", request, reply, options).status());
   return reply.ready();
 }
 
 absl::StatusOr<bool> Client::ModelReady(const ModelId& model, const CallOptions& options) const {
   const auto request = RequestAbout<inference::ModelReadyRequest>(model);
   inference::ModelReadyResponse reply;
-  FENC_TRY(connection_->Call("ModelReady", request, reply, options).status());
+  FENC_RETURN_IF_ERROR(connection_->Call("ModelReady", request, reply, options).status());
   return reply.ready();
 }
 
 absl::StatusOr<std::vector<ModelStatus>> Client::Models(const CallOptions& options) const {
   const inference::RepositoryIndexRequest request;
   inference::RepositoryIndexResponse reply;
-  FENC_TRY(connection_->Call("RepositoryIndex", request, reply, options).status());
+  FENC_RETURN_IF_ERROR(connection_->Call("RepositoryIndex", request, reply, options).status());
   return internal::FromWire(reply);
 }
 
@@ -98,7 +98,8 @@ absl::StatusOr<ModelDescription> Client::Describe(const ModelId& model,
                                                   const CallOptions& options) const {
   const auto request = RequestAbout<inference::ModelMetadataRequest>(model);
   inference::ModelMetadataResponse reply;
-  FENC_TRY_ASSIGN(const auto* server, connection_->Call("ModelMetadata", request, reply, options));
+  FENC_ASSIGN_OR_RETURN(const auto* server,
+                        connection_->Call("ModelMetadata", request, reply, options));
   absl::StatusOr<ModelDescription> description = internal::FromWire(reply);
   if (!description.ok()) return server->MalformedReplyError(description.status());
   return description;
@@ -107,9 +108,10 @@ absl::StatusOr<ModelDescription> Client::Describe(const ModelId& model,
 absl::StatusOr<InferResult> Client::Infer(const InferRequest& request,
                                           const CallOptions& options) const {
   inference::ModelInferResponse reply;
-  FENC_TRY_ASSIGN(const auto* server,
-                  connection_->Call("ModelInfer", internal::ToWire(request), reply, options,
-                                    internal::RetriesFor(request, connection_->options().retry)));
+  FENC_ASSIGN_OR_RETURN(
+      const auto* server,
+      connection_->Call("ModelInfer", internal::ToWire(request), reply, options,
+                        internal::RetriesFor(request, connection_->options().retry)));
   absl::StatusOr<InferResult> result = internal::FromWire(std::move(reply), request.outputs);
   if (!result.ok()) return server->MalformedReplyError(result.status());
   return result;
@@ -140,7 +142,7 @@ absl::StatusOr<std::vector<ModelStatistics>> Client::Statistics(const ModelId& m
                                                                 const CallOptions& options) const {
   const auto request = RequestAbout<inference::ModelStatisticsRequest>(model);
   inference::ModelStatisticsResponse reply;
-  FENC_TRY(connection_->Call("ModelStatistics", request, reply, options).status());
+  FENC_RETURN_IF_ERROR(connection_->Call("ModelStatistics", request, reply, options).status());
   return internal::FromWire(reply);
 }
 

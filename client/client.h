@@ -1,18 +1,17 @@
 // A connection to a fenc server, or to another server of the Open Inference Protocol.
-
-#ifndef FENC_CLIENT_CLIENT_H_
-#define FENC_CLIENT_CLIENT_H_
+#pragma once
 
 #include <future>
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "absl/status/status.h"
-#include "absl/status/statusor.h"
-#include "absl/strings/string_view.h"
-#include "absl/time/time.h"
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
 #include "client/infer.h"
 #include "client/model.h"
 #include "client/shared_memory.h"
@@ -95,7 +94,7 @@ class Client {
   absl::Status RegisterSystemRegion(const SystemRegion& region,
                                     const CallOptions& options = {}) const;
   // `ipc_handle` is the bytes of the cudaIpcMemHandle_t.
-  absl::Status RegisterCudaRegion(const CudaRegion& region, absl::string_view ipc_handle,
+  absl::Status RegisterCudaRegion(const CudaRegion& region, std::string_view ipc_handle,
                                   const CallOptions& options = {}) const;
   // An empty name is refused: to the server it means the regions of all its clients.
   absl::Status UnregisterSystemRegion(const std::string& name,
@@ -114,5 +113,3 @@ class Client {
 };
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_CLIENT_H_

@@ -1,7 +1,5 @@
 // One inference: what is sent and what comes back.
-
-#ifndef FENC_CLIENT_INFER_H_
-#define FENC_CLIENT_INFER_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -9,13 +7,14 @@
 #include <limits>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "absl/status/statusor.h"
-#include "absl/strings/string_view.h"
+#include <absl/status/statusor.h>
+
+#include "base/tensor.h"
 #include "client/model.h"
 #include "client/shared_memory.h"
-#include "client/tensor.h"
 
 namespace fenc::client {
 
@@ -38,7 +37,7 @@ struct InferRequest {
 
 struct InferResult {
   // The output called `name`, or NOT_FOUND. The copy shares its data.
-  absl::StatusOr<Tensor> Output(absl::string_view name) const;
+  absl::StatusOr<Tensor> Output(std::string_view name) const;
 
   ModelId model;  // With the version that ran.
   std::vector<Tensor> outputs;
@@ -54,5 +53,3 @@ struct InferResult {
 using InferCallback = std::function<void(absl::StatusOr<InferResult>)>;
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_INFER_H_

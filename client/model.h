@@ -1,18 +1,24 @@
 // How a model is named, and what a server says about it.
-
-#ifndef FENC_CLIENT_MODEL_H_
-#define FENC_CLIENT_MODEL_H_
+#pragma once
 
 #include <cstdint>
 #include <map>
 #include <string>
 #include <vector>
 
-#include "absl/time/time.h"
-#include "client/datatype.h"
-#include "client/shape.h"
+#include <absl/time/time.h>
+
+#include "base/data_type.h"
+#include "base/tensor.h"
+#include "base/tensor_type.h"
 
 namespace fenc::client {
+
+using fenc::DataType;
+using fenc::Tensor;
+
+// Outermost dimension first. Empty for a scalar.
+using Shape = std::vector<int64_t>;
 
 struct ModelId {
   std::string name;
@@ -29,6 +35,8 @@ struct ModelStatus {
 
 // One input or output of a model.
 struct TensorSpec {
+  TensorType type() const { return {datatype, {shape.begin(), shape.end()}}; }
+
   std::string name;
   DataType datatype = DataType::kBytes;
   Shape shape;  // -1 where each request chooses.
@@ -69,5 +77,3 @@ inline constexpr char kPlanProperty[] = "fenc.plan";
 inline constexpr char kFingerprintProperty[] = "fenc.fingerprint";
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_MODEL_H_

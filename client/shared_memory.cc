@@ -9,15 +9,16 @@
 #include <random>
 #include <utility>
 
-#include "absl/cleanup/cleanup.h"
-#include "absl/strings/str_format.h"
-#include "client/internal/errors.h"
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/str_format.h>
+
+#include "base/status.h"
 
 namespace fenc::client {
 
 absl::StatusOr<SystemMemory> SystemMemory::Create(size_t size) {
   if (size == 0 || std::cmp_greater(size, std::numeric_limits<off_t>::max())) {
-    return Invalid("shared memory of %d bytes: expected a size from 1 to 2^63 - 1", size);
+    return Invalid("shared memory of ", size, " bytes: expected a size from 1 to 2^63 - 1");
   }
   const auto failure = [size](int error) {
     return absl::ErrnoToStatus(

@@ -1,15 +1,14 @@
 // Memory that a client and a server on one machine both map, so that tensors skip the socket.
-
-#ifndef FENC_CLIENT_SHARED_MEMORY_H_
-#define FENC_CLIENT_SHARED_MEMORY_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
 
-#include "absl/status/statusor.h"
-#include "absl/types/span.h"
+#include <absl/status/statusor.h>
+#include <absl/types/span.h>
+
 #include "client/model.h"
 
 namespace fenc::client {
@@ -67,5 +66,3 @@ class SystemMemory {
 };
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_SHARED_MEMORY_H_

@@ -1,13 +1,12 @@
 // Inferences that share one gRPC stream, and whose results come in the order they were sent.
-
-#ifndef FENC_CLIENT_STREAM_H_
-#define FENC_CLIENT_STREAM_H_
+#pragma once
 
 #include <functional>
 #include <future>
 #include <utility>
 
-#include "absl/status/statusor.h"
+#include <absl/status/statusor.h>
+
 #include "client/infer.h"
 
 namespace fenc::client {
@@ -36,5 +35,3 @@ class InferStream {
 };
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_STREAM_H_

@@ -22,6 +22,10 @@ if(NOT FENC_CLANG)
   set(CMAKE_CUDA_COMPILER_LAUNCHER ${CCACHE})
 endif()
 
+# The libraries also go into shared objects. Calls within one file stay direct, as in a program.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
+
 # Contraction is off on both devices so that they round alike.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-ffp-contract=off>")
 # Designated initialisers leave members at their defaults on purpose.

@@ -17,6 +17,8 @@ const std::string& Call::output_name(size_t output) const {
 
 const TensorType& Call::output_type(size_t output) const { return binding_->outputs[output]; }
 
+int64_t Call::input_bytes() const { return binding_->input_bytes; }
+
 int64_t Call::output_bytes(size_t output) const { return binding_->output_bytes[output]; }
 
 absl::StatusOr<std::vector<Tensor>> Call::Run() const {
@@ -76,13 +78,9 @@ Job Call::JobFor(std::span<const void* const> inputs, std::span<void* const> out
   return {program_, binding_.get(), inputs, outputs};
 }
 
-absl::Status Call::Bind(const Program& program, int64_t most_bytes) {
-  FENC_ASSIGN_OR_RETURN(binding_, program.Bind(signature_, most_bytes));
+absl::Status Call::Bind(const Program& program, int64_t max_bytes) {
+  FENC_ASSIGN_OR_RETURN(binding_, program.Bind(signature_, max_bytes));
   program_ = &program;
-  const Plan& plan = program.plan();
-  input_bytes_ = 0;
-  for (size_t i = 0; i < plan.inputs.size(); ++i)
-    input_bytes_ += Product(signature_.inputs[i]) * SizeOf(plan.TypeOf(plan.inputs[i]).dtype);
   return absl::OkStatus();
 }
 

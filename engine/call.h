@@ -51,7 +51,7 @@ class Call {
   const Program& program() const { return *program_; }
   const Binding& binding() const { return *binding_; }
   const Signature& signature() const { return signature_; }
-  int64_t input_bytes() const { return input_bytes_; }
+  int64_t input_bytes() const;
 
   // The same work on the same device, with its tensors in other memory. With `rows`, every input
   // has that many. The result has no data of its own, and does not keep the model alive.
@@ -66,14 +66,13 @@ class Call {
 
   Call() = default;
 
-  absl::Status Bind(const Program& program, int64_t most_bytes);
+  absl::Status Bind(const Program& program, int64_t max_bytes);
   // The outputs as the steps leave them, so with a pointer for each string.
   absl::StatusOr<std::vector<HostBuffer>> Compute() const;
   absl::Status Execute(std::span<void* const> outputs, void* cuda_stream) const;
 
   std::shared_ptr<const LoadedModel> model_;
   Signature signature_;
-  int64_t input_bytes_ = 0;
   const Program* program_ = nullptr;
   std::shared_ptr<const Binding> binding_;
   std::vector<const void*> inputs_;  // In the plan's order.

@@ -11,7 +11,7 @@ namespace fenc {
 namespace {
 
 // Parameters are part of the key to the cache of bindings.
-constexpr int64_t kMostParameterBytes = 4096;
+constexpr int64_t kMaxParameterBytes = 4096;
 
 absl::Status NoSuch(const char* kind, std::string_view name, const Ports& ports) {
   std::vector<std::string> names(ports.list.size());
@@ -29,8 +29,8 @@ absl::Status Fill(CallInput& input, const Value& declared, DataType datatype,
     return Invalid("expected ", ToString(declared.type), ", got ", ToString(input.type));
   FENC_ASSIGN_OR_RETURN(input.bytes, ByteSize(input.type));
   input.is_parameter = declared.is_parameter;
-  if (!input.is_parameter || input.bytes <= kMostParameterBytes) return absl::OkStatus();
-  return Invalid("it decides a shape, so it may have at most ", kMostParameterBytes, " bytes; got ",
+  if (!input.is_parameter || input.bytes <= kMaxParameterBytes) return absl::OkStatus();
+  return Invalid("it decides a shape, so it may have at most ", kMaxParameterBytes, " bytes; got ",
                  input.bytes);
 }
 
@@ -61,11 +61,6 @@ size_t CallBuilder::output_count() const {
   return call_.output_count() > 0 ? call_.output_count() : has_output_.size();
 }
 
-const TensorType* CallBuilder::Declared(std::string_view name) const {
-  const auto found = model_.inputs.positions.find(name);
-  return found != model_.inputs.positions.end() ? &model_.inputs.list[found->second].type : nullptr;
-}
-
 absl::StatusOr<CallInput> CallBuilder::AddInput(std::string_view name, DataType datatype,
                                                 std::span<const int64_t> shape) {
   const auto found = model_.inputs.positions.find(name);
@@ -85,7 +80,7 @@ void CallBuilder::SetParameter(const CallInput& input, std::string elements) {
   parameters_.emplace_back(input.position, std::move(elements));
 }
 
-absl::StatusOr<Call> CallBuilder::Finish(int64_t most_bytes) && {
+absl::StatusOr<Call> CallBuilder::Finish(int64_t max_bytes) && {
   for (size_t i = 0; i < has_input_.size(); ++i) {
     if (!has_input_[i]) return Invalid("input ", Quote(model_.inputs.list[i].name), " is missing");
   }
@@ -98,13 +93,13 @@ absl::StatusOr<Call> CallBuilder::Finish(int64_t most_bytes) && {
   for (auto& [position, elements] : parameters_)
     signature.parameters.push_back(std::move(elements));
 
-  FENC_RETURN_IF_ERROR(call_.Bind(*model_.main, most_bytes));
+  FENC_RETURN_IF_ERROR(call_.Bind(*model_.main, max_bytes));
   if (model_.on_cpu == nullptr || std::ranges::count(signature.memory, Memory::kGpu) > 0)
     return std::move(call_);
   const bool on_gpu = model_.gpu_min_bytes ? call_.input_bytes() >= *model_.gpu_min_bytes
                                            : GpuIsSooner(call_.binding(), call_.input_bytes(),
                                                          model_.runtime->cores());
-  if (!on_gpu) FENC_RETURN_IF_ERROR(call_.Bind(*model_.on_cpu, most_bytes));
+  if (!on_gpu) FENC_RETURN_IF_ERROR(call_.Bind(*model_.on_cpu, max_bytes));
   return std::move(call_);
 }
 

@@ -35,9 +35,6 @@ class CallBuilder {
   absl::StatusOr<DataType> AddOutput(std::string_view name);
   size_t output_count() const;
 
-  // Whether the model has an input of this name, and if so its declared type.
-  const TensorType* Declared(std::string_view name) const;
-
   absl::StatusOr<CallInput> AddInput(std::string_view name, DataType datatype,
                                      std::span<const int64_t> shape);
   void SetParameter(const CallInput& input, std::string elements);
@@ -46,8 +43,8 @@ class CallBuilder {
   void SetMemories(Memories memories) { call_.signature_.memory = std::move(memories); }
 
   // Binds the call to the program that should answer it soonest. It is refused if its outputs and
-  // intermediate tensors would have more than `most_bytes`.
-  absl::StatusOr<Call> Finish(int64_t most_bytes) &&;
+  // intermediate tensors would have more than `max_bytes`.
+  absl::StatusOr<Call> Finish(int64_t max_bytes) &&;
 
  private:
   const LoadedModel& model_;

@@ -1,7 +1,6 @@
 #include "engine/model.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/quote.h"
 #include "base/status.h"
@@ -12,8 +11,8 @@
 namespace fenc {
 namespace {
 
-constexpr int64_t kMostWarmUpBytes = 16 << 20;
-constexpr Cost kMostWarmUpWork = std::chrono::milliseconds(100);
+constexpr int64_t kMaxWarmUpBytes = 16 << 20;
+constexpr Cost kMaxWarmUpWork = std::chrono::milliseconds(100);
 // For free axes after the first: large enough for the usual windows, and divisible by the usual
 // blocks.
 constexpr int64_t kWarmUpSide = 24;
@@ -34,15 +33,6 @@ absl::StatusOr<const void*> ElementsOf(const TensorView& view, const CallInput& 
   if (reinterpret_cast<uintptr_t>(view.data) % SizeOf(view.datatype) != 0)
     return Invalid("its address is not a multiple of ", SizeOf(view.datatype));
   return view.data;
-}
-
-// Making a binding checks the limit too, but one from the cache may have been made under another.
-absl::Status CheckMemory(const Binding& binding, int64_t most_bytes) {
-  const int64_t bytes = std::reduce(binding.output_bytes.begin(), binding.output_bytes.end(),
-                                    binding.scratch_bytes.cpu + binding.scratch_bytes.cuda);
-  if (bytes <= most_bytes) return absl::OkStatus();
-  return absl::ResourceExhaustedError(absl::StrCat("its outputs and working memory would have ",
-                                                   bytes, " bytes; the limit is ", most_bytes));
 }
 
 }  // namespace
@@ -76,9 +66,10 @@ absl::StatusOr<Call> Model::Prepare(absl::Span<const TensorView> inputs,
   if (std::ranges::count(memories, Memory::kGpu) > 0 &&
       loaded_->runtime->backends().cuda == nullptr)
     return Invalid("a tensor is in GPU memory, but the engine is not using a GPU");
+  // One for all is quicker to hash, when the binding is looked up.
+  if (std::ranges::count(memories, memories[0]) == std::ssize(memories)) memories.resize(1);
   builder.SetMemories(std::move(memories));
-  FENC_ASSIGN_OR_RETURN(Call call, std::move(builder).Finish(options.most_bytes));
-  FENC_RETURN_IF_ERROR(CheckMemory(call.binding(), options.most_bytes));
+  FENC_ASSIGN_OR_RETURN(Call call, std::move(builder).Finish(options.max_bytes));
   call.model_ = loaded_;
   call.inputs_ = std::move(elements);
   call.texts_ = std::move(kept);
@@ -87,7 +78,7 @@ absl::StatusOr<Call> Model::Prepare(absl::Span<const TensorView> inputs,
 
 absl::Status Model::WarmUp() const {
   std::vector<Tensor> zeros;
-  int64_t bytes_left = kMostWarmUpBytes;
+  int64_t bytes_left = kMaxWarmUpBytes;
   for (const Port& port : plan().inputs) {
     TensorType type{plan().TypeOf(port).dtype, plan().TypeOf(port).shape};
     if (!type.shape.empty() && type.shape[0] == kFreeDim) type.shape[0] = 1;
@@ -103,10 +94,10 @@ absl::Status Model::WarmUp() const {
   }
   std::vector<TensorView> views(zeros.size());
   std::ranges::transform(zeros, views.begin(), &Tensor::view);
-  absl::StatusOr<Call> call = Prepare(views, {.most_bytes = kMostWarmUpBytes});
+  absl::StatusOr<Call> call = Prepare(views, {.max_bytes = kMaxWarmUpBytes});
   for (const Program* program : {loaded_->main.get(), loaded_->on_cpu.get()}) {
-    if (!call.ok() || program == nullptr || !call->Bind(*program, kMostWarmUpBytes).ok()) continue;
-    if (call->binding().cpu_cost.cpu + call->binding().cpu_cost.cuda > kMostWarmUpWork) continue;
+    if (!call.ok() || program == nullptr || !call->Bind(*program, kMaxWarmUpBytes).ok()) continue;
+    if (call->binding().cpu_cost.cpu + call->binding().cpu_cost.cuda > kMaxWarmUpWork) continue;
     if (absl::Status ran = call->Compute().status(); absl::IsInternal(ran)) return ran;
   }
   return absl::OkStatus();

@@ -41,7 +41,7 @@ struct TableOptions {
 struct CallOptions {
   std::vector<std::string_view> outputs;  // Those wanted, in order. By default, all.
   Memory output_memory = Memory::kPageable;
-  int64_t most_bytes = INT64_MAX;  // Of the outputs and intermediate tensors together.
+  int64_t max_bytes = INT64_MAX;  // Of the outputs and intermediate tensors together.
 };
 
 }  // namespace fenc

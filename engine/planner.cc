@@ -42,11 +42,11 @@ class Indexer {
 // Tables of a middling size come from malloc, which would keep what a load has freed between them.
 // What a small model leaves is reused by the next, and not worth holding malloc's locks for.
 void ReturnFreedMemory(const Plan& plan) {
-  constexpr int64_t kLeastKeys = 50'000;
-  constexpr int64_t kLeastValues = 2'000;
+  constexpr int64_t kMinKeys = 50'000;
+  constexpr int64_t kMinValues = 2'000;
   int64_t keys = 0;
   for (const PlanTable& table : plan.tables) keys += table.keys;
-  if (keys >= kLeastKeys || std::ssize(plan.values) >= kLeastValues) malloc_trim(0);
+  if (keys >= kMinKeys || std::ssize(plan.values) >= kMinValues) malloc_trim(0);
 }
 
 absl::Status AddIndexes(std::vector<Table> tables, std::optional<IndexKind> kind,

@@ -126,7 +126,7 @@ void AddLimitFlags(CLI::App& app, Options& options) {
       "The most tensor data in one request");
   add("--max-reply-bytes", limits.reply_bytes, RequestLimits::kLargestReply,
       "The most tensor data in one reply");
-  add("--max-intermediate-bytes", limits.intermediate_bytes, kMostIntermediateBytes,
+  add("--max-intermediate-bytes", limits.intermediate_bytes, kMaxIntermediateBytes,
       "The most working memory on the host for one request");
   AddSeconds(app, "--max-work-seconds", limits.work,
              "The most that one request may ask of one core, by estimate (default 30)", 0.001);
@@ -141,7 +141,7 @@ void AddLimitFlags(CLI::App& app, Options& options) {
       "container's)");
   add("--cuda-memory-budget-bytes", options.memory_budget.cuda, kAny,
       "The most GPU memory for models (default: 95% of what is free)");
-  add("--max-shared-memory-bytes", options.shared_memory.most_bytes, kAny,
+  add("--max-shared-memory-bytes", options.shared_memory.max_bytes, kAny,
       "The most in all registered regions together");
 }
 

@@ -29,14 +29,14 @@ using Json = nlohmann::json;
 
 constexpr int kWarmUps = 2;
 constexpr size_t kFewestRuns = 5;
-constexpr size_t kMostRuns = 51;
+constexpr size_t kMaxRuns = 51;
 constexpr double kEnoughSeconds = 0.2;
 
 double MedianSeconds(const std::function<double()>& run) {
   for (int i = 0; i < kWarmUps; ++i) run();
   std::vector<double> seconds;
   for (double total = 0;
-       seconds.size() < kFewestRuns || (seconds.size() < kMostRuns && total < kEnoughSeconds);) {
+       seconds.size() < kFewestRuns || (seconds.size() < kMaxRuns && total < kEnoughSeconds);) {
     total += seconds.emplace_back(run());
   }
   std::ranges::sort(seconds);

@@ -30,7 +30,7 @@ using Reactor = grpc::ServerUnaryReactor;
 using Metadata = inference::ModelMetadataResponse;
 using Stubs = inference::GRPCInferenceService;
 
-constexpr int64_t kMostReplyBytes = 1 << 30;
+constexpr int64_t kMaxReplyBytes = 1 << 30;
 
 struct Model {
   Metadata metadata;
@@ -87,7 +87,7 @@ class EchoService final : public Stubs::WithCallbackMethod_ModelMetadata<
     response.set_model_version(model.metadata.versions(0));
     response.set_id(request.id());
     for (int i = 0; i < model.metadata.outputs_size(); ++i) {
-      if (rows < 0 || rows > kMostReplyBytes / model.output_row_bytes[i]) {
+      if (rows < 0 || rows > kMaxReplyBytes / model.output_row_bytes[i]) {
         return {grpc::INVALID_ARGUMENT, "the number of rows is out of range"};
       }
       const Metadata::TensorMetadata& port = model.metadata.outputs(i);

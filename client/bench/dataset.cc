@@ -5,8 +5,9 @@
 #include <string>
 #include <utility>
 
+#include "base/quote.h"
+#include "base/status.h"
 #include "client/infer.h"
-#include "client/internal/errors.h"
 
 namespace fenc::client {
 namespace {
@@ -17,7 +18,7 @@ std::vector<size_t> TextOffsets(const Tensor& tensor) {
   const size_t width = elements->size() / tensor.shape()[0];
   std::vector<size_t> offsets = {0};
   for (size_t last = width - 1; last < elements->size(); last += width) {
-    const absl::string_view element = (*elements)[last];
+    const std::string_view element = (*elements)[last];
     offsets.push_back(element.data() + element.size() - tensor.raw().data());
   }
   return offsets;
@@ -35,11 +36,12 @@ absl::StatusOr<Dataset> Dataset::Create(const std::vector<Tensor>& sliced,
   data.request_rows_ = data.total_rows_ = request_rows;
   for (const Tensor& tensor : sliced) {
     if (tensor.shape().empty() || tensor.shape()[0] == 0) {
-      return Invalid(R"(input "%s" has no rows to send)", tensor.name());
+      return Invalid("input ", Quote(tensor.name()), " has no rows to send");
     }
     if (tensor.shape()[0] != sliced[0].shape()[0]) {
-      return Invalid(R"(input "%s" has %d rows, but "%s" has %d; give them the same number)",
-                     tensor.name(), tensor.shape()[0], sliced[0].name(), sliced[0].shape()[0]);
+      return Invalid("input ", Quote(tensor.name()), " has ", tensor.shape()[0], " rows, but ",
+                     Quote(sliced[0].name()), " has ", sliced[0].shape()[0],
+                     "; give them the same number");
     }
     data.total_rows_ = tensor.shape()[0];
     data.request_bytes_ += static_cast<double>(tensor.raw().size()) *
@@ -50,7 +52,7 @@ absl::StatusOr<Dataset> Dataset::Create(const std::vector<Tensor>& sliced,
   for (const Tensor& tensor : whole)
     data.request_bytes_ += static_cast<double>(tensor.raw().size());
   if (data.request_bytes_ > kMaxMessageBytes) {
-    return Invalid("a request of %d rows would be over 2 GiB; lower --rows", request_rows);
+    return Invalid("a request of ", request_rows, " rows would be over 2 GiB; lower --rows");
   }
   data.whole_ = std::move(whole);
   return data;
@@ -76,8 +78,8 @@ absl::StatusOr<std::vector<Tensor>> Dataset::Inputs(size_t request) const {
     }
     Shape shape = all.shape();
     shape[0] = static_cast<int64_t>(request_rows_);
-    FENC_TRY_ASSIGN(Tensor input,
-                    Tensor::FromRaw(all.name(), all.datatype(), std::move(shape), std::move(raw)));
+    FENC_ASSIGN_OR_RETURN(Tensor input, Tensor::FromRaw(all.name(), all.datatype(),
+                                                        std::move(shape), std::move(raw)));
     inputs.push_back(std::move(input));
   }
   return inputs;

@@ -1,13 +1,12 @@
 // The rows that a benchmark sends, cut into the inputs of successive requests.
-
-#ifndef FENC_CLIENT_BENCH_DATASET_H_
-#define FENC_CLIENT_BENCH_DATASET_H_
+#pragma once
 
 #include <cstddef>
 #include <vector>
 
-#include "absl/status/statusor.h"
-#include "client/tensor.h"
+#include <absl/status/statusor.h>
+
+#include "base/tensor.h"
 
 namespace fenc::client {
 
@@ -49,5 +48,3 @@ class Dataset {
 };
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_BENCH_DATASET_H_

@@ -13,12 +13,12 @@
 #include <utility>
 #include <vector>
 
-#include "absl/time/clock.h"
+#include <absl/time/clock.h>
+
+#include "base/status.h"
 #include "client/internal/address.h"
 #include "client/internal/credentials.h"
 #include "client/internal/endpoint.h"
-#include "client/internal/errors.h"
-#include "client/internal/event_loop.h"
 #include "client/internal/raw_call.h"
 #include "client/internal/raw_stream.h"
 #include "client/internal/wire.h"
@@ -40,12 +40,14 @@ class Messages {
  public:
   absl::Status Prepare(const Workload& workload, size_t slots) {
     for (size_t i = 0; i < workload.request_count(); ++i) {
-      FENC_TRY_ASSIGN(const InferRequest request, workload.Request(i));
-      FENC_TRY_ASSIGN(requests_.emplace_back(), internal::Serialize(internal::ToWire(request)));
+      FENC_ASSIGN_OR_RETURN(const InferRequest request, workload.Request(i));
+      FENC_ASSIGN_OR_RETURN(requests_.emplace_back(),
+                            internal::Serialize(internal::ToWire(request)));
     }
     for (size_t slot = 0; slot < slots; ++slot) {
       const InferRequest request{.outputs = workload.Outputs(slot)};
-      FENC_TRY_ASSIGN(outputs_.emplace_back(), internal::Serialize(internal::ToWire(request)));
+      FENC_ASSIGN_OR_RETURN(outputs_.emplace_back(),
+                            internal::Serialize(internal::ToWire(request)));
     }
     return absl::OkStatus();
   }
@@ -65,9 +67,9 @@ class Messages {
 class RetriedCalls {
  public:
   absl::Status Prepare(const ClientOptions& server, const Workload& workload) {
-    FENC_TRY_ASSIGN(client_, Client::Create(server));
+    FENC_ASSIGN_OR_RETURN(client_, Client::Create(server));
     for (size_t i = 0; i < workload.request_count(); ++i) {
-      FENC_TRY_ASSIGN(requests_.emplace_back(), workload.Request(i));
+      FENC_ASSIGN_OR_RETURN(requests_.emplace_back(), workload.Request(i));
     }
     return absl::OkStatus();
   }
@@ -104,7 +106,7 @@ struct Run {
   Clock::time_point end;
 };
 
-// Drives some of the connections. Its loop takes the replies, and in a closed loop also sends.
+// Drives some of the connections. Replies come on gRPC's threads, which in a closed loop also send.
 class Worker {
  public:
   Worker(Run& run, size_t index) : run_(run), index_(index) {}
@@ -121,9 +123,9 @@ class Worker {
     for (size_t i = index_; i < options.connections; i += run_.workers) {
       const internal::Endpoint& endpoint = endpoints_.emplace_back(
           addresses[i % addresses.size()], internal::Balancing::kFirstAddress, credentials);
-      FENC_TRY(endpoint.Connect(run_.timeout));
+      FENC_RETURN_IF_ERROR(endpoint.Connect(run_.timeout));
       internal::RawStream* stream =
-          options.streaming ? &streams_.emplace_back(endpoint, run_.timeout, loop_) : nullptr;
+          options.streaming ? &streams_.emplace_back(endpoint, run_.timeout) : nullptr;
       for (size_t slot = i; slot < options.concurrency; slot += options.connections) {
         idle_.push_back(&slots_.emplace_back(Slot{slot, &endpoint, stream}));
       }
@@ -194,19 +196,21 @@ class Worker {
               status.ok() ? absl::OkStatus() : slot.endpoint->CallError(status, run_.timeout));
     };
     if (slot.stream != nullptr) return slot.stream->Send(request, done);
-    internal::StartRawCall(*slot.endpoint, run_.path, request, absl::Now() + run_.timeout, loop_,
-                           done);
+    internal::StartRawCall(*slot.endpoint, run_.path, request, absl::Now() + run_.timeout, done);
   }
 
   void OnReply(Slot& slot, const absl::Status& status) {
     const Clock::time_point now = Clock::now();
+    std::unique_lock lock(mutex_);
     if (!status.ok()) {
       tally_.AddError(status, now);
     } else if (now >= run_.warm) {
       tally_.AddSuccess(now - slot.due);
     }
-    if (run_.options.rate == 0 && !run_.Over(now)) return Send(slot, now);
-    const std::lock_guard lock(mutex_);
+    if (run_.options.rate == 0 && !run_.Over(now)) {
+      lock.unlock();
+      return Send(slot, now);
+    }
     idle_.push_back(&slot);
     slot_freed_.notify_one();
   }
@@ -220,29 +224,28 @@ class Worker {
   std::mutex mutex_;
   std::condition_variable slot_freed_;
   std::deque<Slot*> idle_;
-  internal::EventLoop loop_;
-  std::deque<internal::RawStream> streams_;  // Last, since the loop waits for them to close.
+  std::deque<internal::RawStream> streams_;
 };
 
 }  // namespace
 
 absl::StatusOr<LoadResult> RunLoad(const ClientOptions& server, const Workload& workload,
                                    const LoadOptions& options, const std::atomic<bool>& stop) {
-  FENC_TRY_ASSIGN(const auto addresses, internal::ParseAddresses(server.address));
+  FENC_ASSIGN_OR_RETURN(const auto addresses, internal::ParseAddresses(server.address));
   // The server may well be on this machine, and need the other half.
   const size_t cores = std::thread::hardware_concurrency() / 2;
   Run run{options, stop, server.timeout, std::clamp<size_t>(cores, 1, options.connections)};
   if (options.retry) {
     ClientOptions client = server;
     client.connections = static_cast<int>(options.connections / addresses.size());
-    FENC_TRY(run.retried_calls.Prepare(client, workload));
+    FENC_RETURN_IF_ERROR(run.retried_calls.Prepare(client, workload));
   } else {
-    FENC_TRY(run.messages.Prepare(workload, options.concurrency));
+    FENC_RETURN_IF_ERROR(run.messages.Prepare(workload, options.concurrency));
   }
-  FENC_TRY_ASSIGN(const auto credentials, internal::LoadCredentials(server));
+  FENC_ASSIGN_OR_RETURN(const auto credentials, internal::LoadCredentials(server));
   std::deque<Worker> workers;
   for (size_t i = 0; i < run.workers; ++i) {
-    FENC_TRY(workers.emplace_back(run, i).Connect(addresses, credentials));
+    FENC_RETURN_IF_ERROR(workers.emplace_back(run, i).Connect(addresses, credentials));
   }
 
   run.start = Clock::now();

@@ -1,13 +1,12 @@
 // Sends a workload to a server and times the calls, at as little cost to the client as gRPC allows.
-
-#ifndef FENC_CLIENT_BENCH_LOAD_H_
-#define FENC_CLIENT_BENCH_LOAD_H_
+#pragma once
 
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 
-#include "absl/status/statusor.h"
+#include <absl/status/statusor.h>
+
 #include "client/bench/tally.h"
 #include "client/bench/workload.h"
 #include "client/client.h"
@@ -35,5 +34,3 @@ absl::StatusOr<LoadResult> RunLoad(const ClientOptions& server, const Workload& 
                                    const LoadOptions& options, const std::atomic<bool>& stop);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_BENCH_LOAD_H_

@@ -4,9 +4,11 @@
 #include <string>
 #include <utility>
 
-#include "absl/strings/str_format.h"
+#include <absl/strings/str_format.h>
+
+#include "base/quote.h"
+#include "base/status.h"
 #include "client/infer.h"
-#include "client/internal/errors.h"
 
 namespace fenc::client {
 namespace {
@@ -37,19 +39,20 @@ void AppendElement(DataType type, std::mt19937_64& random, std::string& raw) {
       absl::StrAppendFormat(&raw, "%08x", static_cast<uint32_t>(random()));
       return;
     default:
-      return Append(random(), raw, ElementSize(type));
+      return Append(random(), raw, SizeOf(type));
   }
 }
 
 }  // namespace
 
 absl::StatusOr<Tensor> RandomTensor(const TensorSpec& spec, std::mt19937_64& random) {
-  FENC_TRY_ASSIGN(const size_t count, CountElements(spec.shape));
-  const size_t size = spec.datatype == DataType::kBytes ? sizeof(kWordLength) + kWordLength
-                                                        : ElementSize(spec.datatype);
+  FENC_ASSIGN_OR_RETURN(const size_t bytes, ByteSize(spec.type()));
+  const size_t count = bytes / SizeOf(spec.datatype);
+  const size_t size =
+      spec.datatype == DataType::kBytes ? sizeof(kWordLength) + kWordLength : SizeOf(spec.datatype);
   if (count > kMaxMessageBytes / size) {
-    return Invalid(R"(input "%s" of %s would be over 2 GiB; lower --rows or --shape)", spec.name,
-                   FormatShape(spec.shape));
+    return Invalid("input ", Quote(spec.name), " of ", FormatShape(spec.shape),
+                   " would be over 2 GiB; lower --rows or --shape");
   }
   std::string raw;
   raw.reserve(count * size);

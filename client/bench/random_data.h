@@ -1,13 +1,12 @@
 // Inputs for a benchmark that was given none.
-
-#ifndef FENC_CLIENT_BENCH_RANDOM_DATA_H_
-#define FENC_CLIENT_BENCH_RANDOM_DATA_H_
+#pragma once
 
 #include <random>
 
-#include "absl/status/statusor.h"
+#include <absl/status/statusor.h>
+
+#include "base/tensor.h"
 #include "client/model.h"
-#include "client/tensor.h"
 
 namespace fenc::client {
 
@@ -15,5 +14,3 @@ namespace fenc::client {
 absl::StatusOr<Tensor> RandomTensor(const TensorSpec& spec, std::mt19937_64& random);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_BENCH_RANDOM_DATA_H_

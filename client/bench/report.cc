@@ -3,8 +3,8 @@
 #include <array>
 #include <utility>
 
-#include "absl/strings/str_format.h"
-#include "nlohmann/json.hpp"
+#include <absl/strings/str_format.h>
+#include <nlohmann/json.hpp>
 
 namespace fenc::client {
 namespace {

@@ -1,7 +1,5 @@
 // Prints what a benchmark measured.
-
-#ifndef FENC_CLIENT_BENCH_REPORT_H_
-#define FENC_CLIENT_BENCH_REPORT_H_
+#pragma once
 
 #include <cstddef>
 #include <string>
@@ -20,5 +18,3 @@ std::string ReportAsText(const BenchReport& report);
 std::string ReportAsJson(const BenchReport& report);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_BENCH_REPORT_H_

@@ -1,14 +1,12 @@
 // The outcomes of a benchmark's calls, in constant memory.
-
-#ifndef FENC_CLIENT_BENCH_TALLY_H_
-#define FENC_CLIENT_BENCH_TALLY_H_
+#pragma once
 
 #include <chrono>
 #include <cstdint>
 #include <map>
 #include <vector>
 
-#include "absl/status/status.h"
+#include <absl/status/status.h>
 
 namespace fenc::client {
 
@@ -45,5 +43,3 @@ class Tally {
 };
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_BENCH_TALLY_H_

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "client/internal/errors.h"
+#include "base/status.h"
 
 namespace fenc::client {
 namespace {
@@ -34,13 +34,13 @@ Workload::~Workload() {
 }
 
 absl::Status Workload::UseSharedMemory(size_t slots) {
-  FENC_TRY(ShareInputs());
+  FENC_RETURN_IF_ERROR(ShareInputs());
   return ShareOutputs(slots);
 }
 
 absl::Status Workload::AddRegion(size_t size) {
-  FENC_TRY_ASSIGN(SystemMemory memory, SystemMemory::Create(Padded(size)));
-  FENC_TRY(client_.RegisterSystemRegion(memory.region()));
+  FENC_ASSIGN_OR_RETURN(SystemMemory memory, SystemMemory::Create(Padded(size)));
+  FENC_RETURN_IF_ERROR(client_.RegisterSystemRegion(memory.region()));
   regions_.push_back(std::move(memory));
   return absl::OkStatus();
 }
@@ -48,14 +48,14 @@ absl::Status Workload::AddRegion(size_t size) {
 absl::Status Workload::ShareInputs() {
   size_t size = 0;
   for (size_t i = 0; i < request_count(); ++i) {
-    FENC_TRY_ASSIGN(const std::vector<Tensor> inputs, data_.Inputs(i));
+    FENC_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, data_.Inputs(i));
     for (const Tensor& input : inputs) size += Padded(input.raw().size());
   }
-  FENC_TRY(AddRegion(size));
+  FENC_RETURN_IF_ERROR(AddRegion(size));
   const SystemMemory& memory = regions_.back();
   shared_inputs_.resize(request_count());
   for (size_t i = 0, offset = 0; i < request_count(); ++i) {
-    FENC_TRY_ASSIGN(const std::vector<Tensor> inputs, data_.Inputs(i));
+    FENC_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, data_.Inputs(i));
     for (const Tensor& input : inputs) {
       input.raw().copy(memory.bytes().data() + offset, input.raw().size());
       shared_inputs_[i].push_back({{input.name(), input.datatype(), input.shape()},
@@ -67,10 +67,10 @@ absl::Status Workload::ShareInputs() {
 }
 
 absl::Status Workload::ShareOutputs(size_t slots) {
-  FENC_TRY_ASSIGN(const InferRequest request, Request(0));
-  FENC_TRY_ASSIGN(const InferResult result, client_.Infer(request));
+  FENC_ASSIGN_OR_RETURN(const InferRequest request, Request(0));
+  FENC_ASSIGN_OR_RETURN(const InferResult result, client_.Infer(request));
   for (const Tensor& output : result.outputs) slot_bytes_ += Padded(RoomFor(output));
-  FENC_TRY(AddRegion(slots * slot_bytes_));
+  FENC_RETURN_IF_ERROR(AddRegion(slots * slot_bytes_));
   size_t offset = 0;
   for (const Tensor& output : result.outputs) {
     const size_t room = Padded(RoomFor(output));
@@ -81,7 +81,7 @@ absl::Status Workload::ShareOutputs(size_t slots) {
 }
 
 absl::Status Workload::Check() const {
-  FENC_TRY_ASSIGN(InferRequest request, Request(0));
+  FENC_ASSIGN_OR_RETURN(InferRequest request, Request(0));
   request.outputs = Outputs(0);
   return client_.Infer(request).status();
 }
@@ -89,7 +89,7 @@ absl::Status Workload::Check() const {
 absl::StatusOr<InferRequest> Workload::Request(size_t index) const {
   InferRequest request{.model = {model_}};
   if (shared_inputs_.empty()) {
-    FENC_TRY_ASSIGN(request.inputs, data_.Inputs(index));
+    FENC_ASSIGN_OR_RETURN(request.inputs, data_.Inputs(index));
   } else {
     request.shared_inputs = shared_inputs_[index];
   }

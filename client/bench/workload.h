@@ -1,14 +1,13 @@
 // The requests of a benchmark, and the shared memory that they name.
-
-#ifndef FENC_CLIENT_BENCH_WORKLOAD_H_
-#define FENC_CLIENT_BENCH_WORKLOAD_H_
+#pragma once
 
 #include <cstddef>
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
-#include "absl/status/statusor.h"
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+
 #include "client/bench/dataset.h"
 #include "client/client.h"
 
@@ -50,5 +49,3 @@ class Workload {
 };
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_BENCH_WORKLOAD_H_

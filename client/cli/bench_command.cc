@@ -6,13 +6,14 @@
 #include <csignal>
 #include <utility>
 
-#include "absl/strings/str_format.h"
+#include <absl/strings/str_format.h>
+
+#include "base/status.h"
 #include "client/bench/load.h"
 #include "client/bench/report.h"
 #include "client/bench/workload.h"
 #include "client/cli/bench_inputs.h"
 #include "client/internal/address.h"
-#include "client/internal/errors.h"
 
 namespace fenc::client {
 namespace {
@@ -60,12 +61,12 @@ absl::StatusOr<LoadOptions> ChooseLoad(const BenchArguments& arguments, size_t a
     load.connections = std::min(load.concurrency, std::max(kDefaultMaxConnections, addresses));
   }
   if (load.connections > load.concurrency) {
-    return Invalid("--concurrency %d cannot keep --connections %d busy; raise it", load.concurrency,
-                   load.connections);
+    return Invalid("--concurrency ", load.concurrency, " cannot keep --connections ",
+                   load.connections, " busy; raise it");
   }
   if (load.connections < addresses) {
-    return Invalid("%d addresses need --concurrency and --connections of %d or more", addresses,
-                   addresses);
+    return Invalid(addresses, " addresses need --concurrency and --connections of ", addresses,
+                   " or more");
   }
   return load;
 }
@@ -74,20 +75,21 @@ absl::StatusOr<LoadResult> Measure(const Client& client, const BenchArguments& a
                                    Dataset data, const LoadOptions& load) {
   const StopSignals signals;
   Workload workload(client, arguments.model, std::move(data));
-  if (!arguments.shared_memory.empty()) FENC_TRY(workload.UseSharedMemory(load.concurrency));
-  FENC_TRY(workload.Check());
+  if (!arguments.shared_memory.empty())
+    FENC_RETURN_IF_ERROR(workload.UseSharedMemory(load.concurrency));
+  FENC_RETURN_IF_ERROR(workload.Check());
   return RunLoad(client.options(), workload, load, StopSignals::received);
 }
 
 }  // namespace
 
 absl::Status RunBench(const Client& client, const BenchArguments& arguments, std::ostream& out) {
-  FENC_TRY_ASSIGN(const auto addresses, internal::ParseAddresses(client.options().address));
-  FENC_TRY_ASSIGN(const LoadOptions load, ChooseLoad(arguments, addresses.size()));
-  FENC_TRY_ASSIGN(const ModelDescription model, client.Describe({arguments.model}));
-  FENC_TRY_ASSIGN(Dataset data, BenchInputs(model, arguments));
+  FENC_ASSIGN_OR_RETURN(const auto addresses, internal::ParseAddresses(client.options().address));
+  FENC_ASSIGN_OR_RETURN(const LoadOptions load, ChooseLoad(arguments, addresses.size()));
+  FENC_ASSIGN_OR_RETURN(const ModelDescription model, client.Describe({arguments.model}));
+  FENC_ASSIGN_OR_RETURN(Dataset data, BenchInputs(model, arguments));
   BenchReport report{.request_rows = data.request_rows(), .options = load};
-  FENC_TRY_ASSIGN(report.result, Measure(client, arguments, std::move(data), load));
+  FENC_ASSIGN_OR_RETURN(report.result, Measure(client, arguments, std::move(data), load));
   out << (arguments.format == "json" ? ReportAsJson(report) : ReportAsText(report)) << std::flush;
 
   const Tally& tally = report.result.tally;

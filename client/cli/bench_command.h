@@ -1,14 +1,13 @@
 // `fenc bench`: measures the throughput and latency of a served model.
-
-#ifndef FENC_CLIENT_CLI_BENCH_COMMAND_H_
-#define FENC_CLIENT_CLI_BENCH_COMMAND_H_
+#pragma once
 
 #include <cstddef>
 #include <ostream>
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
+#include <absl/status/status.h>
+
 #include "client/client.h"
 #include "client/csv/options.h"
 #include "client/image/options.h"
@@ -38,5 +37,3 @@ struct BenchArguments {
 absl::Status RunBench(const Client& client, const BenchArguments& arguments, std::ostream& out);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_CLI_BENCH_COMMAND_H_

@@ -6,9 +6,12 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_format.h"
-#include "absl/strings/str_split.h"
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_split.h>
+
+#include "base/quote.h"
+#include "base/status.h"
 #include "client/bench/random_data.h"
 #include "client/cli/file_binding.h"
 #include "client/cli/model_hints.h"
@@ -16,7 +19,6 @@
 #include "client/csv/batch.h"
 #include "client/csv/columns.h"
 #include "client/files/tensor_file.h"
-#include "client/internal/errors.h"
 
 namespace fenc::client {
 namespace {
@@ -30,8 +32,8 @@ absl::Status ApplyShape(const std::string& argument, ModelDescription& model) {
   const size_t colon = argument.rfind(':');
   const auto input = std::ranges::find(model.inputs, argument.substr(0, colon), &TensorSpec::name);
   if (colon == std::string::npos || input == model.inputs.end()) {
-    return Invalid(R"(--shape %s: expected NAME:D1,D2 for an input; see "fenc describe %s")",
-                   argument, model.name);
+    return Invalid("--shape ", argument, ": expected NAME:D1,D2 for an input; see \"fenc describe ",
+                   model.name, "\"");
   }
   const std::vector<std::string> sizes = absl::StrSplit(argument.substr(colon + 1), ',');
   Shape shape = input->shape;
@@ -41,9 +43,9 @@ absl::Status ApplyShape(const std::string& argument, ModelDescription& model) {
            (input->shape[i] < 0 || input->shape[i] == shape[i]);
   }
   if (!fits) {
-    return Invalid(
-        R"(--shape %s: input "%s" is %s; give each dimension after the first, which --rows sets)",
-        argument, input->name, FormatShape(input->shape));
+    return Invalid("--shape ", argument, ": input ", Quote(input->name), " is ",
+                   FormatShape(input->shape),
+                   "; give each dimension after the first, which --rows sets");
   }
   input->shape = std::move(shape);
   return absl::OkStatus();
@@ -53,8 +55,8 @@ absl::Status CheckRowsAreSized(const ModelDescription& model) {
   for (const TensorSpec& input : model.inputs) {
     for (size_t i = 1; i < input.shape.size(); ++i) {
       if (input.shape[i] >= 0) continue;
-      return Invalid(R"(input "%s" is %s; give its dimensions after the first with --shape %s:...)",
-                     input.name, FormatShape(input.shape), input.name);
+      return Invalid("input ", Quote(input.name), " is ", FormatShape(input.shape),
+                     "; give its dimensions after the first with --shape ", input.name, ":...");
     }
   }
   return absl::OkStatus();
@@ -78,14 +80,14 @@ absl::StatusOr<RowRule> ChooseRows(const ModelDescription& model, size_t asked) 
   const bool has_rows = !model.inputs.empty() && !model.inputs[0].shape.empty();
   const int64_t fixed = has_rows ? std::max<int64_t>(model.inputs[0].shape[0], 1) : 1;
   if (asked != 0 && std::cmp_not_equal(asked, fixed)) {
-    return Invalid(R"(--rows %d: model "%s" takes exactly %d; leave the flag out)", asked,
-                   model.name, fixed);
+    return Invalid("--rows ", asked, ": model ", Quote(model.name), " takes exactly ", fixed,
+                   "; leave the flag out");
   }
   return RowRule{static_cast<size_t>(fixed), fixed};
 }
 
 absl::StatusOr<Dataset> RandomInputs(const ModelDescription& model, const RowRule& rule) {
-  FENC_TRY(CheckRowsAreSized(model));
+  FENC_RETURN_IF_ERROR(CheckRowsAreSized(model));
   size_t row_elements = 1;
   for (const TensorSpec& input : model.inputs) {
     if (rule.Slices(input)) row_elements += RowWidth(input.shape);
@@ -98,7 +100,7 @@ absl::StatusOr<Dataset> RandomInputs(const ModelDescription& model, const RowRul
   for (TensorSpec input : model.inputs) {
     const bool slices = rule.Slices(input);
     if (slices) input.shape[0] = static_cast<int64_t>(requests * rule.request_rows);
-    FENC_TRY_ASSIGN(Tensor tensor, RandomTensor(input, random));
+    FENC_ASSIGN_OR_RETURN(Tensor tensor, RandomTensor(input, random));
     (slices ? sliced : whole).push_back(std::move(tensor));
   }
   PrintNote("the inputs are random, so lookups will mostly miss; give real keys with --input");
@@ -107,15 +109,16 @@ absl::StatusOr<Dataset> RandomInputs(const ModelDescription& model, const RowRul
 
 absl::StatusOr<Dataset> CsvInputs(const ModelDescription& model, const ModelHints& hints,
                                   const BenchArguments& arguments, const RowRule& rule) {
-  if (arguments.columns.empty()) FENC_TRY(CheckRowsAreSized(model));
-  FENC_TRY_ASSIGN(InputColumns columns, ColumnsOfInputs(model, arguments.columns));
+  if (arguments.columns.empty()) FENC_RETURN_IF_ERROR(CheckRowsAreSized(model));
+  FENC_ASSIGN_OR_RETURN(InputColumns columns, ColumnsOfInputs(model, arguments.columns));
   hints.Complete(columns);
-  FENC_TRY_ASSIGN(auto reader, CsvReader::Open(arguments.inputs[0], columns.wanted, arguments.csv));
+  FENC_ASSIGN_OR_RETURN(auto reader,
+                        CsvReader::Open(arguments.inputs[0], columns.wanted, arguments.csv));
   std::vector<int64_t> lines;
   // One row more than can be sent shows that the file was too long.
-  FENC_TRY_ASSIGN(const std::vector<Tensor> inputs,
-                  ReadBatch(reader, columns, kMaxPreparedRequests * rule.request_rows + 1,
-                            2 * kMaxPreparedBytes, lines));
+  FENC_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
+                        ReadBatch(reader, columns, kMaxPreparedRequests * rule.request_rows + 1,
+                                  2 * kMaxPreparedBytes, lines));
   PrintNotes(reader);
   return Dataset::Create(inputs, {}, rule.request_rows);
 }
@@ -123,17 +126,17 @@ absl::StatusOr<Dataset> CsvInputs(const ModelDescription& model, const ModelHint
 absl::StatusOr<Dataset> FileInputs(const ModelDescription& model, const BenchArguments& arguments,
                                    const RowRule& rule) {
   const std::vector<std::string>& files = arguments.inputs;
-  FENC_TRY_ASSIGN(const ModelHints hints, ModelHints::Read(model));
+  FENC_ASSIGN_OR_RETURN(const ModelHints hints, ModelHints::Read(model));
   if (std::ranges::any_of(files, IsCsv)) {
     if (files.size() == 1) return CsvInputs(model, hints, arguments, rule);
     return Invalid("a CSV file holds all the inputs; give --input once");
   }
-  FENC_TRY_ASSIGN(const std::vector<FileBinding> bindings, BindInputs(model, files));
+  FENC_ASSIGN_OR_RETURN(const std::vector<FileBinding> bindings, BindInputs(model, files));
   std::vector<Tensor> sliced;
   std::vector<Tensor> whole;
   for (const auto& [input, path] : bindings) {
     const ImageOptions images = hints.ForInput(input.name, arguments.images);
-    FENC_TRY_ASSIGN(Tensor tensor, ReadTensorFile(path, input, {images, PrintNote}));
+    FENC_ASSIGN_OR_RETURN(Tensor tensor, ReadTensorFile(path, input, {images, PrintNote}));
     (rule.Slices(input) ? sliced : whole).push_back(std::move(tensor));
   }
   return Dataset::Create(sliced, std::move(whole), rule.request_rows);
@@ -142,11 +145,11 @@ absl::StatusOr<Dataset> FileInputs(const ModelDescription& model, const BenchArg
 }  // namespace
 
 absl::StatusOr<Dataset> BenchInputs(ModelDescription model, const BenchArguments& arguments) {
-  for (const std::string& shape : arguments.shapes) FENC_TRY(ApplyShape(shape, model));
-  FENC_TRY_ASSIGN(const RowRule rule, ChooseRows(model, arguments.rows));
+  for (const std::string& shape : arguments.shapes) FENC_RETURN_IF_ERROR(ApplyShape(shape, model));
+  FENC_ASSIGN_OR_RETURN(const RowRule rule, ChooseRows(model, arguments.rows));
   if (arguments.inputs.empty()) return RandomInputs(model, rule);
 
-  FENC_TRY_ASSIGN(Dataset data, FileInputs(model, arguments, rule));
+  FENC_ASSIGN_OR_RETURN(Dataset data, FileInputs(model, arguments, rule));
   if (const size_t used = data.request_count() * data.request_rows(); used < data.total_rows()) {
     PrintNote(absl::StrFormat("only the first %d rows are sent, to bound memory", used));
   } else if (data.total_rows() < data.request_rows()) {

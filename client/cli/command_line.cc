@@ -4,10 +4,12 @@
 #include <sstream>
 #include <string>
 
-#include "CLI/CLI.hpp"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
+#include <CLI/CLI.hpp>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+
+#include "base/status.h"
 #include "client/cli/bench_command.h"
 #include "client/cli/describe_command.h"
 #include "client/cli/infer_command.h"
@@ -297,9 +299,8 @@ absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv) {
     return PrintCommand(text.str());
   } catch (const CLI::ParseError& error) {
     const auto chosen = app.get_subcommands();
-    return absl::InvalidArgumentError(
-        absl::StrFormat(R"(%s; see "fenc %s--help")", error.what(),
-                        chosen.empty() ? "" : chosen[0]->get_name() + " "));
+    return Invalid(error.what(), "; see \"fenc ", chosen.empty() ? "" : chosen[0]->get_name() + " ",
+                   "--help\"");
   }
 
   if (models.parsed()) {
@@ -327,7 +328,7 @@ absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv) {
       return WriteModelFolder(*sources, table_arguments.folder, out);
     };
   } else {
-    return absl::InvalidArgumentError(
+    return Invalid(
         R"(expected a subcommand: models, describe, infer, verify, bench or table; see "fenc --help")");
   }
   return command;

@@ -1,13 +1,12 @@
 // The flags of the `fenc` command.
-
-#ifndef FENC_CLIENT_CLI_COMMAND_LINE_H_
-#define FENC_CLIENT_CLI_COMMAND_LINE_H_
+#pragma once
 
 #include <functional>
 #include <ostream>
 
-#include "absl/status/status.h"
-#include "absl/status/statusor.h"
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+
 #include "client/client.h"
 
 namespace fenc::client {
@@ -22,5 +21,3 @@ struct Command {
 absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_CLI_COMMAND_LINE_H_

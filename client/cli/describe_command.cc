@@ -3,10 +3,11 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_join.h"
+#include <absl/strings/str_join.h>
+#include <nlohmann/json.hpp>
+
 #include "client/cli/plan.h"
 #include "client/cli/terminal.h"
-#include "nlohmann/json.hpp"
 
 namespace fenc::client {
 namespace {
@@ -17,8 +18,7 @@ std::string FormatTensors(const std::vector<TensorSpec>& tensors) {
   std::vector<TableRow> rows;
   rows.reserve(tensors.size());
   for (const TensorSpec& tensor : tensors) {
-    rows.push_back(
-        {tensor.name, std::string(DataTypeName(tensor.datatype)), FormatShape(tensor.shape)});
+    rows.push_back({tensor.name, NameOf(tensor.datatype), FormatShape(tensor.shape)});
   }
   return FormatTable(std::move(rows), "  ");
 }
@@ -38,9 +38,8 @@ absl::Status PrintText(const ModelDescription& model, std::ostream& out) {
 Json TensorsToJson(const std::vector<TensorSpec>& tensors) {
   Json json = Json::array();
   for (const TensorSpec& tensor : tensors) {
-    json.push_back({{"name", tensor.name},
-                    {"datatype", std::string(DataTypeName(tensor.datatype))},
-                    {"shape", tensor.shape}});
+    json.push_back(
+        {{"name", tensor.name}, {"datatype", NameOf(tensor.datatype)}, {"shape", tensor.shape}});
   }
   return json;
 }

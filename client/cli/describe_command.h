@@ -1,12 +1,11 @@
 // `fenc describe`: shows a model's inputs, outputs and plan.
-
-#ifndef FENC_CLIENT_CLI_DESCRIBE_COMMAND_H_
-#define FENC_CLIENT_CLI_DESCRIBE_COMMAND_H_
+#pragma once
 
 #include <ostream>
 #include <string>
 
-#include "absl/status/status.h"
+#include <absl/status/status.h>
+
 #include "client/client.h"
 
 namespace fenc::client {
@@ -20,5 +19,3 @@ absl::Status RunDescribe(const Client& client, const DescribeArguments& argument
                          std::ostream& out);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_CLI_DESCRIBE_COMMAND_H_

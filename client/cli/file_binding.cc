@@ -6,11 +6,12 @@
 #include <system_error>
 #include <utility>
 
-#include "absl/status/status.h"
-#include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "base/quote.h"
+#include "base/status.h"
 
 namespace fenc::client {
 namespace {
@@ -18,19 +19,17 @@ namespace {
 // A model's inputs or its outputs.
 struct Side {
   const std::string& model;
-  absl::string_view role;  // "input" or "output", which is also the flag's name.
+  std::string_view role;  // "input" or "output", which is also the flag's name.
   const std::vector<TensorSpec>& tensors;
 };
 
 absl::Status ArgumentError(const Side& side, const std::string& argument,
-                           absl::string_view problem) {
+                           std::string_view problem) {
   const std::string names =
-      absl::StrJoin(side.tensors, ", ", [](std::string* out, const TensorSpec& tensor) {
-        absl::StrAppend(out, "\"", tensor.name, "\"");
-      });
-  return absl::InvalidArgumentError(
-      absl::StrFormat(R"(--%s %s: model "%s" %s; write --%s NAME=FILE, where NAME is one of: %s)",
-                      side.role, argument, side.model, problem, side.role, names));
+      absl::StrJoin(side.tensors, ", ",
+                    [](std::string* out, const TensorSpec& tensor) { *out += Quote(tensor.name); });
+  return Invalid("--", side.role, " ", argument, ": model ", Quote(side.model), " ", problem,
+                 "; write --", side.role, " NAME=FILE, where NAME is one of: ", names);
 }
 
 bool IsBound(const std::vector<FileBinding>& bindings, const TensorSpec& tensor) {
@@ -53,7 +52,7 @@ absl::StatusOr<FileBinding> BindOne(const Side& side, const std::string& argumen
   }
   if (match != nullptr) return FileBinding{*match, argument.substr(match->name.size() + 1)};
   return ArgumentError(side, argument,
-                       absl::StrFormat(R"(has no %s "%s")", side.role, argument.substr(0, equals)));
+                       absl::StrCat("has no ", side.role, " ", Quote(argument.substr(0, equals))));
 }
 
 absl::StatusOr<std::vector<FileBinding>> BindAll(const Side& side,
@@ -63,12 +62,11 @@ absl::StatusOr<std::vector<FileBinding>> BindAll(const Side& side,
     absl::StatusOr<FileBinding> binding = BindOne(side, argument);
     if (!binding.ok()) return binding.status();
     if (binding->path.empty()) {
-      return absl::InvalidArgumentError(
-          absl::StrFormat(R"(--%s "%s" names no file; write [NAME=]FILE)", side.role, argument));
+      return Invalid("--", side.role, " ", Quote(argument), " names no file; write [NAME=]FILE");
     }
     if (IsBound(bindings, binding->tensor)) {
-      return absl::InvalidArgumentError(absl::StrFormat(
-          R"(%s "%s" is given twice; give it one file)", side.role, binding->tensor.name));
+      return Invalid(side.role, " ", Quote(binding->tensor.name),
+                     " is given twice; give it one file");
     }
     bindings.push_back(*std::move(binding));
   }
@@ -86,8 +84,7 @@ absl::StatusOr<std::vector<FileBinding>> BindInputs(const ModelDescription& mode
     if (!IsBound(*bindings, input)) absl::StrAppend(&missing, " --input ", input.name, "=FILE");
   }
   if (missing.empty()) return bindings;
-  return absl::InvalidArgumentError(
-      absl::StrFormat(R"(model "%s" needs more inputs; add%s)", model.name, missing));
+  return Invalid("model ", Quote(model.name), " needs more inputs; add", missing);
 }
 
 absl::StatusOr<std::vector<FileBinding>> BindOutputs(const ModelDescription& model,
@@ -101,8 +98,7 @@ absl::StatusOr<std::vector<FileBinding>> BindOutputs(const ModelDescription& mod
     std::error_code error;
     const fs::path file = fs::weakly_canonical(fs::absolute(binding.path, error), error);
     if (!error && !files.insert(file).second) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          binding.path, ": two outputs would be written here; give each its own file"));
+      return Invalid(binding.path, ": two outputs would be written here; give each its own file");
     }
   }
   return bindings;

@@ -1,12 +1,11 @@
 // Matches [NAME=]FILE arguments to a model's inputs and outputs.
-
-#ifndef FENC_CLIENT_CLI_FILE_BINDING_H_
-#define FENC_CLIENT_CLI_FILE_BINDING_H_
+#pragma once
 
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include <absl/status/statusor.h>
+
 #include "client/model.h"
 
 namespace fenc::client {
@@ -36,5 +35,3 @@ struct CsvBinding {
 absl::StatusOr<CsvBinding> BindCsv(const ModelDescription& model, const std::string& argument);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_CLI_FILE_BINDING_H_

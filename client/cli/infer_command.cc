@@ -5,6 +5,7 @@
 #include <system_error>
 #include <utility>
 
+#include "base/status.h"
 #include "client/cli/file_binding.h"
 #include "client/cli/model_hints.h"
 #include "client/cli/progress.h"
@@ -14,7 +15,6 @@
 #include "client/files/tensor_file.h"
 #include "client/image/image_input.h"
 #include "client/image/image_shape.h"
-#include "client/internal/errors.h"
 
 namespace fenc::client {
 namespace {
@@ -46,11 +46,11 @@ absl::StatusOr<std::vector<int64_t>> ChannelsSent(const InferRequest& request,
                                                   const ModelHints& hints) {
   std::vector<int64_t> channels;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    FENC_TRY_ASSIGN(const FileFormat format, FileFormatOf(inputs[i].path));
+    FENC_ASSIGN_OR_RETURN(const FileFormat format, FileFormatOf(inputs[i].path));
     if (format.read != ReadImageInput) continue;
     const TensorSpec& input = inputs[i].tensor;
     Notes already_shown;
-    FENC_TRY_ASSIGN(
+    FENC_ASSIGN_OR_RETURN(
         const ImageLayout layout,
         ChooseLayout(input.shape, input.shape, hints.ForInput(input.name, flags), already_shown));
     channels.push_back(ToImageShape(request.inputs[i].shape(), layout).channels);
@@ -83,12 +83,13 @@ absl::Status InferCsv(PinnedModel& model, const InferArguments& arguments) {
       arguments.outputs.size() != 1 || !IsCsv(arguments.outputs[0])) {
     return Invalid("CSV goes from one file to one file; write --input rows.csv --output out.csv");
   }
-  FENC_TRY_ASSIGN(const CsvBinding output, BindCsv(model.description(), arguments.outputs[0]));
-  FENC_TRY_ASSIGN(CsvWriter writer, CsvWriter::Create(output.path));
+  FENC_ASSIGN_OR_RETURN(const CsvBinding output,
+                        BindCsv(model.description(), arguments.outputs[0]));
+  FENC_ASSIGN_OR_RETURN(CsvWriter writer, CsvWriter::Create(output.path));
   if (std::error_code error; std::filesystem::equivalent(arguments.inputs[0], output.path, error)) {
-    return Invalid("%s: the output would replace the input; give it another name", output.path);
+    return Invalid(output.path, ": the output would replace the input; give it another name");
   }
-  FENC_TRY(StreamRows(
+  FENC_RETURN_IF_ERROR(StreamRows(
       model, {arguments.inputs[0], arguments.rows, output.outputs},
       [&](const RowBatch& batch) { return writer.Append(batch.columns, batch.lines.size()); }));
   return writer.Commit();
@@ -97,7 +98,7 @@ absl::Status InferCsv(PinnedModel& model, const InferArguments& arguments) {
 }  // namespace
 
 absl::Status RunInfer(const Client& client, const InferArguments& arguments) {
-  FENC_TRY_ASSIGN(PinnedModel model, PinnedModel::Open(client, arguments.model));
+  FENC_ASSIGN_OR_RETURN(PinnedModel model, PinnedModel::Open(client, arguments.model));
   if (std::ranges::any_of(arguments.inputs, IsCsv) ||
       std::ranges::any_of(arguments.outputs, IsCsv)) {
     return InferCsv(model, arguments);
@@ -105,15 +106,15 @@ absl::Status RunInfer(const Client& client, const InferArguments& arguments) {
   if (!arguments.rows.columns.empty() || arguments.rows.batch_rows > 0) {
     return Invalid("--columns and --batch-rows are for CSV files; leave them out");
   }
-  FENC_TRY_ASSIGN(const auto inputs, BindInputs(model.description(), arguments.inputs));
-  FENC_TRY_ASSIGN(const auto outputs, BindOutputs(model.description(), arguments.outputs));
-  FENC_TRY_ASSIGN(const ModelHints hints, ModelHints::Read(model.description()));
+  FENC_ASSIGN_OR_RETURN(const auto inputs, BindInputs(model.description(), arguments.inputs));
+  FENC_ASSIGN_OR_RETURN(const auto outputs, BindOutputs(model.description(), arguments.outputs));
+  FENC_ASSIGN_OR_RETURN(const ModelHints hints, ModelHints::Read(model.description()));
 
-  FENC_TRY_ASSIGN(InferRequest request, PrepareRequest(arguments, hints, inputs, outputs));
+  FENC_ASSIGN_OR_RETURN(InferRequest request, PrepareRequest(arguments, hints, inputs, outputs));
   ImageOptions output_images = arguments.output_images;
-  FENC_TRY_ASSIGN(output_images.channels_sent,
-                  ChannelsSent(request, inputs, arguments.input_images, hints));
-  FENC_TRY_ASSIGN(const InferResult result, model.Infer(request));
+  FENC_ASSIGN_OR_RETURN(output_images.channels_sent,
+                        ChannelsSent(request, inputs, arguments.input_images, hints));
+  FENC_ASSIGN_OR_RETURN(const InferResult result, model.Infer(request));
   return SaveOutputs(result, outputs, output_images, arguments.input_images, hints);
 }
 

@@ -1,12 +1,11 @@
 // `fenc infer`: runs a model on arrays, images or rows from files and saves its outputs.
-
-#ifndef FENC_CLIENT_CLI_INFER_COMMAND_H_
-#define FENC_CLIENT_CLI_INFER_COMMAND_H_
+#pragma once
 
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
+#include <absl/status/status.h>
+
 #include "client/cli/row_stream.h"
 #include "client/client.h"
 #include "client/image/options.h"
@@ -25,5 +24,3 @@ struct InferArguments {
 absl::Status RunInfer(const Client& client, const InferArguments& arguments);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_CLI_INFER_COMMAND_H_

@@ -4,9 +4,10 @@
 #include <iostream>
 #include <new>
 
-#include "absl/status/status.h"
-#include "absl/status/statusor.h"
-#include "absl/strings/str_cat.h"
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+#include <absl/strings/str_cat.h>
+
 #include "client/cli/command_line.h"
 #include "client/cli/terminal.h"
 #include "client/client.h"
@@ -17,7 +18,7 @@ namespace {
 constexpr int kExitFailure = 1;
 constexpr int kExitUsage = 2;
 
-int Fail(int exit_code, absl::string_view message) {
+int Fail(int exit_code, std::string_view message) {
   std::cerr << "fenc: " << Printable(message) << '\n';
   return exit_code;
 }

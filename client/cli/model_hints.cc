@@ -3,10 +3,11 @@
 #include <cmath>
 #include <cstdint>
 
-#include "absl/strings/str_cat.h"
+#include <absl/strings/str_cat.h>
+#include <nlohmann/json.hpp>
+
+#include "base/status.h"
 #include "client/cli/plan.h"
-#include "client/internal/errors.h"
-#include "nlohmann/json.hpp"
 
 namespace fenc::client {
 namespace {
@@ -30,7 +31,7 @@ bool IsNear(double value, double exact) { return std::abs(value / exact - 1) < 1
 absl::StatusOr<ModelHints> ModelHints::Read(const ModelDescription& model) {
   ModelHints hints;
   if (!model.properties.contains(kPlanProperty)) return hints;
-  FENC_TRY_ASSIGN(const Json plan, ParsePlan(model.properties.at(kPlanProperty)));
+  FENC_ASSIGN_OR_RETURN(const Json plan, ParsePlan(model.properties.at(kPlanProperty)));
   const auto read = [](const Json& list, std::map<std::string, Port>& ports) {
     for (const Json& json : list) {
       Port& port = ports[json.at("name").get<std::string>()];

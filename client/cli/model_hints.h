@@ -1,8 +1,6 @@
 // What a fenc server's plan says of a model's rows, missing values and images.
 // Other servers say nothing.
-
-#ifndef FENC_CLIENT_CLI_MODEL_HINTS_H_
-#define FENC_CLIENT_CLI_MODEL_HINTS_H_
+#pragma once
 
 #include <map>
 #include <optional>
@@ -10,7 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include <absl/status/statusor.h>
+
 #include "client/csv/columns.h"
 #include "client/image/options.h"
 #include "client/model.h"
@@ -50,5 +49,3 @@ class ModelHints {
 };
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_CLI_MODEL_HINTS_H_

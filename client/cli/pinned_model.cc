@@ -2,8 +2,9 @@
 
 #include <utility>
 
-#include "absl/strings/str_format.h"
-#include "client/internal/errors.h"
+#include <absl/strings/str_format.h>
+
+#include "base/status.h"
 
 namespace fenc::client {
 
@@ -15,12 +16,12 @@ PinnedModel::PinnedModel(Client client, ModelId id, ModelDescription description
 }
 
 absl::StatusOr<PinnedModel> PinnedModel::Open(const Client& client, const ModelId& model) {
-  FENC_TRY_ASSIGN(ModelDescription description, client.Describe(model));
+  FENC_ASSIGN_OR_RETURN(ModelDescription description, client.Describe(model));
   return PinnedModel(client, model, std::move(description));
 }
 
 absl::StatusOr<InferResult> PinnedModel::Infer(InferRequest& request) {
-  const auto changed = [&](absl::string_view how) {
+  const auto changed = [&](std::string_view how) {
     return absl::AbortedError(absl::StrFormat(
         R"(model "%s" changed during the run (%s); run the command again, once every replica )"
         "serves the same files",

@@ -1,12 +1,11 @@
 // Calls a model, and makes sure that the one which was described gives every answer.
-
-#ifndef FENC_CLIENT_CLI_PINNED_MODEL_H_
-#define FENC_CLIENT_CLI_PINNED_MODEL_H_
+#pragma once
 
 #include <optional>
 #include <string>
 
-#include "absl/status/statusor.h"
+#include <absl/status/statusor.h>
+
 #include "client/client.h"
 
 namespace fenc::client {
@@ -31,5 +30,3 @@ class PinnedModel {
 };
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_CLI_PINNED_MODEL_H_

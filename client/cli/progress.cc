@@ -5,8 +5,9 @@
 #include <cstdio>
 #include <utility>
 
-#include "absl/strings/str_format.h"
-#include "absl/time/clock.h"
+#include <absl/strings/str_format.h>
+#include <absl/time/clock.h>
+
 #include "client/cli/terminal.h"
 
 namespace fenc::client {

@@ -1,11 +1,10 @@
 // Tells the user, on stderr, how far a long read has come and what was noticed on the way.
-
-#ifndef FENC_CLIENT_CLI_PROGRESS_H_
-#define FENC_CLIENT_CLI_PROGRESS_H_
+#pragma once
 
 #include <string>
 
-#include "absl/time/time.h"
+#include <absl/time/time.h>
+
 #include "client/csv/reader.h"
 
 namespace fenc::client {
@@ -31,5 +30,3 @@ void PrintNote(const std::string& note);
 void PrintNotes(const CsvReader& reader);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_CLI_PROGRESS_H_

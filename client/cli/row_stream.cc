@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <utility>
 
+#include <absl/strings/str_format.h>
+
+#include "base/quote.h"
+#include "base/status.h"
 #include "client/cli/model_hints.h"
 #include "client/cli/progress.h"
 #include "client/csv/batch.h"
 #include "client/csv/reader.h"
-#include "client/internal/errors.h"
 
 namespace fenc::client {
 namespace {
@@ -43,7 +46,7 @@ absl::StatusOr<std::vector<Tensor>> Call(PinnedModel& model, InferRequest& reque
   }
   std::vector<Tensor> outputs;
   for (const RequestedOutput& wanted : request.outputs) {
-    FENC_TRY_ASSIGN(Tensor output, result->Output(wanted.name));
+    FENC_ASSIGN_OR_RETURN(Tensor output, result->Output(wanted.name));
     outputs.push_back(std::move(output));
   }
   return outputs;
@@ -54,10 +57,11 @@ absl::StatusOr<std::vector<Tensor>> Call(PinnedModel& model, InferRequest& reque
 absl::Status StreamRows(PinnedModel& model, const RowStream& stream,
                         const std::function<absl::Status(const RowBatch&)>& consume) {
   const ModelDescription& description = model.description();
-  FENC_TRY_ASSIGN(InputColumns columns, ColumnsOfInputs(description, stream.options.columns));
-  FENC_TRY_ASSIGN(const ModelHints hints, ModelHints::Read(description));
+  FENC_ASSIGN_OR_RETURN(InputColumns columns, ColumnsOfInputs(description, stream.options.columns));
+  FENC_ASSIGN_OR_RETURN(const ModelHints hints, ModelHints::Read(description));
   hints.Complete(columns);
-  FENC_TRY_ASSIGN(auto reader, CsvReader::Open(stream.path, columns.wanted, stream.options.csv));
+  FENC_ASSIGN_OR_RETURN(auto reader,
+                        CsvReader::Open(stream.path, columns.wanted, stream.options.csv));
   const size_t batch_rows = ChooseBatchRows(stream, columns);
   // Where such a model's batches end can change its values, so only the user may split the file.
   const auto fixes_rows = [](const TensorSpec& input) { return input.shape[0] > 0; };
@@ -72,24 +76,23 @@ absl::Status StreamRows(PinnedModel& model, const RowStream& stream,
   for (Progress progress("running");; progress.Update(reader)) {
     const bool first = reader.rows_read() == 0;
     RowBatch batch;
-    FENC_TRY_ASSIGN(request.inputs,
-                    ReadBatch(reader, columns, batch_rows, batch_bytes, batch.lines));
+    FENC_ASSIGN_OR_RETURN(request.inputs,
+                          ReadBatch(reader, columns, batch_rows, batch_bytes, batch.lines));
     if (batch.lines.empty() && !first) break;
     if (!first && hints.may_mix_rows() && !rows_were_chosen) {
-      return Invalid(
-          R"(%s: line %d: the file is longer than one batch, and model "%s" may mix a batch's )"
-          "rows, as a mean does; pass --batch-rows with at least the file's rows, or with fewer if "
-          "it may be split",
-          stream.path, batch.lines.front(), description.name);
+      return Invalid(stream.path, ": line ", batch.lines.front(),
+                     ": the file is longer than one batch, and model ", Quote(description.name),
+                     " may mix a batch's rows, as a mean does; pass --batch-rows with at least the "
+                     "file's rows, or with fewer if it may be split");
     }
-    FENC_TRY_ASSIGN(const auto outputs, Call(model, request, stream.path, batch.lines));
-    FENC_TRY_ASSIGN(batch.columns, ColumnsOfOutputs(outputs, batch.lines.size()));
+    FENC_ASSIGN_OR_RETURN(const auto outputs, Call(model, request, stream.path, batch.lines));
+    FENC_ASSIGN_OR_RETURN(batch.columns, ColumnsOfOutputs(outputs, batch.lines.size()));
     if (first) names = NamesOf(batch.columns);
     if (names != NamesOf(batch.columns)) {
-      return Invalid("%s: line %d: the outputs changed from %d columns to %d; use .npy files",
-                     stream.path, batch.lines.front(), names.size(), batch.columns.size());
+      return Invalid(stream.path, ": line ", batch.lines.front(), ": the outputs changed from ",
+                     names.size(), " columns to ", batch.columns.size(), "; use .npy files");
     }
-    FENC_TRY(consume(batch));
+    FENC_RETURN_IF_ERROR(consume(batch));
     if (batch.lines.empty()) break;
   }
   PrintNotes(reader);

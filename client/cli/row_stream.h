@@ -1,14 +1,13 @@
 // Runs a model over the rows of a CSV file, a batch at a time, in constant memory.
-
-#ifndef FENC_CLIENT_CLI_ROW_STREAM_H_
-#define FENC_CLIENT_CLI_ROW_STREAM_H_
+#pragma once
 
 #include <cstdint>
 #include <functional>
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
+#include <absl/status/status.h>
+
 #include "client/cli/pinned_model.h"
 #include "client/csv/columns.h"
 #include "client/csv/options.h"
@@ -37,5 +36,3 @@ absl::Status StreamRows(PinnedModel& model, const RowStream& stream,
                         const std::function<absl::Status(const RowBatch&)>& consume);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_CLI_ROW_STREAM_H_

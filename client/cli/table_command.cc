@@ -6,8 +6,10 @@
 #include <set>
 #include <utility>
 
-#include "absl/strings/match.h"
-#include "client/internal/errors.h"
+#include <absl/strings/match.h>
+
+#include "base/quote.h"
+#include "base/status.h"
 
 namespace fenc::client {
 namespace {
@@ -21,17 +23,16 @@ std::optional<std::string> Entry(const Strings& list, size_t table) {
 
 absl::StatusOr<std::optional<DataType>> ParseType(const char* flag, const Strings& list,
                                                   size_t table) {
-  static constexpr std::pair<absl::string_view, DataType> kTypes[] = {
+  static constexpr std::pair<std::string_view, DataType> kTypes[] = {
       {"int16", DataType::kInt16}, {"int32", DataType::kInt32}, {"int64", DataType::kInt64},
       {"float", DataType::kFp32},  {"double", DataType::kFp64}, {"string", DataType::kBytes}};
   const std::string word = Entry(list, table).value_or("auto");
   if (word == "auto") return std::optional<DataType>();
   for (const auto& [name, type] : kTypes) {
     // The protocol's names are what `fenc describe` shows.
-    if (word == name || absl::EqualsIgnoreCase(word, DataTypeName(type)))
-      return std::optional(type);
+    if (word == name || absl::EqualsIgnoreCase(word, NameOf(type))) return std::optional(type);
   }
-  return Invalid("%s %s: expected auto, int16, int32, int64, float, double or string", flag, word);
+  return Invalid(flag, " ", word, ": expected auto, int16, int32, int64, float, double or string");
 }
 
 // Files often share column names, so a name that several tables would get starts with its file's.
@@ -60,8 +61,8 @@ absl::StatusOr<std::vector<TableSource>> TableSources(const TableArguments& argu
       {"--output-name", &arguments.output_names}};
   for (const auto& [flag, list] : lists) {
     if (list->size() > 1 && list->size() != count) {
-      return Invalid("%s is given %d times for %d table(s); give it once, or once for each", flag,
-                     list->size(), count);
+      return Invalid(flag, " is given ", list->size(), " times for ", count,
+                     " table(s); give it once, or once for each");
     }
   }
   std::vector<TableSource> sources(count);
@@ -71,8 +72,8 @@ absl::StatusOr<std::vector<TableSource>> TableSources(const TableArguments& argu
     source.csv = arguments.csv;
     source.key = Entry(arguments.keys, i).value_or("");
     source.value = Entry(arguments.values, i).value_or("");
-    FENC_TRY_ASSIGN(source.key_type, ParseType("--key-type", arguments.key_types, i));
-    FENC_TRY_ASSIGN(source.value_type, ParseType("--value-type", arguments.value_types, i));
+    FENC_ASSIGN_OR_RETURN(source.key_type, ParseType("--key-type", arguments.key_types, i));
+    FENC_ASSIGN_OR_RETURN(source.value_type, ParseType("--value-type", arguments.value_types, i));
     source.default_value = Entry(arguments.defaults, i);
     source.input_name = Entry(arguments.input_names, i).value_or(source.key);
     source.output_name = Entry(arguments.output_names, i)
@@ -85,8 +86,8 @@ absl::StatusOr<std::vector<TableSource>> TableSources(const TableArguments& argu
   for (const TableSource& source : sources) {
     for (const std::string* name : {&source.input_name, &source.output_name}) {
       if (taken.insert(*name).second) continue;
-      return Invalid(R"(the name "%s" is empty or used twice; set --input-name or --output-name)",
-                     *name);
+      return Invalid("the name ", Quote(*name),
+                     " is empty or used twice; set --input-name or --output-name");
     }
   }
   return sources;

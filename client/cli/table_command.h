@@ -1,12 +1,11 @@
 // `fenc table`: turns columns of CSV files into a model of lookup tables.
-
-#ifndef FENC_CLIENT_CLI_TABLE_COMMAND_H_
-#define FENC_CLIENT_CLI_TABLE_COMMAND_H_
+#pragma once
 
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include <absl/status/statusor.h>
+
 #include "client/csv/options.h"
 #include "client/table/source.h"
 
@@ -30,5 +29,3 @@ struct TableArguments {
 absl::StatusOr<std::vector<TableSource>> TableSources(const TableArguments& arguments);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_CLI_TABLE_COMMAND_H_

@@ -4,14 +4,17 @@
 #include <optional>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+
+#include "base/quote.h"
+#include "base/status.h"
 #include "client/cli/file_binding.h"
 #include "client/cli/progress.h"
 #include "client/cli/terminal.h"
 #include "client/csv/cell.h"
 #include "client/csv/number.h"
 #include "client/csv/reader.h"
-#include "client/internal/errors.h"
 
 namespace fenc::client {
 namespace {
@@ -21,8 +24,8 @@ constexpr int kCellsShownPerRow = 5;
 
 // `expected_bytes` is the number in `expected_cell`, rounded to T.
 template <typename T>
-bool FloatsMatch(absl::string_view served_bytes, absl::string_view expected_bytes,
-                 absl::string_view expected_cell, const VerifyArguments& limits) {
+bool FloatsMatch(std::string_view served_bytes, std::string_view expected_bytes,
+                 std::string_view expected_cell, const VerifyArguments& limits) {
   T served = 0;
   T expected = 0;
   served_bytes.copy(reinterpret_cast<char*>(&served), sizeof(T));
@@ -43,27 +46,27 @@ class Comparison {
       : arguments_(arguments), path_(std::move(path)) {}
 
   absl::Status Add(const RowBatch& batch) {
-    if (!expected_) FENC_TRY(Open(NamesOf(batch.columns)));
+    if (!expected_) FENC_RETURN_IF_ERROR(Open(NamesOf(batch.columns)));
     for (size_t row = 0; row < batch.lines.size(); ++row) {
       ++rows_;
-      FENC_TRY_ASSIGN(const bool more, expected_->Next());
-      if (more) FENC_TRY(CompareRow(batch, row));
+      FENC_ASSIGN_OR_RETURN(const bool more, expected_->Next());
+      if (more) FENC_RETURN_IF_ERROR(CompareRow(batch, row));
     }
     return absl::OkStatus();
   }
 
   absl::Status Report(std::ostream& out) {
     for (bool more = true; more;) {
-      FENC_TRY_ASSIGN(more, expected_->Next());
+      FENC_ASSIGN_OR_RETURN(more, expected_->Next());
     }
     PrintNotes(*expected_);
     if (differing_ > 0) out << FormatTable(shown_) << std::flush;
     if (expected_->rows_read() != rows_) {
-      return Invalid("%s has %d rows, but %s has %d; both must hold the same rows, in order",
-                     arguments_.input, rows_, path_, expected_->rows_read());
+      return Invalid(arguments_.input, " has ", rows_, " rows, but ", path_, " has ",
+                     expected_->rows_read(), "; both must hold the same rows, in order");
     }
-    if (rows_ == 0) return Invalid("%s has no rows, so nothing was verified", arguments_.input);
-    if (differing_ > 0) return Invalid("%d of %d rows differ from %s", differing_, rows_, path_);
+    if (rows_ == 0) return Invalid(arguments_.input, " has no rows, so nothing was verified");
+    if (differing_ > 0) return Invalid(differing_, " of ", rows_, " rows differ from ", path_);
     out << absl::StrFormat("%d of %d rows match %s\n", rows_, rows_, Printable(path_));
     return absl::OkStatus();
   }
@@ -72,19 +75,19 @@ class Comparison {
   absl::Status Open(const std::vector<std::string>& names) {
     const std::vector<std::string>& named = arguments_.expect_columns;
     if (!named.empty() && named.size() != names.size()) {
-      return Invalid("--expect-columns lists %d, but the model gives %d: %s", named.size(),
-                     names.size(), ListNames(names));
+      return Invalid("--expect-columns lists ", named.size(), ", but the model gives ",
+                     names.size(), ": ", QuoteList(names));
     }
     const WantedColumns wanted{
         .names = named.empty() ? names : named,
         .or_in_order = named.empty(),
         .advice = absl::StrCat("list the ", names.size(), " to compare with --expect-columns")};
-    FENC_TRY_ASSIGN(CsvReader reader, CsvReader::Open(path_, wanted, arguments_.rows.csv));
+    FENC_ASSIGN_OR_RETURN(CsvReader reader, CsvReader::Open(path_, wanted, arguments_.rows.csv));
     expected_.emplace(std::move(reader));
     return absl::OkStatus();
   }
 
-  absl::StatusOr<bool> Matches(size_t column, DataType type, absl::string_view served) {
+  absl::StatusOr<bool> Matches(size_t column, DataType type, std::string_view served) {
     if (absl::Status parsed = expected_->Parse(column, type, element_); !parsed.ok()) {
       // A number that the output's type cannot hold is a difference, not a fault in the file,
       // unless it looks like the served one: a report of those two would explain nothing.
@@ -104,12 +107,12 @@ class Comparison {
     int differences = 0;
     for (size_t i = 0; i < batch.columns.size(); ++i) {
       const auto& [name, type, elements] = batch.columns[i];
-      FENC_TRY_ASSIGN(const bool matches, Matches(i, type, elements[row]));
+      FENC_ASSIGN_OR_RETURN(const bool matches, Matches(i, type, elements[row]));
       if (matches || ++differences > kCellsShownPerRow || differing_ >= kRowsShown) continue;
       const bool text = type == DataType::kBytes;
       shown_.push_back({absl::StrCat(rows_), absl::StrCat(batch.lines[row]), expected_->name(i),
-                        text ? Quoted(expected_->cell(i)) : expected_->cell(i),
-                        text ? Quoted(elements[row]) : FormatElement(elements[row], type)});
+                        text ? Quote(expected_->cell(i)) : expected_->cell(i),
+                        text ? Quote(elements[row]) : FormatElement(elements[row], type)});
     }
     if (differences > 0) ++differing_;
     return absl::OkStatus();
@@ -127,11 +130,11 @@ class Comparison {
 }  // namespace
 
 absl::Status RunVerify(const Client& client, const VerifyArguments& arguments, std::ostream& out) {
-  FENC_TRY_ASSIGN(PinnedModel model, PinnedModel::Open(client, arguments.model));
-  FENC_TRY_ASSIGN(const CsvBinding expect, BindCsv(model.description(), arguments.expect));
+  FENC_ASSIGN_OR_RETURN(PinnedModel model, PinnedModel::Open(client, arguments.model));
+  FENC_ASSIGN_OR_RETURN(const CsvBinding expect, BindCsv(model.description(), arguments.expect));
   Comparison comparison(arguments, expect.path);
-  FENC_TRY(StreamRows(model, {arguments.input, arguments.rows, expect.outputs},
-                      [&](const RowBatch& batch) { return comparison.Add(batch); }));
+  FENC_RETURN_IF_ERROR(StreamRows(model, {arguments.input, arguments.rows, expect.outputs},
+                                  [&](const RowBatch& batch) { return comparison.Add(batch); }));
   return comparison.Report(out);
 }
 

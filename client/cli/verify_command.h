@@ -1,13 +1,12 @@
 // `fenc verify`: shows that a served model gives the rows that training gave.
-
-#ifndef FENC_CLIENT_CLI_VERIFY_COMMAND_H_
-#define FENC_CLIENT_CLI_VERIFY_COMMAND_H_
+#pragma once
 
 #include <ostream>
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
+#include <absl/status/status.h>
+
 #include "client/cli/row_stream.h"
 #include "client/client.h"
 
@@ -28,5 +27,3 @@ struct VerifyArguments {
 absl::Status RunVerify(const Client& client, const VerifyArguments& arguments, std::ostream& out);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_CLI_VERIFY_COMMAND_H_

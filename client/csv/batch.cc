@@ -7,9 +7,9 @@
 #include <string>
 #include <utility>
 
+#include "base/status.h"
 #include "client/csv/cell.h"
 #include "client/csv/number.h"
-#include "client/internal/errors.h"
 
 namespace fenc::client {
 namespace {
@@ -23,17 +23,16 @@ absl::Status ReadCell(const CsvReader& reader, size_t column, DataType type,
     return ParseCell(*stand_in, type, DecimalMark::kPoint, element);
   }
   if (is_text && cell.empty()) {
-    return Invalid(
-        "%s is missing, but the model refuses unknown keys, or its tables and imputers spell a "
-        "missing text in different ways; fill it in",
-        reader.DescribeCell(column));
+    return Invalid(reader.DescribeCell(column),
+                   " is missing, but the model refuses unknown keys, or its tables and imputers "
+                   "spell a missing text in different ways; fill it in");
   }
   return reader.Parse(column, type, element);
 }
 
 // `element` is the number in `cell`, as a T.
 template <typename T>
-bool IsRoundedWholeNumber(absl::string_view cell, absl::string_view element) {
+bool IsRoundedWholeNumber(std::string_view cell, std::string_view element) {
   constexpr auto kExactBelow = static_cast<T>(uint64_t{1} << std::numeric_limits<T>::digits);
   T value = 0;
   element.copy(reinterpret_cast<char*>(&value), sizeof(T));
@@ -43,14 +42,14 @@ bool IsRoundedWholeNumber(absl::string_view cell, absl::string_view element) {
 
 // A rounded ID would be looked up as another one.
 absl::Status CheckKeyIsExact(const CsvReader& reader, size_t column, DataType type,
-                             absl::string_view element) {
+                             std::string_view element) {
   const std::string& cell = reader.cell(column);
   if ((type == DataType::kFp32 && IsRoundedWholeNumber<float>(cell, element)) ||
       (type == DataType::kFp64 && IsRoundedWholeNumber<double>(cell, element))) {
     return Invalid(
-        "%s is a table's key, but %s would round it to %s, which is another key; export the model "
-        "with an integer input for this column",
-        reader.DescribeCell(column), DataTypeName(type), FormatElement(element, type));
+        reader.DescribeCell(column), " is a table's key, but ", NameOf(type), " would round it to ",
+        FormatElement(element, type),
+        ", which is another key; export the model with an integer input for this column");
   }
   return absl::OkStatus();
 }
@@ -66,14 +65,15 @@ absl::StatusOr<std::vector<Tensor>> ReadBatch(CsvReader& reader, const InputColu
   for (size_t i = 0; i < inputs.size(); ++i) widths[i] = RowWidth(inputs[i].shape);
   std::string element;
   for (size_t bytes = 0; lines.size() < max_rows && bytes < max_bytes;) {
-    FENC_TRY_ASSIGN(const bool more, reader.Next());
+    FENC_ASSIGN_OR_RETURN(const bool more, reader.Next());
     if (!more) break;
     lines.push_back(reader.line());
     for (size_t i = 0, column = 0; i < inputs.size(); ++i) {
       for (const size_t end = column + widths[i]; column < end; ++column) {
-        FENC_TRY(ReadCell(reader, column, inputs[i].datatype, columns.stand_ins[column], element));
+        FENC_RETURN_IF_ERROR(
+            ReadCell(reader, column, inputs[i].datatype, columns.stand_ins[column], element));
         if (columns.holds_keys[column])
-          FENC_TRY(CheckKeyIsExact(reader, column, inputs[i].datatype, element));
+          FENC_RETURN_IF_ERROR(CheckKeyIsExact(reader, column, inputs[i].datatype, element));
         if (inputs[i].datatype == DataType::kBytes) {
           const auto length = static_cast<uint32_t>(element.size());
           data[i].append(reinterpret_cast<const char*>(&length), sizeof(length));
@@ -87,7 +87,8 @@ absl::StatusOr<std::vector<Tensor>> ReadBatch(CsvReader& reader, const InputColu
   for (size_t i = 0; i < inputs.size(); ++i) {
     auto [name, datatype, shape] = inputs[i];
     shape[0] = std::ssize(lines);
-    FENC_TRY_ASSIGN(Tensor tensor, Tensor::FromRaw(name, datatype, shape, std::move(data[i])));
+    FENC_ASSIGN_OR_RETURN(Tensor tensor,
+                          Tensor::FromRaw(name, datatype, shape, std::move(data[i])));
     tensors.push_back(std::move(tensor));
   }
   return tensors;

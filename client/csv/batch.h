@@ -1,16 +1,15 @@
 // Turns the next rows of a CSV file into a model's inputs.
-
-#ifndef FENC_CLIENT_CSV_BATCH_H_
-#define FENC_CLIENT_CSV_BATCH_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include <absl/status/statusor.h>
+
+#include "base/tensor.h"
 #include "client/csv/columns.h"
 #include "client/csv/reader.h"
-#include "client/tensor.h"
 
 namespace fenc::client {
 
@@ -20,5 +19,3 @@ absl::StatusOr<std::vector<Tensor>> ReadBatch(CsvReader& reader, const InputColu
                                               std::vector<int64_t>& lines);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_CSV_BATCH_H_

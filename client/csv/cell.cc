@@ -3,15 +3,16 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <locale>
 #include <type_traits>
 #include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+
+#include "base/quote.h"
+#include "base/status.h"
 #include "client/csv/number.h"
-#include "client/internal/errors.h"
 
 namespace fenc::client {
 namespace {
@@ -35,16 +36,7 @@ auto WithType(DataType type, const Visit& visit) {
   // clang-format on
 }
 
-bool IsUtf8(absl::string_view text) {
-  using Decoder = std::codecvt<char32_t, char8_t, std::mbstate_t>;
-  static const auto& decoder = std::use_facet<Decoder>(std::locale::classic());
-  std::mbstate_t state = {};
-  const auto* begin = reinterpret_cast<const char8_t*>(text.data());
-  return std::cmp_equal(decoder.length(state, begin, begin + text.size(), text.size()),
-                        text.size());
-}
-
-absl::Status ParseBool(absl::string_view cell, DecimalMark mark, std::string& element) {
+absl::Status ParseBool(std::string_view cell, DecimalMark mark, std::string& element) {
   const std::string word = absl::AsciiStrToLower(absl::StripAsciiWhitespace(cell));
   const bool is_word = word == "true" || word == "false";
   const int64_t value = is_word ? word == "true" : ParseNumber<int64_t>(cell, mark).value_or(-1);
@@ -57,7 +49,7 @@ absl::Status ParseBool(absl::string_view cell, DecimalMark mark, std::string& el
 
 bool FitsInCell(DataType type) { return type != DataType::kFp16 && type != DataType::kBf16; }
 
-absl::Status ParseCell(absl::string_view cell, DataType type, DecimalMark mark,
+absl::Status ParseCell(std::string_view cell, DataType type, DecimalMark mark,
                        std::string& element) {
   if (type == DataType::kBool) return ParseBool(cell, mark, element);
   if (type == DataType::kBytes) {
@@ -69,7 +61,7 @@ absl::Status ParseCell(absl::string_view cell, DataType type, DecimalMark mark,
   return WithType(type, [&]<typename T>(T value) -> absl::Status {
     using Integer = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
     using Wide = std::conditional_t<std::is_integral_v<T>, Integer, T>;
-    FENC_TRY_ASSIGN(const Wide wide, ParseNumber<Wide>(cell, mark));
+    FENC_ASSIGN_OR_RETURN(const Wide wide, ParseNumber<Wide>(cell, mark));
     if constexpr (std::is_integral_v<T>) {
       if (!std::in_range<T>(wide)) return Invalid("is out of range");
     }
@@ -79,7 +71,7 @@ absl::Status ParseCell(absl::string_view cell, DataType type, DecimalMark mark,
   });
 }
 
-std::string FormatElement(absl::string_view element, DataType type) {
+std::string FormatElement(std::string_view element, DataType type) {
   if (type == DataType::kBytes) return std::string(element);
   if (type == DataType::kBool) return element[0] != 0 ? "true" : "false";
   return WithType(type, [&](auto value) -> std::string {
@@ -90,23 +82,18 @@ std::string FormatElement(absl::string_view element, DataType type) {
   });
 }
 
-std::vector<absl::string_view> ElementsOf(const Tensor& tensor) {
-  const size_t size = ElementSize(tensor.datatype());
-  if (size == 0) return *tensor.Strings();
-  std::vector<absl::string_view> elements(tensor.element_count());
+std::vector<std::string_view> ElementsOf(const Tensor& tensor) {
+  if (tensor.datatype() == DataType::kBytes) return *tensor.Strings();
+  const size_t size = SizeOf(tensor.datatype());
+  std::vector<std::string_view> elements(tensor.element_count());
   for (size_t i = 0; i < elements.size(); ++i) elements[i] = tensor.raw().substr(i * size, size);
   return elements;
 }
 
-std::string GuardText(absl::string_view text) {
+std::string GuardText(std::string_view text) {
   const size_t first = text.find_first_not_of("' ");
   const bool formula = first < text.size() && absl::StrContains("=+-@\t\r\n", text[first]);
   return absl::StrCat(formula ? "'" : "", text);
-}
-
-std::string Quoted(absl::string_view text) {
-  constexpr size_t kMaxBytes = 60;
-  return absl::StrCat("\"", text.substr(0, kMaxBytes), text.size() > kMaxBytes ? "...\"" : "\"");
 }
 
 }  // namespace fenc::client

@@ -3,24 +3,27 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+
+#include "base/quote.h"
+#include "base/status.h"
 #include "client/csv/cell.h"
-#include "client/internal/errors.h"
 
 namespace fenc::client {
 namespace {
 
 constexpr size_t kMaxColumns = size_t{1} << 20;
 
-absl::Status NoColumnsError(const char* role, const TensorSpec& tensor, absl::string_view why) {
-  return Invalid(R"(%s "%s" is %s %s, %s; use .npy files)", role, tensor.name,
-                 DataTypeName(tensor.datatype), FormatShape(tensor.shape), why);
+absl::Status NoColumnsError(const char* role, const TensorSpec& tensor, std::string_view why) {
+  return Invalid(role, " ", Quote(tensor.name), " is ", NameOf(tensor.datatype), " ",
+                 FormatShape(tensor.shape), ", ", why, "; use .npy files");
 }
 
 }  // namespace
 
 size_t RowWidth(const Shape& shape) {
-  return CountElements(Shape(shape.begin() + 1, shape.end())).value_or(0);
+  return ByteSize({DataType::kUint8, {shape.begin() + 1, shape.end()}}).value_or(0);
 }
 
 std::vector<std::string> ColumnNames(const std::string& tensor, size_t width) {
@@ -34,13 +37,13 @@ absl::StatusOr<InputColumns> ColumnsOfInputs(const ModelDescription& model,
                                              const std::vector<std::string>& named) {
   InputColumns columns{.inputs = model.inputs};
   std::vector<std::string>& names = columns.wanted.names;
-  if (model.inputs.empty()) return Invalid(R"(model "%s" has no inputs to read)", model.name);
+  if (model.inputs.empty()) return Invalid("model ", Quote(model.name), " has no inputs to read");
   const bool alone = model.inputs.size() == 1;
   for (TensorSpec& input : columns.inputs) {
     if (alone && input.shape.size() == 2 && input.shape[1] < 0) {
       if (named.empty()) {
-        return Invalid(R"(input "%s" takes any number of columns; list them with --columns)",
-                       input.name);
+        return Invalid("input ", Quote(input.name),
+                       " takes any number of columns; list them with --columns");
       }
       input.shape[1] = std::ssize(named);
     }
@@ -54,8 +57,8 @@ absl::StatusOr<InputColumns> ColumnsOfInputs(const ModelDescription& model,
   }
   columns.holds_keys.resize(names.size());
   if (!named.empty() && named.size() != names.size()) {
-    return Invalid(R"(--columns lists %d, but model "%s" takes %d: %s)", named.size(), model.name,
-                   names.size(), ListNames(names));
+    return Invalid("--columns lists ", named.size(), ", but model ", Quote(model.name), " takes ",
+                   names.size(), ": ", QuoteList(names));
   }
   if (!named.empty()) {
     columns.wanted = {.names = named, .advice = "correct --columns"};
@@ -79,10 +82,10 @@ absl::StatusOr<std::vector<OutputColumn>> ColumnsOfOutputs(const std::vector<Ten
     if (width > kMaxColumns || !FitsInCell(spec.datatype)) {
       return NoColumnsError("output", spec, "which CSV columns cannot hold");
     }
-    const std::vector<absl::string_view> elements = ElementsOf(output);
+    const std::vector<std::string_view> elements = ElementsOf(output);
     std::vector<std::string> names = ColumnNames(spec.name, width);
     for (size_t i = 0; i < width; ++i) {
-      columns.push_back({std::move(names[i]), spec.datatype, std::vector<absl::string_view>(rows)});
+      columns.push_back({std::move(names[i]), spec.datatype, std::vector<std::string_view>(rows)});
       for (size_t row = 0; row < rows; ++row) {
         columns.back().elements[row] = elements[row * width + i];
       }

@@ -1,18 +1,17 @@
 // Lays a model's tensors out as columns: the first dimension is the row, the rest are flattened.
-
-#ifndef FENC_CLIENT_CSV_COLUMNS_H_
-#define FENC_CLIENT_CSV_COLUMNS_H_
+#pragma once
 
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "absl/status/statusor.h"
-#include "absl/strings/string_view.h"
+#include <absl/status/statusor.h>
+
+#include "base/tensor.h"
 #include "client/csv/header.h"
 #include "client/model.h"
-#include "client/tensor.h"
 
 namespace fenc::client {
 
@@ -40,7 +39,7 @@ std::vector<std::string> ColumnNames(const std::string& tensor, size_t width);
 struct OutputColumn {
   std::string name;
   DataType datatype;
-  std::vector<absl::string_view> elements;
+  std::vector<std::string_view> elements;
 };
 
 // Fails unless each output has `rows` rows.
@@ -50,5 +49,3 @@ absl::StatusOr<std::vector<OutputColumn>> ColumnsOfOutputs(const std::vector<Ten
 std::vector<std::string> NamesOf(const std::vector<OutputColumn>& columns);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_CSV_COLUMNS_H_

@@ -9,21 +9,23 @@
 #include <tuple>
 #include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+
+#include "base/quote.h"
+#include "base/status.h"
 #include "client/csv/cell.h"
 #include "client/csv/number.h"
-#include "client/internal/errors.h"
 
 namespace fenc::client {
 namespace {
 
 constexpr int64_t kLinesSearched = 50;
-constexpr absl::string_view kSeparators = ",;\t|";  // The first wins a tie.
+constexpr std::string_view kSeparators = ",;\t|";  // The first wins a tie.
 
 // Such as ";;", which is a blank row under one separator and would be text under the others.
 bool IsOnlySeparators(const std::string& cell) {
-  return absl::string_view(cell).find_first_not_of(kSeparators) == absl::string_view::npos;
+  return std::string_view(cell).find_first_not_of(kSeparators) == std::string_view::npos;
 }
 
 // A title may have quotes of its own, so a line with a bad one must not swallow those below it.
@@ -75,7 +77,7 @@ absl::StatusOr<std::vector<std::string>> Match(Header& header,
   std::map<std::string, std::vector<size_t>> positions;
   for (size_t i = 0; i < cells.size(); ++i) positions[Fold(cells[i])].push_back(i);
   // Names that fold alike must match exactly, or one column would fill them all.
-  std::map<std::string, std::set<absl::string_view>> spellings;
+  std::map<std::string, std::set<std::string_view>> spellings;
   for (const std::string& name : names) spellings[Fold(name)].insert(name);
   std::vector<std::string> missing;
   for (const std::string& name : names) {
@@ -85,8 +87,8 @@ absl::StatusOr<std::vector<std::string>> Match(Header& header,
       std::erase_if(found, inexact);
     }
     if (found.size() > 1) {
-      return Invalid("line %d: columns %d and %d are both called %s; rename one",
-                     header.record.line, found[0] + 1, found[1] + 1, Quoted(name));
+      return Invalid("line ", header.record.line, ": columns ", found[0] + 1, " and ", found[1] + 1,
+                     " are both called ", Quote(name), "; rename one");
     }
     if (found.empty()) missing.push_back(name);
     header.columns.insert(header.columns.end(), found.begin(), found.end());
@@ -112,8 +114,8 @@ absl::StatusOr<Header> PastTitle(const Header& first, const std::vector<Header>&
     if (cells.size() > first.record.cells.size()) return next;
     const auto is_value = [](const std::string& cell) { return !cell.empty() && IsNumber(cell); };
     if (std::ranges::any_of(cells, is_value)) break;
-    return Invalid("lines %d and %d could both be the header; remove one, or rename the column",
-                   first.record.line, next.record.line);
+    return Invalid("lines ", first.record.line, " and ", next.record.line,
+                   " could both be the header; remove one, or rename the column");
   }
   return first;
 }
@@ -132,9 +134,9 @@ absl::Status CheckNotARow(const Header& header, const std::vector<Header>& candi
   }
   // Over a single column, a title is as wide as the rows.
   if (header.record.line - top->line <= (width == 1 ? 1 : 0)) return absl::OkStatus();
-  return Invalid(
-      "line %d: no column %s among %s; %s, or if line %d is the header, remove the lines above it",
-      top->line, ListNames(wanted.names), ListNames(top->cells), wanted.advice, header.record.line);
+  return Invalid("line ", top->line, ": no column ", QuoteList(wanted.names), " among ",
+                 QuoteList(top->cells), "; ", wanted.advice, ", or if line ", header.record.line,
+                 " is the header, remove the lines above it");
 }
 
 std::optional<Header> InOrder(const std::vector<Header>& candidates, const WantedColumns& wanted) {
@@ -178,10 +180,10 @@ absl::StatusOr<Header> FindHeader(const std::string& head, const WantedColumns& 
   const Header* closest = nullptr;
   std::vector<std::string> lacking;
   for (Header& header : candidates) {
-    FENC_TRY_ASSIGN(std::vector<std::string> missing, Match(header, wanted.names));
+    FENC_ASSIGN_OR_RETURN(std::vector<std::string> missing, Match(header, wanted.names));
     if (missing.empty()) {
-      FENC_TRY(CheckNotARow(header, candidates, wanted));
-      FENC_TRY_ASSIGN(Header chosen, PastTitle(header, candidates, wanted.names));
+      FENC_RETURN_IF_ERROR(CheckNotARow(header, candidates, wanted));
+      FENC_ASSIGN_OR_RETURN(Header chosen, PastTitle(header, candidates, wanted.names));
       return settle(std::move(chosen));
     }
     if (closest == nullptr || missing.size() < lacking.size() ||
@@ -195,18 +197,8 @@ absl::StatusOr<Header> FindHeader(const std::string& head, const WantedColumns& 
   if (wanted.or_in_order && closest->columns.empty()) {
     if (auto header = InOrder(candidates, wanted)) return settle(*std::move(header));
   }
-  return Invalid("line %d: no column %s among %s; %s", closest->record.line, ListNames(lacking),
-                 ListNames(closest->record.cells), wanted.advice);
-}
-
-std::string ListNames(const std::vector<std::string>& names) {
-  constexpr size_t kMaxNames = 12;
-  std::string list;
-  for (size_t i = 0; i < std::min(names.size(), kMaxNames); ++i) {
-    absl::StrAppend(&list, i > 0 ? ", " : "", Quoted(names[i]));
-  }
-  if (names.size() > kMaxNames) absl::StrAppend(&list, " and ", names.size() - kMaxNames, " more");
-  return list;
+  return Invalid("line ", closest->record.line, ": no column ", QuoteList(lacking), " among ",
+                 QuoteList(closest->record.cells), "; ", wanted.advice);
 }
 
 }  // namespace fenc::client

@@ -1,14 +1,13 @@
 // Finds a file's header, and with it the separator, by the columns that the caller needs.
-
-#ifndef FENC_CLIENT_CSV_HEADER_H_
-#define FENC_CLIENT_CSV_HEADER_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include <absl/status/statusor.h>
+
 #include "client/csv/record_reader.h"
 
 namespace fenc::client {
@@ -32,9 +31,4 @@ struct Header {
 // `head` is the start of the file. Lines above the header, such as a title, are passed over.
 absl::StatusOr<Header> FindHeader(const std::string& head, const WantedColumns& wanted);
 
-// The first few, quoted, for a message.
-std::string ListNames(const std::vector<std::string>& names);
-
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_CSV_HEADER_H_

@@ -1,7 +1,5 @@
 // What a CSV file cannot always show by itself, so that the user may have to say it.
-
-#ifndef FENC_CLIENT_CSV_OPTIONS_H_
-#define FENC_CLIENT_CSV_OPTIONS_H_
+#pragma once
 
 #include <cstdint>
 
@@ -19,5 +17,3 @@ struct CsvOptions {
 };
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_CSV_OPTIONS_H_

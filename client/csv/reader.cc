@@ -7,10 +7,13 @@
 #include <memory>
 #include <utility>
 
-#include "absl/strings/match.h"
+#include <absl/strings/match.h>
+#include <absl/strings/str_format.h>
+
+#include "base/quote.h"
+#include "base/status.h"
 #include "client/csv/cell.h"
 #include "client/csv/number.h"
-#include "client/internal/errors.h"
 
 namespace fenc::client {
 namespace {
@@ -26,7 +29,7 @@ absl::StatusOr<std::string> ReadHead(const std::string& path, std::istream& file
   if (head.starts_with("\xEF\xBB\xBF")) head.erase(0, 3);
   if (head.starts_with("\xFF\xFE") || head.starts_with("\xFE\xFF") ||
       absl::StrContains(head.substr(0, 16), '\0')) {
-    return Invalid("%s: line 1: it is UTF-16 or not text; save it as CSV in UTF-8", path);
+    return Invalid(path, ": line 1: it is UTF-16 or not text; save it as CSV in UTF-8");
   }
   return head;
 }
@@ -59,9 +62,9 @@ CsvReader::CsvReader(std::string path, const CsvOptions& options, Header header,
 absl::StatusOr<CsvReader> CsvReader::Open(const std::string& path, const WantedColumns& wanted,
                                           const CsvOptions& options) {
   auto file = std::make_unique<std::ifstream>(path, std::ios::binary);
-  FENC_TRY_ASSIGN(std::string head, ReadHead(path, *file));
+  FENC_ASSIGN_OR_RETURN(std::string head, ReadHead(path, *file));
   absl::StatusOr<Header> header = FindHeader(head, wanted);
-  if (!header.ok()) return Invalid("%s: %s", path, header.status().message());
+  if (!header.ok()) return Invalid(path, ": ", header.status().message());
   header->dialect.trim |= options.trim_spaces;
   head.erase(0, header->record.offset);
   // One column shows no separator, and a spreadsheet with decimal commas does not quote them.
@@ -74,7 +77,7 @@ absl::StatusOr<CsvReader> CsvReader::Open(const std::string& path, const WantedC
   CsvReader reader(path, settled, *header,
                    {header->dialect, std::move(head), std::move(file), header->record.line});
   const absl::Status skipped = reader.records_.Next(reader.row_).status();
-  if (!skipped.ok()) return Invalid("%s: %s", path, skipped.message());
+  if (!skipped.ok()) return Invalid(path, ": ", skipped.message());
   return reader;
 }
 
@@ -82,7 +85,7 @@ absl::StatusOr<bool> CsvReader::Next() {
   const size_t width = header_.record.cells.size();
   while (true) {
     const absl::StatusOr<bool> more = records_.Next(row_);
-    if (!more.ok()) return Invalid("%s: %s", path_, more.status().message());
+    if (!more.ok()) return Invalid(path_, ": ", more.status().message());
     if (!*more) return false;
     if (!row_.IsBlank()) break;
     // Only in a file of one column could an empty line be a row of missing values.
@@ -96,10 +99,9 @@ absl::StatusOr<bool> CsvReader::Next() {
   }
   // Dropping a row of missing values would put every later row against the wrong label.
   if (blank_rows_ > 0) {
-    return Invalid(
-        "%s: line %d: a blank row has rows below it; pass --keep-blank-rows if it is a row of "
-        "missing values, or --skip-blank-rows if it is a gap",
-        path_, first_blank_line_);
+    return Invalid(path_, ": line ", first_blank_line_,
+                   ": a blank row has rows below it; pass --keep-blank-rows if it is a row of "
+                   "missing values, or --skip-blank-rows if it is a gap");
   }
   ++rows_read_;
   if (row_.cells.size() < width || row_.FilledWidth() > width) {
@@ -108,11 +110,12 @@ absl::StatusOr<bool> CsvReader::Next() {
     const char* advice = "quote any cell that holds the separator";
     if (split_number) advice = "if the comma is a decimal mark, pass --decimal comma";
     if (row_.cells.size() < width) advice = "complete the row or remove it";
-    return Invalid("%s: line %d: %d cells, but the header on line %d has %d; %s%s", path_,
-                   row_.line, row_.cells.size(), header_.record.line, width, advice, HeaderDoubt());
+    return Invalid(path_, ": line ", row_.line, ": ", row_.cells.size(),
+                   " cells, but the header on line ", header_.record.line, " has ", width, "; ",
+                   advice, HeaderDoubt());
   }
   if (row_.cells == header_.record.cells && width > 1 && header_.by_name) {
-    return Invalid("%s: line %d: the header is repeated; remove it", path_, row_.line);
+    return Invalid(path_, ": line ", row_.line, ": the header is repeated; remove it");
   }
   if (!header_.dialect.trim && first_padded_.empty()) NotePadding();
   return true;
@@ -136,8 +139,8 @@ std::string CsvReader::HeaderDoubt() const {
 absl::Status CsvReader::Parse(size_t column, DataType type, std::string& element) const {
   const absl::Status status = ParseCell(cell(column), type, options_.decimal, element);
   if (status.ok()) return absl::OkStatus();
-  return Invalid("%s %s (the column is read as %s)%s", DescribeCell(column), status.message(),
-                 DataTypeName(type), HeaderDoubt());
+  return Invalid(DescribeCell(column), " ", status.message(), " (the column is read as ",
+                 NameOf(type), ")", HeaderDoubt());
 }
 
 const std::string& CsvReader::name(size_t column) const {
@@ -145,8 +148,8 @@ const std::string& CsvReader::name(size_t column) const {
 }
 
 std::string CsvReader::DescribeCell(size_t column) const {
-  return absl::StrFormat("%s: line %d, column %s: %s", path_, row_.line, Quoted(name(column)),
-                         Quoted(cell(column)));
+  return absl::StrFormat("%s: line %d, column %s: %s", path_, row_.line, Quote(name(column)),
+                         Quote(cell(column)));
 }
 
 double CsvReader::fraction_read() const {
@@ -163,7 +166,7 @@ std::vector<std::string> CsvReader::Notes() const {
   }
   if (!header_.by_name) {
     notes.push_back(absl::StrFormat("%s: line %d: took the columns in order: %s", path_,
-                                    header_.record.line, ListNames(header_.record.cells)));
+                                    header_.record.line, QuoteList(header_.record.cells)));
   }
   if (blank_rows_ > 0) {
     notes.push_back(absl::StrFormat(

@@ -1,19 +1,18 @@
 // Reads chosen columns of a CSV file, a row at a time. Every error begins with the path.
-
-#ifndef FENC_CLIENT_CSV_READER_H_
-#define FENC_CLIENT_CSV_READER_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "absl/status/statusor.h"
-#include "absl/strings/string_view.h"
+#include <absl/status/statusor.h>
+
+#include "base/data_type.h"
 #include "client/csv/header.h"
 #include "client/csv/options.h"
 #include "client/csv/record_reader.h"
-#include "client/datatype.h"
 
 namespace fenc::client {
 
@@ -63,5 +62,3 @@ class CsvReader {
 };
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_CSV_READER_H_

@@ -2,8 +2,9 @@
 
 #include <utility>
 
-#include "absl/strings/ascii.h"
-#include "client/internal/errors.h"
+#include <absl/strings/ascii.h>
+
+#include "base/status.h"
 
 namespace fenc::client {
 namespace {
@@ -13,13 +14,13 @@ constexpr size_t kChunkBytes = size_t{1} << 18;
 constexpr size_t kMaxCellBytes = size_t{16} << 20;
 
 absl::Status StrayQuoteError(int64_t line) {
-  return Invalid(R"(line %d: a stray quote; quote the whole cell, and write " in it as "", )"
-                 "or pass --trim-spaces if spaces surround its quotes",
-                 line);
+  return Invalid("line ", line,
+                 ": a stray quote; quote the whole cell, and write \" in it as \"\", or pass "
+                 "--trim-spaces if spaces surround its quotes");
 }
 
 absl::Status LongCellError(int64_t line) {
-  return Invalid("line %d: a cell is over 16 MiB; look for an unclosed quote", line);
+  return Invalid("line ", line, ": a cell is over 16 MiB; look for an unclosed quote");
 }
 
 }  // namespace
@@ -90,7 +91,7 @@ absl::Status RecordReader::ReadQuotedCell(int64_t line, std::string& cell) {
     if (dialect_.strict) return StrayQuoteError(line);
   }
   if (!dialect_.strict) return absl::OkStatus();
-  return Invalid("line %d: a quote is opened and never closed; close it", line);
+  return Invalid("line ", line, ": a quote is opened and never closed; close it");
 }
 
 absl::StatusOr<bool> RecordReader::Next(Record& record) {
@@ -110,8 +111,8 @@ absl::StatusOr<bool> RecordReader::Next(Record& record) {
   }
   // A failed read looks like the end of the file, so it is the cause of whatever else went wrong.
   if (rest_ != nullptr && rest_->bad())
-    return Invalid("line %d: the system could not read on from here", line_);
-  FENC_TRY(status);
+    return Invalid("line ", line_, ": the system could not read on from here");
+  FENC_RETURN_IF_ERROR(status);
   return !record.cells.empty();
 }
 

@@ -1,7 +1,5 @@
 // Splits a stream into records as RFC 4180 describes them, and keeps count of lines.
-
-#ifndef FENC_CLIENT_CSV_RECORD_READER_H_
-#define FENC_CLIENT_CSV_RECORD_READER_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -10,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include <absl/status/statusor.h>
 
 namespace fenc::client {
 
@@ -67,5 +65,3 @@ class RecordReader {
 };
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_CSV_RECORD_READER_H_

@@ -2,16 +2,17 @@
 
 #include <utility>
 
-#include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
+
+#include "base/status.h"
 #include "client/csv/cell.h"
-#include "client/internal/errors.h"
 
 namespace fenc::client {
 namespace {
 
-void AppendText(absl::string_view text, std::string& out) {
+void AppendText(std::string_view text, std::string& out) {
   const std::string guarded = GuardText(text);
   // Quotes also keep an empty cell from making a blank row, and spaces from being trimmed.
   if (!guarded.empty() && guarded.find_first_of("\",;|\t\r\n ") == std::string::npos) {
@@ -27,7 +28,7 @@ CsvWriter::CsvWriter(StagedFile file, char separator)
     : file_(std::move(file)), separator_(separator) {}
 
 absl::StatusOr<CsvWriter> CsvWriter::Create(const std::string& path) {
-  FENC_TRY_ASSIGN(StagedFile file, StagedFile::Create(path));
+  FENC_ASSIGN_OR_RETURN(StagedFile file, StagedFile::Create(path));
   return CsvWriter(std::move(file), absl::EndsWithIgnoreCase(path, ".tsv") ? '\t' : ',');
 }
 

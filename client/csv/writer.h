@@ -1,13 +1,12 @@
 // Writes batches of outputs as one CSV file, which appears whole or not at all.
-
-#ifndef FENC_CLIENT_CSV_WRITER_H_
-#define FENC_CLIENT_CSV_WRITER_H_
+#pragma once
 
 #include <cstddef>
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include <absl/status/statusor.h>
+
 #include "client/csv/columns.h"
 #include "client/files/staged_file.h"
 
@@ -32,5 +31,3 @@ class CsvWriter {
 };
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_CSV_WRITER_H_

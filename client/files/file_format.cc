@@ -2,10 +2,13 @@
 
 #include <vector>
 
-#include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+
+#include "base/quote.h"
+#include "base/status.h"
 #include "client/files/npy.h"
 #include "client/files/npy_dtype.h"
 #include "client/image/image_input.h"
@@ -25,9 +28,8 @@ absl::StatusOr<Tensor> ReadNpyInput(std::istream& file, const TensorSpec& input,
   const std::string way_out =
       wanted.ok() ? absl::StrFormat(R"(save it with array.astype("%s"))", wanted->name)
                   : std::string(wanted.status().message());
-  return absl::InvalidArgumentError(absl::StrFormat(R"(holds %s, but input "%s" takes %s; %s)",
-                                                    DataTypeName(tensor->datatype()), input.name,
-                                                    DataTypeName(input.datatype), way_out));
+  return Invalid("holds ", NameOf(tensor->datatype()), ", but input ", Quote(input.name), " takes ",
+                 NameOf(input.datatype), "; ", way_out);
 }
 
 absl::StatusOr<std::string> EncodeNpyOutput(const Tensor& tensor, const Shape&, const ImageOptions&,
@@ -44,19 +46,17 @@ constexpr FileFormat kFormats[] = {
 
 }  // namespace
 
-absl::StatusOr<FileFormat> FileFormatOf(absl::string_view path) {
-  std::vector<absl::string_view> extensions;
+absl::StatusOr<FileFormat> FileFormatOf(std::string_view path) {
+  std::vector<std::string_view> extensions;
   for (const FileFormat& format : kFormats) {
     if (absl::EndsWithIgnoreCase(path, format.extension)) return format;
     extensions.push_back(format.extension);
   }
   if (absl::EndsWithIgnoreCase(path, ".npz")) {
-    return absl::InvalidArgumentError(
-        ".npz archives are not supported; use one .npy file for each array");
+    return Invalid(".npz archives are not supported; use one .npy file for each array");
   }
-  return absl::InvalidArgumentError(absl::StrCat("unknown file type; the name must end in ",
-                                                 absl::StrJoin(extensions, ", "),
-                                                 " or, for rows, .csv"));
+  return Invalid("unknown file type; the name must end in ", absl::StrJoin(extensions, ", "),
+                 " or, for rows, .csv");
 }
 
 }  // namespace fenc::client

@@ -1,23 +1,22 @@
 // The file formats that tensors can be kept in. A new format is one more entry in this table.
-
-#ifndef FENC_CLIENT_FILES_FILE_FORMAT_H_
-#define FENC_CLIENT_FILES_FILE_FORMAT_H_
+#pragma once
 
 #include <istream>
 #include <string>
+#include <string_view>
 
-#include "absl/status/status.h"
-#include "absl/status/statusor.h"
-#include "absl/strings/string_view.h"
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+
+#include "base/tensor.h"
 #include "client/image/image.h"
 #include "client/image/options.h"
 #include "client/model.h"
-#include "client/tensor.h"
 
 namespace fenc::client {
 
 struct FileFormat {
-  absl::string_view extension;
+  std::string_view extension;
   // Whether the format can hold such a tensor.
   absl::Status (*check)(const TensorSpec& spec);
   // Gives a tensor with the name and datatype of `input`, or an error.
@@ -28,8 +27,6 @@ struct FileFormat {
 };
 
 // Chooses by the extension of `path`, in any case.
-absl::StatusOr<FileFormat> FileFormatOf(absl::string_view path);
+absl::StatusOr<FileFormat> FileFormatOf(std::string_view path);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_FILES_FILE_FORMAT_H_

@@ -3,10 +3,10 @@
 #include <cstdint>
 #include <utility>
 
-#include "absl/status/status.h"
-#include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
 #include "client/files/npy_header.h"
 #include "client/files/npy_layout.h"
 #include "client/infer.h"
@@ -14,8 +14,8 @@
 namespace fenc::client {
 namespace {
 
-constexpr absl::string_view kMagic = "\x93NUMPY";
-constexpr absl::string_view kVersion1("\x01\x00", 2);
+constexpr std::string_view kMagic = "\x93NUMPY";
+constexpr std::string_view kVersion1("\x01\x00", 2);
 constexpr size_t kMaxHeaderBytes = size_t{1} << 20;
 constexpr size_t kDataAlignment = 64;
 
@@ -34,7 +34,7 @@ size_t BytesLeft(std::istream& file) {
   return end - here;
 }
 
-absl::string_view DescribeOtherFile(absl::string_view start) {
+std::string_view DescribeOtherFile(std::string_view start) {
   if (start.empty()) return "an empty file";
   if (absl::StartsWith(start, "PK")) return "a .npz or other zip archive";
   if (absl::StartsWith(start, "\x80")) return "a Python pickle";
@@ -43,46 +43,41 @@ absl::string_view DescribeOtherFile(absl::string_view start) {
 
 absl::StatusOr<NpyHeader> ReadHeader(std::istream& file) {
   if (const std::string magic = ReadUpTo(file, kMagic.size()); magic != kMagic) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "is ", DescribeOtherFile(magic), ", not a .npy array; write one array with numpy.save"));
+    return Invalid("is ", DescribeOtherFile(magic),
+                   ", not a .npy array; write one array with numpy.save");
   }
   const int major = file.get();
   const int minor = file.get();
   if (file && (major < 1 || major > 3 || minor != 0)) {
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "has .npy format version %d.%d; save it as version 1.0, 2.0 or 3.0", major, minor));
+    return Invalid("has .npy format version ", major, ".", minor,
+                   "; save it as version 1.0, 2.0 or 3.0");
   }
   uint32_t length = 0;
   file.read(reinterpret_cast<char*>(&length), major == 1 ? 2 : 4);
   if (length > kMaxHeaderBytes) {
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "damaged header: it claims to be %d bytes long; save the array again", length));
+    return Invalid("damaged header: it claims to be ", length, " bytes long; save the array again");
   }
   const std::string text = ReadUpTo(file, length);
-  if (!file) return absl::InvalidArgumentError("truncated in its header; copy or save it again");
+  if (!file) return Invalid("truncated in its header; copy or save it again");
   return ParseNpyHeader(text);
 }
 
 absl::Status CheckDataSize(const NpyHeader& header, size_t present) {
-  const absl::StatusOr<size_t> count = CountElements(header.shape);
-  if (!count.ok()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("damaged header: ", count.status().message(), "; save the array again"));
-  }
-  const size_t needed = *count * ElementSize(header.datatype);
-  const std::string needs = absl::StrFormat("%s %s takes %d bytes", DataTypeName(header.datatype),
-                                            FormatShape(header.shape), needed);
+  const TensorType type{header.datatype, {header.shape.begin(), header.shape.end()}};
+  const absl::StatusOr<size_t> size = ByteSize(type);
+  if (!size.ok()) return Annotate(size.status(), "its shape cannot be used");
+  const size_t needed = *size;
+  const std::string needs = absl::StrCat(ToString(type), " takes ", needed, " bytes");
   if (present < needed) {
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "truncated: %s, but only %d are there; copy or save it again", needs, present));
+    return Invalid("truncated: ", needs, ", but only ", present,
+                   " are there; copy or save it again");
   }
   if (present > needed) {
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "trailing data: %s, but %d are there; save one array to a new file", needs, present));
+    return Invalid("trailing data: ", needs, ", but ", present,
+                   " are there; save one array to a new file");
   }
   if (needed > kMaxMessageBytes) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(needs, ", over the protocol's 2 GiB for a request; split the array"));
+    return Invalid(needs, ", over the protocol's 2 GiB for a request; split the array");
   }
   return absl::OkStatus();
 }
@@ -90,14 +85,13 @@ absl::Status CheckDataSize(const NpyHeader& header, size_t present) {
 }  // namespace
 
 absl::StatusOr<Tensor> ReadNpy(std::istream& file, std::string name) {
-  const absl::StatusOr<NpyHeader> header = ReadHeader(file);
-  if (!header.ok()) return header.status();
+  FENC_ASSIGN_OR_RETURN(const NpyHeader header, ReadHeader(file));
   const size_t size = BytesLeft(file);
-  if (absl::Status status = CheckDataSize(*header, size); !status.ok()) return status;
+  FENC_RETURN_IF_ERROR(CheckDataSize(header, size));
   std::string data = ReadUpTo(file, size);
   if (!file) return absl::DataLossError("could not be read to its end");
-  return Tensor::FromRaw(std::move(name), header->datatype, header->shape,
-                         ToWireLayout(*header, std::move(data)));
+  return Tensor::FromRaw(std::move(name), header.datatype, header.shape,
+                         ToWireLayout(header, std::move(data)));
 }
 
 absl::StatusOr<std::string> EncodeNpy(const Tensor& tensor) {
@@ -111,7 +105,7 @@ absl::StatusOr<std::string> EncodeNpy(const Tensor& tensor) {
 
   const auto length = static_cast<uint16_t>(header->size());
   return absl::StrCat(kMagic, kVersion1,
-                      absl::string_view(reinterpret_cast<const char*>(&length), sizeof(length)),
+                      std::string_view(reinterpret_cast<const char*>(&length), sizeof(length)),
                       *header, tensor.raw());
 }
 

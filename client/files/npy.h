@@ -1,13 +1,12 @@
 // Reads and writes NumPy's .npy format.
-
-#ifndef FENC_CLIENT_FILES_NPY_H_
-#define FENC_CLIENT_FILES_NPY_H_
+#pragma once
 
 #include <istream>
 #include <string>
 
-#include "absl/status/statusor.h"
-#include "client/tensor.h"
+#include <absl/status/statusor.h>
+
+#include "base/tensor.h"
 
 namespace fenc::client {
 
@@ -19,5 +18,3 @@ absl::StatusOr<Tensor> ReadNpy(std::istream& file, std::string name);
 absl::StatusOr<std::string> EncodeNpy(const Tensor& tensor);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_FILES_NPY_H_

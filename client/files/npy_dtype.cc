@@ -1,8 +1,9 @@
 #include "client/files/npy_dtype.h"
 
-#include "absl/status/status.h"
-#include "absl/strings/match.h"
-#include "absl/strings/str_format.h"
+#include <absl/strings/match.h>
+
+#include "base/quote.h"
+#include "base/status.h"
 
 namespace fenc::client {
 namespace {
@@ -22,28 +23,26 @@ absl::StatusOr<NpyDtype> NpyDtypeOf(DataType datatype) {
   for (const NpyDtype& dtype : kDtypes) {
     if (dtype.datatype == datatype) return dtype;
   }
-  return absl::InvalidArgumentError(
-      absl::StrFormat("a .npy file cannot hold %s; use the client library or tritonclient",
-                      DataTypeName(datatype)));
+  return Invalid("a .npy file cannot hold ", NameOf(datatype),
+                 "; use the client library or tritonclient");
 }
 
-absl::StatusOr<NpyDtype> ParseNpyDtype(absl::string_view code) {
+absl::StatusOr<NpyDtype> ParseNpyDtype(std::string_view code) {
   for (const NpyDtype& dtype : kDtypes) {
     if (dtype.code == code) return dtype;
   }
   if (absl::StartsWith(code, "O")) {
-    return absl::InvalidArgumentError(
+    return Invalid(
         "holds pickled Python objects (dtype object); convert it to numbers with astype() before "
         "saving");
   }
   if (absl::StartsWith(code, "U") || absl::StartsWith(code, "S")) {
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "holds strings (dtype %.20s); send those with the client library or tritonclient", code));
+    return Invalid("holds strings (dtype ", Quote(code),
+                   "); send those with the client library or tritonclient");
   }
-  return absl::InvalidArgumentError(absl::StrFormat(
-      R"(dtype "%.20s" is not supported; use astype() to get bool, an integer type, or float16, )"
-      "float32 or float64",
-      code));
+  return Invalid("dtype ", Quote(code),
+                 " is not supported; use astype() to get bool, an integer type, or float16, "
+                 "float32 or float64");
 }
 
 }  // namespace fenc::client

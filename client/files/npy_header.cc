@@ -1,124 +1,64 @@
 #include "client/files/npy_header.h"
 
+#include <algorithm>
 #include <cstdint>
-#include <optional>
-#include <set>
+#include <vector>
 
-#include "absl/status/status.h"
-#include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
+#include <nlohmann/json.hpp>
+
+#include "base/quote.h"
+#include "base/status.h"
 #include "client/files/npy_dtype.h"
 
 namespace fenc::client {
 namespace {
 
-absl::Status DamagedError(absl::string_view expected, absl::string_view rest) {
-  return absl::InvalidArgumentError(
-      absl::StrFormat(R"(damaged header: expected %s at "%.30s"; save the array again)", expected,
-                      absl::StripAsciiWhitespace(rest)));
-}
-
-absl::Status CheckRank(size_t rank) {
-  if (rank <= kMaxNpyRank) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("the shape has more than NumPy's ", kMaxNpyRank, " dimensions"));
-}
-
-// Each Consume function takes what it reads off the front of `text`.
-
-bool Consume(absl::string_view& text, absl::string_view token) {
-  text = absl::StripLeadingAsciiWhitespace(text);
-  return absl::ConsumePrefix(&text, token);
-}
-
-std::optional<absl::string_view> ConsumeQuoted(absl::string_view& text) {
-  for (const absl::string_view quote : {"'", "\""}) {
-    if (!Consume(text, quote)) continue;
-    const size_t end = text.find(quote);
-    if (end == absl::string_view::npos) break;
-    const absl::string_view quoted = text.substr(0, end);
-    text.remove_prefix(end + 1);
-    return quoted;
-  }
-  return std::nullopt;
-}
-
-absl::Status ConsumeDescr(absl::string_view& text, NpyHeader& header) {
-  if (Consume(text, "[")) {
-    return absl::InvalidArgumentError(
-        "holds a structured array (named fields); save each field as an array of its own");
-  }
-  std::optional<absl::string_view> code = ConsumeQuoted(text);
-  if (!code) return DamagedError("a dtype", text);
-  header.big_endian = code->starts_with('>');
-  if (code->find_first_of("<>|=") == 0) code->remove_prefix(1);
-  const absl::StatusOr<NpyDtype> dtype = ParseNpyDtype(*code);
-  if (dtype.ok()) header.datatype = dtype->datatype;
-  return dtype.status();
-}
-
-absl::Status ConsumeOrder(absl::string_view& text, NpyHeader& header) {
-  header.fortran_order = Consume(text, "True");
-  if (header.fortran_order || Consume(text, "False")) return absl::OkStatus();
-  return DamagedError("True or False", text);
-}
-
-absl::Status ConsumeShape(absl::string_view& text, NpyHeader& header) {
-  if (!Consume(text, "(")) return DamagedError("a shape", text);
-  while (!Consume(text, ")")) {
-    const absl::string_view digits = text.substr(0, text.find_first_not_of("-0123456789"));
-    int64_t dimension = 0;
-    if (!absl::SimpleAtoi(digits, &dimension)) return DamagedError("a 64-bit dimension", text);
-    text.remove_prefix(digits.size());
-    header.shape.push_back(dimension);
-    if (absl::Status status = CheckRank(header.shape.size()); !status.ok()) return status;
-    Consume(text, "L");  // Python 2 marked long integers.
-    Consume(text, ",");
-  }
-  return absl::OkStatus();
-}
-
-absl::Status ConsumeValue(absl::string_view key, absl::string_view& text, NpyHeader& header) {
-  if (key == "descr") return ConsumeDescr(text, header);
-  if (key == "fortran_order") return ConsumeOrder(text, header);
-  if (key == "shape") return ConsumeShape(text, header);
-  return DamagedError("descr, fortran_order or shape", key);
+// Python's literals, respelled as JSON's. Python 2 put an L after a long integer.
+std::string AsJson(std::string_view python) {
+  std::string json = absl::StrReplaceAll(python, {{"\n", " "},
+                                                  {"\t", " "},
+                                                  {"L", " "},
+                                                  {"'", "\""},
+                                                  {"(", "["},
+                                                  {")", "]"},
+                                                  {"True", "true"},
+                                                  {"False", "false"}});
+  absl::RemoveExtraAsciiWhitespace(&json);
+  return absl::StrReplaceAll(json, {{",]", "]"}, {", ]", "]"}, {",}", "}"}, {", }", "}"}});
 }
 
 }  // namespace
 
-absl::StatusOr<NpyHeader> ParseNpyHeader(absl::string_view text) {
-  constexpr size_t kKeyCount = 3;
-  if (!Consume(text, "{")) return DamagedError("a dictionary", text);
-  NpyHeader header;
-  // Writers other than NumPy order the keys as they like.
-  std::set<absl::string_view> keys;
-  while (keys.size() < kKeyCount) {
-    const absl::string_view entry = text;
-    const std::optional<absl::string_view> key = ConsumeQuoted(text);
-    if (!key || !keys.insert(*key).second || !Consume(text, ":")) {
-      return DamagedError("descr, fortran_order and shape, once each,", entry);
-    }
-    if (absl::Status status = ConsumeValue(*key, text, header); !status.ok()) return status;
-    Consume(text, ",");
+absl::StatusOr<NpyHeader> ParseNpyHeader(std::string_view text) {
+  using Json = nlohmann::json;
+  Json fields = Json::parse(AsJson(text), nullptr, /*allow_exceptions=*/false);
+  const bool has_three = fields.is_object() && fields.size() == 3;
+  if (has_three && fields["descr"].is_array())
+    return Invalid(
+        "holds a structured array (named fields); save each field as an array of its own");
+  if (!has_three || !fields["descr"].is_string() || !fields["fortran_order"].is_boolean() ||
+      !fields["shape"].is_array() ||
+      !std::ranges::all_of(fields["shape"], &Json::is_number_integer)) {
+    return Invalid("damaged header: expected descr, fortran_order and a shape of 64-bit sizes in ",
+                   Quote(text), "; save the array again");
   }
-  if (!Consume(text, "}") || !absl::StripAsciiWhitespace(text).empty()) {
-    return DamagedError("its end", text);
-  }
-  return header;
+  std::string_view code = fields["descr"].get_ref<const std::string&>();
+  const bool big_endian = code.starts_with('>');
+  if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
+  FENC_ASSIGN_OR_RETURN(const NpyDtype dtype, ParseNpyDtype(code));
+  return NpyHeader{dtype.datatype, big_endian, fields["fortran_order"],
+                   fields["shape"].get<Shape>()};
 }
 
 absl::StatusOr<std::string> FormatNpyHeader(DataType datatype, const Shape& shape) {
-  const absl::StatusOr<NpyDtype> dtype = NpyDtypeOf(datatype);
-  if (!dtype.ok()) return dtype.status();
-  if (absl::Status status = CheckRank(shape.size()); !status.ok()) return status;
+  FENC_ASSIGN_OR_RETURN(const NpyDtype dtype, NpyDtypeOf(datatype));
   return absl::StrFormat("{'descr': '%s%s', 'fortran_order': False, 'shape': (%s%s), }",
-                         ElementSize(datatype) == 1 ? "|" : "<", dtype->code,
-                         absl::StrJoin(shape, ", "), shape.size() == 1 ? "," : "");
+                         SizeOf(datatype) == 1 ? "|" : "<", dtype.code, absl::StrJoin(shape, ", "),
+                         shape.size() == 1 ? "," : "");
 }
 
 }  // namespace fenc::client

@@ -46,7 +46,7 @@ std::string ToRowMajor(const Shape& shape, size_t element_size, const std::strin
 }  // namespace
 
 std::string ToWireLayout(const NpyHeader& header, std::string data) {
-  const size_t element_size = ElementSize(header.datatype);
+  const size_t element_size = SizeOf(header.datatype);
   if (header.big_endian) SwapByteOrder(element_size, data);
   if (header.fortran_order) return ToRowMajor(header.shape, element_size, data);
   return data;

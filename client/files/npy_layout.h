@@ -1,7 +1,5 @@
 // Rearranges the data of a .npy file into the one layout that the protocol has.
-
-#ifndef FENC_CLIENT_FILES_NPY_LAYOUT_H_
-#define FENC_CLIENT_FILES_NPY_LAYOUT_H_
+#pragma once
 
 #include <string>
 
@@ -13,5 +11,3 @@ namespace fenc::client {
 std::string ToWireLayout(const NpyHeader& header, std::string data);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_FILES_NPY_LAYOUT_H_

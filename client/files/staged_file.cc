@@ -9,8 +9,10 @@
 #include <random>
 #include <system_error>
 
-#include "absl/strings/str_cat.h"
-#include "client/internal/errors.h"
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+
+#include "base/status.h"
 
 namespace fenc::client {
 namespace {
@@ -41,7 +43,7 @@ absl::StatusOr<StagedFile> StagedFile::Create(const std::string& path) {
   struct stat old = {};
   const bool replaces = stat(target.c_str(), &old) == 0;
   if (replaces && !S_ISREG(old.st_mode)) {
-    return Invalid("%s: cannot write: not a regular file", path);
+    return Invalid(path, ": cannot write: not a regular file");
   }
   if (replaces && access(target.c_str(), W_OK) != 0) return WriteError(path, errno);
 
@@ -59,10 +61,10 @@ absl::StatusOr<StagedFile> StagedFile::Create(const std::string& path) {
   return staged;
 }
 
-absl::StatusOr<StagedFile> StagedFile::Write(const std::string& path, absl::string_view contents) {
-  FENC_TRY_ASSIGN(StagedFile staged, Create(path));
-  FENC_TRY(staged.Append(contents));
-  FENC_TRY(staged.Sync());
+absl::StatusOr<StagedFile> StagedFile::Write(const std::string& path, std::string_view contents) {
+  FENC_ASSIGN_OR_RETURN(StagedFile staged, Create(path));
+  FENC_RETURN_IF_ERROR(staged.Append(contents));
+  FENC_RETURN_IF_ERROR(staged.Sync());
   return staged;
 }
 
@@ -70,7 +72,7 @@ StagedFile::~StagedFile() {
   if (file_ != nullptr && named_) std::remove(temporary_.c_str());
 }
 
-absl::Status StagedFile::Append(absl::string_view bytes) {
+absl::Status StagedFile::Append(std::string_view bytes) {
   if (std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size()) {
     return WriteError(target_, errno);
   }
@@ -85,7 +87,7 @@ absl::Status StagedFile::Sync() {
 }
 
 absl::Status StagedFile::Commit() {
-  FENC_TRY(Sync());
+  FENC_RETURN_IF_ERROR(Sync());
   // A link cannot replace a file, so an unnamed one takes the temporary name first.
   const std::string self = absl::StrCat(kOpenFiles, fileno(file_.get()));
   if (!named_ &&

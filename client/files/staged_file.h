@@ -1,15 +1,13 @@
 // Replaces a file whole or not at all.
-
-#ifndef FENC_CLIENT_FILES_STAGED_FILE_H_
-#define FENC_CLIENT_FILES_STAGED_FILE_H_
+#pragma once
 
 #include <cstdio>
 #include <memory>
 #include <string>
+#include <string_view>
 
-#include "absl/status/status.h"
-#include "absl/status/statusor.h"
-#include "absl/strings/string_view.h"
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
 
 namespace fenc::client {
 
@@ -20,13 +18,13 @@ class StagedFile {
   static absl::StatusOr<StagedFile> Create(const std::string& path);
 
   // Create, Append and Sync in one.
-  static absl::StatusOr<StagedFile> Write(const std::string& path, absl::string_view contents);
+  static absl::StatusOr<StagedFile> Write(const std::string& path, std::string_view contents);
 
   StagedFile(StagedFile&& other) noexcept = default;
   StagedFile& operator=(StagedFile&&) = delete;
   ~StagedFile();
 
-  absl::Status Append(absl::string_view bytes);
+  absl::Status Append(std::string_view bytes);
 
   // Finds a full disk now, so that files which belong together can all be synced, then committed.
   absl::Status Sync();
@@ -48,5 +46,3 @@ class StagedFile {
 };
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_FILES_STAGED_FILE_H_

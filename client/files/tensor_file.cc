@@ -5,7 +5,9 @@
 #include <fstream>
 #include <system_error>
 
-#include "absl/strings/str_cat.h"
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
 #include "client/files/file_format.h"
 
 namespace fenc::client {
@@ -28,7 +30,7 @@ absl::StatusOr<Tensor> ReadTensorFile(const std::string& path, const TensorSpec&
 
   std::error_code error;
   if (!std::filesystem::is_regular_file(path, error) && !error) {
-    return InFile(path, absl::InvalidArgumentError("cannot read: not a regular file"));
+    return InFile(path, Invalid("cannot read: not a regular file"));
   }
   std::ifstream file(path, std::ios::binary);
   if (!file) return InFile(path, absl::ErrnoToStatus(errno, "cannot read"));

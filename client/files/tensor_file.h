@@ -1,17 +1,16 @@
 // Tensors in files, in the format that the extension names. Every error begins with the path.
-
-#ifndef FENC_CLIENT_FILES_TENSOR_FILE_H_
-#define FENC_CLIENT_FILES_TENSOR_FILE_H_
+#pragma once
 
 #include <functional>
 #include <string>
 
-#include "absl/status/status.h"
-#include "absl/status/statusor.h"
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+
+#include "base/tensor.h"
 #include "client/files/staged_file.h"
 #include "client/image/options.h"
 #include "client/model.h"
-#include "client/tensor.h"
 
 namespace fenc::client {
 
@@ -34,5 +33,3 @@ absl::StatusOr<StagedFile> StageTensorFile(const std::string& path, const Tensor
                                            const TensorFileOptions& options = {});
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_FILES_TENSOR_FILE_H_

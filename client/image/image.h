@@ -1,7 +1,5 @@
 // Pixels as a PNG or JPEG file holds them.
-
-#ifndef FENC_CLIENT_IMAGE_IMAGE_H_
-#define FENC_CLIENT_IMAGE_IMAGE_H_
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -10,7 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
+#include <absl/status/status.h>
+
 #include "client/image/orientation.h"
 
 namespace fenc::client {
@@ -68,5 +67,3 @@ using HeaderCheck = std::function<absl::Status(const ImageHeader&)>;
 using Notes = std::vector<std::string>;
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_IMAGE_IMAGE_H_

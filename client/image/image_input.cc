@@ -3,14 +3,16 @@
 #include <optional>
 #include <string>
 
-#include "absl/strings/match.h"
+#include <absl/strings/match.h>
+
+#include "base/quote.h"
+#include "base/status.h"
 #include "client/image/image_limits.h"
 #include "client/image/image_shape.h"
 #include "client/image/jpeg_codec.h"
 #include "client/image/pixels.h"
 #include "client/image/png_codec.h"
 #include "client/infer.h"
-#include "client/internal/errors.h"
 
 namespace fenc::client {
 namespace {
@@ -19,7 +21,7 @@ absl::StatusOr<std::string> ReadWhole(std::istream& file) {
   const std::streamoff size = file.seekg(0, std::ios::end).tellg();
   if (size == 0) return Invalid("is an empty file, not an image");
   if (static_cast<size_t>(size) > kMaxMessageBytes) {
-    return Invalid("has %d bytes, over the 2 GiB allowed for an image file", size);
+    return Invalid("has ", size, " bytes, over the 2 GiB allowed for an image file");
   }
   std::string bytes(size, '\0');
   if (!file.seekg(0).read(bytes.data(), size)) {
@@ -29,8 +31,8 @@ absl::StatusOr<std::string> ReadWhole(std::istream& file) {
 }
 
 // Phones and browsers save these under the names of other formats.
-absl::string_view DescribeOtherFile(absl::string_view bytes) {
-  const absl::string_view start = bytes.substr(0, 12);
+std::string_view DescribeOtherFile(std::string_view bytes) {
+  const std::string_view start = bytes.substr(0, 12);
   if (absl::StrContains(start, "ftyp")) return "HEIC, AVIF or a video";
   if (absl::EndsWith(start, "WEBP")) return "WebP";
   if (absl::StartsWith(start, "GIF8")) return "GIF";
@@ -39,10 +41,10 @@ absl::string_view DescribeOtherFile(absl::string_view bytes) {
 
 absl::StatusOr<Image> Decode(std::istream& file, const HeaderCheck& check, PaletteUse palette,
                              Notes& notes) {
-  FENC_TRY_ASSIGN(const std::string bytes, ReadWhole(file));
+  FENC_ASSIGN_OR_RETURN(const std::string bytes, ReadWhole(file));
   if (absl::StartsWith(bytes, "\x89PNG")) return DecodePng(bytes, check, palette);
   if (absl::StartsWith(bytes, "\xFF\xD8")) return DecodeJpeg(bytes, check, notes);
-  return Invalid("is %s, not PNG or JPEG; convert it to one of those", DescribeOtherFile(bytes));
+  return Invalid("is ", DescribeOtherFile(bytes), ", not PNG or JPEG; convert it to one of those");
 }
 
 // The input's shape with its free dimensions taken from the image.
@@ -54,16 +56,16 @@ absl::StatusOr<ImageShape> Fit(const ImageHeader& header, const TensorSpec& inpu
   const auto allows = [](int64_t wanted, int64_t size) { return wanted < 0 || wanted == size; };
   if (!allows(declared.height, shape.height) || !allows(declared.width, shape.width)) {
     const auto named = [](int64_t size) { return size < 0 ? "any" : std::to_string(size); };
-    return Invalid(
-        R"(has width %d and height %d%s, but input "%s" %s takes width %s and height %s; resize it)",
-        shape.width, shape.height, header.orientation.transposed ? " after its EXIF rotation" : "",
-        input.name, FormatShape(input.shape), named(declared.width), named(declared.height));
+    return Invalid("has width ", shape.width, " and height ", shape.height,
+                   header.orientation.transposed ? " after its EXIF rotation" : "", ", but input ",
+                   Quote(input.name), " ", FormatShape(input.shape), " takes width ",
+                   named(declared.width), " and height ", named(declared.height), "; resize it");
   }
-  FENC_TRY(CheckImageSize(shape.width, shape.height));
-  if (shape.height * shape.width * shape.channels * ElementSize(input.datatype) >
-      kMaxMessageBytes) {
-    return Invalid("%d x %d pixels as %s are over the protocol's 2 GiB for a request; shrink it",
-                   shape.width, shape.height, DataTypeName(input.datatype));
+  FENC_RETURN_IF_ERROR(CheckImageSize(shape.width, shape.height));
+  if (shape.height * shape.width * shape.channels * SizeOf(input.datatype) >
+      int64_t{kMaxMessageBytes}) {
+    return Invalid(shape.width, " x ", shape.height, " pixels as ", NameOf(input.datatype),
+                   " are over the protocol's 2 GiB for a request; shrink it");
   }
   return shape;
 }
@@ -79,17 +81,16 @@ absl::Status CheckCouldFit(ImageHeader header, const TensorSpec& input, ImageLay
 absl::Status ExplainPalette(const TensorSpec& input, int64_t channels, const ImageOptions& options,
                             Notes& notes) {
   if (options.palette == PaletteUse::kIndices && channels > 1) {
-    return Invalid(R"(its palette's indices are one channel, but input "%s" takes %d; leave out )"
-                   "--palette",
-                   input.name, channels);
+    return Invalid("its palette's indices are one channel, but input ", Quote(input.name),
+                   " takes ", channels, "; leave out --palette");
   }
   if (options.palette || channels > 1) return absl::OkStatus();
   if (channels < 0) {
     notes.emplace_back("sent its palette's colours; for a mask, pass --palette indices");
   } else if (input.datatype == DataType::kFp32 || input.datatype == DataType::kFp64) {
-    return Invalid(R"(has a palette, and input "%s" could take a mask or a grey picture; pass )"
-                   "--palette indices or --palette colours",
-                   input.name);
+    return Invalid(
+        "has a palette, and input ", Quote(input.name),
+        " could take a mask or a grey picture; pass --palette indices or --palette colours");
   } else {
     notes.emplace_back("sent its palette's indices; for grey levels, pass --palette colours");
   }
@@ -100,28 +101,27 @@ absl::Status ExplainPalette(const TensorSpec& input, int64_t channels, const Ima
 
 absl::StatusOr<Tensor> ReadImageInput(std::istream& file, const TensorSpec& input,
                                       const ImageOptions& options, Notes& notes) {
-  FENC_TRY(CheckHoldsOneImage(input));
-  FENC_TRY_ASSIGN(const ImageLayout layout, ChooseLayout(input.shape, input.shape, options, notes));
+  FENC_RETURN_IF_ERROR(CheckHoldsOneImage(input));
+  FENC_ASSIGN_OR_RETURN(const ImageLayout layout,
+                        ChooseLayout(input.shape, input.shape, options, notes));
   const int64_t channels = ToImageShape(input.shape, layout).channels;
   const PaletteUse palette =
       options.palette.value_or(channels == 1 ? PaletteUse::kIndices : PaletteUse::kColours);
   const auto check = [&](const ImageHeader& header) {
     return CheckCouldFit(header, input, layout);
   };
-  FENC_TRY_ASSIGN(const Image image, Decode(file, check, palette, notes));
+  FENC_ASSIGN_OR_RETURN(const Image image, Decode(file, check, palette, notes));
   const ImageHeader& header = image.header();
-  FENC_TRY_ASSIGN(const ImageShape shape, Fit(header, input, layout));
+  FENC_ASSIGN_OR_RETURN(const ImageShape shape, Fit(header, input, layout));
 
   std::optional<double> white = WhiteOf(input.datatype, options);
-  if (header.has_palette) FENC_TRY(ExplainPalette(input, channels, options, notes));
+  if (header.has_palette) FENC_RETURN_IF_ERROR(ExplainPalette(input, channels, options, notes));
   // Indices are not scaled.
   const bool sends_indices = header.has_palette && palette == PaletteUse::kIndices;
   if (sends_indices) white = header.white();
   if (!white) {
-    return Invalid(
-        R"(the model does not show the range of input "%s"; pass --input-white 1 if it runs from )"
-        "0 to 1, or --input-white 255",
-        input.name);
+    return Invalid("the model does not show the range of input ", Quote(input.name),
+                   "; pass --input-white 1 if it runs from 0 to 1, or --input-white 255");
   }
   if (header.bits == 16 && input.datatype == DataType::kUint8) {
     notes.emplace_back("cut 16 bits to 8, as the input is UINT8");

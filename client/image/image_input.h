@@ -1,15 +1,14 @@
 // Reads an image file as the value of a model's input.
-
-#ifndef FENC_CLIENT_IMAGE_IMAGE_INPUT_H_
-#define FENC_CLIENT_IMAGE_IMAGE_INPUT_H_
+#pragma once
 
 #include <istream>
 
-#include "absl/status/statusor.h"
+#include <absl/status/statusor.h>
+
+#include "base/tensor.h"
 #include "client/image/image.h"
 #include "client/image/options.h"
 #include "client/model.h"
-#include "client/tensor.h"
 
 namespace fenc::client {
 
@@ -19,5 +18,3 @@ absl::StatusOr<Tensor> ReadImageInput(std::istream& file, const TensorSpec& inpu
                                       const ImageOptions& options, Notes& notes);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_IMAGE_IMAGE_INPUT_H_

@@ -1,8 +1,9 @@
 #include "client/image/image_limits.h"
 
+#include "base/quote.h"
+#include "base/status.h"
 #include "client/image/image_shape.h"
 #include "client/image/pixels.h"
-#include "client/internal/errors.h"
 
 namespace fenc::client {
 namespace {
@@ -13,9 +14,9 @@ constexpr int64_t kMaxPixels = 250'000'000;  // Phones reach 200 million.
 }  // namespace
 
 absl::Status CheckHoldsOneImage(const TensorSpec& tensor) {
-  const auto refuse = [&](absl::string_view rule) {
-    return Invalid(R"("%s" is %s %s, but an image %s; use a .npy file)", tensor.name,
-                   DataTypeName(tensor.datatype), FormatShape(tensor.shape), rule);
+  const auto refuse = [&](std::string_view rule) {
+    return Invalid(Quote(tensor.name), " is ", NameOf(tensor.datatype), " ",
+                   FormatShape(tensor.shape), ", but an image ", rule, "; use a .npy file");
   };
   const Shape& shape = tensor.shape;
   if (shape.size() != 3 && shape.size() != 4) return refuse("has 3 or 4 dimensions");
@@ -28,11 +29,11 @@ absl::Status CheckHoldsOneImage(const TensorSpec& tensor) {
 }
 
 absl::Status CheckImageSize(int64_t width, int64_t height) {
-  if (width < 1 || height < 1) return Invalid("an image of %d x %d pixels is empty", width, height);
+  if (width < 1 || height < 1)
+    return Invalid("an image of ", width, " x ", height, " pixels is empty");
   if (width > kMaxSide || height > kMaxSide || width * height > kMaxPixels) {
-    return Invalid(
-        "an image of %d x %d pixels is too large; the limits are %d a side and %d in all", width,
-        height, kMaxSide, kMaxPixels);
+    return Invalid("an image of ", width, " x ", height, " pixels is too large; the limits are ",
+                   kMaxSide, " a side and ", kMaxPixels, " in all");
   }
   return absl::OkStatus();
 }

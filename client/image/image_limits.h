@@ -1,11 +1,10 @@
 // Which tensors and sizes count as one image, for reading and writing alike.
-
-#ifndef FENC_CLIENT_IMAGE_IMAGE_LIMITS_H_
-#define FENC_CLIENT_IMAGE_IMAGE_LIMITS_H_
+#pragma once
 
 #include <cstdint>
 
-#include "absl/status/status.h"
+#include <absl/status/status.h>
+
 #include "client/model.h"
 
 namespace fenc::client {
@@ -16,5 +15,3 @@ absl::Status CheckHoldsOneImage(const TensorSpec& tensor);
 absl::Status CheckImageSize(int64_t width, int64_t height);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_IMAGE_IMAGE_LIMITS_H_

@@ -1,16 +1,15 @@
 // Makes an image file of a model's output.
-
-#ifndef FENC_CLIENT_IMAGE_IMAGE_OUTPUT_H_
-#define FENC_CLIENT_IMAGE_IMAGE_OUTPUT_H_
+#pragma once
 
 #include <string>
 
-#include "absl/status/status.h"
-#include "absl/status/statusor.h"
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+
+#include "base/tensor.h"
 #include "client/image/image.h"
 #include "client/image/options.h"
 #include "client/model.h"
-#include "client/tensor.h"
 
 namespace fenc::client {
 
@@ -24,5 +23,3 @@ absl::StatusOr<std::string> EncodeJpegOutput(const Tensor& tensor, const Shape& 
                                              const ImageOptions& options, Notes& notes);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_IMAGE_IMAGE_OUTPUT_H_

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <optional>
 
-#include "client/internal/errors.h"
+#include <absl/strings/str_format.h>
+
+#include "base/status.h"
 
 namespace fenc::client {
 namespace {
@@ -58,10 +60,10 @@ absl::StatusOr<ImageLayout> ChooseLayout(const Shape& shape, const Shape& declar
     const int64_t channels = ToImageShape(shape, *options.layout).channels;
     if (!model && !LayoutShownBy(shape) && !options.channels_sent.empty() &&
         std::ranges::count(options.channels_sent, channels) == 0) {
-      return Invalid(
-          "either end of the shape %s could be the channels, and --layout %s gives it %d where the "
-          "input has %d; save it as .npy",
-          FormatShape(shape), NameOf(*options.layout), channels, options.channels_sent[0]);
+      return Invalid("either end of the shape ", FormatShape(shape),
+                     " could be the channels, and --layout ", NameOf(*options.layout), " gives it ",
+                     channels, " where the input has ", options.channels_sent[0],
+                     "; save it as .npy");
     }
     if (model && model != options.layout) {
       notes.push_back(absl::StrFormat("followed --layout %s, though the model treats it as %s",
@@ -71,16 +73,12 @@ absl::StatusOr<ImageLayout> ChooseLayout(const Shape& shape, const Shape& declar
   }
   if (Allows(shape, model)) return *model;
   if (model) {
-    return Invalid(
-        "the model treats the shape %s as %s, but an image has 1 to 4 channels; use a "
-        ".npy file",
-        FormatShape(shape), NameOf(*model));
+    return Invalid("the model treats the shape ", FormatShape(shape), " as ", NameOf(*model),
+                   ", but an image has 1 to 4 channels; use a .npy file");
   }
   if (const std::optional<ImageLayout> only = LayoutShownBy(shape)) return *only;
-  return Invalid(
-      "the model does not show whether the shape %s has its channels last or first; pass --layout "
-      "nhwc or --layout nchw",
-      FormatShape(shape));
+  return Invalid("the model does not show whether the shape ", FormatShape(shape),
+                 " has its channels last or first; pass --layout nhwc or --layout nchw");
 }
 
 }  // namespace fenc::client

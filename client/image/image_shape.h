@@ -1,14 +1,13 @@
 // Finds the rows, columns and channels in a tensor's shape.
-
-#ifndef FENC_CLIENT_IMAGE_IMAGE_SHAPE_H_
-#define FENC_CLIENT_IMAGE_IMAGE_SHAPE_H_
+#pragma once
 
 #include <cstdint>
 
-#include "absl/status/statusor.h"
+#include <absl/status/statusor.h>
+
 #include "client/image/image.h"
 #include "client/image/options.h"
-#include "client/shape.h"
+#include "client/model.h"
 
 namespace fenc::client {
 
@@ -39,5 +38,3 @@ absl::StatusOr<ImageLayout> ChooseLayout(const Shape& shape, const Shape& declar
                                          const ImageOptions& options, Notes& notes);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_IMAGE_IMAGE_SHAPE_H_

@@ -1,7 +1,5 @@
 // What a tensor's datatype and shape leave unsaid about its images.
-
-#ifndef FENC_CLIENT_IMAGE_OPTIONS_H_
-#define FENC_CLIENT_IMAGE_OPTIONS_H_
+#pragma once
 
 #include <cstdint>
 #include <optional>
@@ -24,5 +22,3 @@ struct ImageOptions {
 };
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_IMAGE_OPTIONS_H_

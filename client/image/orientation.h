@@ -1,11 +1,9 @@
 // How a camera was held, as the EXIF data of its picture says.
-
-#ifndef FENC_CLIENT_IMAGE_ORIENTATION_H_
-#define FENC_CLIENT_IMAGE_ORIENTATION_H_
+#pragma once
 
 #include <cstdint>
 
-#include "absl/types/span.h"
+#include <absl/types/span.h>
 
 namespace fenc::client {
 
@@ -22,5 +20,3 @@ struct Orientation {
 Orientation ExifOrientation(absl::Span<const uint8_t> tiff);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_IMAGE_ORIENTATION_H_

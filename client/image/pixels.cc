@@ -8,7 +8,9 @@
 #include <utility>
 #include <vector>
 
-#include "client/internal/errors.h"
+#include <absl/strings/str_format.h>
+
+#include "base/status.h"
 
 namespace fenc::client {
 namespace {
@@ -92,7 +94,7 @@ absl::StatusOr<Image> FromValues(absl::Span<const T> values, const ImageShape& s
       for (int channel = 0; channel < shape.channels; ++channel) {
         const double level = std::rint(values[shape.Offset(y, x, channel)] * scale);
         if (std::isnan(level)) {
-          return Invalid("the value at row %d, column %d is NaN; save it as .npy", y, x);
+          return Invalid("the value at row ", y, ", column ", x, " is NaN; save it as .npy");
         }
         clipped += level < 0 || level > image_white ? 1 : 0;
         image.set_sample(next++, static_cast<uint32_t>(std::clamp(level, 0.0, image_white)));

@@ -1,16 +1,15 @@
 // Moves samples between an image and a tensor's data, converting them on the way.
-
-#ifndef FENC_CLIENT_IMAGE_PIXELS_H_
-#define FENC_CLIENT_IMAGE_PIXELS_H_
+#pragma once
 
 #include <optional>
 #include <string>
 
-#include "absl/status/statusor.h"
-#include "client/datatype.h"
+#include <absl/status/statusor.h>
+
+#include "base/data_type.h"
+#include "base/tensor.h"
 #include "client/image/image.h"
 #include "client/image/image_shape.h"
-#include "client/tensor.h"
 
 namespace fenc::client {
 
@@ -29,5 +28,3 @@ absl::StatusOr<Image> ToImage(const Tensor& tensor, const ImageShape& shape, int
                               Notes& notes);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_IMAGE_PIXELS_H_

@@ -4,29 +4,28 @@
 
 #include <cstring>
 
-#include "absl/cleanup/cleanup.h"
-#include "client/image/error_trap.h"
-#include "client/internal/errors.h"
+#include <absl/cleanup/cleanup.h>
+
+#include "base/status.h"
+#include "client/image/codec_error.h"
 
 namespace fenc::client {
 namespace {
 
-ErrorTrap& TrapOf(png_structp png) { return *static_cast<ErrorTrap*>(png_get_error_ptr(png)); }
-
-void FailReading(png_structp png, const char* message) {
-  TrapOf(png).Fail("damaged PNG: ", message);
+void FailReading(png_structp, const char* message) {
+  throw CodecError(absl::StrCat("damaged PNG: ", message));
 }
 
-void FailWriting(png_structp png, const char* message) {
-  TrapOf(png).Fail("cannot write as PNG: ", message);
+void FailWriting(png_structp, const char* message) {
+  throw CodecError(absl::StrCat("cannot write as PNG: ", message));
 }
 
 // libpng warns of faults in metadata, such as the colour profiles that editors write.
 void IgnoreWarning(png_structp, const char*) {}
 
 void ReadBytes(png_structp png, png_bytep bytes, size_t size) {
-  auto& rest = *static_cast<absl::string_view*>(png_get_io_ptr(png));
-  if (rest.size() < size) TrapOf(png).FailTruncated();
+  auto& rest = *static_cast<std::string_view*>(png_get_io_ptr(png));
+  if (rest.size() < size) throw CodecError(kTruncatedImage);
   std::memcpy(bytes, rest.data(), size);
   rest.remove_prefix(size);
 }
@@ -57,64 +56,60 @@ ImageHeader ExpandedHeader(png_structp png, png_infop info) {
 
 }  // namespace
 
-absl::StatusOr<Image> DecodePng(absl::string_view file, const HeaderCheck& check,
-                                PaletteUse palette) {
-  ErrorTrap trap;
+absl::StatusOr<Image> DecodePng(std::string_view file, const HeaderCheck& check,
+                                PaletteUse palette) try {
   png_structp png =
-      png_create_read_struct(PNG_LIBPNG_VER_STRING, &trap, FailReading, IgnoreWarning);
+      png_create_read_struct(PNG_LIBPNG_VER_STRING, nullptr, FailReading, IgnoreWarning);
   png_infop info = png_create_info_struct(png);
   const absl::Cleanup destroy = [&] { png_destroy_read_struct(&png, &info, nullptr); };
   if (info == nullptr) return absl::InternalError("libpng could not start");
 
-  FENC_TRY(trap.Run([&] {
-    png_set_read_fn(png, &file, ReadBytes);
-    // `check` says more of an absurd size than libpng's "Invalid IHDR data".
-    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
-    png_read_info(png, info);
-  }));
+  png_set_read_fn(png, &file, ReadBytes);
+  // `check` says more of an absurd size than libpng's "Invalid IHDR data".
+  png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+  png_read_info(png, info);
   ImageHeader header = ExpandedHeader(png, info);
   const bool keeps_indices = header.has_palette && palette == PaletteUse::kIndices;
   if (keeps_indices) header.channels = 1;
-  FENC_TRY(check(header));
+  FENC_RETURN_IF_ERROR(check(header));
 
   Image image(header);
-  FENC_TRY(trap.Run([&] {
-    (keeps_indices ? png_set_packing : png_set_expand)(png);
-    const int passes = png_set_interlace_handling(png);
-    png_read_update_info(png, info);
-    if (png_get_rowbytes(png, info) != header.row_bytes()) png_error(png, "unexpected row size");
-    for (int pass = 0; pass < passes; ++pass) {
-      for (int64_t y = 0; y < header.height; ++y) png_read_row(png, image.row(y), nullptr);
-    }
-    png_read_end(png, info);
-  }));
+  (keeps_indices ? png_set_packing : png_set_expand)(png);
+  const int passes = png_set_interlace_handling(png);
+  png_read_update_info(png, info);
+  if (png_get_rowbytes(png, info) != header.row_bytes()) png_error(png, "unexpected row size");
+  for (int pass = 0; pass < passes; ++pass) {
+    for (int64_t y = 0; y < header.height; ++y) png_read_row(png, image.row(y), nullptr);
+  }
+  png_read_end(png, info);
   // EXIF data may also follow the pixels.
   image.set_orientation(OrientationOf(png, info));
   return image;
+} catch (const CodecError& error) {
+  return Invalid(error.what());
 }
 
-absl::StatusOr<std::string> EncodePng(const Image& image) {
+absl::StatusOr<std::string> EncodePng(const Image& image) try {
   constexpr int kColorTypes[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA, PNG_COLOR_TYPE_RGB,
                                  PNG_COLOR_TYPE_RGB_ALPHA};
-  ErrorTrap trap;
   png_structp png =
-      png_create_write_struct(PNG_LIBPNG_VER_STRING, &trap, FailWriting, IgnoreWarning);
+      png_create_write_struct(PNG_LIBPNG_VER_STRING, nullptr, FailWriting, IgnoreWarning);
   png_infop info = png_create_info_struct(png);
   const absl::Cleanup destroy = [&] { png_destroy_write_struct(&png, &info); };
   if (info == nullptr) return absl::InternalError("libpng could not start");
 
   const ImageHeader& header = image.header();
   std::string file;
-  FENC_TRY(trap.Run([&] {
-    png_set_write_fn(png, &file, AppendBytes, [](png_structp) {});
-    png_set_IHDR(png, info, header.width, header.height, header.bits,
-                 kColorTypes[header.channels - 1], PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT,
-                 PNG_FILTER_TYPE_DEFAULT);
-    png_write_info(png, info);
-    for (int64_t y = 0; y < header.height; ++y) png_write_row(png, image.row(y));
-    png_write_end(png, nullptr);
-  }));
+  png_set_write_fn(png, &file, AppendBytes, [](png_structp) {});
+  png_set_IHDR(png, info, header.width, header.height, header.bits,
+               kColorTypes[header.channels - 1], PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT,
+               PNG_FILTER_TYPE_DEFAULT);
+  png_write_info(png, info);
+  for (int64_t y = 0; y < header.height; ++y) png_write_row(png, image.row(y));
+  png_write_end(png, nullptr);
   return file;
+} catch (const CodecError& error) {
+  return Invalid(error.what());
 }
 
 }  // namespace fenc::client

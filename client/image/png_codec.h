@@ -1,12 +1,11 @@
 // Reads and writes PNG, with libpng.
-
-#ifndef FENC_CLIENT_IMAGE_PNG_CODEC_H_
-#define FENC_CLIENT_IMAGE_PNG_CODEC_H_
+#pragma once
 
 #include <string>
+#include <string_view>
 
-#include "absl/status/statusor.h"
-#include "absl/strings/string_view.h"
+#include <absl/status/statusor.h>
+
 #include "client/image/image.h"
 #include "client/image/options.h"
 
@@ -14,11 +13,9 @@ namespace fenc::client {
 
 // A transparent colour becomes alpha, and fewer than 8 bits become 8. A palette's indices are one
 // channel of 8 bits, and are not scaled; its colours are RGB.
-absl::StatusOr<Image> DecodePng(absl::string_view file, const HeaderCheck& check,
+absl::StatusOr<Image> DecodePng(std::string_view file, const HeaderCheck& check,
                                 PaletteUse palette = PaletteUse::kColours);
 
 absl::StatusOr<std::string> EncodePng(const Image& image);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_IMAGE_PNG_CODEC_H_

@@ -5,9 +5,11 @@
 #include <optional>
 #include <utility>
 
-#include "absl/time/clock.h"
-#include "client/internal/errors.h"
-#include "client/internal/event_loop.h"
+#include <absl/time/clock.h>
+
+#include "base/quote.h"
+#include "base/status.h"
+#include "client/internal/callback_thread.h"
 #include "client/internal/raw_call.h"
 #include "client/internal/raw_stream.h"
 #include "client/internal/retry.h"
@@ -17,17 +19,20 @@ namespace fenc::client {
 namespace {
 
 using internal::Endpoint;
-using internal::EventLoop;
 
 absl::StatusOr<grpc::ByteBuffer> BytesOf(const google::protobuf::MessageLite& request) {
-  FENC_TRY_ASSIGN(const grpc::Slice slice, internal::Serialize(request));
+  FENC_ASSIGN_OR_RETURN(const grpc::Slice slice, internal::Serialize(request));
   return grpc::ByteBuffer(&slice, 1);
 }
 
-// Through the loop, because a caller may hold a lock that its callback takes.
-void FailLater(InferCallback done, const absl::Status& error) {
-  EventLoop::Shared().RunAfter(absl::ZeroDuration(),
-                               [done = std::move(done), error] { done(error); });
+// Calls `done` on the callback thread. That is never at once, as a caller may hold a lock that its
+// callback takes.
+InferCallback OnCallbackThread(InferCallback done) {
+  return [done = std::move(done)](absl::StatusOr<InferResult> result) mutable {
+    internal::RunOnCallbackThread([done = std::move(done), result = std::move(result)]() mutable {
+      done(std::move(result));
+    });
+  };
 }
 
 inference::ModelInferResponse& Unwrap(inference::ModelInferResponse& reply) { return reply; }
@@ -64,7 +69,7 @@ class Client::Connection::AsyncInfer : public std::enable_shared_from_this<Async
   void Attempt() {
     endpoint_ = &connection_->Pick(endpoint_);
     internal::StartRawCall(*endpoint_, internal::MethodPath("ModelInfer"), request_,
-                           retries_.deadline(), EventLoop::Shared(),
+                           retries_.deadline(),
                            std::bind_front(&AsyncInfer::OnReply, shared_from_this()));
   }
 
@@ -76,7 +81,7 @@ class Client::Connection::AsyncInfer : public std::enable_shared_from_this<Async
     const absl::Status error = endpoint_->CallError(status, timeout_);
     const std::optional<absl::Duration> delay = retries_.NextDelay(error, absl::Now());
     if (!delay) return done_(error);
-    EventLoop::Shared().RunAfter(*delay, [self = shared_from_this()] { self->Attempt(); });
+    internal::RunOnCallbackThread([self = shared_from_this()] { self->Attempt(); }, *delay);
   }
 
   std::shared_ptr<const Connection> connection_;
@@ -123,7 +128,7 @@ absl::StatusOr<const Endpoint*> Client::Connection::Call(const char* method, con
                                                          const RetryOptions& retry) const {
   const absl::Duration timeout = options.timeout.value_or(options_.timeout);
   internal::RetrySchedule retries(retry, absl::Now() + timeout);
-  FENC_TRY_ASSIGN(const grpc::ByteBuffer request_bytes, BytesOf(request));
+  FENC_ASSIGN_OR_RETURN(const grpc::ByteBuffer request_bytes, BytesOf(request));
   for (const Endpoint* endpoint = &Pick();; endpoint = &Pick(endpoint)) {
     grpc::ByteBuffer reply_bytes;
     const grpc::Status status = internal::RawCall(*endpoint, internal::MethodPath(method),
@@ -143,16 +148,17 @@ absl::StatusOr<const Endpoint*> Client::Connection::Call(const char* method, con
 absl::Status Client::Connection::CallOnlyServer(const char* method, const Message& request,
                                                 Message& reply, const CallOptions& options) const {
   if (std::ssize(endpoints_) > options_.connections) {
-    return Invalid(R"(shared memory is registered with one server, but "%s" lists several)",
-                   options_.address);
+    return Invalid("shared memory is registered with one server, but ", Quote(options_.address),
+                   " lists several");
   }
   return Call(method, request, reply, options).status();
 }
 
 void Client::Connection::StartInfer(const InferRequest& request, InferCallback done,
                                     const CallOptions& options) const {
+  done = OnCallbackThread(std::move(done));
   const absl::StatusOr<grpc::ByteBuffer> bytes = BytesOf(internal::ToWire(request));
-  if (!bytes.ok()) return FailLater(std::move(done), bytes.status());
+  if (!bytes.ok()) return done(bytes.status());
   std::make_shared<AsyncInfer>(*this, *bytes, request.outputs,
                                internal::RetriesFor(request, options_.retry),
                                options.timeout.value_or(options_.timeout), std::move(done))
@@ -169,11 +175,12 @@ InferStream Client::Connection::OpenStream(const CallOptions& options) const {
     chosen = &Pick(chosen);
   }
   const std::shared_ptr<const Endpoint> endpoint(shared_from_this(), chosen);
-  const auto stream = std::make_shared<internal::RawStream>(*chosen, timeout, EventLoop::Shared());
+  const auto stream = std::make_shared<internal::RawStream>(*chosen, timeout);
 
   return InferStream([endpoint, stream, timeout](const InferRequest& request, InferCallback done) {
+    done = OnCallbackThread(std::move(done));
     const absl::StatusOr<grpc::ByteBuffer> bytes = BytesOf(internal::ToWire(request));
-    if (!bytes.ok()) return FailLater(std::move(done), bytes.status());
+    if (!bytes.ok()) return done(bytes.status());
     stream->Send(
         *bytes, [endpoint, timeout, id = request.id, wanted = request.outputs,
                  done = std::move(done)](const grpc::Status& status, grpc::ByteBuffer& reply) {
@@ -181,7 +188,7 @@ InferStream Client::Connection::OpenStream(const CallOptions& options) const {
           auto result = ReadResult<inference::ModelStreamInferResponse>(*endpoint, reply, wanted);
           if (result.ok() && result->id != id) {
             result = endpoint->MalformedReplyError(
-                Invalid(R"(request "%s" got the reply to "%s")", id, result->id));
+                Invalid("request ", Quote(id), " got the reply to ", Quote(result->id)));
           }
           done(std::move(result));
         });

@@ -1,19 +1,18 @@
 // What stands behind a Client: gives each attempt an endpoint, and retries within the deadline.
-
-#ifndef FENC_CLIENT_INTERNAL_CONNECTION_H_
-#define FENC_CLIENT_INTERNAL_CONNECTION_H_
+#pragma once
 
 #include <atomic>
 #include <cstddef>
 #include <memory>
 #include <vector>
 
-#include "absl/status/status.h"
-#include "absl/status/statusor.h"
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+#include <google/protobuf/message_lite.h>
+
 #include "client/client.h"
 #include "client/internal/address.h"
 #include "client/internal/endpoint.h"
-#include "google/protobuf/message_lite.h"
 
 namespace fenc::client {
 
@@ -56,5 +55,3 @@ class Client::Connection : public std::enable_shared_from_this<Connection> {
 };
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_INTERNAL_CONNECTION_H_

@@ -3,20 +3,20 @@
 #include <string>
 #include <utility>
 
-#include "client/internal/errors.h"
+#include "base/status.h"
 #include "client/internal/file_start.h"
 
 namespace fenc::client::internal {
 
 absl::StatusOr<Credentials> LoadCredentials(const ClientOptions& options) {
   Credentials credentials{.tls = options.tls};
-  FENC_TRY_ASSIGN(credentials.channel, ChannelCredentialsFor(options.tls));
+  FENC_ASSIGN_OR_RETURN(credentials.channel, ChannelCredentialsFor(options.tls));
   if (!options.token_file.empty()) {
     if (!options.token.empty()) return Invalid("give a token or a token file, not both");
-    FENC_TRY_ASSIGN(std::string token, ReadToken(options.token_file));
+    FENC_ASSIGN_OR_RETURN(std::string token, ReadToken(options.token_file));
     credentials.token = std::make_shared<Token>(std::move(token), options.token_file);
   } else if (!options.token.empty()) {
-    FENC_TRY(CheckToken(options.token));
+    FENC_RETURN_IF_ERROR(CheckToken(options.token));
     credentials.token = std::make_shared<Token>(options.token, "");
   }
   return credentials;
@@ -24,7 +24,7 @@ absl::StatusOr<Credentials> LoadCredentials(const ClientOptions& options) {
 
 absl::StatusOr<ClientOptions> WithPipedTokenRead(ClientOptions options) {
   if (options.token.empty() && !options.token_file.empty() && !IsRegularFile(options.token_file)) {
-    FENC_TRY_ASSIGN(options.token, ReadToken(options.token_file));
+    FENC_ASSIGN_OR_RETURN(options.token, ReadToken(options.token_file));
     options.token_file.clear();
   }
   return options;

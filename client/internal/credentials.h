@@ -1,11 +1,10 @@
 // How a client and its servers prove who they are. All of a client's channels share one.
-
-#ifndef FENC_CLIENT_INTERNAL_CREDENTIALS_H_
-#define FENC_CLIENT_INTERNAL_CREDENTIALS_H_
+#pragma once
 
 #include <memory>
 
-#include "absl/status/statusor.h"
+#include <absl/status/statusor.h>
+
 #include "client/client.h"
 #include "client/internal/tls.h"
 #include "client/internal/token.h"
@@ -24,5 +23,3 @@ absl::StatusOr<Credentials> LoadCredentials(const ClientOptions& options);
 absl::StatusOr<ClientOptions> WithPipedTokenRead(ClientOptions options);
 
 }  // namespace fenc::client::internal
-
-#endif  // FENC_CLIENT_INTERNAL_CREDENTIALS_H_

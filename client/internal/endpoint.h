@@ -1,13 +1,12 @@
 // A gRPC channel to one address: its settings and the wording of its failures.
-
-#ifndef FENC_CLIENT_INTERNAL_ENDPOINT_H_
-#define FENC_CLIENT_INTERNAL_ENDPOINT_H_
+#pragma once
 
 #include <memory>
 #include <string>
 
-#include "absl/status/status.h"
-#include "absl/time/time.h"
+#include <absl/status/status.h>
+#include <absl/time/time.h>
+
 #include "client/internal/address.h"
 #include "client/internal/credentials.h"
 
@@ -51,5 +50,3 @@ class Endpoint {
 };
 
 }  // namespace fenc::client::internal
-
-#endif  // FENC_CLIENT_INTERNAL_ENDPOINT_H_

@@ -7,15 +7,16 @@
 #include <cstdio>
 #include <system_error>
 
-#include "absl/cleanup/cleanup.h"
-#include "client/internal/errors.h"
+#include <absl/cleanup/cleanup.h>
+
+#include "base/status.h"
 
 namespace fenc::client::internal {
 
-absl::StatusOr<std::string> ReadFileStart(const std::string& file, absl::string_view description) {
+absl::StatusOr<std::string> ReadFileStart(const std::string& file, std::string_view description) {
   constexpr size_t kMaxBytes = 1 << 20;
   const auto failure = [description] {
-    return Invalid("cannot read %s: %s", description, std::generic_category().message(errno));
+    return Invalid("cannot read ", description, ": ", std::generic_category().message(errno));
   };
   std::FILE* stream = std::fopen(file.c_str(), "rbe");
   if (stream == nullptr) return failure();

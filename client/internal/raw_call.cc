@@ -5,41 +5,25 @@
 #include <tuple>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
+#include <absl/strings/str_cat.h>
+#include <absl/synchronization/notification.h>
+#include <grpcpp/channel.h>
+#include <grpcpp/generic/generic_stub_callback.h>
+#include <grpcpp/support/proto_buffer_reader.h>
+
+#include "base/status.h"
 #include "client/infer.h"
-#include "client/internal/errors.h"
-#include "grpcpp/channel.h"
-#include "grpcpp/generic/generic_stub.h"
-#include "grpcpp/support/proto_buffer_reader.h"
 
 namespace fenc::client::internal {
-namespace {
 
-struct UnaryCall {
-  UnaryCall(const Endpoint& endpoint, const std::string& path, const grpc::ByteBuffer& request,
-            absl::Time deadline, grpc::CompletionQueue* queue) {
-    context.set_deadline(absl::ToChronoTime(deadline));
-    endpoint.Authorize(context);
-    reader = grpc::GenericStub(endpoint.channel()).PrepareUnaryCall(&context, path, request, queue);
-    reader->StartCall();
-  }
-
-  grpc::ClientContext context;
-  std::unique_ptr<grpc::GenericClientAsyncResponseReader> reader;
-  grpc::ByteBuffer reply;
-  grpc::Status status;
-};
-
-}  // namespace
-
-std::string MethodPath(absl::string_view method) {
+std::string MethodPath(std::string_view method) {
   return absl::StrCat("/inference.GRPCInferenceService/", method);
 }
 
 absl::StatusOr<grpc::Slice> Serialize(const google::protobuf::MessageLite& request) {
   const size_t size = request.ByteSizeLong();
   if (size > kMaxMessageBytes) {
-    return Invalid("a request of %d bytes is over the protocol's 2 GiB; split the batch", size);
+    return Invalid("a request of ", size, " bytes is over the protocol's 2 GiB; split the batch");
   }
   grpc::Slice bytes(size);
   // It returns only where the message ends, which `size` has told.
@@ -50,29 +34,40 @@ absl::StatusOr<grpc::Slice> Serialize(const google::protobuf::MessageLite& reque
 absl::Status Parse(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& reply) {
   grpc::ProtoBufferReader reader(&bytes);
   if (reader.status().ok() && reply.ParseFromZeroCopyStream(&reader)) return absl::OkStatus();
-  return Invalid("it is no %s", reply.GetTypeName());
+  return Invalid("it is no ", reply.GetTypeName());
 }
 
 grpc::Status RawCall(const Endpoint& endpoint, const std::string& path,
                      const grpc::ByteBuffer& request, absl::Time deadline,
                      grpc::ByteBuffer& reply) {
-  // Waiting on a queue of its own spares the call a hand-off between threads.
-  grpc::CompletionQueue queue;
-  UnaryCall call(endpoint, path, request, deadline, &queue);
-  call.reader->Finish(&reply, &call.status, &call);
-  void* tag = nullptr;
-  bool ok = false;
-  queue.Next(&tag, &ok);
-  return call.status;
+  absl::Notification finished;
+  grpc::Status outcome;
+  StartRawCall(endpoint, path, request, deadline,
+               [&](const grpc::Status& status, grpc::ByteBuffer& bytes) {
+                 outcome = status;
+                 reply.Swap(&bytes);
+                 finished.Notify();
+               });
+  finished.WaitForNotification();
+  return outcome;
 }
 
 void StartRawCall(const Endpoint& endpoint, const std::string& path,
-                  const grpc::ByteBuffer& request, absl::Time deadline, EventLoop& loop,
-                  RawCallback done) {
-  const auto call = std::make_shared<UnaryCall>(endpoint, path, request, deadline, loop.queue());
-  call->reader->Finish(&call->reply, &call->status, loop.Tag([call, done = std::move(done)](bool) {
-    done(call->status, call->reply);
-  }));
+                  const grpc::ByteBuffer& request, absl::Time deadline, RawCallback done) {
+  struct Call {
+    grpc::ClientContext context;
+    grpc::ByteBuffer request;
+    grpc::ByteBuffer reply;
+  };
+  const auto call = std::make_shared<Call>();
+  call->request = request;
+  call->context.set_deadline(absl::ToChronoTime(deadline));
+  endpoint.Authorize(call->context);
+  grpc::GenericStubCallback(endpoint.channel())
+      .UnaryCall(&call->context, path, {}, &call->request, &call->reply,
+                 [call, done = std::move(done)](const grpc::Status& status) {
+                   done(status, call->reply);
+                 });
 }
 
 }  // namespace fenc::client::internal

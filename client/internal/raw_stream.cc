@@ -7,13 +7,14 @@
 #include <string>
 #include <utility>
 
-#include "absl/time/clock.h"
-#include "google/protobuf/io/coded_stream.h"
-#include "google/protobuf/wire_format_lite.h"
-#include "grpcpp/alarm.h"
-#include "grpcpp/channel.h"
-#include "grpcpp/generic/generic_stub.h"
-#include "grpcpp/support/proto_buffer_reader.h"
+#include <absl/time/clock.h>
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
+#include <grpcpp/channel.h>
+#include <grpcpp/generic/generic_stub_callback.h>
+#include <grpcpp/support/proto_buffer_reader.h>
+
+#include "client/internal/callback_thread.h"
 
 namespace fenc::client::internal {
 namespace {
@@ -37,28 +38,29 @@ grpc::Status StatusOfReply(grpc::ByteBuffer& reply) {
 
 }  // namespace
 
-// Kept alive by its pending operations. Callbacks run without the lock, so that they may send.
-class RawStream::State : public std::enable_shared_from_this<State> {
+// It owns itself until gRPC has done with it. Callbacks run without the lock, so that they may
+// send.
+class RawStream::State : public grpc::ClientBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>,
+                         public std::enable_shared_from_this<State> {
  public:
-  State(absl::Duration timeout, EventLoop& loop) : timeout_(timeout), loop_(loop) {}
+  explicit State(absl::Duration timeout) : timeout_(timeout) {}
 
   void Open(const Endpoint& endpoint) {
-    const std::lock_guard lock(mutex_);
+    self_ = shared_from_this();
     endpoint.Authorize(context_);
-    call_ = grpc::GenericStub(endpoint.channel())
-                .PrepareCall(&context_, MethodPath("ModelStreamInfer"), loop_.queue());
-    call_->StartCall(Then(&State::OnStarted));
+    grpc::GenericStubCallback(endpoint.channel())
+        .PrepareBidiStreamingCall(&context_, MethodPath("ModelStreamInfer"), {}, this);
+    AddHold();  // Send starts writes from outside gRPC's callbacks, until reading ends.
+    StartRead(&reply_);
+    StartCall();
   }
 
   void Send(const grpc::ByteBuffer& request, RawCallback done) {
     const std::lock_guard lock(mutex_);
     waiting_.push_back({absl::Now() + timeout_, std::move(done)});
-    if (finished_) {
-      loop_.RunAfter(absl::ZeroDuration(), [self = shared_from_this()] { self->FailWaiting(); });
-      return;
-    }
+    if (finished_) return FailWaiting();
     unwritten_.push_back(request);
-    WriteNext();
+    if (unwritten_.size() == 1 && reading_) StartWrite(&unwritten_.front());
     WatchOldest();
   }
 
@@ -68,130 +70,105 @@ class RawStream::State : public std::enable_shared_from_this<State> {
     if (waiting_.empty()) context_.TryCancel();
   }
 
+  void OnWriteDone(bool ok) override {
+    if (!ok) return;  // The request stays at the front, so no other write starts.
+    const std::lock_guard lock(mutex_);
+    unwritten_.pop_front();
+    if (!unwritten_.empty()) StartWrite(&unwritten_.front());
+  }
+
+  void OnReadDone(bool ok) override {
+    if (ok) {
+      if (const RawCallback done = TakeOldest()) done(StatusOfReply(reply_), reply_);
+      reply_.Clear();
+      return StartRead(&reply_);
+    }
+    std::unique_lock lock(mutex_);
+    reading_ = false;
+    lock.unlock();
+    RemoveHold();
+  }
+
+  void OnDone(const grpc::Status& status) override {
+    const std::shared_ptr<State> self = std::move(self_);
+    const std::lock_guard lock(mutex_);
+    if (!failure_)
+      failure_ =
+          status.ok() ? grpc::Status(grpc::UNAVAILABLE, "the server ended the stream") : status;
+    finished_ = true;
+    unwritten_.clear();
+    FailWaiting();
+  }
+
  private:
   struct Waiting {
     absl::Time deadline;
     RawCallback done;
   };
 
-  void* Then(void (State::*handler)(bool)) {
-    return loop_.Tag([self = shared_from_this(), handler](bool ok) { (*self.*handler)(ok); });
-  }
-
-  void OnStarted(bool ok) {
-    OnWritten(ok);
-    if (ok) {
-      call_->Read(&reply_, Then(&State::OnRead));
-    } else {
-      Finish();
-    }
-  }
-
-  // Needs the lock.
-  void WriteNext() {
-    if (!writable_ || unwritten_.empty()) return;
-    writable_ = false;
-    call_->Write(unwritten_.front(), Then(&State::OnWritten));
-    unwritten_.pop_front();
-  }
-
-  void OnWritten(bool ok) {
-    const std::lock_guard lock(mutex_);
-    writable_ = ok && !finishing_;
-    WriteNext();
-  }
-
-  void OnRead(bool ok) {
-    if (!ok) return Finish();
-    grpc::ByteBuffer reply;
-    reply.Swap(&reply_);
-    if (const RawCallback done = TakeOldest()) done(StatusOfReply(reply), reply);
-    call_->Read(&reply_, Then(&State::OnRead));
-  }
-
   RawCallback TakeOldest() {
     const std::lock_guard lock(mutex_);
-    if (waiting_.empty()) {
-      Abandon({grpc::StatusCode::INTERNAL, "the stream gave more replies than it got requests"});
-    }
-    if (abandoned_) return nullptr;
+    if (waiting_.empty())
+      Abandon({grpc::INTERNAL, "the stream gave more replies than it got requests"});
+    if (failure_) return nullptr;
     RawCallback done = std::move(waiting_.front().done);
     waiting_.pop_front();
     if (closed_ && waiting_.empty()) context_.TryCancel();
     return done;
   }
 
-  // Needs the lock. Deadlines only rise along the queue, so one alarm serves them all.
-  void WatchOldest() {
-    if (watching_ || finishing_ || waiting_.empty()) return;
-    watching_ = true;
-    alarm_.Set(loop_.queue(), absl::ToChronoTime(waiting_.front().deadline), Then(&State::OnAlarm));
-  }
-
-  void OnAlarm(bool /*expired*/) {
+  void OnAlarm() {
     const std::lock_guard lock(mutex_);
     watching_ = false;
     if (!waiting_.empty() && waiting_.front().deadline <= absl::Now()) {
-      Abandon({grpc::StatusCode::DEADLINE_EXCEEDED, "the stream is now closed"});
-    } else {
-      WatchOldest();
+      Abandon({grpc::DEADLINE_EXCEEDED, "the stream is now closed"});
     }
+    WatchOldest();
   }
 
-  // Needs the lock.
+  // These three need the lock.
+
+  // Deadlines only rise along the queue, so one alarm serves them all.
+  void WatchOldest() {
+    if (watching_ || failure_ || waiting_.empty()) return;
+    watching_ = true;
+    RunOnCallbackThread(
+        [weak = weak_from_this()] {
+          if (const std::shared_ptr<State> self = weak.lock()) self->OnAlarm();
+        },
+        // So that the alarm of a stream with no timeout is freed at some time.
+        std::min(waiting_.front().deadline - absl::Now(), absl::Minutes(1)));
+  }
+
   void Abandon(const grpc::Status& reason) {
-    if (!abandoned_) abandoned_ = reason;
+    if (!failure_) failure_ = reason;
     context_.TryCancel();
   }
 
-  void Finish() {
-    const std::lock_guard lock(mutex_);
-    finishing_ = true;
-    writable_ = false;
-    if (watching_) alarm_.Cancel();
-    call_->Finish(&status_, Then(&State::OnFinished));
-  }
-
-  void OnFinished(bool /*ok*/) {
-    {
-      const std::lock_guard lock(mutex_);
-      finished_ = true;
-      unwritten_.clear();
-      if (status_.ok()) status_ = {grpc::StatusCode::UNAVAILABLE, "the server ended the stream"};
-      if (abandoned_) status_ = *abandoned_;
-    }
-    FailWaiting();
-  }
-
   void FailWaiting() {
-    std::unique_lock lock(mutex_);
-    const std::deque<Waiting> failed = std::exchange(waiting_, {});
-    lock.unlock();
-    grpc::ByteBuffer none;
-    for (const Waiting& request : failed) request.done(status_, none);
+    RunOnCallbackThread([failed = std::exchange(waiting_, {}), failure = *failure_] {
+      grpc::ByteBuffer none;
+      for (const Waiting& request : failed) request.done(failure, none);
+    });
   }
 
   const absl::Duration timeout_;
-  EventLoop& loop_;
+  std::shared_ptr<State> self_;
   grpc::ClientContext context_;
-  std::unique_ptr<grpc::GenericClientAsyncReaderWriter> call_;
-  grpc::ByteBuffer reply_;  // Only the loop touches these two.
-  grpc::Status status_;
+  grpc::ByteBuffer reply_;
 
   std::mutex mutex_;
-  std::deque<grpc::ByteBuffer> unwritten_;
+  std::deque<grpc::ByteBuffer> unwritten_;  // gRPC takes one write at a time, which is the first.
   std::deque<Waiting> waiting_;
-  grpc::Alarm alarm_;
-  std::optional<grpc::Status> abandoned_;  // Why this side ended the stream.
-  bool writable_ = false;                  // gRPC takes one write at a time.
+  std::optional<grpc::Status> failure_;  // Why the stream ends, once that is known.
+  bool reading_ = true;
   bool watching_ = false;
   bool closed_ = false;
-  bool finishing_ = false;
   bool finished_ = false;
 };
 
-RawStream::RawStream(const Endpoint& endpoint, absl::Duration timeout, EventLoop& loop)
-    : state_(std::make_shared<State>(timeout, loop)) {
+RawStream::RawStream(const Endpoint& endpoint, absl::Duration timeout)
+    : state_(std::make_shared<State>(timeout)) {
   state_->Open(endpoint);
 }
 

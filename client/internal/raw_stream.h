@@ -1,28 +1,27 @@
 // ModelStreamInfer with serialised messages: pairs each reply with the oldest waiting request.
-
-#ifndef FENC_CLIENT_INTERNAL_RAW_STREAM_H_
-#define FENC_CLIENT_INTERNAL_RAW_STREAM_H_
+#pragma once
 
 #include <memory>
 
-#include "absl/time/time.h"
+#include <absl/time/time.h>
+#include <grpcpp/support/byte_buffer.h>
+
 #include "client/internal/endpoint.h"
-#include "client/internal/event_loop.h"
 #include "client/internal/raw_call.h"
-#include "grpcpp/support/byte_buffer.h"
 
 namespace fenc::client::internal {
 
 class RawStream {
  public:
   // A request that waits longer than `timeout` ends the stream, since no reply can overtake it.
-  RawStream(const Endpoint& endpoint, absl::Duration timeout, EventLoop& loop);
+  RawStream(const Endpoint& endpoint, absl::Duration timeout);
   RawStream(const RawStream&) = delete;
   RawStream& operator=(const RawStream&) = delete;
   // Does not wait: the requests already sent still get their replies.
   ~RawStream();
 
-  // Thread-safe. `done` runs on the loop. It gets UNKNOWN for a request that failed alone.
+  // Thread-safe. `done` runs later, in the order of the requests, and must not block. It gets
+  // UNKNOWN for a request that failed alone.
   void Send(const grpc::ByteBuffer& request, RawCallback done);
 
  private:
@@ -32,5 +31,3 @@ class RawStream {
 };
 
 }  // namespace fenc::client::internal
-
-#endif  // FENC_CLIENT_INTERNAL_RAW_STREAM_H_

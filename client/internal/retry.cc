@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "absl/random/random.h"
+#include <absl/random/random.h>
 
 namespace fenc::client::internal {
 

@@ -1,14 +1,13 @@
 // Decides whether a failed call is tried again, and when.
 //
 // gRPC's own retry policy stays within one channel, so it could not move on to another address.
-
-#ifndef FENC_CLIENT_INTERNAL_RETRY_H_
-#define FENC_CLIENT_INTERNAL_RETRY_H_
+#pragma once
 
 #include <optional>
 
-#include "absl/status/status.h"
-#include "absl/time/time.h"
+#include <absl/status/status.h>
+#include <absl/time/time.h>
+
 #include "client/client.h"
 
 namespace fenc::client::internal {
@@ -35,5 +34,3 @@ class RetrySchedule {
 };
 
 }  // namespace fenc::client::internal
-
-#endif  // FENC_CLIENT_INTERNAL_RETRY_H_

@@ -1,16 +1,17 @@
 #include "client/internal/tls.h"
 
 #include <algorithm>
-#include <initializer_list>
+#include <array>
 #include <string>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "client/internal/errors.h"
+#include <absl/strings/match.h>
+#include <absl/strings/str_format.h>
+#include <grpcpp/security/credentials.h>
+#include <grpcpp/security/tls_certificate_provider.h>
+#include <grpcpp/security/tls_credentials_options.h>
+
+#include "base/status.h"
 #include "client/internal/file_start.h"
-#include "grpcpp/security/credentials.h"
-#include "grpcpp/security/tls_certificate_provider.h"
-#include "grpcpp/security/tls_credentials_options.h"
 
 namespace fenc::client::internal {
 namespace {
@@ -18,36 +19,18 @@ namespace {
 constexpr unsigned kRereadSeconds = 1;
 
 // gRPC would only log such a mistake, and then fail to connect.
-absl::Status CheckPem(const std::string& file, absl::string_view role, absl::string_view label) {
+absl::Status CheckPem(const std::string& file, std::string_view role, std::string_view label) {
   if (file.empty()) return absl::OkStatus();
   const std::string description = absl::StrFormat(R"(the %s "%s")", role, file);
-  FENC_TRY_ASSIGN(const std::string text, ReadFileStart(file, description));
-  if (!IsRegularFile(file)) return Invalid("%s is reread, so it cannot be a pipe", description);
+  FENC_ASSIGN_OR_RETURN(const std::string text, ReadFileStart(file, description));
+  if (!IsRegularFile(file)) return Invalid(description, " is reread, so it cannot be a pipe");
   if (!absl::StrContains(text, absl::StrFormat("%s-----", label))) {
-    return Invalid("%s holds no %s in PEM form", description, label);
+    return Invalid(description, " holds no ", label, " in PEM form");
   }
   if (absl::StrContains(text, "BEGIN ENCRYPTED") || absl::StrContains(text, ",ENCRYPTED")) {
-    return Invalid(R"(%s has a passphrase; remove it with "openssl pkey")", description);
+    return Invalid(description, " has a passphrase; remove it with \"openssl pkey\"");
   }
   return absl::OkStatus();
-}
-
-// Newer versions of gRPC take a provider for each purpose, and deprecate the older calls.
-template <typename Settings>
-void WatchFiles(const TlsOptions& options, Settings& settings) {
-  const bool roots = !options.ca_cert_file.empty();
-  const bool identity = !options.cert_file.empty();
-  if (!roots && !identity) return;
-  const auto provider = std::make_shared<grpc::experimental::FileWatcherCertificateProvider>(
-      options.key_file, options.cert_file, options.ca_cert_file, kRereadSeconds);
-  if constexpr (requires { settings.set_root_certificate_provider(provider); }) {
-    if (roots) settings.set_root_certificate_provider(provider);
-    if (identity) settings.set_identity_certificate_provider(provider);
-  } else {
-    settings.set_certificate_provider(provider);
-    if (roots) settings.watch_root_certs();
-    if (identity) settings.watch_identity_key_cert_pairs();
-  }
 }
 
 }  // namespace
@@ -63,34 +46,39 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> ChannelCredentialsFor(
   if (options.cert_file.empty() != options.key_file.empty()) {
     return Invalid("a client certificate and its key go together; give both or neither");
   }
-  FENC_TRY(CheckPem(options.ca_cert_file, "CA certificate", "CERTIFICATE"));
-  FENC_TRY(CheckPem(options.cert_file, "client certificate", "CERTIFICATE"));
-  FENC_TRY(CheckPem(options.key_file, "client key", "PRIVATE KEY"));
+  FENC_RETURN_IF_ERROR(CheckPem(options.ca_cert_file, "CA certificate", "CERTIFICATE"));
+  FENC_RETURN_IF_ERROR(CheckPem(options.cert_file, "client certificate", "CERTIFICATE"));
+  FENC_RETURN_IF_ERROR(CheckPem(options.key_file, "client key", "PRIVATE KEY"));
   grpc::experimental::TlsChannelCredentialsOptions settings;
-  WatchFiles(options, settings);
+  if (!options.ca_cert_file.empty() || !options.cert_file.empty()) {
+    const auto files = std::make_shared<grpc::experimental::FileWatcherCertificateProvider>(
+        options.key_file, options.cert_file, options.ca_cert_file, kRereadSeconds);
+    if (!options.ca_cert_file.empty()) settings.set_root_certificate_provider(files);
+    if (!options.cert_file.empty()) settings.set_identity_certificate_provider(files);
+  }
   return grpc::experimental::TlsCredentials(settings);
 }
 
-// gRPC has no codes for these causes, and its words vary with its version and its TLS library.
-absl::string_view ConnectionAdvice(const TlsOptions& options, absl::string_view failure) {
-  std::string text = absl::AsciiStrToLower(failure);
-  std::ranges::replace(text, '_', ' ');
-  const auto says = [&text](std::initializer_list<absl::string_view> phrases) {
-    return std::ranges::any_of(phrases,
-                               [&text](auto phrase) { return absl::StrContains(text, phrase); });
+// gRPC gives all of these the one code UNAVAILABLE, and tells them apart only in words. These are
+// the words of the pinned gRPC and OpenSSL, and the TLS tests fail if a new version changes them.
+std::string_view ConnectionAdvice(const TlsOptions& options, std::string_view failure) {
+  const auto says = [&](std::string_view phrase) {
+    return absl::StrContainsIgnoreCase(failure, phrase);
   };
-  const bool hung_up = says({"socket closed", "reset by peer", "broken pipe", "end of tcp stream",
-                             "tsi data corrupted", "unwrap failed", "alert"});
+  const bool hung_up = std::ranges::any_of(
+      std::array{"socket closed", "reset by peer", "broken pipe", "end of tcp stream",
+                 "TSI_DATA_CORRUPTED", "unwrap failed", "alert"},
+      says);
   if (!UsesTls(options)) {
     if (hung_up) return "the server hung up, as a TLS port does on a plaintext client";
-  } else if (says({"certificate verify failed"})) {
+  } else if (says("certificate verify failed")) {
     return "the server's certificate is from an unknown CA, or has expired; give the certificate "
            "of the CA that signed it";
-  } else if (says({"hostname verification", "not in peer certificate"})) {
+  } else if (says("hostname verification")) {
     return "the server's certificate is for another name; give that as the TLS server name";
-  } else if (says({"wrong version number", "packet length too long"})) {
+  } else if (says("wrong version number") || says("packet length too long")) {
     return "the server does not use TLS on this port";
-  } else if (says({"create security handshaker"})) {
+  } else if (says("create security handshaker")) {
     return "a certificate or key file is damaged, or the key is not the certificate's";
   } else if (hung_up) {
     return options.cert_file.empty()

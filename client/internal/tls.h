@@ -1,12 +1,11 @@
 // Turns TlsOptions into gRPC's credentials, and a failed connection into advice.
-
-#ifndef FENC_CLIENT_INTERNAL_TLS_H_
-#define FENC_CLIENT_INTERNAL_TLS_H_
+#pragma once
 
 #include <memory>
+#include <string_view>
 
-#include "absl/status/statusor.h"
-#include "absl/strings/string_view.h"
+#include <absl/status/statusor.h>
+
 #include "client/client.h"
 
 namespace grpc {
@@ -22,8 +21,6 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> ChannelCredentialsFor(
     const TlsOptions& options);
 
 // What to check, after gRPC failed to connect with the message `failure`.
-absl::string_view ConnectionAdvice(const TlsOptions& options, absl::string_view failure);
+std::string_view ConnectionAdvice(const TlsOptions& options, std::string_view failure);
 
 }  // namespace fenc::client::internal
-
-#endif  // FENC_CLIENT_INTERNAL_TLS_H_

@@ -1,12 +1,9 @@
 #include "client/internal/token.h"
 
-#include <algorithm>
 #include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
-#include "client/internal/errors.h"
+#include "base/status.h"
+#include "base/token_file.h"
 #include "client/internal/file_start.h"
 
 namespace fenc::client::internal {
@@ -18,30 +15,25 @@ constexpr std::chrono::milliseconds kRereadInterval(250);
 
 }  // namespace
 
-absl::Status CheckToken(absl::string_view token) {
+absl::Status CheckToken(std::string_view token) {
   if (token.size() > kMaxTokenBytes) {
-    return Invalid("the token is longer than %d bytes", kMaxTokenBytes);
+    return Invalid("the token is longer than ", kMaxTokenBytes, " bytes");
   }
-  if (!std::ranges::all_of(token, absl::ascii_isgraph)) {
-    return Invalid(
-        R"(the token must be printable ASCII with no spaces, and no "Bearer" before it)");
+  if (!IsToken(token)) {
+    return Invalid("the token must be printable ASCII with no spaces, and no \"Bearer\" before it");
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::string> ReadToken(const std::string& file) {
-  FENC_TRY_ASSIGN(const std::string contents, ReadFileStart(file, "the token file"));
+  FENC_ASSIGN_OR_RETURN(const std::string contents, ReadFileStart(file, "the token file"));
   if (contents.starts_with("\xFF\xFE") || contents.starts_with("\xFE\xFF")) {
     return Invalid("the token file is UTF-16; save it as UTF-8");
   }
-  const absl::string_view text = absl::StripPrefix(contents, "\xEF\xBB\xBF");
-  for (absl::string_view line : absl::StrSplit(text, absl::ByAnyChar("\r\n"))) {
-    line = absl::StripAsciiWhitespace(line);
-    if (line.empty() || line.front() == '#') continue;
-    FENC_TRY(CheckToken(line));
-    return std::string(line);
-  }
-  return Invalid("the token file holds no token");
+  const std::vector<TokenLine> lines = TokenLines(contents);
+  if (lines.empty()) return Invalid("the token file holds no token");
+  FENC_RETURN_IF_ERROR(CheckToken(lines.front().text));
+  return lines.front().text;
 }
 
 Token::Token(std::string value, std::string file)

@@ -1,19 +1,17 @@
 // The bearer token that calls carry. No error here quotes a token, or a file name that may be one.
-
-#ifndef FENC_CLIENT_INTERNAL_TOKEN_H_
-#define FENC_CLIENT_INTERNAL_TOKEN_H_
+#pragma once
 
 #include <chrono>
 #include <mutex>
 #include <string>
+#include <string_view>
 
-#include "absl/status/status.h"
-#include "absl/status/statusor.h"
-#include "absl/strings/string_view.h"
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
 
 namespace fenc::client::internal {
 
-absl::Status CheckToken(absl::string_view token);
+absl::Status CheckToken(std::string_view token);
 
 // The first line that is neither blank nor a # comment, so that the server's own file will do.
 absl::StatusOr<std::string> ReadToken(const std::string& file);
@@ -35,5 +33,3 @@ class Token {
 };
 
 }  // namespace fenc::client::internal
-
-#endif  // FENC_CLIENT_INTERNAL_TOKEN_H_

@@ -4,9 +4,8 @@
 #include <string>
 #include <utility>
 
-#include "absl/status/status.h"
-#include "absl/strings/str_format.h"
-#include "client/internal/errors.h"
+#include "base/quote.h"
+#include "base/status.h"
 
 namespace fenc::client::internal {
 namespace {
@@ -14,11 +13,10 @@ namespace {
 // Metadata and outputs are different messages with the same three fields.
 template <typename Message>
 absl::StatusOr<TensorSpec> SpecFromWire(const Message& tensor) {
-  const absl::StatusOr<DataType> datatype = ParseDataType(tensor.datatype());
-  if (!datatype.ok()) {
-    return absl::InvalidArgumentError(
-        absl::StrFormat(R"(tensor "%s": %s)", tensor.name(), datatype.status().message()));
-  }
+  const std::optional<DataType> datatype = DataTypeNamed(tensor.datatype());
+  if (!datatype)
+    return Invalid("tensor ", Quote(tensor.name()), ": unknown datatype ",
+                   Quote(tensor.datatype()));
   return TensorSpec{.name = std::string(tensor.name()),
                     .datatype = *datatype,
                     .shape = Shape(tensor.shape().begin(), tensor.shape().end())};
@@ -39,7 +37,7 @@ inference::ModelInferRequest::InferInputTensor& AddInput(const TensorSpec& spec,
                                                          inference::ModelInferRequest& message) {
   auto& input = *message.add_inputs();
   input.set_name(spec.name);
-  input.set_datatype(std::string(DataTypeName(spec.datatype)));
+  input.set_datatype(NameOf(spec.datatype));
   input.mutable_shape()->Add(spec.shape.begin(), spec.shape.end());
   return input;
 }
@@ -56,15 +54,16 @@ void SetRange(const SharedRange& range, Message& tensor) {
 absl::StatusOr<SharedTensor> SharedOutput(TensorSpec spec, SharedRange range,
                                           const std::string& raw) {
   if (!raw.empty()) {
-    return Invalid(R"(output "%s" came in the reply instead of in shared memory)", spec.name);
+    return Invalid("output ", Quote(spec.name), " came in the reply instead of in shared memory");
   }
-  FENC_TRY_ASSIGN(const size_t count, CountElements(spec.shape));
-  const size_t size = count * ElementSize(spec.datatype);
+  FENC_ASSIGN_OR_RETURN(const size_t size, ByteSize(spec.type()));
+  // The shape does not tell how long strings are.
+  if (spec.datatype == DataType::kBytes) return SharedTensor{std::move(spec), std::move(range)};
   if (size > range.size) {
-    return Invalid(R"(output "%s" has %d bytes, but its destination holds %d)", spec.name, size,
+    return Invalid("output ", Quote(spec.name), " has ", size, " bytes, but its destination holds ",
                    range.size);
   }
-  if (spec.datatype != DataType::kBytes) range.size = size;
+  range.size = size;
   return SharedTensor{std::move(spec), std::move(range)};
 }
 
@@ -146,9 +145,8 @@ std::vector<ModelStatistics> FromWire(const inference::ModelStatisticsResponse& 
 absl::StatusOr<InferResult> FromWire(inference::ModelInferResponse response,
                                      const std::vector<RequestedOutput>& wanted) {
   if (response.raw_output_contents_size() != response.outputs_size()) {
-    return absl::InvalidArgumentError(
-        absl::StrFormat("%d outputs came with %d raw contents; only raw replies are read",
-                        response.outputs_size(), response.raw_output_contents_size()));
+    return Invalid(response.outputs_size(), " outputs came with ",
+                   response.raw_output_contents_size(), " raw contents; only raw replies are read");
   }
   InferResult result{.model = {.name = std::string(response.model_name()),
                                .version = std::string(response.model_version())},
@@ -158,22 +156,23 @@ absl::StatusOr<InferResult> FromWire(inference::ModelInferResponse response,
     result.fingerprint = fingerprint->second.string_param();
   }
   for (int i = 0; i < response.outputs_size(); ++i) {
-    FENC_TRY_ASSIGN(TensorSpec spec, SpecFromWire(response.outputs(i)));
+    FENC_ASSIGN_OR_RETURN(TensorSpec spec, SpecFromWire(response.outputs(i)));
     std::string& raw = *response.mutable_raw_output_contents(i);
     const auto asked = std::ranges::find(wanted, spec.name, &RequestedOutput::name);
     if (asked != wanted.end() && asked->destination) {
-      FENC_TRY_ASSIGN(SharedTensor tensor, SharedOutput(std::move(spec), *asked->destination, raw));
+      FENC_ASSIGN_OR_RETURN(SharedTensor tensor,
+                            SharedOutput(std::move(spec), *asked->destination, raw));
       result.shared_outputs.push_back(std::move(tensor));
     } else {
-      FENC_TRY_ASSIGN(Tensor tensor, Tensor::FromRaw(std::move(spec.name), spec.datatype,
-                                                     std::move(spec.shape), std::move(raw)));
+      FENC_ASSIGN_OR_RETURN(Tensor tensor, Tensor::FromRaw(std::move(spec.name), spec.datatype,
+                                                           std::move(spec.shape), std::move(raw)));
       result.outputs.push_back(std::move(tensor));
     }
   }
   for (const RequestedOutput& output : wanted) {
     const auto is_it = [&](const SharedTensor& tensor) { return tensor.spec.name == output.name; };
     if (std::ranges::none_of(result.shared_outputs, is_it)) {
-      FENC_TRY(result.Output(output.name).status());
+      FENC_RETURN_IF_ERROR(result.Output(output.name).status());
     }
   }
   return result;

@@ -1,11 +1,10 @@
 // Converts between the library's structs and the protocol's messages.
-
-#ifndef FENC_CLIENT_INTERNAL_WIRE_H_
-#define FENC_CLIENT_INTERNAL_WIRE_H_
+#pragma once
 
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include <absl/status/statusor.h>
+
 #include "client/infer.h"
 #include "client/model.h"
 #include "proto/inference.pb.h"
@@ -24,5 +23,3 @@ absl::StatusOr<InferResult> FromWire(inference::ModelInferResponse response,
                                      const std::vector<RequestedOutput>& wanted);
 
 }  // namespace fenc::client::internal
-
-#endif  // FENC_CLIENT_INTERNAL_WIRE_H_

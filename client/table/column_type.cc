@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_replace.h"
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
+
+#include "base/status.h"
 #include "client/csv/number.h"
-#include "client/internal/errors.h"
 
 namespace fenc::client {
 namespace {
@@ -14,11 +15,11 @@ namespace {
 constexpr int64_t kExactInDouble = int64_t{1} << 53;
 
 // Whether it is a number but for what a spreadsheet adds for show.
-bool IsFormattedNumber(absl::string_view cell) {
-  if (cell.find_first_of("0123456789") == absl::string_view::npos) return false;
+bool IsFormattedNumber(std::string_view cell) {
+  if (cell.find_first_of("0123456789") == std::string_view::npos) return false;
   // Addresses and versions have several points, but not in groups of three.
   if (std::ranges::count(cell, '.') > 1 && cell.size() - cell.rfind('.') != 4 &&
-      cell.find(',') == absl::string_view::npos) {
+      cell.find(',') == std::string_view::npos) {
     return false;
   }
   return IsWholeNumber(absl::StrReplaceAll(cell, {{",", ""},
@@ -39,7 +40,7 @@ bool IsFormattedNumber(absl::string_view cell) {
 
 }  // namespace
 
-ColumnSurvey::Kind ColumnSurvey::KindOf(absl::string_view cell, DecimalMark mark) {
+ColumnSurvey::Kind ColumnSurvey::KindOf(std::string_view cell, DecimalMark mark) {
   cell = absl::StripAsciiWhitespace(cell);
   if (IsWholeNumber(cell)) {
     const absl::StatusOr<int64_t> value = ParseNumber<int64_t>(cell, mark);
@@ -62,9 +63,9 @@ void ColumnSurvey::Add(const CsvReader& reader, size_t column) {
   if (counts_[kind]++ == 0) first_[kind] = reader.DescribeCell(column);
 }
 
-absl::StatusOr<DataType> ColumnSurvey::Type(absl::string_view flag) const {
-  const auto doubt = [&](Kind kind, absl::string_view problem, absl::string_view types) {
-    return Invalid("%s %s; correct it, or pass %s %s", first_[kind], problem, flag, types);
+absl::StatusOr<DataType> ColumnSurvey::Type(std::string_view flag) const {
+  const auto doubt = [&](Kind kind, std::string_view problem, std::string_view types) {
+    return Invalid(first_[kind], " ", problem, "; correct it, or pass ", flag, " ", types);
   };
   const int64_t numbers =
       counts_[kInteger] + counts_[kLongInteger] + counts_[kReal] + counts_[kFormatted];

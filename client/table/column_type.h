@@ -1,17 +1,16 @@
 // Chooses a column's type from all of its cells, so that no key or value changes on the way.
-
-#ifndef FENC_CLIENT_TABLE_COLUMN_TYPE_H_
-#define FENC_CLIENT_TABLE_COLUMN_TYPE_H_
+#pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
 
-#include "absl/status/statusor.h"
-#include "absl/strings/string_view.h"
+#include <absl/status/statusor.h>
+
+#include "base/data_type.h"
 #include "client/csv/reader.h"
-#include "client/datatype.h"
 
 namespace fenc::client {
 
@@ -20,7 +19,7 @@ class ColumnSurvey {
   void Add(const CsvReader& reader, size_t column);
 
   // INT64, FP64 or BYTES. Where the cells leave doubt, the error says to pass `flag`.
-  absl::StatusOr<DataType> Type(absl::string_view flag) const;
+  absl::StatusOr<DataType> Type(std::string_view flag) const;
 
   // The first cell that would change if it were read as the number it resembles, or nothing.
   const std::string& first_code() const { return first_[kCode]; }
@@ -37,12 +36,10 @@ class ColumnSurvey {
     kKinds,
   };
 
-  static Kind KindOf(absl::string_view cell, DecimalMark mark);
+  static Kind KindOf(std::string_view cell, DecimalMark mark);
 
   std::array<int64_t, kKinds> counts_ = {};
   std::array<std::string, kKinds> first_;  // Where each kind was first seen.
 };
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_TABLE_COLUMN_TYPE_H_

@@ -4,8 +4,10 @@
 #include <cstring>
 #include <functional>
 
+#include <absl/strings/str_format.h>
+
+#include "base/status.h"
 #include "client/cli/progress.h"
-#include "client/internal/errors.h"
 
 namespace fenc::client {
 uint64_t Fingerprint(const std::string& element, DataType type) {
@@ -30,13 +32,13 @@ absl::Status ReportDuplicates(const TableSource& source, DataType type,
   std::string where;
   int64_t first_line = 0;
   const auto find_lines = [&](const CsvReader& row) {
-    FENC_TRY(row.Parse(kKeyColumn, type, element));
+    FENC_RETURN_IF_ERROR(row.Parse(kKeyColumn, type, element));
     if (!where.empty() || Fingerprint(element, type) != example) return absl::OkStatus();
     if (first_line > 0) where = row.DescribeCell(kKeyColumn);
     if (first_line == 0) first_line = row.line();
     return absl::OkStatus();
   };
-  FENC_TRY(ScanRows(source, "finding duplicates in", find_lines).status());
+  FENC_RETURN_IF_ERROR(ScanRows(source, "finding duplicates in", find_lines).status());
   PrintNote(absl::StrFormat(
       "%s repeats line %d (%d duplicate %s in all); the first wins, unless duplicate_keys in "
       "fenc.yaml says otherwise",

@@ -1,14 +1,13 @@
 // Finds the keys that a table holds more than once, in eight bytes a key.
-
-#ifndef FENC_CLIENT_TABLE_DUPLICATES_H_
-#define FENC_CLIENT_TABLE_DUPLICATES_H_
+#pragma once
 
 #include <cstdint>
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
-#include "client/datatype.h"
+#include <absl/status/status.h>
+
+#include "base/data_type.h"
 #include "client/table/source.h"
 
 namespace fenc::client {
@@ -21,5 +20,3 @@ absl::Status ReportDuplicates(const TableSource& source, DataType type,
                               std::vector<uint64_t> prints);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_TABLE_DUPLICATES_H_

@@ -12,11 +12,13 @@
 #include <system_error>
 #include <utility>
 
-#include "absl/cleanup/cleanup.h"
-#include "absl/strings/str_cat.h"
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+
+#include "base/status.h"
 #include "client/cli/terminal.h"
 #include "client/csv/number.h"
-#include "client/internal/errors.h"
 #include "client/table/onnx_model.h"
 
 namespace fenc::client {
@@ -36,20 +38,19 @@ std::vector<fs::path> List(const fs::path& folder) {
 }
 
 absl::Status CannotMake(const fs::path& folder, const std::error_code& error) {
-  return Invalid("%s: cannot make the folder: %s", folder.string(), error.message());
+  return Invalid(folder.string(), ": cannot make the folder: ", error.message());
 }
 
 absl::Status CheckPaths(const std::vector<TableSource>& sources, const fs::path& folder) {
   std::error_code error;
   for (const TableSource& source : sources) {
     if (!fs::is_regular_file(source.path, error) && !error) {
-      return Invalid("%s: not a regular file; a table is read twice, so save it first",
-                     source.path);
+      return Invalid(source.path, ": not a regular file; a table is read twice, so save it first");
     }
   }
   for (const fs::path& entry : List(folder)) {
     if (IsWholeNumber(entry.filename().string()) && fs::exists(entry / kModelFile, error)) {
-      return Invalid("%s holds numbered versions; write the next one, with -o %s", folder.string(),
+      return Invalid(folder.string(), " holds numbered versions; write the next one, with -o ",
                      (folder / "VERSION").string());
     }
   }
@@ -67,7 +68,7 @@ absl::StatusOr<fs::path> FindWorkFolder(const fs::path& folder) {
   if (access(level.c_str(), W_OK) != 0 && level != folder)
     return CannotMake(folder, {errno, std::generic_category()});
   // A model that cannot be replaced should be found before the files are read.
-  if (level == folder) FENC_TRY(StagedFile::Create(folder / kModelFile).status());
+  if (level == folder) FENC_RETURN_IF_ERROR(StagedFile::Create(folder / kModelFile).status());
   return level;
 }
 
@@ -95,13 +96,13 @@ absl::Status Fill(const fs::path& folder, const Columns& columns, const std::str
     std::error_code ignored;
     for (const fs::path& name : used) fs::remove(folder / name, ignored);
   };
-  FENC_TRY_ASSIGN(StagedFile staged, StagedFile::Write(folder / kModelFile, model));
+  FENC_ASSIGN_OR_RETURN(StagedFile staged, StagedFile::Write(folder / kModelFile, model));
   for (StoredColumn* column : columns) {
     used.insert(column->file_name());
-    FENC_TRY(column->MoveTo(folder));
+    FENC_RETURN_IF_ERROR(column->MoveTo(folder));
   }
   // This one rename switches a reader from the old model to the new.
-  FENC_TRY(staged.Commit());
+  FENC_RETURN_IF_ERROR(staged.Commit());
   std::move(undo).Cancel();
   for (const fs::path& entry : List(folder)) {
     std::error_code ignored;
@@ -113,7 +114,7 @@ absl::Status Fill(const fs::path& folder, const Columns& columns, const std::str
 
 absl::Status Replace(const fs::path& folder, const Columns& columns, const std::string& model) {
   const fs::path lock_file = folder / kLockFile;
-  FENC_TRY_ASSIGN(const int lock, Lock(lock_file));
+  FENC_ASSIGN_OR_RETURN(const int lock, Lock(lock_file));
   const absl::Cleanup unlock = [&] {
     unlink(lock_file.c_str());
     close(lock);
@@ -132,7 +133,7 @@ absl::Status Create(const fs::path& folder, const Columns& columns, const std::s
     std::error_code ignored;
     fs::remove_all(hidden, ignored);
   };
-  FENC_TRY(Fill(hidden, columns, model));
+  FENC_RETURN_IF_ERROR(Fill(hidden, columns, model));
   fs::rename(hidden, folder, error);
   if (!error) return absl::OkStatus();
   // Another run may have made it meanwhile.
@@ -149,28 +150,27 @@ absl::Status WriteModelFolder(const std::vector<TableSource>& sources, const std
   while (target.has_relative_path() && target.has_parent_path() &&
          (!target.has_filename() || target.filename() == "."))
     target = target.parent_path();
-  FENC_TRY(CheckPaths(sources, target));
-  FENC_TRY_ASSIGN(const fs::path work_folder, FindWorkFolder(target));
+  FENC_RETURN_IF_ERROR(CheckPaths(sources, target));
+  FENC_ASSIGN_OR_RETURN(const fs::path work_folder, FindWorkFolder(target));
   std::vector<Table> tables;
   std::vector<TableRow> summary = {{"INPUT", "TYPE", "OUTPUT", "TYPE", "KEYS"}};
   for (const TableSource& source : sources) {
-    FENC_TRY_ASSIGN(Table table, ReadTable(source, work_folder));
-    FENC_TRY(table.keys.Finish());
-    FENC_TRY(table.values.Finish());
-    summary.push_back({table.input_name, std::string(DataTypeName(table.keys.type())),
-                       table.output_name, std::string(DataTypeName(table.values.type())),
-                       absl::StrCat(table.keys.size())});
+    FENC_ASSIGN_OR_RETURN(Table table, ReadTable(source, work_folder));
+    FENC_RETURN_IF_ERROR(table.keys.Finish());
+    FENC_RETURN_IF_ERROR(table.values.Finish());
+    summary.push_back({table.input_name, std::string(NameOf(table.keys.type())), table.output_name,
+                       std::string(NameOf(table.values.type())), absl::StrCat(table.keys.size())});
     tables.push_back(std::move(table));
   }
-  FENC_TRY_ASSIGN(const std::string model, EncodeModel(tables));
+  FENC_ASSIGN_OR_RETURN(const std::string model, EncodeModel(tables));
   Columns external;
   for (Table& table : tables) {
     for (StoredColumn* column : {&table.keys, &table.values}) {
       if (column->is_external()) external.push_back(column);
     }
   }
-  FENC_TRY(work_folder == target ? Replace(target, external, model)
-                                 : Create(target, external, model));
+  FENC_RETURN_IF_ERROR(work_folder == target ? Replace(target, external, model)
+                                             : Create(target, external, model));
   out << FormatTable(std::move(summary));
   return absl::OkStatus();
 }

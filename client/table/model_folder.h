@@ -1,13 +1,12 @@
 // Writes a folder's model.onnx and its data files, whole or not at all.
-
-#ifndef FENC_CLIENT_TABLE_MODEL_FOLDER_H_
-#define FENC_CLIENT_TABLE_MODEL_FOLDER_H_
+#pragma once
 
 #include <ostream>
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
+#include <absl/status/status.h>
+
 #include "client/table/source.h"
 
 namespace fenc::client {
@@ -18,5 +17,3 @@ absl::Status WriteModelFolder(const std::vector<TableSource>& sources, const std
                               std::ostream& out);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_TABLE_MODEL_FOLDER_H_

@@ -3,9 +3,10 @@
 #include <limits>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
-#include "client/internal/errors.h"
-#include "onnx/onnx_pb.h"
+#include <absl/strings/str_cat.h>
+#include <onnx/onnx_pb.h>
+
+#include "base/status.h"
 
 namespace fenc::client {
 namespace {
@@ -88,8 +89,8 @@ absl::StatusOr<std::string> EncodeModel(std::vector<Table>& tables) {
     AddTensor(node, "default_tensor", table.default_value);
   }
   if (const size_t size = model.ByteSizeLong(); size > size_t{std::numeric_limits<int>::max()}) {
-    return Invalid("the model needs %d bytes, but ONNX holds 2 GiB of text; split the tables",
-                   size);
+    return Invalid("the model needs ", size,
+                   " bytes, but ONNX holds 2 GiB of text; split the tables");
   }
   return model.SerializeAsString();
 }

@@ -1,12 +1,11 @@
 // Encodes tables as an ONNX model, with a LabelEncoder for each.
-
-#ifndef FENC_CLIENT_TABLE_ONNX_MODEL_H_
-#define FENC_CLIENT_TABLE_ONNX_MODEL_H_
+#pragma once
 
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include <absl/status/statusor.h>
+
 #include "client/table/table.h"
 
 namespace fenc::client {
@@ -15,5 +14,3 @@ namespace fenc::client {
 absl::StatusOr<std::string> EncodeModel(std::vector<Table>& tables);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_TABLE_ONNX_MODEL_H_

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
+#include "base/status.h"
 #include "client/cli/progress.h"
-#include "client/internal/errors.h"
 
 namespace fenc::client {
 absl::StatusOr<CsvReader> ScanRows(const TableSource& source, const char* activity,
@@ -12,11 +12,11 @@ absl::StatusOr<CsvReader> ScanRows(const TableSource& source, const char* activi
   WantedColumns wanted{.names = {source.key},
                        .advice = "give --key and --value names from the header"};
   if (!source.value.empty()) wanted.names.push_back(source.value);
-  FENC_TRY_ASSIGN(CsvReader reader, CsvReader::Open(source.path, wanted, source.csv));
+  FENC_ASSIGN_OR_RETURN(CsvReader reader, CsvReader::Open(source.path, wanted, source.csv));
   for (Progress progress(activity);;) {
-    FENC_TRY_ASSIGN(const bool more, reader.Next());
+    FENC_ASSIGN_OR_RETURN(const bool more, reader.Next());
     if (!more) return reader;
-    FENC_TRY(visit(reader));
+    FENC_RETURN_IF_ERROR(visit(reader));
     if (reader.rows_read() % kRowsPerUpdate == 0) progress.Update(reader);
   }
 }

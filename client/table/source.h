@@ -1,17 +1,16 @@
 // Where a table comes from, and a pass over its rows.
-
-#ifndef FENC_CLIENT_TABLE_SOURCE_H_
-#define FENC_CLIENT_TABLE_SOURCE_H_
+#pragma once
 
 #include <cstddef>
 #include <functional>
 #include <optional>
 #include <string>
 
-#include "absl/status/statusor.h"
+#include <absl/status/statusor.h>
+
+#include "base/data_type.h"
 #include "client/csv/options.h"
 #include "client/csv/reader.h"
-#include "client/datatype.h"
 
 namespace fenc::client {
 
@@ -36,5 +35,3 @@ absl::StatusOr<CsvReader> ScanRows(const TableSource& source, const char* activi
                                    const std::function<absl::Status(const CsvReader&)>& visit);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_TABLE_SOURCE_H_

@@ -4,10 +4,11 @@
 #include <cstdio>
 #include <random>
 
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_format.h>
 #include <openssl/evp.h>
 
-#include "absl/strings/escaping.h"
-#include "client/internal/errors.h"
+#include "base/status.h"
 
 namespace fenc::client {
 namespace {
@@ -34,7 +35,7 @@ absl::Status StoredColumn::Append(const std::string& element) {
 
 absl::Status StoredColumn::Finish() {
   if (!file_) return absl::OkStatus();
-  FENC_TRY(Spill());
+  FENC_RETURN_IF_ERROR(Spill());
   unsigned char digest[EVP_MAX_MD_SIZE];
   unsigned size = 0;
   EVP_DigestFinal(sha1_.get(), digest, &size);
@@ -43,7 +44,7 @@ absl::Status StoredColumn::Finish() {
 }
 
 absl::Status StoredColumn::MoveTo(const std::string& folder) {
-  if (file_) FENC_TRY(file_->Commit());
+  if (file_) FENC_RETURN_IF_ERROR(file_->Commit());
   file_.reset();
   const std::string target = folder + "/" + file_name_;
   if (std::rename(path_.c_str(), target.c_str()) != 0) {
@@ -61,14 +62,14 @@ absl::Status StoredColumn::Spill() {
     std::random_device random;
     file_name_ = absl::StrFormat("%s%08x%08x%s", kPrefix, random(), random(), kSuffix);
     path_ = folder_ + "/." + file_name_;
-    FENC_TRY_ASSIGN(StagedFile file, StagedFile::Create(path_));
+    FENC_ASSIGN_OR_RETURN(StagedFile file, StagedFile::Create(path_));
     file_.emplace(std::move(file));
     sha1_.reset(EVP_MD_CTX_new(), EVP_MD_CTX_free);
     if (sha1_ == nullptr || EVP_DigestInit(sha1_.get(), EVP_sha1()) != 1)
       return absl::InternalError("OpenSSL cannot compute SHA-1");
   }
   EVP_DigestUpdate(sha1_.get(), raw_.data(), raw_.size());
-  FENC_TRY(file_->Append(raw_));
+  FENC_RETURN_IF_ERROR(file_->Append(raw_));
   raw_.clear();
   return absl::OkStatus();
 }

@@ -1,7 +1,5 @@
 // A table's keys or values: in memory while small, then streamed to an external data file.
-
-#ifndef FENC_CLIENT_TABLE_STORED_COLUMN_H_
-#define FENC_CLIENT_TABLE_STORED_COLUMN_H_
+#pragma once
 
 #include <cstdint>
 #include <memory>
@@ -10,8 +8,9 @@
 #include <utility>
 #include <vector>
 
-#include "absl/status/status.h"
-#include "client/datatype.h"
+#include <absl/status/status.h>
+
+#include "base/data_type.h"
 #include "client/files/staged_file.h"
 
 struct evp_md_ctx_st;  // NOLINT(readability-identifier-naming): OpenSSL's EVP_MD_CTX.
@@ -62,5 +61,3 @@ class StoredColumn {
 };
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_TABLE_STORED_COLUMN_H_

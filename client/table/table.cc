@@ -7,14 +7,16 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
+
+#include "base/quote.h"
+#include "base/status.h"
 #include "client/cli/progress.h"
 #include "client/csv/cell.h"
 #include "client/csv/number.h"
-#include "client/internal/errors.h"
 #include "client/table/column_type.h"
 #include "client/table/duplicates.h"
 
@@ -30,7 +32,7 @@ struct Outline {
 absl::StatusOr<DataType> ChooseType(std::optional<DataType> given, const ColumnSurvey& survey,
                                     const char* flag) {
   if (given) return *given;
-  FENC_TRY_ASSIGN(const DataType type, survey.Type(flag));
+  FENC_ASSIGN_OR_RETURN(const DataType type, survey.Type(flag));
   if (!survey.first_code().empty()) {
     PrintNote(absl::StrCat(survey.first_code(), " would change as an integer, so the column is",
                            " text; ", flag, " overrides that"));
@@ -48,12 +50,12 @@ absl::StatusOr<Outline> Survey(const TableSource& source) {
     if (!given_value_type) values.Add(row, kValueColumn);
     return absl::OkStatus();
   };
-  FENC_TRY_ASSIGN(const CsvReader reader, ScanRows(source, "checking", add));
+  FENC_ASSIGN_OR_RETURN(const CsvReader reader, ScanRows(source, "checking", add));
   PrintNotes(reader);
-  if (reader.rows_read() == 0) return Invalid("%s: it has no rows below its header", source.path);
+  if (reader.rows_read() == 0) return Invalid(source.path, ": it has no rows below its header");
   Outline outline{.rows = reader.rows_read()};
-  FENC_TRY_ASSIGN(outline.key_type, ChooseType(source.key_type, keys, "--key-type"));
-  FENC_TRY_ASSIGN(outline.value_type, ChooseType(given_value_type, values, "--value-type"));
+  FENC_ASSIGN_OR_RETURN(outline.key_type, ChooseType(source.key_type, keys, "--key-type"));
+  FENC_ASSIGN_OR_RETURN(outline.value_type, ChooseType(given_value_type, values, "--value-type"));
   return outline;
 }
 
@@ -67,23 +69,23 @@ absl::Status SetDefault(const TableSource& source, StoredColumn& column) {
   const absl::Status parsed =
       ParseCell(text, type, comma ? DecimalMark::kComma : DecimalMark::kPoint, element);
   if (parsed.ok()) return column.Append(element);
-  return Invalid("--default %s %s (the values are %s)", Quoted(text), parsed.message(),
-                 DataTypeName(type));
+  return Invalid("--default ", Quote(text), " ", parsed.message(), " (the values are ",
+                 NameOf(type), ")");
 }
 
 // A rounded key stands for its neighbours too. A value may round, unless it is as long as an ID.
 absl::Status ParseEntry(const CsvReader& row, size_t column, DataType type, std::string& element) {
-  FENC_TRY(row.Parse(column, type, element));
+  FENC_RETURN_IF_ERROR(row.Parse(column, type, element));
   const bool floating = type == DataType::kFp32 || type == DataType::kFp64;
   if (!floating || !IsWholeNumber(row.cell(column))) return absl::OkStatus();
-  const absl::string_view digits =
+  const std::string_view digits =
       absl::StripPrefix(absl::StripAsciiWhitespace(row.cell(column)), "-");
   const uint64_t size = ParseNumber<uint64_t>(digits, row.decimal()).value_or(0);
   if (size == 0 || (column == kValueColumn && size <= uint64_t{1} << 53)) return absl::OkStatus();
   const int precision = type == DataType::kFp32 ? FLT_MANT_DIG : DBL_MANT_DIG;
   if (size >> std::countr_zero(size) >> precision == 0) return absl::OkStatus();
-  return Invalid("%s would lose digits as %s; pass %s int64 or string", row.DescribeCell(column),
-                 DataTypeName(type), column == kKeyColumn ? "--key-type" : "--value-type");
+  return Invalid(row.DescribeCell(column), " would lose digits as ", NameOf(type), "; pass ",
+                 column == kKeyColumn ? "--key-type" : "--value-type", " int64 or string");
 }
 
 absl::Status ParsePosition(const CsvReader& row, DataType type, std::string& element) {
@@ -93,34 +95,35 @@ absl::Status ParsePosition(const CsvReader& row, DataType type, std::string& ele
       (type != DataType::kFp32 || position <= kExactInFloat)) {
     return absl::OkStatus();
   }
-  return Invalid("%s: line %d: position %d does not fit in %s; widen --value-type", row.path(),
-                 row.line(), position, DataTypeName(type));
+  return Invalid(row.path(), ": line ", row.line(), ": position ", position, " does not fit in ",
+                 NameOf(type), "; widen --value-type");
 }
 
 }  // namespace
 
 absl::StatusOr<Table> ReadTable(const TableSource& source, const std::string& folder) {
-  FENC_TRY_ASSIGN(const Outline outline, Survey(source));
+  FENC_ASSIGN_OR_RETURN(const Outline outline, Survey(source));
   Table table{.input_name = source.input_name,
               .output_name = source.output_name,
               .keys = {outline.key_type, folder},
               .values = {outline.value_type, folder},
               .default_value = {outline.value_type, folder}};
-  FENC_TRY(SetDefault(source, table.default_value));
+  FENC_RETURN_IF_ERROR(SetDefault(source, table.default_value));
 
   std::vector<uint64_t> prints;
   prints.reserve(outline.rows);
   std::string element;
   const auto store = [&](const CsvReader& row) {
-    FENC_TRY(ParseEntry(row, kKeyColumn, outline.key_type, element));
-    FENC_TRY(table.keys.Append(element));
+    FENC_RETURN_IF_ERROR(ParseEntry(row, kKeyColumn, outline.key_type, element));
+    FENC_RETURN_IF_ERROR(table.keys.Append(element));
     prints.push_back(Fingerprint(element, outline.key_type));
-    FENC_TRY(source.value.empty() ? ParsePosition(row, outline.value_type, element)
-                                  : ParseEntry(row, kValueColumn, outline.value_type, element));
+    FENC_RETURN_IF_ERROR(source.value.empty()
+                             ? ParsePosition(row, outline.value_type, element)
+                             : ParseEntry(row, kValueColumn, outline.value_type, element));
     return table.values.Append(element);
   };
-  FENC_TRY(ScanRows(source, "converting", store).status());
-  FENC_TRY(ReportDuplicates(source, outline.key_type, std::move(prints)));
+  FENC_RETURN_IF_ERROR(ScanRows(source, "converting", store).status());
+  FENC_RETURN_IF_ERROR(ReportDuplicates(source, outline.key_type, std::move(prints)));
   return table;
 }
 

@@ -1,11 +1,10 @@
 // Reads one lookup table from a CSV file, into the form in which a model stores it.
-
-#ifndef FENC_CLIENT_TABLE_TABLE_H_
-#define FENC_CLIENT_TABLE_TABLE_H_
+#pragma once
 
 #include <string>
 
-#include "absl/status/statusor.h"
+#include <absl/status/statusor.h>
+
 #include "client/table/source.h"
 #include "client/table/stored_column.h"
 
@@ -23,5 +22,3 @@ struct Table {
 absl::StatusOr<Table> ReadTable(const TableSource& source, const std::string& folder);
 
 }  // namespace fenc::client
-
-#endif  // FENC_CLIENT_TABLE_TABLE_H_

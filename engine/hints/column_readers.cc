@@ -13,17 +13,17 @@
 namespace fenc {
 namespace {
 
-constexpr int64_t kMostColumns = 1 << 14;
+constexpr int64_t kMaxColumns = 1 << 14;
 // The tracer visits at most kBaseBudget cells, plus kBudgetPerNode for each node. That keeps the
 // time to load a model linear in its size.
 constexpr int64_t kBaseBudget = 1 << 20;
 constexpr int64_t kBudgetPerNode = 16;
 
-// The number of elements in a row; 0 if that is free or over kMostColumns.
+// The number of elements in a row; 0 if that is free or over kMaxColumns.
 int64_t WidthOf(const TensorType& type) {
   if (type.rank() < 1) return 0;
   const int64_t width = FreeProduct(std::span(type.shape).subspan(1));
-  return width >= 1 && width <= kMostColumns ? width : 0;
+  return width >= 1 && width <= kMaxColumns ? width : 0;
 }
 
 TensorType OneRowOf(const TensorType& type) {
@@ -214,8 +214,10 @@ class Tracer {
       if (steers) UseAsNumber(node.inputs[i]);
       if (!steers && inputs[i].present) moved.push_back(node.inputs[i]);
     }
-    cells_[node.outputs[0]] = MoveRow(node, inputs);
-    if (!cells_[node.outputs[0]]) Mix(moved, node.outputs[0]);
+    if (node.outputs.size() == 1) cells_[node.outputs[0]] = MoveRow(node, inputs);
+    for (const ValueId id : node.outputs) {
+      if (!cells_[id]) Mix(moved, id);
+    }
   }
 
   // The output's cells in row order, or nothing if their positions cannot be worked out.

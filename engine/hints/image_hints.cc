@@ -45,13 +45,13 @@ class ChannelAxes {
     return axis;
   }
 
-  void Join(int a, int b) { same_as_[Root(a)] = Root(b); }
+  void Unite(int a, int b) { same_as_[Root(a)] = Root(b); }
 
-  void JoinAll(ValueId input, ValueId output) {
+  void UniteAll(ValueId input, ValueId output) {
     const Value& value = plan_.values[input];
     if (!IsImage(value.type) || value.constant) return;
     const int rank = std::min(value.type.rank(), plan_.values[output].type.rank());
-    for (int back = 0; back < rank; ++back) Join(Axis(input, back), Axis(output, back));
+    for (int back = 0; back < rank; ++back) Unite(Axis(input, back), Axis(output, back));
   }
 
   void Follow(const PlanNode& node) {
@@ -61,23 +61,23 @@ class ChannelAxes {
     const Operation* operation = node.operation.get();
     if (const auto* transpose = operation->traits().transpose) {
       for (int i = 0; i < rank; ++i) {
-        Join(Axis(output, rank - 1 - i),
-             Axis(node.inputs[0], rank - 1 - transpose->permutation()[i]));
+        Unite(Axis(output, rank - 1 - i),
+              Axis(node.inputs[0], rank - 1 - transpose->permutation()[i]));
       }
     } else if (operation->traits().pointwise != nullptr) {
       FollowPointwise(node);
     } else if (node.info->layout == Layout::kImage) {
       if (rank != kImageRank) return;
-      JoinAll(node.inputs[0], output);
+      UniteAll(node.inputs[0], output);
       marked_.push_back(Axis(output, operation->traits().channels_last ? 0 : 2));
     } else if (node.info->layout == Layout::kImageOfAnyOrder) {
-      JoinAll(node.inputs[0], output);
+      UniteAll(node.inputs[0], output);
       MarkAxisThatKeepsItsSize(node);
     } else if (Is(node, "Concat")) {
-      for (const ValueId id : node.inputs) JoinAll(id, output);
+      for (const ValueId id : node.inputs) UniteAll(id, output);
     } else if (Is(node, "Slice") || Is(node, "Split") || !node.tables.empty() ||
                AddsOrDropsBatch(node)) {
-      JoinAll(node.inputs[0], output);
+      UniteAll(node.inputs[0], output);
     }
   }
 
@@ -85,7 +85,7 @@ class ChannelAxes {
   void FollowPointwise(const PlanNode& node) {
     const ValueId output = node.outputs[0];
     for (const ValueId id : node.inputs) {
-      JoinAll(id, output);
+      UniteAll(id, output);
       const Shape& shape = plan_.values[id].type.shape;
       if (!plan_.values[id].constant || (Product(shape) != 3 && Product(shape) != 4)) continue;
       const auto along = std::ranges::find(shape, Product(shape));

@@ -17,7 +17,7 @@ namespace fenc {
 namespace {
 
 // Protobuf's own limit. Larger models keep their tables as external data.
-constexpr int64_t kMostModelBytes = INT32_MAX;
+constexpr int64_t kMaxModelBytes = INT32_MAX;
 
 absl::Status Parse(const HostBuffer& bytes, const std::string& name, const ModelFiles::Admit& admit,
                    ParsedModel& model) {
@@ -167,15 +167,15 @@ absl::StatusOr<Graph> ImportOnnx(const std::filesystem::path& file, ModelFiles& 
   ParsedModel model;
   {
     // The file's bytes are freed before any external data is read.
-    FENC_ASSIGN_OR_RETURN(const HostBuffer bytes, files.ReadWhole(file, kMostModelBytes));
+    FENC_ASSIGN_OR_RETURN(const HostBuffer bytes, files.ReadWhole(file, kMaxModelBytes));
     FENC_RETURN_IF_ERROR(Parse(bytes, Quote(file.filename().string()), admit, model));
   }
   return Importer(model, file.has_parent_path() ? file.parent_path() : ".", files).Take();
 }
 
 absl::StatusOr<Graph> ImportOnnxBytes(std::string_view onnx) {
-  if (std::ssize(onnx) > kMostModelBytes)
-    return Invalid("the model has ", onnx.size(), " bytes; the limit is ", kMostModelBytes);
+  if (std::ssize(onnx) > kMaxModelBytes)
+    return Invalid("the model has ", onnx.size(), " bytes; the limit is ", kMaxModelBytes);
   ParsedModel model;
   // A copy, as the graph's tensors may point into it.
   const HostBuffer bytes = HostBuffer::Of(std::vector(onnx.begin(), onnx.end()));

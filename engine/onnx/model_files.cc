@@ -18,7 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kMostLinks = 40;  // Linux follows no more.
+constexpr int kMaxLinks = 40;  // Linux follows no more.
 
 FileStamp::Time TimeOf(timespec time) { return absl::ToChronoTime(absl::TimeFromTimespec(time)); }
 
@@ -26,7 +26,7 @@ FileStamp::Time TimeOf(timespec time) { return absl::ToChronoTime(absl::TimeFrom
 // /proc/PID/root reads as "/", but leads into another container.
 bool LiesInside(const fs::path& folder, fs::path file) {
   std::error_code error;
-  for (int links = 0; links < kMostLinks && fs::is_symlink(file, error); ++links)
+  for (int links = 0; links < kMaxLinks && fs::is_symlink(file, error); ++links)
     file = file.parent_path() / fs::read_symlink(file, error);
   // A missing file counts as being in the nearest folder that exists.
   fs::path level = file.parent_path();
@@ -47,12 +47,12 @@ std::optional<FileStamp> FileStamp::Of(const fs::path& file) {
                    TimeOf(facts.st_ctim)};
 }
 
-absl::StatusOr<HostBuffer> ModelFiles::ReadWhole(const fs::path& file, int64_t most_bytes) {
+absl::StatusOr<HostBuffer> ModelFiles::ReadWhole(const fs::path& file, int64_t max_bytes) {
   Exists(file);
   FENC_ASSIGN_OR_RETURN(const OpenFile open, OpenFile::Open(file));
-  if (open.size() > most_bytes) {
+  if (open.size() > max_bytes) {
     return Invalid("cannot read ", Quote(file.filename().string()), ": it has ", open.size(),
-                   " bytes; the limit is ", most_bytes);
+                   " bytes; the limit is ", max_bytes);
   }
   FENC_RETURN_IF_ERROR(Count(2 * open.size()));  // It is held while it is parsed.
   return Read(open, 0, open.size());

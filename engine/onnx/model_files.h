@@ -61,7 +61,7 @@ class ModelFiles {
   ModelFiles() = default;
   explicit ModelFiles(Admit admit) : admit_(std::move(admit)) {}
 
-  absl::StatusOr<HostBuffer> ReadWhole(const std::filesystem::path& file, int64_t most_bytes);
+  absl::StatusOr<HostBuffer> ReadWhole(const std::filesystem::path& file, int64_t max_bytes);
 
   // `location` is relative to `folder` and must stay inside it, links resolved.
   absl::StatusOr<HostBuffer> ReadInside(const std::filesystem::path& folder,

@@ -10,8 +10,8 @@ namespace fenc {
 namespace {
 
 // From this many channels a group, on both sides, a convolution is a matrix product worth cuDNN.
-constexpr int64_t kLeastWideChannels = 16;
-constexpr int64_t kLeastCudnnWorkspaceBytes = 1 << 20;
+constexpr int64_t kMinWideChannels = 16;
+constexpr int64_t kMinCudnnWorkspaceBytes = 1 << 20;
 
 struct ConvolutionAttributes {
   WindowAttributes window;
@@ -70,14 +70,14 @@ class Convolution final : public Operation, public CudnnCapable {
     if (by_cudnn_) {
       // Enough for cuDNN to copy every tensor into another layout.
       step.workspace_bytes +=
-          kLeastCudnnWorkspaceBytes + *ByteSize(inputs[0]) + *ByteSize(outputs[0]);
+          kMinCudnnWorkspaceBytes + *ByteSize(inputs[0]) + *ByteSize(outputs[0]);
     }
     return {{.step = step, .workspace_bytes = step.workspace_bytes}};
   }
 
   OperationPtr ThroughCudnn(const Operands& inputs) const override {
     const Shape& weights = inputs[1].shape;
-    if (std::min(weights.front() / given_.groups, weights.back()) < kLeastWideChannels)
+    if (std::min(weights.front() / given_.groups, weights.back()) < kMinWideChannels)
       return nullptr;
     if (axes() > 2 || !given_.output_shape.empty() || inputs[0].dtype == DataType::kFp64)
       return nullptr;

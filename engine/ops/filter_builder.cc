@@ -60,9 +60,9 @@ absl::Status CheckFilterSizes(const TensorType& input, const TensorType& output)
 }
 
 absl::Status CheckTaps(int axis, int64_t positions, int64_t taps) {
-  if (positions <= kMostAxisTaps / std::max<int64_t>(taps, 1)) return absl::OkStatus();
+  if (positions <= kMaxAxisTaps / std::max<int64_t>(taps, 1)) return absl::OkStatus();
   return Invalid("axis ", axis, " would have ", positions, " positions of ", taps,
-                 " taps each; the limit is ", kMostAxisTaps, " taps in all");
+                 " taps each; the limit is ", kMaxAxisTaps, " taps in all");
 }
 
 FilterBuilder::FilterBuilder(const TensorType& input) {
@@ -106,7 +106,7 @@ bool FilterBuilder::Reshape(std::span<const int64_t> shape) {
       if (next.size == 1) flat.pop_front();
     }
   }
-  return count <= FilterStep::kMostSubAxes;
+  return count <= FilterStep::kMaxSubAxes;
 }
 
 bool FilterBuilder::Slice(int axis, int64_t first, int64_t count, int64_t step) {
@@ -118,11 +118,11 @@ bool FilterBuilder::Slice(int axis, int64_t first, int64_t count, int64_t step) 
   return true;
 }
 
-bool FilterBuilder::Pick(int axis, const std::vector<int64_t>& positions, Word fill) {
+bool FilterBuilder::Select(int axis, const std::vector<int64_t>& positions, Word fill) {
   if (!IsWholeAxis(axis) && !Regroup()) return false;
   DraftSubAxis& sub_axis = draft_.sub_axes[axis][0];
   DraftAxis& source = draft_.axes[sub_axis.axis];
-  if (std::ssize(positions) * source.taps > kMostAxisTaps) return false;
+  if (std::ssize(positions) * source.taps > kMaxAxisTaps) return false;
   std::vector<int64_t> places = positions;
   std::vector<DraftTap> table;
   for (int64_t& place : places) {
@@ -132,18 +132,18 @@ bool FilterBuilder::Pick(int axis, const std::vector<int64_t>& positions, Word f
   }
   source = {std::ssize(places), 0, 0, source.taps, source.has_windows, std::move(table)};
   sub_axis = {source.size, sub_axis.axis};
-  if (sub_axis.axis == draft_.channel_axis) PickChannels(places);
+  if (sub_axis.axis == draft_.channel_axis) SelectChannels(places);
   return std::ranges::min(positions) >= 0 || SetFill(fill);
 }
 
-bool FilterBuilder::Adjust(Adjustment adjustment, int axis, DataType result) {
-  if (adjustment.scale_biases.size() > 1 && !SpreadOverChannels(adjustment.scale_biases, axis))
+bool FilterBuilder::AddArithmetic(ElementOp element_op, int axis, DataType result) {
+  if (element_op.scale_biases.size() > 1 && !SpreadOverChannels(element_op.scale_biases, axis))
     return false;
-  const bool computes = adjustment.stage.scaling != PixelStage::Scaling::kNone;
+  const bool computes = element_op.stage.scaling != PixelStage::Scaling::kNone;
   draft_.type = result;
-  if (!Append(adjustment)) return false;
+  if (!Append(element_op)) return false;
   const bool rounds_to_half = computes && exact_ && result == DataType::kFp16;
-  return !rounds_to_half || Append(*Adjustment::Of({Op::kCast, DataType::kFp32, result}));
+  return !rounds_to_half || Append(*ElementOp::Of({Op::kCast, DataType::kFp32, result}));
 }
 
 bool FilterBuilder::Filter(Reducer reducer, std::vector<Windows> windows, Word fill) {
@@ -166,7 +166,7 @@ bool FilterBuilder::Filter(Reducer reducer, std::vector<Windows> windows, Word f
   if (reducer == Reducer::kArgMax) draft_.type = DataType::kInt64;
   const DataType type = draft_.type;
   if (reducer == Reducer::kMax || !IsPixelType(type) || (IsFloat(type) && !exact_)) return true;
-  Adjustment rounding = *Adjustment::Of({Op::kCast, DataType::kFp32, type});
+  ElementOp rounding = *ElementOp::Of({Op::kCast, DataType::kFp32, type});
   if (!IsFloat(type)) rounding.stage.rounding = PixelStage::Rounding::kNearest;
   return Append(rounding);
 }
@@ -204,11 +204,11 @@ bool FilterBuilder::Regroup() {
     if (!RegroupAxis(i, axes[i])) return false;
   }
   if (channel_output >= 0) {
-    if (axes[channel_output].size > kMostAxisTaps) return false;
+    if (axes[channel_output].size > kMaxAxisTaps) return false;
     std::vector<int64_t> channels(axes[channel_output].size, draft_.axes[draft_.channel_axis].base);
     for (int64_t i = 0; i < std::ssize(channels); ++i)
       channels[i] += OffsetAlong(draft_.sub_axes[channel_output], i, draft_.channel_axis);
-    PickChannels(channels);
+    SelectChannels(channels);
   }
   draft_.channel_axis = channel_output;
   draft_.axes = std::move(axes);
@@ -224,7 +224,7 @@ bool FilterBuilder::RegroupAxis(int output_axis, DraftAxis& axis) const {
     axis.stride = draft_.axes[sub_axes[0].axis].stride * sub_axes[0].step;
     return true;
   }
-  if (axis.size > kMostAxisTaps) return false;
+  if (axis.size > kMaxAxisTaps) return false;
   axis.table.resize(axis.size);
   for (int index = 0; index < std::ssize(draft_.axes); ++index) {
     const DraftAxis& source = draft_.axes[index];
@@ -240,11 +240,11 @@ bool FilterBuilder::RegroupAxis(int output_axis, DraftAxis& axis) const {
   return true;
 }
 
-void FilterBuilder::PickChannels(const std::vector<int64_t>& channels) {
-  draft_.before.Pick(channels);
-  draft_.after.Pick(channels);
-  fenc::PickChannels(draft_.outsides, channels);
-  fenc::PickChannels(draft_.fills, channels);
+void FilterBuilder::SelectChannels(const std::vector<int64_t>& channels) {
+  draft_.before.Select(channels);
+  draft_.after.Select(channels);
+  fenc::SelectChannels(draft_.outsides, channels);
+  fenc::SelectChannels(draft_.fills, channels);
 }
 
 bool FilterBuilder::SetFill(Word fill) {
@@ -277,7 +277,7 @@ bool FilterBuilder::SpreadOverChannels(std::vector<ScaleBias>& scale_biases, int
   if (std::ranges::count(own, axis, &DraftSubAxis::axis) < std::ssize(own)) return false;
   if (draft_.channel_axis >= 0 && draft_.channel_axis != axis) return false;
   draft_.channel_axis = axis;
-  if (draft_.channels() > kMostAxisTaps / PixelOps::kMostStages) return false;
+  if (draft_.channels() > kMaxAxisTaps / PixelOps::kMaxStages) return false;
 
   SubAxes others;
   for (const SubAxes& sub_axes : draft_.sub_axes) {
@@ -294,16 +294,16 @@ bool FilterBuilder::SpreadOverChannels(std::vector<ScaleBias>& scale_biases, int
   return true;
 }
 
-bool FilterBuilder::Append(const Adjustment& adjustment) {
+bool FilterBuilder::Append(const ElementOp& element_op) {
   std::vector<Word>& fills = draft_.fills;
-  if (fills.size() == 1) fills.resize(adjustment.scale_biases.size(), Word{fills[0]});
+  if (fills.size() == 1) fills.resize(element_op.scale_biases.size(), Word{fills[0]});
   for (size_t channel = 0; channel < fills.size(); ++channel) {
     auto value = FromWord<float>(fills[channel]);
-    adjustment.stage.Apply(&value, 1,
-                           [&](int) { return OfChannel(adjustment.scale_biases, channel); });
+    element_op.stage.Apply(&value, 1,
+                           [&](int) { return OfChannel(element_op.scale_biases, channel); });
     fills[channel] = ToWord(value);
   }
-  return draft_.after.Append(adjustment, exact_);
+  return draft_.after.Append(element_op, exact_);
 }
 
 // Whether the arithmetic so far may move after the windows. There it runs once for each output

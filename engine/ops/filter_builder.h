@@ -4,7 +4,7 @@
 //
 //   Transpose({0, 3, 1, 2})  reorders the output's axes; the shape is now [1, 3, 4, 6]
 //   Slice(3, 1, 4, 1)        keeps columns 1 to 4, so reading starts at offset 3
-//   Adjust(x / 255)          adds a stage of arithmetic
+//   AddArithmetic(x / 255)   adds a stage of arithmetic
 //   Filter(kMax, 2x2)        gives the two output rows the taps {0, 18} and {36, 54},
 //                            and the two output columns {0, 3} and {6, 9}
 //   Finish()                 encodes one step, with an output of shape [1, 3, 2, 2]
@@ -24,7 +24,7 @@
 
 namespace fenc {
 
-inline constexpr int64_t kMostAxisTaps = 1 << 23;
+inline constexpr int64_t kMaxAxisTaps = 1 << 23;
 
 // Steps on images count elements in 32 bits. Free sizes pass.
 absl::Status CheckFilterSizes(const TensorType& input, const TensorType& output);
@@ -49,9 +49,9 @@ class FilterBuilder {
   bool Reshape(std::span<const int64_t> shape);
   bool Slice(int axis, int64_t first, int64_t count, int64_t step);
   // Gathers positions along an axis. A negative position gives `fill`, a word of the current type.
-  bool Pick(int axis, const std::vector<int64_t>& positions, Word fill);
+  bool Select(int axis, const std::vector<int64_t>& positions, Word fill);
   // Appends pointwise arithmetic. If it has several ScaleBiases, they are indexed by `axis`.
-  bool Adjust(Adjustment adjustment, int axis, DataType result);
+  bool AddArithmetic(ElementOp element_op, int axis, DataType result);
   bool Filter(Reducer reducer, std::vector<Windows> windows, Word fill = 0);
   // Reduces the axes that `reduced` marks. Only Finish may follow.
   bool Reduce(Reducer reducer, const std::vector<bool>& reduced);
@@ -62,11 +62,11 @@ class FilterBuilder {
   bool IsWholeAxis(int output_axis) const;
   bool Regroup();
   bool RegroupAxis(int output_axis, DraftAxis& axis) const;
-  void PickChannels(const std::vector<int64_t>& channels);
+  void SelectChannels(const std::vector<int64_t>& channels);
   bool SetFill(Word fill);
   bool SetOutside(Reducer reducer, const std::vector<Windows>& windows);
   bool SpreadOverChannels(std::vector<ScaleBias>& scale_biases, int output_axis);
-  bool Append(const Adjustment& adjustment);
+  bool Append(const ElementOp& element_op);
   bool PixelOpsMayFollow(Reducer reducer, const std::vector<Windows>& windows) const;
 
   FilterDraft draft_;

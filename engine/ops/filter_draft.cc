@@ -41,7 +41,7 @@ class Encoder {
       step_.input_type = step_.output_type =
           SizeOf(draft_.type) == 4 ? DataType::kFp32 : BitsOf(draft_.type);
     }
-    const auto is_huge = [](int64_t taps) { return taps > FilterStep::kMostTunedTaps; };
+    const auto is_huge = [](int64_t taps) { return taps > FilterStep::kMaxTunedTaps; };
     step_.tuned = moves_bits_
                       ? SizeOf(draft_.type) <= 4
                       : HasTunedKernels(step_.input_type) && HasTunedKernels(step_.output_type) &&

@@ -29,16 +29,17 @@ struct Operand : TensorType {
 
 struct LoweredStep {
   Step step;
-  // By default a step reads every operand that is no parameter, and writes the outputs.
+  // By default a step reads every operand that is no parameter, and writes the first output.
   std::optional<std::vector<int>> inputs;
   std::optional<int> written_operand;
   HostBuffer coefficients;
   int64_t workspace_bytes = 0;  // Only the GPU's kernels use one.
+  int output = 0;               // The step is left out if this output is empty.
 };
 
 // An operation's place in a chain that image fusion makes one step of.
 struct Link {
-  enum Role : uint8_t { kNone, kMoves, kAdjusts, kFilters, kEnds };
+  enum Role : uint8_t { kNone, kMoves, kArithmetic, kFilters, kEnds };
 
   bool filters() const { return role == kFilters || role == kEnds; }
 
@@ -135,7 +136,8 @@ struct Traits {
   const Transpose* transpose = nullptr;
 };
 
-// Immutable, so that any number of requests can bind it at once.
+// Immutable, so that any number of requests can bind it at once. One that has several outputs is
+// never a view, fused or permuted, and so has none of the optional interfaces.
 class Operation {
  public:
   virtual ~Operation() = default;
@@ -149,7 +151,8 @@ class Operation {
   // with each request's sizes. Every rank and every parameter is known.
   virtual absl::StatusOr<Types> Infer(const Operands& inputs) const = 0;
 
-  // Stands in for Infer at load when a rank or a parameter is not known yet.
+  // Stands in for Infer at load when a rank or a parameter is not known yet. An operation with
+  // several outputs must override it.
   virtual absl::StatusOr<Types> InferLoosely(const Operands& inputs) const {
     return Types{{.dtype = inputs[0].dtype, .any_rank = true}};
   }
@@ -161,7 +164,8 @@ class Operation {
   // not on its position. Every parameter is known, and the output has as many rows as they do.
   virtual bool KeepsRows(const Operands& /*inputs*/) const { return false; }
 
-  // The types are a request's and have passed Infer, and the output is neither a view nor empty.
+  // The types are a request's and have passed Infer, the output is no view, and not every
+  // output is empty.
   virtual Lowering Lower(const Operands& inputs, const Types& outputs) const = 0;
 };
 

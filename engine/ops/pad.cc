@@ -89,7 +89,7 @@ class Pad final : public ComposedOperation {
         if (place < 0 || place >= kept) place = Fold(mode_, place, kept);
         positions[i] = place < 0 ? place : cropped + place;
       }
-      return builder.Pick(along.axis, positions, fill);
+      return builder.Select(along.axis, positions, fill);
     });
   }
 

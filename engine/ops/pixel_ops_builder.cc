@@ -9,12 +9,12 @@ namespace {
 using Rounding = PixelStage::Rounding;
 using Scaling = PixelStage::Scaling;
 
-std::optional<Adjustment> CastOf(Function function) {
-  if (function.result == DataType::kFp32) return Adjustment{};
-  if (function.result == DataType::kFp16) return Adjustment{{.rounding = Rounding::kToHalf}};
+std::optional<ElementOp> CastOf(Function function) {
+  if (function.result == DataType::kFp32) return ElementOp{};
+  if (function.result == DataType::kFp16) return ElementOp{{.rounding = Rounding::kToHalf}};
   if (!IsFloat(function.operand)) return std::nullopt;  // Integer casts wrap; stages cannot.
   const float low = function.result == DataType::kInt8 ? -128 : 0;
-  return Adjustment{{Scaling::kNone, Rounding::kToInteger, true, low, low + 255}};
+  return ElementOp{{Scaling::kNone, Rounding::kToInteger, true, low, low + 255}};
 }
 
 ScaleBias ScaleBiasOf(Op op, float constant, bool constant_first) {
@@ -50,32 +50,32 @@ bool OnlyScales(const PixelStage& stage) {
 
 }  // namespace
 
-std::optional<Adjustment> Adjustment::Of(Function function, const std::vector<float>& constants,
-                                         bool constants_first) {
+std::optional<ElementOp> ElementOp::Of(Function function, const std::vector<float>& constants,
+                                       bool constants_first) {
   if (!IsPixelType(function.operand) || !IsPixelType(function.result)) return std::nullopt;
   const Op op = function.op;
   if (op == Op::kCast) return CastOf(function);
   if (op == Op::kMin || op == Op::kMax) {
     if (constants.size() != 1 || std::isnan(constants[0])) return std::nullopt;
-    Adjustment clamp{{.clamps = true}};
+    ElementOp clamp{{.clamps = true}};
     (op == Op::kMin ? clamp.stage.high : clamp.stage.low) = constants[0];
     return clamp;
   }
   if (!IsFloat(function.operand)) return std::nullopt;
-  if (op == Op::kRound) return Adjustment{{.rounding = Rounding::kNearest}};
-  if (op == Op::kFloor) return Adjustment{{.rounding = Rounding::kDown}};
-  if (op == Op::kCeil) return Adjustment{{.rounding = Rounding::kUp}};
-  if (op == Op::kNeg) return Adjustment{{Scaling::kMultiply}, {{.scale = -1}}};
+  if (op == Op::kRound) return ElementOp{{.rounding = Rounding::kNearest}};
+  if (op == Op::kFloor) return ElementOp{{.rounding = Rounding::kDown}};
+  if (op == Op::kCeil) return ElementOp{{.rounding = Rounding::kUp}};
+  if (op == Op::kNeg) return ElementOp{{Scaling::kMultiply}, {{.scale = -1}}};
   const bool is_linear =
       op == Op::kAdd || op == Op::kSub || op == Op::kMul || (op == Op::kDiv && !constants_first);
   if (!is_linear) return std::nullopt;
-  Adjustment scaling{{op == Op::kDiv ? Scaling::kDivide : Scaling::kMultiply}, {}};
+  ElementOp scaling{{op == Op::kDiv ? Scaling::kDivide : Scaling::kMultiply}, {}};
   for (const float constant : constants)
     scaling.scale_biases.push_back(ScaleBiasOf(op, constant, constants_first));
   return scaling;
 }
 
-bool PixelOpsBuilder::Append(Adjustment next, bool exact) {
+bool PixelOpsBuilder::Append(ElementOp next, bool exact) {
   const PixelStage stage = next.stage;
   if (stage.scaling != Scaling::kNone) {
     AppendScaling(std::move(next), exact);
@@ -87,17 +87,17 @@ bool PixelOpsBuilder::Append(Adjustment next, bool exact) {
     last.high = std::clamp(last.high, stage.low, stage.high);
     last.rounding = stage.rounding;
   }
-  return stages_.size() <= PixelOps::kMostStages;
+  return stages_.size() <= PixelOps::kMaxStages;
 }
 
-void PixelOpsBuilder::AppendScaling(Adjustment next, bool exact) {
+void PixelOpsBuilder::AppendScaling(ElementOp next, bool exact) {
   const bool reorders = !exact && std::ranges::all_of(next.scale_biases, IsModerate);
   if (reorders && next.stage.scaling == Scaling::kDivide) {
     next.stage.scaling = Scaling::kMultiply;
     for (ScaleBias& scale_bias : next.scale_biases) scale_bias.scale = 1 / scale_bias.scale;
   }
   if (!empty() && OnlyScales(stages_.back().stage) && next.stage.scaling == Scaling::kMultiply) {
-    Adjustment& last = stages_.back();
+    ElementOp& last = stages_.back();
     const bool adds_the_missing_bias =
         std::ranges::all_of(next.scale_biases,
                             [](ScaleBias scale_bias) { return scale_bias.scale == 1; }) &&
@@ -115,23 +115,23 @@ void PixelOpsBuilder::AppendScaling(Adjustment next, bool exact) {
   stages_.push_back(std::move(next));
 }
 
-void PixelOpsBuilder::Pick(const std::vector<int64_t>& channels) {
-  for (Adjustment& adjustment : stages_) PickChannels(adjustment.scale_biases, channels);
+void PixelOpsBuilder::Select(const std::vector<int64_t>& channels) {
+  for (ElementOp& element_op : stages_) SelectChannels(element_op.scale_biases, channels);
 }
 
 // A cast to an integer breaks the order: NaN wins every maximum, but is cast to zero.
 bool PixelOpsBuilder::KeepsOrder() const {
-  return std::ranges::all_of(stages_, [](const Adjustment& adjustment) {
-    return adjustment.stage.rounding != Rounding::kToInteger &&
-           std::ranges::all_of(adjustment.scale_biases, [](ScaleBias scale_bias) {
+  return std::ranges::all_of(stages_, [](const ElementOp& element_op) {
+    return element_op.stage.rounding != Rounding::kToInteger &&
+           std::ranges::all_of(element_op.scale_biases, [](ScaleBias scale_bias) {
              return scale_bias.scale > 0 && IsModerate(scale_bias);
            });
   });
 }
 
 bool PixelOpsBuilder::IsAffine() const {
-  return std::ranges::all_of(stages_, [](const Adjustment& adjustment) {
-    return OnlyScales(adjustment.stage) && std::ranges::all_of(adjustment.scale_biases, IsModerate);
+  return std::ranges::all_of(stages_, [](const ElementOp& element_op) {
+    return OnlyScales(element_op.stage) && std::ranges::all_of(element_op.scale_biases, IsModerate);
   });
 }
 
@@ -139,16 +139,16 @@ PixelOps PixelOpsBuilder::Encode(int64_t channels, DataType stored_as,
                                  std::vector<Word>& coefficients) const {
   PixelOps pixel_ops{.channels = static_cast<int32_t>(channels),
                      .first_scale_bias = static_cast<int32_t>(coefficients.size())};
-  for (const Adjustment& adjustment : stages_) {
-    PixelStage stage = adjustment.stage;
+  for (const ElementOp& element_op : stages_) {
+    PixelStage stage = element_op.stage;
     // A final rounding to FP16 is redundant, since the store does it.
-    if (&adjustment == &stages_.back() && stored_as == DataType::kFp16 &&
+    if (&element_op == &stages_.back() && stored_as == DataType::kFp16 &&
         stage.rounding == Rounding::kToHalf) {
       stage.rounding = Rounding::kNone;
     }
     pixel_ops.stages[pixel_ops.size++] = stage;
     for (int64_t channel = 0; channel < channels; ++channel)
-      coefficients.push_back(BitCast<Word>(OfChannel(adjustment.scale_biases, channel)));
+      coefficients.push_back(BitCast<Word>(OfChannel(element_op.scale_biases, channel)));
   }
   return pixel_ops;
 }

@@ -18,7 +18,7 @@ const T& OfChannel(const std::vector<T>& values, size_t channel) {
 
 // Keeps the values of the listed channels. A negative channel is padding, so any value will do.
 template <typename T>
-void PickChannels(std::vector<T>& values, const std::vector<int64_t>& channels) {
+void SelectChannels(std::vector<T>& values, const std::vector<int64_t>& channels) {
   if (values.size() <= 1) return;
   std::vector<T> picked;
   picked.reserve(channels.size());
@@ -26,11 +26,11 @@ void PickChannels(std::vector<T>& values, const std::vector<int64_t>& channels) 
   values = std::move(picked);
 }
 
-struct Adjustment {
+struct ElementOp {
   // The stage for a function of a tensor and optional constants; `constants_first` makes those its
   // first operand. Returns nothing if a PixelStage cannot compute it.
-  static std::optional<Adjustment> Of(Function function, const std::vector<float>& constants = {},
-                                      bool constants_first = false);
+  static std::optional<ElementOp> Of(Function function, const std::vector<float>& constants = {},
+                                     bool constants_first = false);
 
   PixelStage stage;
   std::vector<ScaleBias> scale_biases = {{}};
@@ -39,8 +39,8 @@ struct Adjustment {
 class PixelOpsBuilder {
  public:
   // Unless `exact`, arithmetic may be reordered. Returns false if there are too many stages.
-  bool Append(Adjustment next, bool exact);
-  void Pick(const std::vector<int64_t>& channels);
+  bool Append(ElementOp next, bool exact);
+  void Select(const std::vector<int64_t>& channels);
 
   bool empty() const { return stages_.empty(); }
   // Whether the stages keep the order of values, and so may run after a maximum, not before it.
@@ -52,9 +52,9 @@ class PixelOpsBuilder {
   PixelOps Encode(int64_t channels, DataType stored_as, std::vector<Word>& coefficients) const;
 
  private:
-  void AppendScaling(Adjustment next, bool exact);
+  void AppendScaling(ElementOp next, bool exact);
 
-  std::vector<Adjustment> stages_;
+  std::vector<ElementOp> stages_;
 };
 
 }  // namespace fenc

@@ -47,18 +47,18 @@ absl::StatusOr<Shape> Broadcast(const Operands& inputs) {
 }
 
 // A function of one tensor, and of a constant that varies along one of its axes at most.
-struct Adjusting {
-  Adjustment adjustment;
+struct ImageArithmetic {
+  ElementOp element_op;
   int operand = 0;
   int axis = 0;
 };
 
-std::optional<Adjusting> AsAdjustment(Function function, const Operands& inputs) {
+std::optional<ImageArithmetic> AsImageArithmetic(Function function, const Operands& inputs) {
   // With both known, as when the image also decides a shape, nothing tells which is the image.
   if (inputs.size() > 2 || (inputs.size() == 2 && inputs[0].data && inputs[1].data))
     return std::nullopt;
   const int image = inputs.size() == 2 && !inputs[1].data ? 1 : 0;
-  Adjusting result{.operand = image};
+  ImageArithmetic result{.operand = image};
   std::vector<float> constants;
   if (inputs.size() == 2) {
     const Operand& constant = inputs[1 - image];
@@ -72,9 +72,9 @@ std::optional<Adjusting> AsAdjustment(Function function, const Operands& inputs)
                          (constant.shape.end() - std::ranges::find_if(constant.shape, varies)));
     for (const double value : constant.Reals()) constants.push_back(static_cast<float>(value));
   }
-  std::optional<Adjustment> adjustment = Adjustment::Of(function, constants, image == 1);
-  if (!adjustment) return std::nullopt;
-  result.adjustment = *std::move(adjustment);
+  std::optional<ElementOp> element_op = ElementOp::Of(function, constants, image == 1);
+  if (!element_op) return std::nullopt;
+  result.element_op = *std::move(element_op);
   return result;
 }
 
@@ -137,16 +137,16 @@ bool Pointwise::KeepsRows(const Operands& inputs) const {
 }
 
 Link Pointwise::LinkOf(const Operands& inputs) const {
-  const std::optional<Adjusting> found = AsAdjustment(*FunctionFor(inputs), inputs);
-  return found ? Link{Link::kAdjusts, found->operand} : Link{};
+  const std::optional<ImageArithmetic> found = AsImageArithmetic(*FunctionFor(inputs), inputs);
+  return found ? Link{Link::kArithmetic, found->operand} : Link{};
 }
 
 bool Pointwise::Compose(FilterBuilder& builder, const Operands& inputs,
                         const TensorType& output) const {
-  std::optional<Adjusting> found = AsAdjustment(*FunctionFor(inputs), inputs);
+  std::optional<ImageArithmetic> found = AsImageArithmetic(*FunctionFor(inputs), inputs);
   // A constant may also widen the image, as when grey becomes colour.
   return found && inputs[found->operand].shape == output.shape &&
-         builder.Adjust(std::move(found->adjustment), found->axis, output.dtype);
+         builder.AddArithmetic(std::move(found->element_op), found->axis, output.dtype);
 }
 
 OperationPtr Pointwise::Permuted(std::span<const int64_t> permutation) const {

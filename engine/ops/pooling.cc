@@ -19,7 +19,7 @@ absl::Status CheckType(Reducer reducer, const Operand& input) {
 }
 
 // The most taps of one window that can lie inside the input.
-int64_t MostTaps(const WindowAxis& axis) {
+int64_t MaxTaps(const WindowAxis& axis) {
   return std::min(axis.kernel, CeilDiv(axis.input, axis.dilation));
 }
 
@@ -56,7 +56,7 @@ class Pool final : public ComposedOperation {
     for (int axis = 2; axis < input.rank(); ++axis) {
       if (input.shape[axis] == kFreeDim) continue;
       FENC_ASSIGN_OR_RETURN(const WindowAxis resolved, Resolve(input, axis));
-      FENC_RETURN_IF_ERROR(CheckTaps(axis, resolved.output, MostTaps(resolved)));
+      FENC_RETURN_IF_ERROR(CheckTaps(axis, resolved.output, MaxTaps(resolved)));
       output.shape[axis] = resolved.output;
     }
     FENC_RETURN_IF_ERROR(CheckFilterSizes(input, output));
@@ -75,7 +75,7 @@ class Pool final : public ComposedOperation {
     for (int axis = reducer_ == Reducer::kArgMax ? 0 : 2; axis < inputs[0].rank(); ++axis) {
       const WindowAxis along =
           axis < 2 ? WindowAxis{shape[axis], shape[axis]} : *Resolve(inputs[0], axis);
-      windows.push_back({axis, MostTaps(along), TapsAlong(along, index_strides[axis])});
+      windows.push_back({axis, MaxTaps(along), TapsAlong(along, index_strides[axis])});
     }
     return builder.Filter(reducer_, std::move(windows));
   }
@@ -96,7 +96,7 @@ class Pool final : public ComposedOperation {
       const int64_t count = taps_before(axis.input) - skipped;
       const int64_t divisor = std::max<int64_t>(
           options_.counts_padding ? taps_before(axis.input + axis.pad_end) : count, 1);
-      for (int64_t tap = 0; tap < MostTaps(axis); ++tap) {
+      for (int64_t tap = 0; tap < MaxTaps(axis); ++tap) {
         // A maximum may as well read its last tap again, which needs no test.
         const int64_t taken = reducer_ == Reducer::kMax ? std::min(tap, count - 1) : tap;
         const int64_t place = start + (skipped + taken) * axis.dilation;
@@ -176,7 +176,7 @@ std::span<const OperatorInfo> PoolingOperators() {
       {.op_type = "GlobalMaxPool",
        .expand = ExpandGlobalPool<Reducer::kMax>,
        .layout = Layout::kImage},
-      {.op_type = "MaxPool", .expand = ExpandMaxPool, .layout = Layout::kImage, .most_outputs = 2},
+      {.op_type = "MaxPool", .expand = ExpandMaxPool, .layout = Layout::kImage, .max_outputs = 2},
   };
   return kOperators;
 }

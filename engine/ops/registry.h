@@ -68,7 +68,7 @@ struct OperatorInfo {
   Layout layout = Layout::kFixed;
   int inputs = 1;
   int optional_inputs = 0;
-  int most_outputs = 1;
+  int max_outputs = 1;
 };
 
 // Each family's file lists its own operators.

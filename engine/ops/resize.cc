@@ -51,7 +51,7 @@ class Resize final : public ComposedOperation {
       FENC_RETURN_IF_ERROR(CheckHasPixels(axis, output.rank()));
       if (axis.input == kFreeDim || axis.output == kFreeDim || !axis.changes()) continue;
       if (axis.input == 0) continue;
-      FENC_RETURN_IF_ERROR(CheckTaps(axis.axis, axis.output, axis.MostTaps(method_)));
+      FENC_RETURN_IF_ERROR(CheckTaps(axis.axis, axis.output, axis.MaxTaps(method_)));
     }
     FENC_RETURN_IF_ERROR(CheckFilterSizes(inputs[kImage], output));
     return Types{output};
@@ -66,7 +66,7 @@ class Resize final : public ComposedOperation {
       if (!axis.changes()) continue;
       if (method_.mode != ResizeMethod::Mode::kNearest) {
         windows.push_back(axis.Interpolate(method_));
-      } else if (!builder.Pick(axis.axis, axis.Nearest(method_), fill)) {
+      } else if (!builder.Select(axis.axis, axis.Nearest(method_), fill)) {
         return false;
       }
     }

@@ -59,7 +59,7 @@ double Reach(const ResizeAxis& axis, const ResizeMethod& method) {
 
 }  // namespace
 
-int64_t ResizeAxis::MostTaps(const ResizeMethod& method) const {
+int64_t ResizeAxis::MaxTaps(const ResizeMethod& method) const {
   if (method.mode == ResizeMethod::Mode::kNearest || output == 0) return 1;
   return static_cast<int64_t>(
       std::min(std::ceil(2 * Reach(*this, method)), static_cast<double>(input)));
@@ -81,7 +81,7 @@ std::vector<int64_t> ResizeAxis::Nearest(const ResizeMethod& method) const {
 }
 
 Windows ResizeAxis::Interpolate(const ResizeMethod& method) const {
-  Windows windows{axis, MostTaps(method)};
+  Windows windows{axis, MaxTaps(method)};
   windows.table.resize(output * windows.taps, {Tap::kFilled, 0});
   const double reach = Reach(*this, method);
   for (int64_t position = 0; position < output; ++position) {

@@ -34,7 +34,7 @@ struct ResizeAxis {
   bool changes() const {
     return length != static_cast<double>(input) || roi_start != 0 || roi_end != 1;
   }
-  int64_t MostTaps(const ResizeMethod& method) const;
+  int64_t MaxTaps(const ResizeMethod& method) const;
 
   // For nearest: an input position for each output one, or -1 outside the region of interest.
   std::vector<int64_t> Nearest(const ResizeMethod& method) const;

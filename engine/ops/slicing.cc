@@ -201,7 +201,7 @@ std::span<const OperatorInfo> SlicingOperators() {
        .expand = ExpandSplit,
        .layout = Layout::kAny,
        .optional_inputs = 1,
-       .most_outputs = OperatorInfo::kAny},
+       .max_outputs = OperatorInfo::kAny},
   };
   return kOperators;
 }

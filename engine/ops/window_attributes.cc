@@ -63,12 +63,12 @@ absl::StatusOr<WindowAxis> WindowAttributes::Resolve(int axis, int64_t input,
   // With auto_pad, the standard's two formulas give the same size.
   const bool rounds_up = ceil_mode && auto_pad == AutoPad::kNotSet;
   const int64_t padded = input + result.pad_begin + result.pad_end;
-  const int64_t travel = padded - result.extent() + (rounds_up ? result.stride - 1 : 0);
-  if (travel < 0) {
+  const int64_t last_start = padded - result.extent() + (rounds_up ? result.stride - 1 : 0);
+  if (last_start < 0) {
     return Invalid("spatial axis ", axis, " has the size ", padded,
                    " with its padding, which is less than the window's ", result.extent());
   }
-  result.output = travel / result.stride + 1;
+  result.output = last_start / result.stride + 1;
   if (rounds_up) {
     // A window that would start in the end padding is dropped.
     result.output = std::min(result.output, CeilDiv(input + result.pad_begin, result.stride));

@@ -15,7 +15,7 @@ namespace {
 using Space = Location::Space;
 
 // Up to this size, a kernel reaches across the bus in less time than it takes to queue a copy.
-constexpr int64_t kMostUncopiedBytes = 64 << 10;
+constexpr int64_t kMaxUncopiedBytes = 64 << 10;
 
 class Binder {
  public:
@@ -27,7 +27,7 @@ class Binder {
       binding_.statuses += node.operation->traits().gathers ? 1 : 0;
   }
 
-  absl::StatusOr<Binding> Run(int64_t most_bytes) {
+  absl::StatusOr<Binding> Run(int64_t max_bytes) {
     FENC_RETURN_IF_ERROR(BindSources());
     for (const PlanNode& node : plan_.nodes) {
       if (const absl::Status status = Infer(node); !status.ok()) {
@@ -40,7 +40,8 @@ class Binder {
       binding_.output_bytes.push_back(values_[id].bytes);
       OwnerOf(id).reply = OutputLocation(i);
     }
-    FENC_RETURN_IF_ERROR(CheckBytesMade(most_bytes));
+    binding_.bytes_made = BytesMade();
+    FENC_RETURN_IF_ERROR(binding_.CheckBytesMade(max_bytes));
     for (const PlanNode& node : plan_.nodes) Schedule(node);
     for (size_t i = 0; i < signature_.outputs.size(); ++i) Deliver(i);
     LayOutScratch(scratch_tensors_, binding_);
@@ -72,7 +73,7 @@ class Binder {
   static bool Reaches(const PlanNode& node, const std::optional<Location>& buffer, int64_t bytes) {
     if (!buffer || buffer->device == node.device) return buffer.has_value();
     return buffer->pinned &&
-           (bytes <= kMostUncopiedBytes || node.operation->traits().lookup != nullptr);
+           (bytes <= kMaxUncopiedBytes || node.operation->traits().lookup != nullptr);
   }
 
   Operands OperandsOf(const Values& ids) const {
@@ -111,6 +112,7 @@ class Binder {
     for (int64_t i = 0; i < std::ssize(plan_.inputs); ++i) {
       const Port& input = plan_.inputs[i];
       FENC_RETURN_IF_ERROR(Define(input.value, {plan_.TypeOf(input).dtype, signature_.inputs[i]}));
+      binding_.input_bytes += values_[input.value].bytes;
       const Location given = CallersBuffer(Space::kInput, i);
       values_[input.value].copies[given.device] = given;
       if (!plan_.values[input.value].is_parameter) continue;
@@ -123,6 +125,8 @@ class Binder {
   absl::Status Infer(const PlanNode& node) {
     const Operands inputs = OperandsOf(node.inputs);
     FENC_ASSIGN_OR_RETURN(const Types outputs, node.operation->Infer(inputs));
+    if (outputs.size() != node.outputs.size())
+      return absl::InternalError("its number of outputs has changed");
     for (size_t i = 0; i < outputs.size(); ++i)
       FENC_RETURN_IF_ERROR(Define(node.outputs[i], outputs[i]));
     if (node.runs_at_binding) {
@@ -142,29 +146,31 @@ class Binder {
            values_[node.outputs[0]].owner == node.outputs[0];
   }
 
-  absl::Status CheckBytesMade(int64_t most_bytes) const {
+  int64_t BytesMade() const {
     Checked made(0);
     for (const PlanNode& node : plan_.nodes) {
-      if (Runs(node)) made = made + values_[node.outputs[0]].bytes;
+      if (!Runs(node)) continue;
+      for (const ValueId id : node.outputs) made = made + values_[id].bytes;
     }
-    if (made.value() && *made.value() <= most_bytes) return absl::OkStatus();
-    return absl::ResourceExhaustedError(
-        absl::StrCat("its outputs and intermediates would have ", made.value().value_or(INT64_MAX),
-                     " bytes; the limit is ", most_bytes, "; send smaller batches"));
+    return made.value().value_or(INT64_MAX);
   }
 
   void Schedule(const PlanNode& node) {
     if (!Runs(node)) return;
-    const ValueId first = node.outputs[0];
     std::vector<Location> outputs;
     outputs.reserve(node.outputs.size());
     for (const ValueId id : node.outputs) outputs.push_back(PlaceOutput(values_[id], node));
-    if (values_[first].bytes == 0) return;
+    const auto is_empty = [&](ValueId id) { return values_[id].bytes == 0; };
+    if (std::ranges::all_of(node.outputs, is_empty)) return;
     Use(node.device);
     const Operands inputs = OperandsOf(node.inputs);
     for (const LoweredStep& lowered : node.operation->Lower(inputs, TypesOf(node.outputs))) {
-      Launch launch{
-          &node, lowered.step, {}, outputs, PlaceCoefficients(lowered.coefficients, node.device)};
+      if (is_empty(node.outputs[lowered.output])) continue;
+      Launch launch{&node,
+                    lowered.step,
+                    {},
+                    {outputs[lowered.output]},
+                    PlaceCoefficients(lowered.coefficients, node.device)};
       launch.cpu_cost = CpuCostOf(launch.step, node, plan_);
       binding_.cpu_cost[node.device] += launch.cpu_cost;
       if (node.operation->traits().gathers) launch.status = next_status_++;
@@ -180,7 +186,7 @@ class Binder {
       for (const int table : node.tables) {
         if (!plan_.tables[table].is_vocabulary) continue;
         binding_.keys_looked_up[table] +=
-            lookup != nullptr ? lookup->count : values_[first].type.shape[0];
+            lookup != nullptr ? lookup->count : values_[node.outputs[0]].type.shape[0];
       }
       binding_.actions.emplace_back(std::move(launch));
     }
@@ -227,7 +233,7 @@ class Binder {
     auto& kept = binding_.gpu_coefficients;
     if (kept == nullptr) kept = std::make_shared<std::vector<std::byte>>();
     const int64_t offset = std::ssize(*kept);
-    if (offset + data.size() > Binding::kMostCoefficientBytes) {
+    if (offset + data.size() > Binding::kMaxCoefficientBytes) {
       const Location target = Reserve(data.size(), device);
       binding_.actions.emplace_back(Copy{Keep(data), target, data.size()});
       return target;
@@ -279,8 +285,15 @@ uint64_t Signature::Digest() const {
   return digest;
 }
 
-absl::StatusOr<Binding> Bind(const Plan& plan, const Signature& signature, int64_t most_bytes) {
-  return Binder(plan, signature).Run(most_bytes);
+absl::Status Binding::CheckBytesMade(int64_t max_bytes) const {
+  if (bytes_made <= max_bytes && bytes_made < INT64_MAX) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat("its outputs and intermediates would have ",
+                                                   bytes_made, " bytes; the limit is ", max_bytes,
+                                                   "; send smaller batches"));
+}
+
+absl::StatusOr<Binding> Bind(const Plan& plan, const Signature& signature, int64_t max_bytes) {
+  return Binder(plan, signature).Run(max_bytes);
 }
 
 }  // namespace fenc

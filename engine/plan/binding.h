@@ -49,11 +49,15 @@ struct Launch {
 // It points into its plan.
 struct Binding {
   bool uses_gpu() const { return scratch_bytes.cuda > 0; }
+  absl::Status CheckBytesMade(int64_t max_bytes) const;
+
   // An executor keeps this much on the GPU from one request to the next. More go with each request.
-  static constexpr int64_t kMostCoefficientBytes = 1 << 20;
+  static constexpr int64_t kMaxCoefficientBytes = 1 << 20;
   std::vector<std::variant<Copy, Launch>> actions;
   Types outputs;  // Those wanted.
   std::vector<int64_t> output_bytes;
+  int64_t input_bytes = 0;
+  int64_t bytes_made = 0;             // Of the outputs and intermediate tensors.
   std::vector<HostBuffer> evaluated;  // The results of shape arithmetic, and coefficients.
   std::shared_ptr<std::vector<std::byte>> gpu_coefficients;
   int statuses = 0;  // One for every table of the plan, and then one for each gather.
@@ -64,9 +68,9 @@ struct Binding {
   std::vector<int64_t> keys_looked_up;  // By table.
 };
 
-// If its tensors would have more than `most_bytes` in all, it is refused before any step is
+// If its tensors would have more than `max_bytes` in all, it is refused before any step is
 // lowered.
 absl::StatusOr<Binding> Bind(const Plan& plan, const Signature& signature,
-                             int64_t most_bytes = INT64_MAX);
+                             int64_t max_bytes = INT64_MAX);
 
 }  // namespace fenc

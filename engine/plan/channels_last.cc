@@ -17,7 +17,7 @@ namespace fenc {
 namespace {
 
 // A merged Transpose copies the names of those before it, which along a chain would be quadratic.
-constexpr size_t kMostMerged = 8;
+constexpr size_t kMaxMerged = 8;
 
 const Permutation* PermutationOf(const PlanNode& node) {
   const auto* transpose = node.operation->traits().transpose;
@@ -32,7 +32,7 @@ class LayoutPass {
     for (PlanNode& node : std::exchange(plan_.nodes, {})) {
       if (PermutationOf(node) != nullptr) {
         Add(Merged(std::move(node)));
-      } else if (node.info->layout == Layout::kFixed ||
+      } else if (node.info->layout == Layout::kFixed || node.outputs.size() > 1 ||
                  plan_.values[node.outputs[0]].type.any_rank) {
         Add(std::move(node));
       } else {
@@ -78,7 +78,7 @@ class LayoutPass {
   // Two that cancel leave the identity permutation, which is a view.
   PlanNode Merged(PlanNode second) const {
     const auto found = transposes_.find(second.inputs[0]);
-    if (found == transposes_.end() || found->second.names.size() >= kMostMerged) return second;
+    if (found == transposes_.end() || found->second.names.size() >= kMaxMerged) return second;
     const PlanNode& first = found->second;
     Permutation both = *PermutationOf(second);
     for (int64_t& axis : both) axis = (*PermutationOf(first))[axis];

@@ -22,7 +22,7 @@ constexpr double kColdStart = 2.4;       // A brief request runs on a core that 
 constexpr double kShareOfHelpers = 0.7;  // Cores share their memory.
 
 // A smaller share would not repay waking a thread.
-constexpr Cost kLeastShare = microseconds(100);
+constexpr Cost kMinShare = microseconds(100);
 // Several, because cores are not equally fast or equally free.
 constexpr int kSharesPerThread = 4;
 constexpr int kCoresPerGpu = 50;
@@ -83,7 +83,7 @@ Cost CpuCostOf(const Step& step, const PlanNode& node, const Plan& plan) {
 
 int SharesFor(Cost cpu_cost, int threads) {
   const double most = threads == 1 ? 1 : threads * kSharesPerThread;
-  return static_cast<int>(std::clamp(cpu_cost / kLeastShare, 1.0, most));
+  return static_cast<int>(std::clamp(cpu_cost / kMinShare, 1.0, most));
 }
 
 // Steps that are on the CPU even in the GPU's plan count for neither side.

@@ -1,23 +1,15 @@
 #include "engine/plan/describe.h"
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_format.h>
 #include <nlohmann/json.hpp>
 
+#include "base/plan_text.h"
 #include "base/quote.h"
 
 namespace fenc {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-std::vector<const PlanNode*> StepsOf(const Plan& plan) {
-  std::vector<const PlanNode*> steps;
-  for (const PlanNode& node : plan.nodes) {
-    if (plan.IsStep(node)) steps.push_back(&node);
-  }
-  return steps;
-}
 
 Json ToJson(const StandIns& stand_ins) {
   Json list = Json::array();
@@ -49,11 +41,12 @@ Json ToJson(const Plan& plan, const std::vector<Port>& ports) {
 
 void AddPlan(const Plan& plan, Json& model) {
   model["warnings"] = plan.warnings;
-  for (const PlanNode* node : StepsOf(plan)) {
-    Json step = {{"kind", node->operation->traits().kind}, {"device", NameOf(node->device)}};
-    if (node->channels_last) step["layout"] = "NHWC";
-    if (const char* library = node->operation->traits().library) step["library"] = library;
-    step["nodes"] = node->names;
+  for (const PlanNode& node : plan.nodes) {
+    if (!plan.IsStep(node)) continue;
+    Json step = {{"kind", node.operation->traits().kind}, {"device", NameOf(node.device)}};
+    if (node.channels_last) step["layout"] = "NHWC";
+    if (const char* library = node.operation->traits().library) step["library"] = library;
+    step["nodes"] = node.names;
     model["steps"].push_back(std::move(step));
   }
   model["inputs"] = ToJson(plan, plan.inputs);
@@ -87,32 +80,14 @@ void AddPlan(const Plan& plan, Json& model) {
 }
 
 void AddPlan(const Plan& plan, std::string& text) {
-  const auto add_line = [&](const char* label, const auto&... parts) {
-    absl::StrAppend(&text, absl::StrFormat("  %-8s", label), parts..., "\n");
-  };
-  for (const Port& port : plan.inputs) {
-    add_line("input", Quote(port.name), " ", ToString(plan.TypeOf(port)));
+  for (const auto& [label, ports] : {std::pair("input", &plan.inputs), {"output", &plan.outputs}}) {
+    for (const Port& port : *ports) {
+      text += PlanLine(label, Quote(port.name) + " " + ToString(plan.TypeOf(port))) + "\n";
+    }
   }
-  for (const Port& port : plan.outputs) {
-    add_line("output", Quote(port.name), " ", ToString(plan.TypeOf(port)));
-  }
-  for (const PlanNode* node : StepsOf(plan)) {
-    const char* library = node->operation->traits().library;
-    add_line("step", node->operation->traits().kind, " on ", NameOf(node->device),
-             library != nullptr ? absl::StrCat(" by ", library) : "",
-             node->channels_last ? ", NHWC: " : ": ", QuoteList(node->names));
-  }
-  for (const PlanTable& table : plan.tables) {
-    add_line("table", Quote(table.name), " ", table.keys, " keys, ", NameOf(table.key_type), " to ",
-             NameOf(table.value_type), ", ", NameOf(table.index), " on ", NameOf(table.device),
-             ", ", table.bytes, " bytes");
-  }
-  if (plan.also_on_cpu) add_line("route", "small requests run the same steps on the cpu");
-  add_line("batch", plan.row_wise ? "row-wise, so requests may be merged"
-                                  : "not proved row-wise, so each request runs alone");
-  const PerDevice<int64_t> memory = MemoryOf(plan);
-  add_line("memory", memory.cpu, " bytes on the host, ", memory.cuda, " on the GPU");
-  for (const std::string& warning : plan.warnings) add_line("warning", warning);
+  Json model = {{"steps", Json::array()}};
+  AddPlan(plan, model);
+  for (const std::string& line : PlanLines(model, PlanDetail::kBrief)) text += line + "\n";
 }
 
 }  // namespace
@@ -141,7 +116,7 @@ std::string DescribeAsText(std::span<const PlanSummary> models) {
     if (summary.plan != nullptr) {
       AddPlan(*summary.plan, text);
     } else {
-      absl::StrAppend(&text, "  error   ", summary.error, "\n");
+      text += PlanLine("error", summary.error) + "\n";
     }
   }
   return text;

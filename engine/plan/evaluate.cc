@@ -10,9 +10,9 @@
 namespace fenc {
 
 bool IsSmallEnough(const TensorType& output, const Operands& inputs) {
-  constexpr int64_t kMostBytes = 1 << 20;
+  constexpr int64_t kMaxBytes = 1 << 20;
   const int64_t given = inputs.empty() || !inputs[0].data ? 0 : inputs[0].data->size();
-  return ByteSize(output).value_or(INT64_MAX) <= std::max(given, kMostBytes);
+  return ByteSize(output).value_or(INT64_MAX) <= std::max(given, kMaxBytes);
 }
 
 std::vector<int> InputsOf(const Operation& operation, const Operands& inputs,
@@ -34,16 +34,17 @@ absl::StatusOr<std::vector<HostBuffer>> Evaluate(const Operation& operation, con
   if (operation.IsView(inputs)) return std::vector{*inputs[0].data};
 
   std::vector<HostBuffer> results;
-  std::vector<void*> targets;
   for (const TensorType& type : outputs) {
     FENC_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(type));
     if (!IsSmallEnough(type, inputs))
       return Invalid(ToString(type), " is too large to decide a shape");
-    FENC_ASSIGN_OR_RETURN(const HostBuffer buffer, HostBuffer::Allocate(bytes));
-    targets.push_back(results.emplace_back(buffer).data());
+    FENC_ASSIGN_OR_RETURN(results.emplace_back(), HostBuffer::Allocate(bytes));
   }
-  if (results[0].size() == 0) return results;
+  const auto is_empty = [](const HostBuffer& result) { return result.size() == 0; };
+  if (std::ranges::all_of(results, is_empty)) return results;
   for (const LoweredStep& lowered : operation.Lower(inputs, outputs)) {
+    if (is_empty(results[lowered.output])) continue;
+    void* const targets[] = {results[lowered.output].data()};
     std::vector<const void*> sources;
     for (const int i : InputsOf(operation, inputs, lowered))
       sources.push_back(inputs[i].data->data());
@@ -94,11 +95,11 @@ std::optional<HostBuffer> EvaluatePartly(const Operation& operation, Operands in
 }
 
 absl::Status IndexOutOfRange(const Step& step, const StepStatus& status) {
-  if (status.culprit == kIndexOfNan) {
+  if (status.bad_value == kIndexOfNan) {
     return Invalid("the index at position ", status.first_failing_element(),
                    " was cast from NaN or from a number out of range; impute or clip it first");
   }
-  return Invalid("the index ", status.culprit, " at position ", status.first_failing_element(),
+  return Invalid("the index ", status.bad_value, " at position ", status.first_failing_element(),
                  " is out of range for an axis of size ", std::get<GatherStep>(step).size);
 }
 

@@ -32,9 +32,9 @@ absl::Status ReportFallbacks(ParsedGraph& parsed, std::string_view strict_option
   }
   causes.insert(causes.end(), consequences.begin(), consequences.end());
   if (!strict_option.empty() && !causes.empty()) {
-    constexpr size_t kMostNamed = 10;
+    constexpr size_t kMaxNamed = 10;
     const size_t count = causes.size();
-    causes.resize(std::min(count, kMostNamed));
+    causes.resize(std::min(count, kMaxNamed));
     return absl::FailedPreconditionError(
         absl::StrCat(strict_option, " refuses it, for ", count,
                      count == 1 ? " node: " : " nodes: ", absl::StrJoin(causes, "; ")));

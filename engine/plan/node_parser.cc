@@ -31,9 +31,9 @@ absl::Status NodeParser::CheckCounts() const {
   if (std::ranges::count(std::span(inputs).first(info_.inputs), kNoValue) > 0) {
     return Invalid("one of the inputs that it needs is left out");
   }
-  if (node.outputs.empty() || std::ssize(node.outputs) > info_.most_outputs) {
+  if (node.outputs.empty() || std::ssize(node.outputs) > info_.max_outputs) {
     return Invalid("it has ", node.outputs.size(), " outputs; expected ",
-                   node.outputs.empty() ? 1 : info_.most_outputs);
+                   node.outputs.empty() ? 1 : info_.max_outputs);
   }
   if (info_.takes_images() && OperandOf(input()).any_rank) {
     return Invalid("its input's rank is unknown; give the model's input a shape");
@@ -86,7 +86,13 @@ absl::StatusOr<Values> NodeParser::Add(const OperationPtr& operation, Values ope
     FENC_RETURN_IF_ERROR(status_);
   }
   FENC_ASSIGN_OR_RETURN(Values outputs, Append(operation, operands));
-  outputs[0] = nans_.Note(*this, operation, operands, outputs[0]);
+  if (outputs.size() == 1) {
+    outputs[0] = nans_.Note(*this, operation, operands, outputs[0]);
+  } else if (std::ranges::any_of(operands, [&](ValueId id) { return nans_.Follows(id); })) {
+    // The guard follows one output, and a NaN that it lost would find the key 0.
+    return Unsupported(
+        "it has several outputs, and reads integers that may have been NaN; cast after it");
+  }
   return outputs;
 }
 
@@ -113,7 +119,8 @@ absl::StatusOr<Values> NodeParser::Append(const OperationPtr& operation, const V
     FENC_ASSIGN_OR_RETURN(const std::vector<HostBuffer> data, Evaluate(*operation, given, types));
     for (size_t i = 0; i < data.size(); ++i) plan.values[outputs[i]].constant = data[i];
   } else {
-    if (!loose) plan.values[outputs[0]].partial_data = EvaluatePartly(*operation, given, types[0]);
+    if (!loose && outputs.size() == 1)
+      plan.values[outputs[0]].partial_data = EvaluatePartly(*operation, given, types[0]);
     plan.nodes.push_back({{node.name}, &info_, operation, operands, outputs, std::move(tables)});
     plan.nodes.back().channels_last =
         operation->traits().channels_last || node.domain == kChannelsLastDomain;

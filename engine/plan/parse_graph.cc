@@ -13,7 +13,7 @@
 namespace fenc {
 namespace {
 
-constexpr int64_t kMostFoldedBytes = int64_t{1} << 30;
+constexpr int64_t kMaxFoldedBytes = int64_t{1} << 30;
 
 // A later opset may give an operator another meaning under the same name and attributes. Before
 // raising these, read what ONNX has changed in fenc's operators. They are those of ONNX 1.24.
@@ -67,9 +67,9 @@ class GraphParser {
     if (node.inputs.empty()) return absl::OkStatus();
     for (size_t id = first_new; id < plan_.values.size(); ++id)
       folded_bytes_ += plan_.values[id].constant.value_or(HostBuffer{}).size();
-    if (folded_bytes_ <= kMostFoldedBytes) return absl::OkStatus();
+    if (folded_bytes_ <= kMaxFoldedBytes) return absl::OkStatus();
     return Invalid("with node ", Quote(node.name), " its computed constants have ", folded_bytes_,
-                   " bytes; the limit is ", kMostFoldedBytes);
+                   " bytes; the limit is ", kMaxFoldedBytes);
   }
 
   absl::Status AddNode(Node& node) {
@@ -89,7 +89,7 @@ class GraphParser {
         info->layout != Layout::kImage)
       return refuse("needs opset 7 or later");
     DropOmitted(node.inputs);
-    if (info->most_outputs != OperatorInfo::kAny) DropOmitted(node.outputs);
+    if (info->max_outputs != OperatorInfo::kAny) DropOmitted(node.outputs);
     return Annotate(ParseNode(node, *info), Label({.names = {node.name}, .info = info}));
   }
 
@@ -103,7 +103,8 @@ class GraphParser {
     }
     FENC_ASSIGN_OR_RETURN(const Values outputs,
                           NodeParser(node, info, options_, store_, nans_, parsed_).Parse(inputs));
-    for (size_t i = 0; i < outputs.size(); ++i)
+    // A node may leave out its operator's last outputs.
+    for (size_t i = 0; i < std::min(outputs.size(), node.outputs.size()); ++i)
       FENC_RETURN_IF_ERROR(Define(node.outputs[i], outputs[i]));
     Fallback& facts =
         parsed_.nodes.emplace_back(Fallback{node.name, node.op_type, node.domain, node.opset});

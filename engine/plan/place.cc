@@ -46,11 +46,12 @@ void Place(Plan& plan, Device target, bool (*has_cudnn)()) {
       table.device = Device::kCpu;
   }
   for (PlanNode& node : plan.nodes) {
-    const CudnnCapable* capable = node.operation->traits().cudnn_capable;
-    if (node.device != Device::kCuda || capable == nullptr) continue;
-    OperationPtr faster = capable->ThroughCudnn(plan.OperandsOf(node.inputs));
-    if (faster != nullptr && has_cudnn != nullptr && has_cudnn())
-      node.operation = std::move(faster);
+    if (node.device != Device::kCuda) continue;
+    if (const CudnnCapable* capable = node.operation->traits().cudnn_capable) {
+      OperationPtr faster = capable->ThroughCudnn(plan.OperandsOf(node.inputs));
+      if (faster != nullptr && has_cudnn != nullptr && has_cudnn())
+        node.operation = std::move(faster);
+    }
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (!node.operation->IsParameter(i)) plan.values[node.inputs[i]].read_on_gpu = true;
     }

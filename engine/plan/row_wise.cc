@@ -36,8 +36,9 @@ class RowTracer {
     Operands inputs;
     for (const ValueId id : node.inputs)
       inputs.push_back(id == kNoValue ? plan_.OperandOf(id) : values_[id]);
-    Operand& output = values_[node.outputs[0]];
     if (node.runs_at_binding) {
+      if (node.outputs.size() > 1) return false;
+      Operand& output = values_[node.outputs[0]];
       if (node.operation->traits().shape_reader != nullptr) {
         if (inputs[0].any_rank) return false;
         std::ranges::replace(inputs[0].shape, kFreeDim, kUnknownSize);
@@ -55,10 +56,13 @@ class RowTracer {
     if (std::ranges::none_of(inputs, &Operand::has_rows)) return true;
     if (std::ranges::any_of(inputs, &Operand::any_rank)) return false;
     const absl::StatusOr<Types> types = node.operation->Infer(inputs);
-    if (!types.ok() || types->size() != 1) return false;
-    output = {types->front()};
-    output.has_rows = true;
-    return !output.shape.empty() && output.shape[0] == mark_ && node.operation->KeepsRows(inputs);
+    if (!types.ok() || types->size() != node.outputs.size()) return false;
+    for (size_t i = 0; i < types->size(); ++i) {
+      Operand& output = values_[node.outputs[i]] = {(*types)[i]};
+      output.has_rows = true;
+      if (output.shape.empty() || output.shape[0] != mark_) return false;
+    }
+    return node.operation->KeepsRows(inputs);
   }
 
   // Sizes that come from shapes must be known, and only the first may be the number of rows.

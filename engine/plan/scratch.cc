@@ -44,7 +44,7 @@ std::vector<size_t> LastUses(size_t tensors, std::vector<Action>& actions) {
                      [&](Location& used) { last[used.at] = std::max(last[used.at], i); });
     const auto* launch = std::get_if<Launch>(&actions[i]);
     if (launch == nullptr || !launch->MayFail()) continue;
-    // The executor runs a failed step again, after all the others, to find the culprit.
+    // The executor runs a failed step again, after all the others, to find the element at fault.
     for (const Location& input : launch->inputs) {
       if (input.space == Location::Space::kScratch) last[input.at] = kForEver;
     }

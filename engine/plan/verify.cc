@@ -1,6 +1,8 @@
 // The passes rewrite a plan in place. This catches one that leaves it inconsistent, before the
 // fault shows as a crash or a wrong value somewhere else.
 
+#include <algorithm>
+
 #include "base/quote.h"
 #include "base/status.h"
 #include "engine/plan/passes.h"
@@ -11,6 +13,14 @@ namespace {
 template <typename... Parts>
 absl::Status Broken(const Parts&... parts) {
   return absl::InternalError(absl::StrCat(parts...));
+}
+
+bool SpeaksOfOneOutput(const Traits& traits) {
+  const void* const interfaces[] = {traits.composable, traits.row_mover,     traits.shape_reader,
+                                    traits.permutable, traits.cudnn_capable, traits.pointwise,
+                                    traits.lookup,     traits.reduction,     traits.transpose};
+  return traits.gathers ||
+         std::ranges::any_of(interfaces, [](const void* one) { return one != nullptr; });
 }
 
 class Verifier {
@@ -46,6 +56,8 @@ class Verifier {
   absl::Status Check(const PlanNode& node) {
     if (node.operation == nullptr || node.outputs.empty())
       return Broken("it has no operation, or no output");
+    if (node.outputs.size() > 1 && SpeaksOfOneOutput(node.operation->traits()))
+      return Broken("it has several outputs, and a trait that is for one");
     for (const ValueId id : node.inputs) {
       if (id != kNoValue) FENC_RETURN_IF_ERROR(Read(id));
     }

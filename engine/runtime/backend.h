@@ -18,7 +18,7 @@
 namespace fenc {
 
 // On the host, for one run. A small request can ask for huge intermediate tensors.
-inline constexpr int64_t kMostIntermediateBytes = int64_t{4} << 30;
+inline constexpr int64_t kMaxIntermediateBytes = int64_t{4} << 30;
 
 // Memory on a back end's device, given back when the last copy goes. A GPU's must not outlive its
 // back end.

@@ -14,7 +14,7 @@ namespace {
 // Fresh pages cost more than most steps do, so large buffers are reused. Only those that have been
 // used are resident.
 constexpr int64_t kPoolBytes = 256 << 20;
-constexpr int64_t kLeastPooledBytes = 128 << 10;
+constexpr int64_t kMinPooledBytes = 128 << 10;
 
 // Work happens at once, on the caller's thread and perhaps the thread pool's.
 class CpuStream final : public Stream {
@@ -66,12 +66,12 @@ class CpuBackend final : public Backend {
   absl::StatusOr<DeviceMemory> Upload(const HostBuffer& data) override { return data.Share(); }
 
   absl::StatusOr<DeviceMemory> Borrow(int64_t bytes) override {
-    if (bytes > kMostIntermediateBytes) {
+    if (bytes > kMaxIntermediateBytes) {
       return absl::ResourceExhaustedError(
           absl::StrCat("the request needs ", bytes, " bytes of working memory; the limit is ",
-                       kMostIntermediateBytes, "; send smaller batches"));
+                       kMaxIntermediateBytes, "; send smaller batches"));
     }
-    if (const auto lent = bytes >= kLeastPooledBytes ? pool_.TryToBorrow(bytes) : std::nullopt)
+    if (const auto lent = bytes >= kMinPooledBytes ? pool_.TryToBorrow(bytes) : std::nullopt)
       return lent->Share();
     FENC_ASSIGN_OR_RETURN(const HostBuffer buffer, HostBuffer::Allocate(bytes));
     return buffer.Share();

@@ -46,12 +46,12 @@ int64_t BytesFrom(const void* address) {
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(const CudaOptions& options, std::string name, const cuda::Chip& chip,
+  CudaBackend(const CudaOptions& options, std::string name, const cuda::GpuLimits& limits,
               DeviceMemory memory, int64_t pool_bytes, const HostBuffer& pinned)
       : device_(options.device),
         pool_bytes_name_(options.pool_bytes_name),
         name_(std::move(name)),
-        chip_(chip),
+        limits_(limits),
         memory_(std::move(memory)),
         pool_(pool_bytes),
         pinned_(pinned) {}
@@ -91,7 +91,7 @@ class CudaBackend final : public Backend {
   }
 
   absl::StatusOr<std::unique_ptr<Stream>> NewStream() override {
-    return MakeCudaStream(device_, chip_);
+    return MakeCudaStream(device_, limits_);
   }
 
   std::optional<HostBuffer> BorrowPinned(int64_t bytes) override {
@@ -141,7 +141,7 @@ class CudaBackend final : public Backend {
   const int device_;
   const char* const pool_bytes_name_;
   const std::string name_;
-  const cuda::Chip chip_;
+  const cuda::GpuLimits limits_;
   const DeviceMemory memory_;
   RangePool pool_;
   const BufferPool pinned_;
@@ -172,9 +172,9 @@ absl::StatusOr<std::shared_ptr<Backend>> MakeCudaBackend(const CudaOptions& opti
 
   cudaDeviceProp facts{};
   FENC_RETURN_IF_ERROR(FromCuda(cudaGetDeviceProperties(&facts, options.device)));
-  const cuda::Chip chip{facts.multiProcessorCount, facts.maxThreadsPerMultiProcessor,
-                        static_cast<int>(facts.sharedMemPerBlockOptin), facts.l2CacheSize};
-  FENC_RETURN_IF_ERROR(Annotate(FromCuda(cuda::PrepareLookup(chip)), facts.name, " (sm_",
+  const cuda::GpuLimits limits{facts.multiProcessorCount, facts.maxThreadsPerMultiProcessor,
+                               static_cast<int>(facts.sharedMemPerBlockOptin), facts.l2CacheSize};
+  FENC_RETURN_IF_ERROR(Annotate(FromCuda(cuda::PrepareLookup(limits)), facts.name, " (sm_",
                                 facts.major, facts.minor, ")"));
 
   size_t free = 0;
@@ -187,7 +187,7 @@ absl::StatusOr<std::shared_ptr<Backend>> MakeCudaBackend(const CudaOptions& opti
   FENC_RETURN_IF_ERROR(Annotate(FromCuda(cudaMallocHost(&pinned, options.pinned_bytes)),
                                 "cannot pin ", options.pinned_bytes, " bytes of host memory"));
   return std::make_shared<CudaBackend>(
-      options, facts.name, chip, std::move(memory), pool_bytes,
+      options, facts.name, limits, std::move(memory), pool_bytes,
       HostBuffer::Adopt(Own(options.device, pinned, cudaFreeHost), pinned, options.pinned_bytes));
 }
 

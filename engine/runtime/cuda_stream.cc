@@ -20,7 +20,7 @@ constexpr int kChunks = 4;
 // no allocation, and the host fills or drains one chunk while the GPU moves another.
 class CudaStream final : public Stream {
  public:
-  CudaStream(int device, const cuda::Chip& chip) : device_(device), queue_{chip} {}
+  CudaStream(int device, const cuda::GpuLimits& limits) : device_(device), queue_{limits} {}
   CudaStream(const CudaStream&) = delete;
   CudaStream& operator=(const CudaStream&) = delete;
 
@@ -168,8 +168,8 @@ absl::Status FromCuda(cudaError_t error) {
           absl::StrCat("CUDA: ", cudaGetErrorString(error))};
 }
 
-absl::StatusOr<std::unique_ptr<Stream>> MakeCudaStream(int device, const cuda::Chip& chip) {
-  auto stream = std::make_unique<CudaStream>(device, chip);
+absl::StatusOr<std::unique_ptr<Stream>> MakeCudaStream(int device, const cuda::GpuLimits& limits) {
+  auto stream = std::make_unique<CudaStream>(device, limits);
   FENC_RETURN_IF_ERROR(stream->Open());
   return stream;
 }

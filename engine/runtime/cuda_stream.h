@@ -12,6 +12,6 @@ namespace fenc {
 
 absl::Status FromCuda(cudaError_t error);
 
-absl::StatusOr<std::unique_ptr<Stream>> MakeCudaStream(int device, const cuda::Chip& chip);
+absl::StatusOr<std::unique_ptr<Stream>> MakeCudaStream(int device, const cuda::GpuLimits& limits);
 
 }  // namespace fenc

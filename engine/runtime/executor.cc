@@ -32,7 +32,7 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const Backends& backe
     FENC_ASSIGN_OR_RETURN(executor->streams_[device], backends[device]->NewStream());
   }
   if (backends.cuda != nullptr) {
-    const HostBuffer room = HostBuffer::Of(std::vector<std::byte>(Binding::kMostCoefficientBytes));
+    const HostBuffer room = HostBuffer::Of(std::vector<std::byte>(Binding::kMaxCoefficientBytes));
     FENC_ASSIGN_OR_RETURN(executor->gpu_coefficients_, backends.cuda->Upload(room));
   }
   return executor;
@@ -171,7 +171,7 @@ absl::Status Executor::FirstFailure(const Job& job) {
   return absl::OkStatus();
 }
 
-// The step runs again, because only then does a GPU know which element is the culprit.
+// The step runs again, because only then does a GPU know which element is at fault.
 absl::Status Executor::Explain(const Job& job, const Launch& launch, int slot) {
   const Device device = launch.node->device;
   StepStatus status;
@@ -182,10 +182,10 @@ absl::Status Executor::Explain(const Job& job, const Launch& launch, int slot) {
   if (launch.node->tables.empty())
     return Annotate(IndexOutOfRange(launch.step, status), Label(*launch.node));
   const PlanTable& table = job.program->plan().tables[slot];
-  const bool was_nan = status.culprit == table.stand_in_for_nan;
+  const bool was_nan = status.bad_value == table.stand_in_for_nan;
   return Invalid(table.label, ": the key ",
                  was_nan ? "(cast from NaN, or from a number out of range)"
-                         : FormatKey(table.key_type, status.culprit),
+                         : FormatKey(table.key_type, status.bad_value),
                  " at position ", status.first_failing_element(),
                  table.feature.empty() ? "" : absl::StrCat(" of feature ", Quote(table.feature)),
                  " is unknown, which \"unknown_keys: error\" in fenc.yaml, or zeros=0, forbids");

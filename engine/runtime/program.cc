@@ -9,8 +9,8 @@ namespace fenc {
 namespace {
 
 // Past either limit, the binding that has gone unused for longest is dropped.
-constexpr size_t kMostBindings = 256;
-constexpr int64_t kMostBindingBytes = 64 << 20;
+constexpr size_t kMaxBindings = 256;
+constexpr int64_t kMaxBindingBytes = 64 << 20;
 
 int64_t BytesOf(const Binding& binding) {
   int64_t bytes = binding.gpu_coefficients ? std::ssize(*binding.gpu_coefficients) : 0;
@@ -66,23 +66,25 @@ absl::Status Program::UploadConstants(Backend& gpu) {
 }
 
 absl::StatusOr<std::shared_ptr<const Binding>> Program::Bind(const Signature& signature,
-                                                             int64_t most_bytes) const {
+                                                             int64_t max_bytes) const {
   {
     const std::lock_guard lock(mutex_);
     if (const auto found = bindings_.find(signature); found != bindings_.end()) {
       found->second.last_use = ++uses_;
+      // It may have been made under another limit.
+      FENC_RETURN_IF_ERROR(found->second.binding->CheckBytesMade(max_bytes));
       return found->second.binding;
     }
   }
-  FENC_ASSIGN_OR_RETURN(Binding made, fenc::Bind(plan_, signature, most_bytes));
+  FENC_ASSIGN_OR_RETURN(Binding made, fenc::Bind(plan_, signature, max_bytes));
   auto binding = std::make_shared<const Binding>(std::move(made));
   const std::lock_guard lock(mutex_);
   const int64_t bytes = BytesOf(*binding);
-  if (bytes > kMostBindingBytes) return binding;
+  if (bytes > kMaxBindingBytes) return binding;
   // Another thread may have made the same one meanwhile.
   if (bindings_.try_emplace(signature, Cached{binding, bytes, ++uses_}).second)
     binding_bytes_ += bytes;
-  while (bindings_.size() > kMostBindings || binding_bytes_ > kMostBindingBytes) {
+  while (bindings_.size() > kMaxBindings || binding_bytes_ > kMaxBindingBytes) {
     const auto oldest = std::ranges::min_element(
         bindings_, {}, [](const auto& entry) { return entry.second.last_use; });
     binding_bytes_ -= oldest->second.bytes;

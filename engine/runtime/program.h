@@ -32,7 +32,7 @@ class Program {
 
   // Recent bindings are cached. A binding must not outlive its program.
   absl::StatusOr<std::shared_ptr<const Binding>> Bind(const Signature& signature,
-                                                      int64_t most_bytes = INT64_MAX) const;
+                                                      int64_t max_bytes = INT64_MAX) const;
 
  private:
   struct Cached {

@@ -9,7 +9,7 @@
 namespace fenc {
 
 inline constexpr int kColumnRegisters = 12;
-inline constexpr int kMostColumnInputs = 256;
+inline constexpr int kMaxColumnInputs = 256;
 
 struct ColumnInstruction {
   enum class Kind : uint8_t { kLoad, kApply, kLookUp };

@@ -75,7 +75,7 @@ struct ConvolveStep {
   FENC_HOST_DEVICE int64_t output_pixels() const {
     return images * axes[0].output * axes[1].output * axes[2].output;
   }
-  // The size of the weights as convolve_thin.cuh reads them: FP32, with each group's output
+  // The size of the weights as convolve_few_channels.cuh reads them: FP32, with each group's output
   // channels padded to a multiple of four.
   int64_t ArrangedWeightBytes() const {
     return taps() * input_channels() * RoundUp(group_outputs, 4) * 4;

@@ -70,9 +70,9 @@ struct FilterLane {
 };
 
 struct FilterStep {
-  static constexpr int kMostAxes = 10;
-  static constexpr int kMostSubAxes = 12;
-  static constexpr int kMostTunedTaps = 1024;
+  static constexpr int kMaxAxes = 10;
+  static constexpr int kMaxSubAxes = 12;
+  static constexpr int kMaxTunedTaps = 1024;
 
   FENC_HOST_DEVICE const FilterAxis& rows() const { return axes[0]; }
   FENC_HOST_DEVICE const FilterAxis& columns() const { return axes[1]; }
@@ -128,8 +128,8 @@ struct FilterStep {
   int32_t outsides = 0;
   int32_t fills = 0;
   int32_t axis_count = 0;
-  std::array<FilterAxis, kMostAxes> axes;
-  std::array<SubAxis, kMostSubAxes> sub_axes;
+  std::array<FilterAxis, kMaxAxes> axes;
+  std::array<SubAxis, kMaxSubAxes> sub_axes;
   PixelOps before;
   PixelOps after;
 };

@@ -95,7 +95,7 @@ class GeneralFilter {
     do {
       Read(word);
       const double term = ValueOf(word) * (step_.reducer == Reducer::kWeighted ? Weight() : 1);
-      total = step_.reducer == Reducer::kMax ? Join<Reducer::kMax>(total, term) : total + term;
+      total = step_.reducer == Reducer::kMax ? Combine<Reducer::kMax>(total, term) : total + term;
     } while (Advance());
     if (step_.reducer == Reducer::kMean) total /= Weight();
     if (pixels_) return ApplyPixelOps(step_.after, static_cast<float>(total));
@@ -123,8 +123,8 @@ class GeneralFilter {
   const StepBuffers& buffers_;
   const bool pixels_;
   int32_t channel_ = 0;
-  int32_t positions_[FilterStep::kMostAxes];
-  int32_t taps_[FilterStep::kMostAxes];
+  int32_t positions_[FilterStep::kMaxAxes];
+  int32_t taps_[FilterStep::kMaxAxes];
 };
 
 }  // namespace fenc

@@ -67,7 +67,7 @@ struct PixelStage {
 // A sequence of PixelStages. Their ScaleBiases are in the step's coefficients, from
 // `first_scale_bias` on, by stage and then by channel.
 struct PixelOps {
-  static constexpr int kMostStages = 6;
+  static constexpr int kMaxStages = 6;
 
   FENC_HOST_DEVICE const ScaleBias& ScaleBiasAt(const void* coefficients, int stage,
                                                 int channel) const {
@@ -88,7 +88,7 @@ struct PixelOps {
   int32_t size = 0;
   int32_t channels = 1;
   int32_t first_scale_bias = 0;
-  std::array<PixelStage, kMostStages> stages;
+  std::array<PixelStage, kMaxStages> stages;
 };
 
 }  // namespace fenc

@@ -22,9 +22,9 @@ struct ReduceStep {
   // in the workspace.
   int64_t Parts() const {
     constexpr int64_t kElementsPerPart = 16 << 10;
-    constexpr int64_t kLeastLength = 64;
+    constexpr int64_t kMinLength = 64;
     constexpr int64_t kEnoughParts = 4096;
-    const int64_t most = std::min(length / kLeastLength, CeilDiv(kEnoughParts, outer));
+    const int64_t most = std::min(length / kMinLength, CeilDiv(kEnoughParts, outer));
     return std::max<int64_t>(std::min(length * inner / kElementsPerPart, most), 1);
   }
   int64_t WorkspaceBytes() const { return Parts() > 1 ? Parts() * outer * inner * 8 : 0; }

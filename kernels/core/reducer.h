@@ -29,7 +29,7 @@ FENC_HOST_DEVICE T Term(T value, T weight) {
 }
 
 template <Reducer kReducer, typename T>
-FENC_HOST_DEVICE T Join(T total, T term) {
+FENC_HOST_DEVICE T Combine(T total, T term) {
   if constexpr (kReducer != Reducer::kMax) {
     return total + term;
   } else {

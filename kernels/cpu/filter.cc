@@ -78,7 +78,7 @@ class RowFilter {
       for (int i = 0; i < size; ++i) totals[i] = Term<kReducer>(value(i), weight(i));
     } else {
       for (int i = 0; i < size; ++i)
-        totals[i] = Join<kReducer>(totals[i], Term<kReducer>(value(i), weight(i)));
+        totals[i] = Combine<kReducer>(totals[i], Term<kReducer>(value(i), weight(i)));
     }
   }
 
@@ -88,7 +88,7 @@ class RowFilter {
     const Tap first = RowTap(0);
     const Tap second = RowTap(1);
     const auto join = [&](float a, float b) {
-      return Join<kReducer>(Term<kReducer>(a, first.weight), Term<kReducer>(b, second.weight));
+      return Combine<kReducer>(Term<kReducer>(a, first.weight), Term<kReducer>(b, second.weight));
     };
     WithTunedType(step_.input_type, [&, size = lanes_.strip_size]<typename T>(T) {
       const T* source = static_cast<const T*>(args_.inputs[0]) + lanes_.strip_start;
@@ -206,9 +206,9 @@ class RowFilter {
   const FilterLanes& lanes_;
   const int size_;
   int32_t position_ = 0;
-  alignas(64) float totals_[FilterLanes::kMostLanes];
-  alignas(64) float column_[FilterLanes::kMostLanes];
-  alignas(64) float strip_[FilterLanes::kMostStrip + 1];
+  alignas(64) float totals_[FilterLanes::kMaxLanes];
+  alignas(64) float column_[FilterLanes::kMaxLanes];
+  alignas(64) float strip_[FilterLanes::kMaxStrip + 1];
 };
 
 void FilterTuned(const FilterStep& step, const StepArgs& args) {

@@ -8,7 +8,7 @@ namespace fenc::cpu {
 namespace {
 
 // A strip for fewer lanes than this would be mostly elements that none of them reads.
-constexpr int kLeastLanesForStrip = 16;
+constexpr int kMinLanesForStrip = 16;
 
 int32_t ElementOf(std::span<const SubAxis> sub_axes, int32_t index) {
   int32_t element = 0;
@@ -35,7 +35,7 @@ bool CountsUp(const int32_t* values, int size, int run) {
 FilterLanes::FilterLanes(const FilterStep& step, const void* coefficients, Share share)
     : step_(step),
       coefficients_(coefficients),
-      pitch_(std::min(kMostLanes, kMostTaps / step.columns().taps / kRun * kRun)) {
+      pitch_(std::min(kMaxLanes, kMaxTaps / step.columns().taps / kRun * kRun)) {
   for (int i = 0; i < step.axes[step.axis_count - 1].end_sub_axis; ++i) {
     const bool of_rows = i < step.rows().end_sub_axis;
     (of_rows ? rows_ : end_lane_) *= step.sub_axes[i].size.value();
@@ -55,7 +55,7 @@ FilterLanes::FilterLanes(const FilterStep& step, const void* coefficients, Share
   }
   // Threads split either the lanes or the rows. Splitting rows repeats every lane's set-up in each
   // thread, while splitting too few lanes makes the loops short.
-  const bool shares_lanes = end_lane_ / share.count >= kMostLanes || rows_ < share.count;
+  const bool shares_lanes = end_lane_ / share.count >= kMaxLanes || rows_ < share.count;
   std::tie(next_lane_, end_lane_) = (shares_lanes ? share : Share{}).Of(end_lane_, kRun);
   std::tie(first_row, end_row) = (shares_lanes ? Share{} : share).Of(rows_);
 }
@@ -75,7 +75,7 @@ bool FilterLanes::Next() {
   for (size = 0; size < most; ++size) {
     Add(next_lane_ + size);
     if (!uses_strip || WidenStrip(size)) continue;
-    if (size >= kLeastLanesForStrip) {
+    if (size >= kMinLanesForStrip) {
       size -= size % kRun;
       break;
     }
@@ -122,7 +122,7 @@ bool FilterLanes::WidenStrip(int lane) {
     start = std::min(start, offset);
     end = std::max(end, offset + 1);
   }
-  if (end - start > kMostStrip) return false;
+  if (end - start > kMaxStrip) return false;
   if (start < end) {
     strip_start = static_cast<int32_t>(start);
     strip_size = static_cast<int32_t>(end - start);

@@ -13,12 +13,12 @@
 namespace fenc::cpu {
 
 struct FilterLanes {
-  static constexpr int kMostLanes = 2048;
-  static constexpr int kMostStrip = 4096;
-  static constexpr int kMostTaps = 8192;  // Of all lanes together.
+  static constexpr int kMaxLanes = 2048;
+  static constexpr int kMaxStrip = 4096;
+  static constexpr int kMaxTaps = 8192;  // Of all lanes together.
   static constexpr int kRun = 8;
 
-  using ScaleBiases = std::array<ScaleBiasList<kMostLanes>, PixelOps::kMostStages>;
+  using ScaleBiases = std::array<ScaleBiasList<kMaxLanes>, PixelOps::kMaxStages>;
 
   FilterLanes(const FilterStep& step, const void* coefficients, Share share);
 
@@ -42,10 +42,10 @@ struct FilterLanes {
   bool writes_in_order = false;
   bool any_outside = false;
   bool any_filled = false;
-  int32_t elements[kMostLanes];
-  bool filled[kMostLanes];
-  float fills[kMostLanes];
-  float outsides[kMostLanes];
+  int32_t elements[kMaxLanes];
+  bool filled[kMaxLanes];
+  float fills[kMaxLanes];
+  float outsides[kMaxLanes];
   ScaleBiases scale_biases_before;
   ScaleBiases scale_biases_after;
 
@@ -61,13 +61,13 @@ struct FilterLanes {
   int32_t end_lane_ = 1;
   int32_t rows_ = 1;
   int sub_axis_count_ = 0;
-  std::array<SubAxis, FilterStep::kMostSubAxes> sub_axes_;  // The lanes', innermost first.
+  std::array<SubAxis, FilterStep::kMaxSubAxes> sub_axes_;  // The lanes', innermost first.
   FilterLane last_{};
   // The difference between neighbouring lanes on the innermost sub-axis, if it is constant, as it
   // is for channels.
   std::optional<FilterLane> next_in_pixel_;
-  int32_t offsets_[kMostTaps];
-  float weights_[kMostTaps];
+  int32_t offsets_[kMaxTaps];
+  float weights_[kMaxTaps];
 };
 
 }  // namespace fenc::cpu

@@ -20,7 +20,7 @@ namespace fenc::cpu::HWY_NAMESPACE {
 // A column runs down this many rows at a time, so that its table stays in the cache meanwhile.
 inline constexpr int kPlainRows = kRunWords;
 // With fewer rows, staging a block costs more than it saves.
-inline constexpr int kLeastRowsForBlocks = 8;
+inline constexpr int kMinRowsForBlocks = 8;
 
 inline void MakePlainRow(const ColumnsStep& step, const StepArgs& args,
                          std::span<const PlainColumn> columns, int64_t row) {
@@ -90,7 +90,7 @@ inline void StorePlain(const ColumnsStep& step, const PlainColumn& plain, const 
 
 inline void MakePlainColumns(const ColumnsStep& step, const StepArgs& args,
                              std::span<const PlainColumn> columns, int64_t first, int rows) {
-  if (rows < kLeastRowsForBlocks) {
+  if (rows < kMinRowsForBlocks) {
     for (int i = 0; i < rows; ++i) MakePlainRow(step, args, columns, first + i);
     return;
   }

@@ -11,18 +11,18 @@
 HWY_BEFORE_NAMESPACE();
 namespace fenc::cpu::HWY_NAMESPACE {
 
-inline constexpr int64_t kMostColumns = 512;
+inline constexpr int64_t kMaxColumns = 512;
 
 // Reduces `columns` neighbouring columns, from `first`, of one [length, inner] matrix.
 template <Reducer kReducer>
 void ReduceColumns(const ReduceStep& step, const StepArgs& args, int64_t outer, int64_t first,
                    int64_t columns) {
   // A few columns cannot fill a vector, so several rows are taken as one and folded at the end.
-  const int64_t rows = std::max<int64_t>(std::min(kMostColumns / step.inner, step.length / 8), 1);
+  const int64_t rows = std::max<int64_t>(std::min(kMaxColumns / step.inner, step.length / 8), 1);
   using Total = std::conditional_t<kReducer == Reducer::kMax, float, double>;
-  Total totals[kMostColumns];
-  float values[kMostColumns];
-  ScaleBiasList<kMostColumns> scale_biases[PixelOps::kMostStages];
+  Total totals[kMaxColumns];
+  float values[kMaxColumns];
+  ScaleBiasList<kMaxColumns> scale_biases[PixelOps::kMaxStages];
   std::fill_n(totals, rows * columns, kEmptyTotal<kReducer>);
   for (int stage = 0; stage < step.before.size; ++stage) {
     for (int64_t i = 0; i < rows * columns; ++i) {
@@ -40,12 +40,12 @@ void ReduceColumns(const ReduceStep& step, const StepArgs& args, int64_t outer, 
     });
     for (int stage = 0; stage < step.before.size; ++stage)
       step.before.stages[stage].Apply(values, size, scale_biases[stage]);
-    for (int i = 0; i < size; ++i) totals[i] = Join<kReducer, Total>(totals[i], values[i]);
+    for (int i = 0; i < size; ++i) totals[i] = Combine<kReducer, Total>(totals[i], values[i]);
   }
   for (int64_t column = 0; column < columns; ++column) {
     Total total = totals[column];
     for (int64_t row = 1; row < rows; ++row)
-      total = Join<kReducer>(total, totals[row * columns + column]);
+      total = Combine<kReducer>(total, totals[row * columns + column]);
     if (kReducer == Reducer::kMean) total /= static_cast<Total>(step.length);
     WithTunedType(step.output_type, [&]<typename T>(T) {
       static_cast<T*>(args.outputs[0])[outer * step.inner + first + column] =
@@ -57,11 +57,11 @@ void ReduceColumns(const ReduceStep& step, const StepArgs& args, int64_t outer, 
 void Reduce(const ReduceStep& step, const StepArgs& args) {
   const auto reduce =
       step.reducer == Reducer::kMax ? ReduceColumns<Reducer::kMax> : ReduceColumns<Reducer::kMean>;
-  const int64_t across = CeilDiv(step.inner, kMostColumns);
+  const int64_t across = CeilDiv(step.inner, kMaxColumns);
   const auto [begin, end] = args.share.Of(step.outer * across);
   for (int64_t tile = begin; tile < end; ++tile) {
-    const int64_t first = tile % across * kMostColumns;
-    reduce(step, args, tile / across, first, std::min(kMostColumns, step.inner - first));
+    const int64_t first = tile % across * kMaxColumns;
+    reduce(step, args, tile / across, first, std::min(kMaxColumns, step.inner - first));
   }
 }
 

@@ -17,8 +17,8 @@ constexpr int kRows = 2;  // For each thread. With more, the registers spill.
 constexpr int kTileRows = kWarp * kRows;
 constexpr int kBlocksPerMultiprocessor = 4;
 // With the counters of unknown keys, these stay within the 48 KiB that any launch may have.
-constexpr int kMostTileBytes = 24 << 10;
-constexpr size_t kMostCodeBytes = 16 << 10;
+constexpr int kMaxTileBytes = 24 << 10;
+constexpr size_t kMaxCodeBytes = 16 << 10;
 
 struct Job {
   ColumnsStep step;
@@ -34,7 +34,7 @@ struct Job {
   // fits is gathered in shared memory. An odd pitch avoids bank conflicts; 0 means no tile.
   int tile_pitch;
 
-  const void* inputs[kMostColumnInputs];
+  const void* inputs[kMaxColumnInputs];
 };
 
 using Words = Word[kRows];
@@ -279,16 +279,16 @@ void Launch(const ColumnsStep& step, const StepArgs& args, const Queue& queue) {
           step.width | 1,
           {}};
   std::copy(args.inputs.begin() + ColumnsStep::kFirstTensor, args.inputs.end(), job.inputs);
-  if (job.element_size < 4 || job.tile_pitch * kTileRows * job.element_size > kMostTileBytes)
+  if (job.element_size < 4 || job.tile_pitch * kTileRows * job.element_size > kMaxTileBytes)
     job.tile_pitch = 0;
   const size_t code_bytes = step.plain_columns * sizeof(PlainColumn) +
                             step.instructions * sizeof(ColumnInstruction) +
                             args.tables.size_bytes();
-  const bool stages_code = code_bytes <= kMostCodeBytes;
+  const bool stages_code = code_bytes <= kMaxCodeBytes;
   const size_t shared_bytes = (job.table_count + 1) / 2 * 8 + (stages_code ? code_bytes : 0) +
                               job.tile_pitch * kTileRows * job.element_size;
   const auto blocks = std::min<int64_t>(CeilDiv(step.rows, kTileRows),
-                                        queue.chip.multiprocessors * kBlocksPerMultiprocessor);
+                                        queue.limits.multiprocessors * kBlocksPerMultiprocessor);
   (stages_code ? Columns<true>
                : Columns<false>)<<<blocks, kBlockThreads, shared_bytes, queue.stream>>>(job);
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cuda/convolve_depthwise.cuh"
-#include "kernels/cuda/convolve_thin.cuh"
+#include "kernels/cuda/convolve_few_channels.cuh"
 #include "kernels/cuda/grid.cuh"
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/pixel.cuh"
@@ -74,11 +74,11 @@ bool LaunchDepthwise(const ConvolveStep& step, const Tensors<T>& tensors, const 
 }
 
 template <typename T>
-void LaunchThin(const ConvolveStep& step, const Tensors<T>& tensors, void* workspace,
-                const Queue& queue) {
+void LaunchFewChannels(const ConvolveStep& step, const Tensors<T>& tensors, void* workspace,
+                       const Queue& queue) {
   const int64_t quads = CeilDiv(step.group_outputs, kQuad);
   const auto count = static_cast<uint32_t>(step.ArrangedWeightBytes() / sizeof(float));
-  const int blocks = BlocksFor(CeilDiv(count, kBlockThreads), kBlockThreads, queue.chip);
+  const int blocks = BlocksFor(CeilDiv(count, kBlockThreads), kBlockThreads, queue.limits);
   ArrangeWeights<T><<<blocks, kBlockThreads, 0, queue.stream>>>(
       step, tensors.weights, static_cast<float*>(workspace), count);
 
@@ -90,8 +90,8 @@ void LaunchThin(const ConvolveStep& step, const Tensors<T>& tensors, void* works
   const int64_t phases = step.transposed ? y.stride : 1;
   const dim3 grid(CeilDiv(plane.lanes, kBlockThreads),
                   CeilDiv(y.output, kThinRows * phases) * phases);
-  auto kernel = step.group_inputs % 4 == 0 ? Thin<T, 4> : Thin<T, 1>;
-  if (step.group_inputs == 3) kernel = Thin<T, 3>;
+  auto kernel = step.group_inputs % 4 == 0 ? ConvolveFewChannels<T, 4> : ConvolveFewChannels<T, 1>;
+  if (step.group_inputs == 3) kernel = ConvolveFewChannels<T, 3>;
   kernel<<<grid, kBlockThreads, 0, queue.stream>>>(plane, groups, tensors,
                                                    static_cast<const float4*>(workspace));
 }
@@ -108,12 +108,12 @@ void Launch(const ConvolveStep& step, const StepArgs& args, const Queue& queue) 
     if constexpr (!std::is_same_v<T, double>) {
       if (SuitsAPlane(step)) {
         if (!LaunchDepthwise(step, tensors, queue))
-          LaunchThin(step, tensors, args.workspace, queue);
+          LaunchFewChannels(step, tensors, args.workspace, queue);
         return;
       }
     }
     const int64_t tiles = CeilDiv(step.output_pixels() * step.output_channels(), kBlockThreads);
-    const int blocks = BlocksFor(tiles, kBlockThreads, queue.chip);
+    const int blocks = BlocksFor(tiles, kBlockThreads, queue.limits);
     ConvolveEach<T><<<blocks, kBlockThreads, 0, queue.stream>>>(step, tensors);
   });
 }

@@ -161,7 +161,7 @@ Cudnn::~Cudnn() {
 }
 
 absl::Status Cudnn::Convolve(const ConvolveStep& step, const StepArgs& args) {
-  constexpr size_t kMostProblems = 256;
+  constexpr size_t kMaxProblems = 256;
   auto& [stream, handle, problems] = *state_;
   if (handle == nullptr) {
     FENC_TRY_CUDNN(cudnnCreate, &handle);
@@ -170,7 +170,7 @@ absl::Status Cudnn::Convolve(const ConvolveStep& step, const StepArgs& args) {
   if (!problems.contains(step)) {
     auto problem = std::make_unique<Problem>();
     FENC_RETURN_IF_ERROR(problem->Prepare(handle, step));
-    if (problems.size() >= kMostProblems) problems.clear();
+    if (problems.size() >= kMaxProblems) problems.clear();
     problems[step] = std::move(problem);
   }
   return problems[step]->Run(handle, step, args);

@@ -121,7 +121,7 @@ class Lane {
 
   static __device__ Value Add(bool first, Value total, Value value, float weight) {
     const Value term = Term<kReducer, Value>(value, weight);
-    return first ? term : Join<kReducer>(total, term);
+    return first ? term : Combine<kReducer>(total, term);
   }
 
   __device__ float JoinFixed(int32_t position, Tap first) const {
@@ -264,14 +264,15 @@ Kernel KernelFor(const FilterStep& step) {
 
 void Launch(const FilterStep& step, const StepArgs& args, const Queue& queue) {
   if (!step.tuned) {
-    const int blocks = BlocksFor(CeilDiv(step.elements, kBlockThreads), kBlockThreads, queue.chip);
+    const int blocks =
+        BlocksFor(CeilDiv(step.elements, kBlockThreads), kBlockThreads, queue.limits);
     FilterEach<<<blocks, kBlockThreads, 0, queue.stream>>>(step, args.buffers());
     return;
   }
   const SubAxis row = step.rows().end_sub_axis > 0 ? step.sub_axes[0] : SubAxis{};
   const int64_t lanes = step.elements / row.size.value();
   const int64_t across = CeilDiv(lanes, kBlockThreads);
-  const int rows = RowsPerThread(across, row.size.value(), 8, queue.chip);
+  const int rows = RowsPerThread(across, row.size.value(), 8, queue.limits);
   const Job job{
       step,           row, static_cast<uint32_t>(lanes), rows, args.inputs[0], args.coefficients,
       args.outputs[0]};

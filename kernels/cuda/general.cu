@@ -12,7 +12,7 @@ __global__ void ComputeEach(const __grid_constant__ GeneralStep step,
 
 template <typename GeneralStep>
 void LaunchEach(const GeneralStep& step, const StepArgs& args, const Queue& queue) {
-  const int blocks = BlocksFor(CeilDiv(step.elements, kBlockThreads), kBlockThreads, queue.chip);
+  const int blocks = BlocksFor(CeilDiv(step.elements, kBlockThreads), kBlockThreads, queue.limits);
   ComputeEach<<<blocks, kBlockThreads, 0, queue.stream>>>(step, args.buffers());
 }
 

@@ -11,21 +11,21 @@ namespace fenc::cuda {
 
 inline constexpr int kBlockThreads = 256;
 
-// A block for each tile, up to a few times what the chip runs at once; then blocks loop.
-inline int BlocksFor(int64_t tiles, int threads, const Chip& chip) {
+// A block for each tile, up to a few times what the GPU runs at once; then blocks loop.
+inline int BlocksFor(int64_t tiles, int threads, const GpuLimits& limits) {
   constexpr int kWaves = 4;
-  const int resident = chip.multiprocessors * (chip.threads_per_multiprocessor / threads);
+  const int resident = limits.multiprocessors * (limits.threads_per_multiprocessor / threads);
   return static_cast<int>(std::min<int64_t>(tiles, resident * kWaves));
 }
 
 // For a grid that is `across` blocks wide: how many rows each thread takes, as a multiple of
 // `batch`. More rows spread a thread's set-up, but too few blocks leave the last wave half empty.
-inline int RowsPerThread(int64_t across, int64_t rows, int batch, const Chip& chip) {
-  constexpr int64_t kMostRows = 32;
+inline int RowsPerThread(int64_t across, int64_t rows, int batch, const GpuLimits& limits) {
+  constexpr int64_t kMaxRows = 32;
   constexpr int64_t kBlocksPerMultiprocessor = 20;
   constexpr int64_t kTallestGrid = 65535;
-  const int64_t even = across * rows / (chip.multiprocessors * kBlocksPerMultiprocessor);
-  const int64_t wanted = std::clamp<int64_t>(even / batch * batch, batch, kMostRows);
+  const int64_t even = across * rows / (limits.multiprocessors * kBlocksPerMultiprocessor);
+  const int64_t wanted = std::clamp<int64_t>(even / batch * batch, batch, kMaxRows);
   return static_cast<int>(std::max(wanted, RoundUp(CeilDiv(rows, kTallestGrid), batch)));
 }
 

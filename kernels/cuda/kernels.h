@@ -11,7 +11,7 @@
 namespace fenc::cuda {
 
 // The facts about a GPU that size a launch.
-struct Chip {
+struct GpuLimits {
   int multiprocessors = 0;
   int threads_per_multiprocessor = 0;
   int shared_bytes_per_block = 0;  // The most that a kernel may opt in to.
@@ -19,12 +19,12 @@ struct Chip {
 };
 
 struct Queue {
-  Chip chip;
+  GpuLimits limits;
   cudaStream_t stream = nullptr;
 };
 
 // Once for each device, before any launch on it. Fails if this build has no code for the device.
-cudaError_t PrepareLookup(const Chip& chip);
+cudaError_t PrepareLookup(const GpuLimits& limits);
 
 void Launch(const LookupStep& step, const StepArgs& args, const Queue& queue);
 void Launch(const ColumnsStep& step, const StepArgs& args, const Queue& queue);

@@ -109,14 +109,14 @@ __global__ void __launch_bounds__(Shape<kKind, kCaching>::kThreads)
 
 // Shared memory is carved out of L1, and the rest of L1 has to hold the entries in flight. Stopping
 // one size short of the largest carve-out measured best.
-int MostStagedBytes(const Chip& chip) { return chip.shared_bytes_per_block - (37 << 10); }
+int MaxStagedBytes(const GpuLimits& limits) { return limits.shared_bytes_per_block - (37 << 10); }
 
-Caching ChooseCaching(const LookupStep& step, const TableView& table, const Chip& chip) {
-  if (table.entry_bytes > chip.l2_bytes) return Caching::kStreamedEntries;
-  const bool fits_l1 = table.entry_bytes <= chip.shared_bytes_per_block;
+Caching ChooseCaching(const LookupStep& step, const TableView& table, const GpuLimits& limits) {
+  if (table.entry_bytes > limits.l2_bytes) return Caching::kStreamedEntries;
+  const bool fits_l1 = table.entry_bytes <= limits.shared_bytes_per_block;
   // Every multiprocessor makes its own copy; a lookup then saves up to one 32-byte sector.
-  const int64_t staged = std::min<int64_t>(table.metadata_bytes, MostStagedBytes(chip));
-  const bool repays_copy = step.count * 8 >= staged * chip.multiprocessors;
+  const int64_t staged = std::min<int64_t>(table.metadata_bytes, MaxStagedBytes(limits));
+  const bool repays_copy = step.count * 8 >= staged * limits.multiprocessors;
   const bool covers_enough = table.metadata_bytes <= 4 * staged;
   return !fits_l1 && repays_copy && covers_enough ? Caching::kStagedMetadata : Caching::kPlain;
 }
@@ -125,18 +125,18 @@ template <typename Entry, IndexKind kKind, Caching kCaching>
 void LaunchAs(Job job, const Queue& queue) {
   using S = Shape<kKind, kCaching>;
   const int64_t tiles = CeilDiv(job.step.count, S::kTile);
-  int blocks = BlocksFor(tiles, S::kThreads, queue.chip);
+  int blocks = BlocksFor(tiles, S::kThreads, queue.limits);
   if (S::kStaged) {
-    job.staged_bytes = std::min<int64_t>(job.table.metadata_bytes, MostStagedBytes(queue.chip));
-    const int resident = job.table.metadata_bytes * 2 <= MostStagedBytes(queue.chip) ? 2 : 1;
-    blocks = std::min(blocks, queue.chip.multiprocessors * resident);
+    job.staged_bytes = std::min<int64_t>(job.table.metadata_bytes, MaxStagedBytes(queue.limits));
+    const int resident = job.table.metadata_bytes * 2 <= MaxStagedBytes(queue.limits) ? 2 : 1;
+    blocks = std::min(blocks, queue.limits.multiprocessors * resident);
   }
   LookUp<Entry, kKind, kCaching><<<blocks, S::kThreads, job.staged_bytes, queue.stream>>>(job);
 }
 
 template <typename Entry, IndexKind kKind>
 void LaunchAs(const Job& job, const Queue& queue) {
-  switch (ChooseCaching(job.step, job.table, queue.chip)) {
+  switch (ChooseCaching(job.step, job.table, queue.limits)) {
     case Caching::kPlain:
       return LaunchAs<Entry, kKind, Caching::kPlain>(job, queue);
     case Caching::kStagedMetadata:
@@ -154,13 +154,13 @@ void LaunchAs(const Job& job, const Queue& queue) {
 
 }  // namespace
 
-cudaError_t PrepareLookup(const Chip& chip) {
+cudaError_t PrepareLookup(const GpuLimits& limits) {
   for (auto* kernel : {LookUp<WideEntry, IndexKind::kSorted, Caching::kStagedMetadata>,
                        LookUp<WideEntry, IndexKind::kHash, Caching::kStagedMetadata>,
                        LookUp<NarrowEntry, IndexKind::kSorted, Caching::kStagedMetadata>,
                        LookUp<NarrowEntry, IndexKind::kHash, Caching::kStagedMetadata>}) {
     const cudaError_t error = cudaFuncSetAttribute(
-        kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, MostStagedBytes(chip));
+        kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, MaxStagedBytes(limits));
     if (error != cudaSuccess) return error;
   }
   return cudaSuccess;

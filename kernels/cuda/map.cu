@@ -39,7 +39,7 @@ MapStep Widen(MapStep step, uintptr_t addresses) {
 template <typename T>
 void LaunchAs(const MapStep& step, const StepArgs& args, const Queue& queue) {
   const int64_t elements = step.Elements();
-  const int blocks = BlocksFor(CeilDiv(elements, kBlockThreads), kBlockThreads, queue.chip);
+  const int blocks = BlocksFor(CeilDiv(elements, kBlockThreads), kBlockThreads, queue.limits);
   WithIndexType(elements, [&](auto index) {
     Copy<<<blocks, kBlockThreads, 0, queue.stream>>>(
         step, decltype(index)(elements), static_cast<const T*>(args.inputs[0]) + step.offset,

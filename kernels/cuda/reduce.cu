@@ -31,7 +31,8 @@ __device__ Total<kReducer> JoinRows(Total<kReducer> total) {
   mine = total;
   for (unsigned rows = blockDim.y; rows > 1; rows = (rows + 1) / 2) {
     __syncthreads();
-    if (threadIdx.y < rows / 2) mine = Join<kReducer>(mine, (&mine)[(rows + 1) / 2 * blockDim.x]);
+    if (threadIdx.y < rows / 2)
+      mine = Combine<kReducer>(mine, (&mine)[(rows + 1) / 2 * blockDim.x]);
   }
   return mine;
 }
@@ -72,9 +73,9 @@ __global__ void __launch_bounds__(kBlockThreads) ReduceParts(const __grid_consta
 #pragma unroll
     for (int i = 1; i < kBatch; ++i) {
       const bool repeats = is_short && row + i * blockDim.y >= end;
-      batch = Join<kReducer>(batch, kReducer == Reducer::kMean && repeats ? -0.0F : values[i]);
+      batch = Combine<kReducer>(batch, kReducer == Reducer::kMean && repeats ? -0.0F : values[i]);
     }
-    total = Join<kReducer, Total<kReducer>>(total, batch);
+    total = Combine<kReducer, Total<kReducer>>(total, batch);
   };
   if (column < inner) {
     uint32_t row = part * job.part_length + threadIdx.y;
@@ -96,7 +97,7 @@ __global__ void JoinParts(const __grid_constant__ Job job) {
   const bool present = element < job.step.outer * job.step.inner;
   Total<kReducer> total = kEmptyTotal<kReducer>;
   for (int part = threadIdx.y; present && part < job.parts; part += blockDim.y)
-    total = Join<kReducer, Total<kReducer>>(total, job.totals[element * job.parts + part]);
+    total = Combine<kReducer, Total<kReducer>>(total, job.totals[element * job.parts + part]);
   total = JoinRows<kReducer>(total);
   if (present && threadIdx.y == 0) Finish<kReducer>(job, element, total);
 }

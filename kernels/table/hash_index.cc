@@ -15,14 +15,14 @@
 namespace fenc {
 namespace {
 
-constexpr int64_t kMostKeysPerPartition = 1 << 13;
+constexpr int64_t kMaxKeysPerPartition = 1 << 13;
 // More keys per bucket make the array of pilots smaller, and so faster to read, but slower to
 // build.
 constexpr int64_t kKeysPerBucket = 4;
 
 // The load factor of the fullest partition, for each attempt. The first nearly always succeeds.
 constexpr double kLoads[] = {0.9, 0.8, 0.7};
-static_assert(kMostKeysPerPartition * 1.15 / 0.7 + 1 < 1 << HashLayout::kSlotBits);
+static_assert(kMaxKeysPerPartition * 1.15 / 0.7 + 1 < 1 << HashLayout::kSlotBits);
 
 template <typename Entry>
 using Partitions = std::vector<std::span<const Entry>>;
@@ -70,7 +70,7 @@ bool Place(const Table& table, const Partitions<Entry>& partitions, const Index&
 template <typename Entry>
 absl::StatusOr<std::optional<Index>> Build(const Table& table) {
   HashLayout layout;
-  layout.partition_bits = std::bit_width<uint64_t>((table.size - 1) / kMostKeysPerPartition);
+  layout.partition_bits = std::bit_width<uint64_t>((table.size - 1) / kMaxKeysPerPartition);
   const int64_t mean = CeilDiv(table.size, layout.partitions());
   layout.buckets_per_partition = mean / kKeysPerBucket + 8;
 

@@ -9,8 +9,8 @@ namespace fenc {
 
 int BuildThreads(int64_t keys) {
   constexpr int64_t kKeysPerThread = 1 << 17;
-  constexpr int kMostThreads = 8;
-  const int most = std::min(AvailableCores(), kMostThreads);
+  constexpr int kMaxThreads = 8;
+  const int most = std::min(AvailableCores(), kMaxThreads);
   return static_cast<int>(std::clamp<int64_t>(keys / kKeysPerThread, 1, most));
 }
 

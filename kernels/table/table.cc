@@ -22,7 +22,7 @@ namespace fenc {
 namespace {
 
 constexpr int64_t kKeysPerSlab = 1 << 14;
-constexpr int64_t kMostSlabs = 1 << 11;
+constexpr int64_t kMaxSlabs = 1 << 11;
 
 // Calls visit(key, value) with the canonical words of entries [begin, end).
 template <typename Visit>
@@ -39,15 +39,15 @@ void ForEachPair(const TableSource& source, int64_t begin, int64_t end, Visit&& 
 }
 
 // How many entries each thread has for each slab.
-struct Census {
+struct Histogram {
   uint32_t slabs;
   std::vector<std::vector<int64_t>> counts;
   bool narrow;
 };
 
-Census TakeCensus(const TableSource& source, KeyCoder coder) {
+Histogram CountSlabs(const TableSource& source, KeyCoder coder) {
   const int threads = BuildThreads(source.size);
-  const auto slabs = static_cast<uint32_t>(std::min(source.size / kKeysPerSlab + 1, kMostSlabs));
+  const auto slabs = static_cast<uint32_t>(std::min(source.size / kKeysPerSlab + 1, kMaxSlabs));
   std::vector counts(threads, std::vector<int64_t>(slabs));
   std::vector<char> wide(threads);
   ParallelFor(threads, source.size, [&](int thread, int64_t begin, int64_t end) {
@@ -64,21 +64,22 @@ Census TakeCensus(const TableSource& source, KeyCoder coder) {
 
 // Returns where each slab starts, and then the end.
 template <typename Entry>
-std::vector<int64_t> FillSlabs(const TableSource& source, KeyCoder coder, Census census,
+std::vector<int64_t> FillSlabs(const TableSource& source, KeyCoder coder, Histogram histogram,
                                Entry* entries) {
   std::vector<int64_t> starts = {0};
-  for (uint32_t slab = 0; slab < census.slabs; ++slab) {
+  for (uint32_t slab = 0; slab < histogram.slabs; ++slab) {
     int64_t next = starts.back();
-    for (std::vector<int64_t>& count : census.counts) next += std::exchange(count[slab], next);
+    for (std::vector<int64_t>& count : histogram.counts) next += std::exchange(count[slab], next);
     starts.push_back(next);
   }
-  const auto threads = static_cast<int>(census.counts.size());
+  const auto threads = static_cast<int>(histogram.counts.size());
   ParallelFor(threads, source.size, [&](int thread, int64_t begin, int64_t end) {
-    int64_t* cursor = census.counts[thread].data();
-    ForEachPair(source, begin, end, [&, coder, slabs = census.slabs](int64_t key, int64_t value) {
-      const uint64_t code = coder.Code(key);
-      entries[cursor[ScaleTo(TopOf(code), slabs)]++] = Entry::Of(code, value);
-    });
+    int64_t* cursor = histogram.counts[thread].data();
+    ForEachPair(source, begin, end,
+                [&, coder, slabs = histogram.slabs](int64_t key, int64_t value) {
+                  const uint64_t code = coder.Code(key);
+                  entries[cursor[ScaleTo(TopOf(code), slabs)]++] = Entry::Of(code, value);
+                });
   });
   return starts;
 }
@@ -90,7 +91,7 @@ class SlabSorter {
 
   // Leaves the slab's distinct entries, in order, at its start, and returns how many there are.
   int64_t Sort(std::span<Entry> slab) {
-    const auto bins = static_cast<uint32_t>(std::min<size_t>(slab.size() * 2, kMostBins));
+    const auto bins = static_cast<uint32_t>(std::min<size_t>(slab.size() * 2, kMaxBins));
     const auto bin_of = [&](const Entry& entry) {
       return ScaleTo(TopOf(entry.code()) * slabs_, bins);
     };
@@ -100,13 +101,13 @@ class SlabSorter {
     std::exclusive_scan(cursors_.begin(), cursors_.end(), cursors_.begin(), 0U);
     binned_.resize(slab.size());
     for (const Entry& entry : slab) binned_[cursors_[bin_of(entry)]++] = entry;
-    if (fullest > kMostToInsert) std::ranges::stable_sort(binned_, {}, &Entry::code);
+    if (fullest > kMaxToInsert) std::ranges::stable_sort(binned_, {}, &Entry::code);
     return InsertDistinct(slab.data());
   }
 
  private:
-  static constexpr size_t kMostBins = 1 << 21;
-  static constexpr uint32_t kMostToInsert = 32;
+  static constexpr size_t kMaxBins = 1 << 21;
+  static constexpr uint32_t kMaxToInsert = 32;
 
   int64_t InsertDistinct(Entry* sorted) const {
     int64_t size = 0;
@@ -131,14 +132,14 @@ class SlabSorter {
 };
 
 template <typename Entry>
-absl::StatusOr<Table> Build(const TableSource& source, KeyCoder coder, const Census& census) {
+absl::StatusOr<Table> Build(const TableSource& source, KeyCoder coder, const Histogram& histogram) {
   FENC_ASSIGN_OR_RETURN(HostBuffer buffer, HostBuffer::Allocate(source.size * sizeof(Entry)));
   auto* entries = buffer.data<Entry>();
-  const std::vector<int64_t> starts = FillSlabs(source, coder, census, entries);
+  const std::vector<int64_t> starts = FillSlabs(source, coder, histogram, entries);
 
-  std::vector<int64_t> kept(census.slabs);
-  ParallelFor(BuildThreads(source.size), census.slabs, [&](int, int64_t begin, int64_t end) {
-    SlabSorter<Entry> sorter(census.slabs, source.last_duplicate_wins);
+  std::vector<int64_t> kept(histogram.slabs);
+  ParallelFor(BuildThreads(source.size), histogram.slabs, [&](int, int64_t begin, int64_t end) {
+    SlabSorter<Entry> sorter(histogram.slabs, source.last_duplicate_wins);
     for (int64_t slab = begin; slab < end; ++slab) {
       kept[slab] = sorter.Sort({entries + starts[slab], entries + starts[slab + 1]});
     }
@@ -148,12 +149,12 @@ absl::StatusOr<Table> Build(const TableSource& source, KeyCoder coder, const Cen
   if (size < source.size) {
     // In place, as a second buffer would raise the load's peak by half.
     Entry* next = entries;
-    for (uint32_t slab = 0; slab < census.slabs; next += kept[slab++])
+    for (uint32_t slab = 0; slab < histogram.slabs; next += kept[slab++])
       std::memmove(next, entries + starts[slab], kept[slab] * sizeof(Entry));
     ReleasePages(buffer, size * sizeof(Entry));
     buffer = buffer.Part(0, size * sizeof(Entry));
   }
-  return Table{coder, census.narrow, size, source.size - size, buffer};
+  return Table{coder, histogram.narrow, size, source.size - size, buffer};
 }
 
 }  // namespace
@@ -167,9 +168,10 @@ absl::StatusOr<Table> BuildTable(const TableSource& source, KeyCoder coder) {
   if (source.size > kMaxTableKeys) {
     return Invalid("the table has ", source.size, " keys; the limit is ", kMaxTableKeys);
   }
-  const Census census = TakeCensus(source, coder);
-  return WithEntryType(census.narrow,
-                       [&]<typename Entry>(Entry) { return Build<Entry>(source, coder, census); });
+  const Histogram histogram = CountSlabs(source, coder);
+  return WithEntryType(histogram.narrow, [&]<typename Entry>(Entry) {
+    return Build<Entry>(source, coder, histogram);
+  });
 }
 
 }  // namespace fenc

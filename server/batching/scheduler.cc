@@ -9,17 +9,17 @@ namespace {
 using std::chrono::microseconds;
 
 // gRPC's threads serve every connection, and spend about this long on a call as it is.
-constexpr Cost kMostOnCallersThread = microseconds(200);
+constexpr Cost kMaxOnCallersThread = microseconds(200);
 // Once calls wait for those threads, they do next to nothing but take calls in. The waiting then
 // happens in the queue, which can merge, reorder, expire and refuse.
 constexpr Cost kTransportIsBehind = microseconds(2000);
-constexpr Cost kMostWhenBehind = microseconds(10);
+constexpr Cost kMaxWhenBehind = microseconds(10);
 
 bool IsBrief(const Request& request) {
   const Call& call = request.call();
   return call.device() == Device::kCpu &&
          CostOnOneThread(call.binding(), call.input_bytes() + request.output_bytes) <=
-             (request.waited > kTransportIsBehind ? kMostWhenBehind : kMostOnCallersThread);
+             (request.waited > kTransportIsBehind ? kMaxWhenBehind : kMaxOnCallersThread);
 }
 
 }  // namespace

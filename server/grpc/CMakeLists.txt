@@ -1,6 +1,6 @@
 fenc_library(fenc_grpc_server
   SOURCES connections.cc contents.cc decode.cc health_service.cc infer_call.cc infer_stream.cc
-    message_census.cc metadata.cc open_calls.cc reply.cc request_message.cc rpc_server.cc
+    message_counts.cc metadata.cc open_calls.cc reply.cc request_message.cc rpc_server.cc
     service.cc socket_wait.cc tls.cc transport.cc unix_socket.cc
   PUBLIC fenc_serving fenc_proto
   PRIVATE fenc_grpc absl::cleanup gRPC::grpc++_reflection nlohmann_json::nlohmann_json

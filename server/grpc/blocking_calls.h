@@ -16,13 +16,14 @@ namespace fenc {
 class BlockingCalls {
  public:
   absl::Status Start(std::function<void()> call) {
-    constexpr size_t kMost = 64;
+    constexpr size_t kMaxCalls = 64;
     const std::lock_guard lock(mutex_);
     running_.remove_if([](const std::future<void>& each) {
       return each.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
     });
-    if (running_.size() >= kMost)
-      return absl::UnavailableError(absl::StrCat(kMost, " such calls are running; retry later"));
+    if (running_.size() >= kMaxCalls)
+      return absl::UnavailableError(
+          absl::StrCat(kMaxCalls, " such calls are running; retry later"));
     running_.push_back(std::async(std::launch::async, std::move(call)));
     return absl::OkStatus();
   }

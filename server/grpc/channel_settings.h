@@ -5,14 +5,14 @@
 
 namespace fenc {
 
-inline constexpr int kMostCallsPerConnection = 2048;
+inline constexpr int kMaxCallsPerConnection = 2048;
 
 inline void ConfigureChannels(int max_request_bytes, grpc::ServerBuilder& builder) {
   // So that a request with exactly the limit in tensors has room for its names and shapes.
   constexpr int kEnvelopeBytes = 1 << 20;
   builder.SetMaxReceiveMessageSize(max_request_bytes + kEnvelopeBytes);
   // A client's further calls on the connection wait on its own side.
-  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMostCallsPerConnection);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection);
   // By default a second server would silently share the port.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   // By default a client that pings more than once in five minutes is cut off.

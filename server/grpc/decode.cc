@@ -15,14 +15,14 @@ using Input = inference::ModelInferRequest::InferInputTensor;
 using Parameters = google::protobuf::Map<std::string, inference::InferParameter>;
 
 absl::Status ParseWithinLimits(RequestMessage& message, const ReadOptions& options) {
-  const MessageCensus& census = message.unparsed();
-  if (census.parsed_bytes == 0) return absl::OkStatus();
-  if (census.least_tensor_bytes > options.max_request_bytes) {
+  const MessageCounts& counts = message.unparsed();
+  if (counts.parsed_bytes == 0) return absl::OkStatus();
+  if (counts.min_tensor_bytes > options.max_request_bytes) {
     return absl::ResourceExhaustedError(
-        absl::StrCat("its typed contents have ", census.least_tensor_bytes,
+        absl::StrCat("its typed contents have ", counts.min_tensor_bytes,
                      " bytes; --max-request-bytes is ", options.max_request_bytes));
   }
-  FENC_RETURN_IF_ERROR(options.reserve(census.parsed_bytes));
+  FENC_RETURN_IF_ERROR(options.reserve(counts.parsed_bytes));
   return message.ParseRest();
 }
 

@@ -13,8 +13,8 @@ namespace {
 
 // A stream is not read while this much of it is unanswered, so a client that does not read its
 // replies is held back by flow control.
-constexpr size_t kMostUnanswered = 256;
-constexpr size_t kMostUnansweredBytes = 64 << 20;
+constexpr size_t kMaxUnanswered = 256;
+constexpr size_t kMaxUnansweredBytes = 64 << 20;
 
 grpc::ByteBuffer SerialiseError(const absl::Status& status, const std::string& id) {
   inference::ModelStreamInferResponse response;
@@ -125,8 +125,8 @@ class InferStream final : public StreamReactor, public OpenStreams::Stream {
 
   // When memory is short a stream has one request at a time, and leaves the rest for other calls.
   bool HasRoom() const {
-    return answers_.empty() || (answers_.size() < kMostUnanswered &&
-                                bytes_ < kMostUnansweredBytes && !parts_.admission.IsCrowded());
+    return answers_.empty() || (answers_.size() < kMaxUnanswered && bytes_ < kMaxUnansweredBytes &&
+                                !parts_.admission.IsCrowded());
   }
 
   void DropFirst() {

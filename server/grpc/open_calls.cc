@@ -54,7 +54,7 @@ std::unique_ptr<grpc::ContextAllocator> OpenCalls::NewAllocator() {
 
 int64_t OpenCalls::UpdateBacklog(Clock::duration socket_wait) {
   constexpr std::chrono::milliseconds kHeldUp(2);
-  constexpr int64_t kLeastBacklog = 8;  // Fewer are a thread that was off its core for a moment.
+  constexpr int64_t kMinBacklog = 8;  // Fewer are a thread that was off its core for a moment.
   socket_wait_ = socket_wait;
   const Clock::time_point now = Clock::now();
   const std::lock_guard lock(mutex_);
@@ -63,7 +63,7 @@ int64_t OpenCalls::UpdateBacklog(Clock::duration socket_wait) {
   const int64_t held_up = in_sockets + std::ranges::count_if(calls_, [&](const CallContext* call) {
                             return call->is_waiting() && now - call->arrival() > kHeldUp;
                           });
-  return held_up < kLeastBacklog ? 0 : held_up;
+  return held_up < kMinBacklog ? 0 : held_up;
 }
 
 bool OpenCalls::AnyInProgress() const {

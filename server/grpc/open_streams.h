@@ -20,14 +20,14 @@ class OpenStreams {
     virtual void Close(const absl::Status& why) = 0;
   };
 
-  explicit OpenStreams(int most) : most_(most) {}
+  explicit OpenStreams(int limit) : limit_(limit) {}
 
   void Add(Stream& stream) {
     const std::lock_guard lock(mutex_);
     if (closed_) return stream.Close(Stopping());
-    if (std::ssize(streams_) >= most_) {
+    if (std::ssize(streams_) >= limit_) {
       return stream.Close(absl::UnavailableError(
-          absl::StrCat(most_, " streams are open, which is --max-streams; retry later")));
+          absl::StrCat(limit_, " streams are open, which is --max-streams; retry later")));
     }
     streams_.insert(&stream);
   }
@@ -49,7 +49,7 @@ class OpenStreams {
     return absl::UnavailableError("the server is stopping; open a new stream");
   }
 
-  const int most_;
+  const int limit_;
   std::mutex mutex_;
   std::set<Stream*> streams_;
   bool closed_ = false;

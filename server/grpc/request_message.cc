@@ -88,8 +88,8 @@ absl::Status RequestMessage::Scan(const Pieces& fragments) {
     return [&in](std::string_view piece) { in.push_back(piece); };
   };
   for (int fields = 0; scan.CurrentPosition() < size; ++fields) {
-    if (fields == kMostFields)
-      return Invalid("the request has more than ", kMostFields, " inputs, outputs and parameters");
+    if (fields == kMaxFields)
+      return Invalid("the request has more than ", kMaxFields, " inputs, outputs and parameters");
     const int start = scan.CurrentPosition();
     const uint32_t tag = scan.ReadTag();
     if (tag != kRawInputTag) {
@@ -109,14 +109,14 @@ absl::Status RequestMessage::Scan(const Pieces& fragments) {
   if (SizeOf(rest_) <= kHarmlessBytes) return ParseRest();
   FragmentStream rest(rest_);
   google::protobuf::io::CodedInputStream counted(&rest);
-  FENC_ASSIGN_OR_RETURN(census_, TakeCensus(counted, *fields_));
+  FENC_ASSIGN_OR_RETURN(counts_, CountMessage(counted, *fields_));
   return absl::OkStatus();
 }
 
 absl::Status RequestMessage::ParseRest() {
   if (rest_.empty()) return absl::OkStatus();
   // Parsing clears the message first, but then fills the same objects again.
-  census_.MakeRoomIn(*fields_);
+  counts_.MakeRoomIn(*fields_);
   FragmentStream stream(rest_);
   const bool parsed = fields_->ParseFromZeroCopyStream(&stream);
   rest_.clear();

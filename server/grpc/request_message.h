@@ -8,7 +8,7 @@
 
 #include "proto/inference.pb.h"
 #include "server/batching/request.h"
-#include "server/grpc/message_census.h"
+#include "server/grpc/message_counts.h"
 
 namespace fenc {
 
@@ -17,7 +17,7 @@ namespace fenc {
 class RequestMessage {
  public:
   // Inputs, outputs, parameters and raw contents together.
-  static constexpr int kMostFields = 1 << 16;
+  static constexpr int kMaxFields = 1 << 16;
 
   RequestMessage();
 
@@ -25,7 +25,7 @@ class RequestMessage {
   absl::Status Scan(const Pieces& fragments);
 
   // What ParseRest would build. It is all zero for a small message, which Scan has parsed whole.
-  const MessageCensus& unparsed() const { return census_; }
+  const MessageCounts& unparsed() const { return counts_; }
   absl::Status ParseRest();
 
   // All but raw_input_contents.
@@ -38,7 +38,7 @@ class RequestMessage {
   inference::ModelInferRequest* fields_;
   std::vector<Pieces> raw_inputs_;
   Pieces rest_;
-  MessageCensus census_;
+  MessageCounts counts_;
 };
 
 }  // namespace fenc

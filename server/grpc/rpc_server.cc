@@ -31,9 +31,9 @@ namespace fenc {
 namespace {
 
 // For reflection.
-constexpr int kMostBlockedThreads = 64;
+constexpr int kMaxBlockedThreads = 64;
 constexpr int kAgedConnectionGraceMs = 3'600'000;
-constexpr int kMostProbeBytes = 4096;
+constexpr int kMaxProbeBytes = 4096;
 
 // gRPC holds a message before fenc sees it. Past its quota it cancels calls, so the quota is well
 // above what fenc's own limits, which refuse politely, let in.
@@ -41,7 +41,7 @@ void SetQuota(const RequestLimits& limits, grpc::ServerBuilder& builder) {
   grpc::ResourceQuota quota;
   quota.Resize(limits.in_flight_bytes +
                int64_t{8} * std::max(limits.request_bytes, RequestLimits::kUsualRequest));
-  quota.SetMaxThreads(kMostBlockedThreads);
+  quota.SetMaxThreads(kMaxBlockedThreads);
   builder.SetResourceQuota(quota);
 }
 
@@ -160,7 +160,7 @@ absl::Status RpcServer::ListenForProbes() {
   grpc::ServerBuilder builder;
   ConfigureChannels(0, builder);
   LimitConnections(0.1, builder);
-  builder.SetMaxReceiveMessageSize(kMostProbeBytes);
+  builder.SetMaxReceiveMessageSize(kMaxProbeBytes);
   builder.SetOption(std::make_unique<WithoutReflection>());
   builder.AddListeningPort(address.ToString(), grpc::InsecureServerCredentials(), &health_port_);
   builder.RegisterService(services_.emplace_back(MakeHealthService(health_)).get());

@@ -22,7 +22,7 @@ using Stubs = api::GRPCInferenceService;
 using ServiceBase = Stubs::WithRawCallbackMethod_ModelInfer<
     Stubs::WithRawCallbackMethod_ModelStreamInfer<Stubs::Service>>;
 
-constexpr size_t kMostSmallRequestBytes = 64 << 10;
+constexpr size_t kMaxSmallRequestBytes = 64 << 10;
 
 enum class Kind : uint8_t {
   kProbe,  // It needs no token.
@@ -37,9 +37,9 @@ std::string_view AuthorizationOf(const grpc::ServerContextBase& context) {
 }
 
 absl::Status ParseSmall(const Bytes& bytes, google::protobuf::Message& request) {
-  if (bytes.Length() > kMostSmallRequestBytes) {
+  if (bytes.Length() > kMaxSmallRequestBytes) {
     return Invalid("the request has ", bytes.Length(),
-                   " bytes, and only an inference may have more than ", kMostSmallRequestBytes,
+                   " bytes, and only an inference may have more than ", kMaxSmallRequestBytes,
                    "; models come from the repository alone");
   }
   grpc::Slice whole;

@@ -11,7 +11,7 @@ namespace {
 using google::protobuf::io::CodedOutputStream;
 
 // A smaller output is copied, so that a slow reader holds no pinned memory for its sake.
-constexpr int64_t kLeastUncopiedBytes = 32 << 10;
+constexpr int64_t kMinUncopiedBytes = 32 << 10;
 
 // What precedes a field of bytes on the wire.
 std::string FieldHeader(int field, int64_t size) {
@@ -79,7 +79,7 @@ grpc::ByteBuffer Serialise(const Reply& reply, std::optional<int> as_field) {
   for (const HostBuffer& output : reply.raw_outputs) {
     copied +=
         FieldHeader(inference::ModelInferResponse::kRawOutputContentsFieldNumber, output.size());
-    if (output.size() < kLeastUncopiedBytes) {
+    if (output.size() < kMinUncopiedBytes) {
       copied.append(output.data<char>(), output.data<char>() + output.size());
     } else {
       slices.emplace_back(std::exchange(copied, {}));

@@ -12,7 +12,7 @@
 namespace fenc {
 namespace {
 
-constexpr int kMostTries = 3;
+constexpr int kMaxTries = 3;
 
 absl::StatusOr<PlannedModel> ReadAndPlan(const ModelSource& source, const Settings& settings,
                                          Attempt& attempt) {
@@ -52,7 +52,7 @@ absl::StatusOr<Prepared> Prepare(const ModelSource& source, const PlanOptions& d
   FENC_ASSIGN_OR_RETURN(Settings settings, ParseSettingsFiles(source.settings, defaults));
   settings.plan.has_cudnn = HasCudnn;
   // A writer that publishes in one step may remove the old data just after the old model was read.
-  for (int tries = 0; tries < kMostTries; ++tries) {
+  for (int tries = 0; tries < kMaxTries; ++tries) {
     absl::StatusOr<PlannedModel> planned = ReadAndPlan(source, settings, attempt);
     if (planned.ok()) return Prepared{std::move(settings), *std::move(planned)};
     FENC_RETURN_IF_ERROR(CheckNoWriter(attempt.files));

@@ -13,8 +13,8 @@
 namespace fenc {
 namespace {
 
-constexpr int64_t kMostYamlBytes = 64 << 10;
-constexpr int64_t kMostTritonBytes = 16 << 20;
+constexpr int64_t kMaxYamlBytes = 64 << 10;
+constexpr int64_t kMaxTritonBytes = 16 << 20;
 
 bool IsBlank(std::string_view text) {
   return absl::StripAsciiWhitespace(absl::StripPrefix(text, "\xef\xbb\xbf")).empty();
@@ -64,9 +64,9 @@ bool IsDanglingLink(const std::filesystem::path& file) {
 }
 
 absl::StatusOr<std::string> ReadText(const std::filesystem::path& file, bool listed,
-                                     int64_t most_bytes, ModelFiles& files) {
+                                     int64_t max_bytes, ModelFiles& files) {
   if (!files.Exists(file) && !listed) return "";
-  FENC_ASSIGN_OR_RETURN(const HostBuffer bytes, files.ReadWhole(file, most_bytes));
+  FENC_ASSIGN_OR_RETURN(const HostBuffer bytes, files.ReadWhole(file, max_bytes));
   return std::string(bytes.data<char>(), bytes.size());
 }
 
@@ -91,13 +91,13 @@ absl::Status SettingsWatch::Read(const FoundModel& model, const Waits& waits,
   const std::filesystem::path triton = model.folder / kTritonConfigFile;
   SettingsText text;
   FENC_ASSIGN_OR_RETURN(text.yaml,
-                        ReadText(yaml, !model.settings_file.empty(), kMostYamlBytes, files_));
+                        ReadText(yaml, !model.settings_file.empty(), kMaxYamlBytes, files_));
   if (files_.Exists(triton) && IsDanglingLink(triton)) {
     notes.push_back("ignoring " + Quote(model.name + "/" + kTritonConfigFile) +
                     ": it is a link to nothing");
   } else {
     FENC_ASSIGN_OR_RETURN(text.triton,
-                          ReadText(triton, model.has_triton_config, kMostTritonBytes, files_));
+                          ReadText(triton, model.has_triton_config, kMaxTritonBytes, files_));
   }
   const bool has_yaml = files_.files().at(yaml).stamp.has_value();
   const bool has_triton = files_.files().at(triton).stamp.has_value();

@@ -6,7 +6,7 @@ namespace fenc {
 namespace {
 
 // Larger batches are counted under the next power of two, so that there are few kinds.
-constexpr uint64_t kMostExactRows = 256;
+constexpr uint64_t kMaxExactRows = 256;
 
 }  // namespace
 
@@ -25,7 +25,7 @@ void Statistics::Add(const RequestReport& report) {
   if (!report.batch_rows) return;
   ++totals_.executions;
   const auto rows = static_cast<uint64_t>(*report.batch_rows);
-  totals_.batches[static_cast<int64_t>(rows <= kMostExactRows ? rows : std::bit_ceil(rows))].Add(
+  totals_.batches[static_cast<int64_t>(rows <= kMaxExactRows ? rows : std::bit_ceil(rows))].Add(
       report);
 }
 

@@ -19,7 +19,7 @@ namespace {
 
 using google::protobuf::io::Tokenizer;
 
-constexpr int kMostNesting = 32;
+constexpr int kMaxNesting = 32;
 
 struct FirstError final : google::protobuf::io::ErrorCollector {
   void RecordError(int line, int /*column*/, absl::string_view message) override {
@@ -96,7 +96,7 @@ absl::Status ApplyTritonConfig(std::string_view config, Settings& settings) {
   FirstError error;
   google::protobuf::TextFormat::Parser parser;
   parser.AllowUnknownField(true);
-  parser.SetRecursionLimit(kMostNesting);
+  parser.SetRecursionLimit(kMaxNesting);
   parser.RecordErrorsTo(&error);
   triton::Config parsed;
   const std::string text = WithColonsBeforeLists(absl::StripPrefix(config, "\xef\xbb\xbf"), error);

@@ -22,7 +22,7 @@ using Duration = std::chrono::nanoseconds;
 
 // An exporter writes a model within this long of its data.
 constexpr Duration kOneExport = std::chrono::minutes(1);
-constexpr int64_t kMostNeighbourBytes = 64 << 20;
+constexpr int64_t kMaxNeighbourBytes = 64 << 20;
 
 // A clue that whole files can also give, so that it holds a load back but does not always stop it.
 struct Doubt {
@@ -72,7 +72,7 @@ Duration TimeStill(const ModelFiles& files) {
 
 // The parts of `data` that another model uses. The data itself is not read.
 std::vector<DataRange> RangesOf(const fs::path& model, const fs::path& data) {
-  const absl::StatusOr<HostBuffer> bytes = ModelFiles().ReadWhole(model, kMostNeighbourBytes);
+  const absl::StatusOr<HostBuffer> bytes = ModelFiles().ReadWhole(model, kMaxNeighbourBytes);
   if (!bytes.ok() || !absl::StrContains(std::string_view(bytes->data<char>(), bytes->size()),
                                         data.filename().string()))
     return {};

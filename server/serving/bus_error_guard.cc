@@ -19,7 +19,7 @@ struct Slot {
   std::atomic<bool> faulted;
 };
 
-constinit std::array<Slot, BusErrorGuard::kMostMappings> slots{};
+constinit std::array<Slot, BusErrorGuard::kMaxMappings> slots{};
 
 void OnBusError(int signal, siginfo_t* facts, void* /*context*/) {
   const auto* address = static_cast<std::byte*>(facts->si_addr);
@@ -48,14 +48,14 @@ absl::StatusOr<std::unique_ptr<BusErrorGuard>> BusErrorGuard::Watch(std::byte* s
   action.sa_sigaction = OnBusError;
   action.sa_flags = SA_SIGINFO;
   sigaction(SIGBUS, &action, nullptr);
-  for (int i = 0; i < kMostMappings; ++i) {
+  for (int i = 0; i < kMaxMappings; ++i) {
     if (slots[i].start != nullptr) continue;
     slots[i].size = size;
     slots[i].faulted = false;
     slots[i].start = start;
     return std::unique_ptr<BusErrorGuard>(new BusErrorGuard(i));
   }
-  return absl::ResourceExhaustedError(absl::StrCat(kMostMappings, " regions are mapped already"));
+  return absl::ResourceExhaustedError(absl::StrCat(kMaxMappings, " regions are mapped already"));
 }
 
 BusErrorGuard::~BusErrorGuard() { slots[slot_].start = nullptr; }

@@ -13,7 +13,7 @@ namespace fenc {
 // its work on those, and the request is failed afterwards.
 class BusErrorGuard {
  public:
-  static constexpr int kMostMappings = 8192;
+  static constexpr int kMaxMappings = 8192;
 
   // The guard must go before its mapping does.
   static absl::StatusOr<std::unique_ptr<BusErrorGuard>> Watch(std::byte* start, int64_t size);

@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kLongestName = 1024;
 // Each may have a second mapping, for its TruncationMarker.
-constexpr size_t kMostRegions = BusErrorGuard::kMostMappings / 2;
+constexpr size_t kMaxRegions = BusErrorGuard::kMaxMappings / 2;
 
 absl::Status NoSuchRegion(const std::string& name) {
   return absl::NotFoundError(
@@ -31,14 +31,14 @@ absl::Status Regions::CheckRoom(const std::string& name, uint64_t size) const {
     return Invalid("byte_size is ", size, ", which is out of range");
   const std::shared_lock lock(mutex_);
   if (entries_.contains(name)) return absl::AlreadyExistsError("it is registered already");
-  if (entries_.size() >= kMostRegions) {
+  if (entries_.size() >= kMaxRegions) {
     return absl::ResourceExhaustedError(
-        absl::StrCat("the limit of ", kMostRegions, " regions is reached"));
+        absl::StrCat("the limit of ", kMaxRegions, " regions is reached"));
   }
-  if (static_cast<int64_t>(size) > options_.most_bytes - bytes_) {
+  if (static_cast<int64_t>(size) > options_.max_bytes - bytes_) {
     return absl::ResourceExhaustedError(
         absl::StrCat("it has ", size, " bytes and other regions have ", bytes_,
-                     "; --max-shared-memory-bytes is ", options_.most_bytes));
+                     "; --max-shared-memory-bytes is ", options_.max_bytes));
   }
   return absl::OkStatus();
 }

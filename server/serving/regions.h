@@ -18,7 +18,7 @@ namespace fenc {
 
 struct SharedMemoryOptions {
   bool allowed = false;
-  int64_t most_bytes = int64_t{16} << 30;
+  int64_t max_bytes = int64_t{16} << 30;
 };
 
 // Safe for any number of threads. Both kinds of region share one set of names.

@@ -40,18 +40,10 @@ absl::Status RequestReader::AddOutput(std::string_view name, std::optional<Share
 absl::StatusOr<CallInput> RequestReader::AddInput(std::string_view name, std::string_view datatype,
                                                   std::span<const int64_t> shape) {
   const std::optional<DataType> dtype = DataTypeNamed(datatype);
-  // If the datatype has no meaning, a wrong name is still the first thing to report.
-  absl::StatusOr<CallInput> input = builder_.AddInput(name, dtype.value_or(DataType::kBf16), shape);
-  if (input.ok() && dtype) return input;
-  const TensorType* declared = builder_.Declared(name);
-  if (declared == nullptr) return input.status();
-  if (!dtype) {
-    return Invalid("input ", Quote(name), ": expected ", ToString(*declared), ", got the datatype ",
-                   Quote(datatype));
-  }
-  if (std::ssize(shape) > kMaxTensorRank ||
-      Matches(*declared, {*dtype, {shape.begin(), shape.end()}}))
-    return input.status();
+  absl::StatusOr<CallInput> input =
+      dtype ? builder_.AddInput(name, *dtype, shape)
+            : Invalid("input ", Quote(name), ": there is no datatype ", Quote(datatype));
+  if (input.ok()) return input;
   return Invalid(input.status().message(), "; see fenc describe ", Quote(model_.name));
 }
 
@@ -81,17 +73,17 @@ absl::Status RequestReader::SetElements(const CallInput& input, const void* elem
   return absl::OkStatus();
 }
 
-absl::Status RequestReader::Finish(int64_t most_bytes) {
+absl::Status RequestReader::Finish(int64_t max_bytes) {
   request_.outputs.resize(builder_.output_count());
   decoded_.shared_outputs.resize(builder_.output_count());
   bool uses_regions = !decoded_.shared_inputs.empty();
   for (const std::optional<SharedRange>& range : decoded_.shared_outputs) {
-    most_bytes += range ? range->size() : 0;
+    max_bytes += range ? range->size() : 0;
     uses_regions |= range.has_value();
   }
   if (uses_regions)
     builder_.SetMemories(request_.MemoriesWith(Memory::kPageable, Memory::kPageable));
-  FENC_ASSIGN_OR_RETURN(Call made, std::move(builder_).Finish(most_bytes));
+  FENC_ASSIGN_OR_RETURN(Call made, std::move(builder_).Finish(max_bytes));
   request_.SetCall(std::move(made));
 
   const Call& call = request_.call();

@@ -54,9 +54,9 @@ class RequestReader {
   absl::Status SetShared(const CallInput& input, const SharedRange& range);
   absl::Status SetElements(const CallInput& input, const void* elements);  // As steps read them.
 
-  // Gives the request its call. `most_bytes` limits its intermediates and outputs, beyond the room
+  // Gives the request its call. `max_bytes` limits its intermediates and outputs, beyond the room
   // that it has in shared memory.
-  absl::Status Finish(int64_t most_bytes);
+  absl::Status Finish(int64_t max_bytes);
 
  private:
   void Keep(const CallInput& input, Pieces elements);

@@ -6,11 +6,11 @@
 namespace fenc {
 
 absl::StatusOr<SecretFile> ReadSecretFile(const char* flag, const std::filesystem::path& file) {
-  constexpr int64_t kMostBytes = 1 << 20;
+  constexpr int64_t kMaxBytes = 1 << 20;
   const absl::StatusOr<OpenFile> open = OpenFile::Open(file);
   if (!open.ok()) return Annotate(open.status(), flag);
-  if (open->size() > kMostBytes)
-    return Invalid(flag, ": it has ", open->size(), " bytes; the limit is ", kMostBytes);
+  if (open->size() > kMaxBytes)
+    return Invalid(flag, ": it has ", open->size(), " bytes; the limit is ", kMaxBytes);
   SecretFile secret{.has_writer = open->HasWriter()};
   const absl::Status read =
       open->Read(0, open->size(), nullptr, [&](std::string_view piece) { secret.text += piece; });

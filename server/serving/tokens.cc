@@ -6,12 +6,10 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
-#include <absl/strings/str_replace.h>
-#include <absl/strings/str_split.h>
-#include <absl/strings/strip.h>
 #include <openssl/sha.h>
 
 #include "base/status.h"
+#include "base/token_file.h"
 #include "server/serving/secret_file.h"
 
 namespace fenc {
@@ -20,19 +18,13 @@ namespace {
 constexpr const char* kFlag = "--auth-token-file";
 
 absl::StatusOr<std::vector<std::string>> ParseTokens(const std::string& file) {
-  const std::string text = absl::StrReplaceAll(file, {{"\r\n", "\n"}, {"\r", "\n"}});
   std::vector<std::string> tokens;
-  int number = 0;
-  for (const std::string_view line :
-       absl::StrSplit(absl::StripPrefix(text, "\xef\xbb\xbf"), '\n')) {
-    ++number;
-    const std::string_view token = absl::StripAsciiWhitespace(line);
-    if (token.empty() || token.front() == '#') continue;
-    if (!std::ranges::all_of(token, absl::ascii_isgraph)) {
-      return Invalid(kFlag, ": line ", number,
+  for (TokenLine& line : TokenLines(file)) {
+    if (!IsToken(line.text)) {
+      return Invalid(kFlag, ": line ", line.number,
                      " is not one word of ASCII; give a token a line, saved as UTF-8");
     }
-    tokens.emplace_back(token);
+    tokens.push_back(std::move(line.text));
   }
   if (tokens.empty()) return Invalid(kFlag, ": it has no token");
   return tokens;

@@ -7,7 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "absl/synchronization/notification.h"
+#include <absl/synchronization/notification.h>
+
 #include "client/client.h"
 #include "tests/client/fake_server.h"
 #include "tests/client/helpers.h"

@@ -4,11 +4,12 @@
 #include <string>
 #include <vector>
 
-#include "absl/time/clock.h"
+#include <absl/time/clock.h>
+#include <nlohmann/json.hpp>
+
 #include "client/bench/dataset.h"
 #include "client/bench/tally.h"
 #include "client/cli/bench_command.h"
-#include "nlohmann/json.hpp"
 #include "tests/client/fake_server.h"
 #include "tests/client/helpers.h"
 

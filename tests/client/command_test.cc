@@ -2,9 +2,10 @@
 #include <string>
 #include <vector>
 
+#include <nlohmann/json.hpp>
+
 #include "client/cli/command_line.h"
 #include "client/files/npy.h"
-#include "nlohmann/json.hpp"
 #include "tests/client/fake_server.h"
 #include "tests/client/helpers.h"
 

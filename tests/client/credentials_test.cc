@@ -1,6 +1,7 @@
 #include <string>
 
-#include "absl/time/clock.h"
+#include <absl/time/clock.h>
+
 #include "client/client.h"
 #include "tests/client/fake_server.h"
 #include "tests/client/helpers.h"

@@ -4,7 +4,8 @@
 #include <string>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
+#include <absl/strings/str_cat.h>
+
 #include "client/cli/infer_command.h"
 #include "client/cli/verify_command.h"
 #include "tests/client/fake_server.h"

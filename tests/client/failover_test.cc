@@ -6,7 +6,8 @@
 #include <thread>
 #include <vector>
 
-#include "absl/time/clock.h"
+#include <absl/time/clock.h>
+
 #include "client/client.h"
 #include "client/internal/endpoint.h"
 #include "client/internal/raw_call.h"

@@ -1,7 +1,5 @@
 // An in-process inference server on a loopback port, whose replies a test sets.
-
-#ifndef FENC_TESTS_CLIENT_FAKE_SERVER_H_
-#define FENC_TESTS_CLIENT_FAKE_SERVER_H_
+#pragma once
 
 #include <cstddef>
 #include <functional>
@@ -9,7 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
+#include <absl/status/status.h>
+
 #include "client/client.h"
 #include "proto/inference.pb.h"
 
@@ -65,5 +64,3 @@ class FakeServer {
 };
 
 }  // namespace fenc::client
-
-#endif  // FENC_TESTS_CLIENT_FAKE_SERVER_H_

@@ -1,7 +1,5 @@
 // What the client's tests share: status matchers and a scratch folder.
-
-#ifndef FENC_TESTS_CLIENT_HELPERS_H_
-#define FENC_TESTS_CLIENT_HELPERS_H_
+#pragma once
 
 #include <unistd.h>
 
@@ -11,10 +9,10 @@
 #include <set>
 #include <string>
 
-#include "absl/status/status.h"
-#include "absl/status/statusor.h"
-#include "gmock/gmock.h"
-#include "gtest/gtest.h"
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
 
 namespace fenc::client {
 
@@ -64,5 +62,3 @@ class ScratchFolder {
 };
 
 }  // namespace fenc::client
-
-#endif  // FENC_TESTS_CLIENT_HELPERS_H_

@@ -4,8 +4,10 @@
 #include <string>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "client/model.h"
 #include "tests/client/helpers.h"
 
 namespace fenc::client {
@@ -40,10 +42,10 @@ TEST(NpyTest, WritesWhatNumpyWrites) {
 TEST(NpyTest, EveryDtypeAndRankComesBack) {
   for (const char* name : {"BOOL", "INT8", "INT16", "INT32", "INT64", "UINT8", "UINT16", "UINT32",
                            "UINT64", "FP16", "FP32", "FP64"}) {
-    for (const Shape& shape : {Shape{}, Shape{0}, Shape{3}, Shape{2, 0, 3}, Shape(64, 1)}) {
+    for (const Shape& shape : {Shape{}, Shape{0}, Shape{3}, Shape{2, 0, 3}, Shape(32, 1)}) {
       SCOPED_TRACE(name + FormatShape(shape));
-      const DataType type = ParseDataType(name).value();
-      const std::string raw(CountElements(shape).value() * ElementSize(type), '\1');
+      const DataType type = DataTypeNamed(name).value();
+      const std::string raw(Product(shape) * SizeOf(type), '\1');
       const Tensor back =
           Read(EncodeNpy(Tensor::FromRaw("x", type, shape, raw).value()).value()).value();
       EXPECT_EQ(back.datatype(), type);
@@ -90,14 +92,15 @@ TEST(NpyTest, SaysWhyAFileIsRefused) {
       {File(Header("'<c8'", "(1,)"), "abcdefgh"), R"(dtype "c8")"},
       {File(Header("'<i2'", "(2,)"), "abc"), "truncated: INT16 [2] takes 4 bytes, but only 3"},
       {File(Header("'<i2'", "(2,)"), "abcde"), "trailing data"},
-      {File(Header("'<f8'", "(1000000000000000,)"), ""), "truncated"},
+      {File(Header("'<f8'", "(100000000000,)"), ""), "truncated"},
       {File(Header("'<f8'", "(4294967296, 4294967296)"), ""), "too large"},
-      {File(Header("'<f8'", "(99999999999999999999,)"), ""), "64-bit dimension"},
+      {File(Header("'<f8'", "(99999999999999999999,)"), ""), "64-bit sizes"},
+      {File(Header("'|u1'", "(0 1,)"), "a"), "damaged header"},
       {File(Header("'<f8'", "(-1,)"), ""), "negative"},
-      {File(Header("'|u1'", rank_65), "a"), "64 dimensions"},
-      {File("{'descr': '|u1', 'shape': (1,)}", "a"), "once each"},
-      {File("{'shape': (1,), 'shape': (1,), 'descr': '|u1'}", "a"), "once each"},
-      {File(Header("'|u1'", "(1,)") + "x", "a"), "expected its end"},
+      {File(Header("'|u1'", rank_65), "a"), "rank 65 is past the limit of 32"},
+      {File("{'descr': '|u1', 'shape': (1,)}", "a"), "damaged header"},
+      {File("{'shape': (1,), 'shape': (1,), 'descr': '|u1'}", "a"), "damaged header"},
+      {File(Header("'|u1'", "(1,)") + "x", "a"), "damaged header"},
   };
   for (const auto& [file, cause] : cases) EXPECT_THAT(Read(file), FailsWith(cause));
 }
@@ -115,8 +118,6 @@ TEST(NpyTest, RefusesAFileOrHeaderCutAnywhere) {
 
 TEST(NpyTest, WritesNothingThatNumpyCannotLoad) {
   EXPECT_THAT(EncodeNpy(Tensor::FromStrings("x", {}, {"a"}).value()), FailsWith("BYTES"));
-  EXPECT_THAT(EncodeNpy(Tensor::FromValues<float>("x", Shape(65, 1), {1}).value()),
-              FailsWith("64 dimensions"));
 }
 
 }  // namespace

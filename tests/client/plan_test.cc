@@ -14,29 +14,17 @@ TEST(PlanTest, ShowsEveryPart) {
                 {"kind": "window", "device": "cuda", "layout": "NHWC", "nodes": ["a", "b"]}],
       "tables": [{"name": "ids", "feature": "X[2]", "keys": 100, "key_type": "INT64",
                   "value_type": "FP32", "index": "hash", "device": "cpu", "bytes": 1536}],
+      "row_wise": true, "also_on_cpu": false,
       "memory": {"host_bytes": 3221225472, "cuda_bytes": 0}}]})";
   EXPECT_EQ(FormatPlan(plan).value(), R"(
 Plan of version 3
-  STEP  KIND    DEVICE  LAYOUT  NODES
-  1     lookup  cpu     -       ids
-  2     window  cuda    NHWC    a, b
-
-Tables
-  NAME  FEATURE  KEYS  KEY    VALUE  INDEX  DEVICE  SIZE
-  ids   X[2]     100   INT64  FP32   hash   cpu     1.5 KiB
-
-Memory
-  host  3.0 GiB
-  cuda  0 B
-
-Warnings
-  slow\x1b
+  step    lookup on cpu: "ids"
+  step    window on cuda, NHWC: "a", "b"
+  table   "ids" 100 keys, INT64 to FP32, hash on cpu, 1536 bytes, for feature "X[2]"
+  batch   row-wise, so requests may be merged
+  memory  3221225472 bytes on the host, 0 on the GPU
+  warning slow\x1b
 )");
-}
-
-TEST(PlanTest, LeavesOutWhatIsEmpty) {
-  EXPECT_EQ(FormatPlan(R"({"models": [{"version": "1", "steps": [], "tables": []}]})").value(),
-            "\nPlan of version 1\n  no steps\n");
 }
 
 TEST(PlanTest, RefusesWhatIsNotAPlan) {

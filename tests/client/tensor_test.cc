@@ -1,4 +1,4 @@
-#include "client/tensor.h"
+#include "base/tensor.h"
 
 #include <cstdint>
 #include <optional>
@@ -14,11 +14,8 @@ using testing::ElementsAre;
 using testing::IsEmpty;
 
 TEST(DataTypeTest, EveryNameParsesBack) {
-  for (int i = 0; i <= static_cast<int>(DataType::kBytes); ++i) {
-    const auto type = static_cast<DataType>(i);
-    EXPECT_EQ(ParseDataType(DataTypeName(type)).value(), type);
-  }
-  EXPECT_THAT(ParseDataType("FP8"), FailsWith(R"(unknown datatype "FP8")"));
+  for (const DataType type : AllDataTypes()) EXPECT_EQ(DataTypeNamed(NameOf(type)), type);
+  EXPECT_EQ(DataTypeNamed("FP8"), std::nullopt);
 }
 
 TEST(TensorTest, KeepsValuesInWireOrder) {
@@ -76,10 +73,11 @@ TEST(TensorTest, PrefixesEachStringWithItsLength) {
 }
 
 TEST(TensorTest, RefusesBrokenStrings) {
-  EXPECT_THAT(Tensor::FromStrings("x", {2}, {"a"}), FailsWith("needs 2 elements, got 1"));
-  EXPECT_THAT(Tensor::FromRaw("x", DataType::kBytes, {1}, "\1\0"s), FailsWith("partway"));
+  EXPECT_THAT(Tensor::FromStrings("x", {2}, {"a"}), FailsWith("not the 2 length-prefixed"));
+  EXPECT_THAT(Tensor::FromRaw("x", DataType::kBytes, {1}, "\1\0"s),
+              FailsWith("not the 1 length-prefixed"));
   EXPECT_THAT(Tensor::FromRaw("x", DataType::kBytes, {1}, "\xff\xff\xff\xffz"),
-              FailsWith("partway"));
+              FailsWith("not the 1 length-prefixed"));
 }
 
 }  // namespace

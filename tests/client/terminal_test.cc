@@ -1,6 +1,6 @@
 #include "client/cli/terminal.h"
 
-#include "gtest/gtest.h"
+#include <gtest/gtest.h>
 
 namespace fenc::client {
 namespace {
@@ -21,6 +21,10 @@ TEST(PrintableTest, EscapesInvalidUtf8) {
   EXPECT_EQ(Printable("\xe5\xb9"), R"(\xe5\xb9)");
   EXPECT_EQ(Printable("\xc3\x1b"), R"(\xc3\x1b)");
   EXPECT_EQ(Printable("\xe0\x83\xa9"), R"(\xe0\x83\xa9)");
+}
+
+TEST(QuoteTest, ShowsEveryByte) {
+  EXPECT_EQ(Quote("caf\xe9 \"a\"\n\x1b"), R"("caf\xe9 \"a\"\n\x1b")");
 }
 
 TEST(FormatTableTest, AlignsByCharactersAndEndsLinesWithoutSpaces) {

@@ -104,7 +104,7 @@ def test_installed_headers_include_only_installed_ones(prefix):
     folder = prefix / "include/fenc"
     text = "".join(header.read_text() for header in folder.rglob("*.h"))
     included = set(re.findall(r'#include "((?!absl/).+)"', text))
-    assert "client/tensor.h" in included
+    assert "base/tensor.h" in included
     assert [name for name in included if not (folder / name).exists()] == []
 
 

@@ -156,7 +156,7 @@ TEST_P(CallTest, NamesWhatIsWrongWithItsTensors) {
   EXPECT_THAT(refusal({keys.view(), keys.view()}), HasSubstr("twice"));
   EXPECT_THAT(refusal({KeysNamed("z", {1}).view()}), HasSubstr(R"(the inputs are: "x")"));
   EXPECT_THAT(refusal({keys.view()}, {.outputs = {"z"}}), HasSubstr(R"(the outputs are: "y")"));
-  EXPECT_THAT(refusal({keys.view()}, {.most_bytes = 15}), HasSubstr("the limit is 15"));
+  EXPECT_THAT(refusal({keys.view()}, {.max_bytes = 15}), HasSubstr("the limit is 15"));
   EXPECT_THAT(refusal({KeysNamed("x", {1, 7}).view()}), HasSubstr("the key 7 at position 1"));
   TensorView view = keys.view();
   view.bytes = 8;

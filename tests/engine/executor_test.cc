@@ -66,6 +66,14 @@ class ExecutorTest : public TargetTest {
   std::string input = graph.Input({DataType::kInt64, {kFreeDim}});
 };
 
+TEST_P(ExecutorTest, ConstantsStayOnTheGpu) {
+  const auto program = Load(PlanFor({graph.Add("Add", {input, graph.Constant(Ints({5, 6}))})}));
+  const auto binding = program->Bind({{{2}}, {0}, {Memory::kGpu}}).value();
+  ASSERT_EQ(binding->actions.size(), 1);
+  EXPECT_TRUE(std::holds_alternative<Launch>(binding->actions[0]));
+  EXPECT_THAT(Run(*program, {1, 2}).outputs, ElementsAre(Keys{6, 8}));
+}
+
 TEST_P(ExecutorTest, OutputsMayBeInputsViewsOrEachOthersSources) {
   const std::string once = Increment(input);
   const auto program = Load(PlanFor({input, once, graph.Add("Identity", {once}), Increment(once)}));

@@ -64,7 +64,7 @@ std::optional<std::vector<Literal>> RandomInputs(const Plan& plan, Dice& dice) {
     for (int64_t& size : type.shape) {
       if (size == kFreeDim) size = kSizes[shape_dice() % std::size(kSizes)];
     }
-    if (ByteSize(type).value_or(INT64_MAX) > kMostCheapBytes) return std::nullopt;
+    if (ByteSize(type).value_or(INT64_MAX) > kMaxCheapBytes) return std::nullopt;
     inputs.push_back(RandomTensor(type, dice));
   }
   return inputs;
@@ -79,8 +79,7 @@ Model Load(PlannedModel planned) {
 
 void RunIfCheap(const Model& model, const std::vector<Literal>& inputs) {
   std::vector<HostBuffer> kept;
-  const absl::StatusOr<Call> call =
-      PrepareWith(model, inputs, kept, {.most_bytes = kMostBoundBytes});
+  const absl::StatusOr<Call> call = PrepareWith(model, inputs, kept, {.max_bytes = kMaxBoundBytes});
   if (!call.ok() || !IsCheap(call->binding())) return;
   std::vector<std::span<std::byte>> outputs;
   for (size_t i = 0; i < call->output_count(); ++i) {
@@ -132,7 +131,7 @@ void LoadAndRun(std::string_view bytes) {
   const Model model = Load(*std::move(on_gpu));
   std::vector<HostBuffer> kept;
   const absl::StatusOr<Call> call =
-      PrepareWith(model, *inputs, kept, {.most_bytes = kMostBoundBytes});
+      PrepareWith(model, *inputs, kept, {.max_bytes = kMaxBoundBytes});
   if (call.ok()) call->Relocated({Memory::kPinned}, std::nullopt).IgnoreError();
 }
 

@@ -154,9 +154,9 @@ class FuzzedRequest final : public Request {
     if (found == models.end()) return absl::NotFoundError("no such model");
     model_ = &found->second;
     const auto reserve = [](int64_t /*bytes*/) { return absl::OkStatus(); };
-    RequestReader reader(*model_, {regions, kMostCheapBytes, reserve}, *this, decoded_);
+    RequestReader reader(*model_, {regions, kMaxCheapBytes, reserve}, *this, decoded_);
     FENC_RETURN_IF_ERROR(Decode(message_, reader));
-    return reader.Finish(kMostBoundBytes);
+    return reader.Finish(kMaxBoundBytes);
   }
 
   absl::Status CheckWanted() const override { return absl::OkStatus(); }

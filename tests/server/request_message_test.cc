@@ -57,7 +57,7 @@ TEST(RequestMessage, AgreesWithProtobufHoweverItIsCutOrDamaged) {
 
 TEST(RequestMessage, AHugeListIsRefusedBeforeItIsBuilt) {
   std::string bytes;
-  for (int i = 0; i <= RequestMessage::kMostFields; ++i) bytes += std::string("\x32\x00", 2);
+  for (int i = 0; i <= RequestMessage::kMaxFields; ++i) bytes += std::string("\x32\x00", 2);
   RequestMessage message;
   EXPECT_EQ(message.Scan({bytes}).code(), absl::StatusCode::kInvalidArgument);
   EXPECT_EQ(message.fields().outputs_size(), 0);

@@ -46,7 +46,7 @@ class Compiler {
   struct State {
     int readers = 0;
     int first_column = 0;
-    int home = -1;             // Its register, once it has been computed.
+    int reg = -1;              // Its register, once it has been computed.
     std::vector<int> columns;  // The output columns that it has yet to be stored in.
   };
 
@@ -69,15 +69,15 @@ class Compiler {
     for (const int operand : formulas_[id].operands) Count(operand, column);
   }
 
-  void Release(int id, int home) {
-    if (formulas_[id].is_load() || --states_[id].readers == 0) busy_ &= ~(1U << home);
+  void Release(int id, int reg) {
+    if (formulas_[id].is_load() || --states_[id].readers == 0) busy_ &= ~(1U << reg);
   }
 
   // Returns the register that holds the formula.
   int Emit(int id) {
     const Formula& formula = formulas_[id];
     State& state = states_[id];
-    if (state.home >= 0) return state.home;
+    if (state.reg >= 0) return state.reg;
 
     // The tallest operand goes first, so that few results wait in registers.
     std::array order = {2, 1, 0};
@@ -94,20 +94,20 @@ class Compiler {
         Release(formula.operands[i], instruction.sources[i]);
     }
     too_many_registers_ |= std::countr_one(busy_) >= kColumnRegisters;
-    const int home = std::min(std::countr_one(busy_), kColumnRegisters - 1);
-    busy_ |= 1U << home;
-    if (!formula.is_load()) state.home = home;
-    instruction.target = home;
+    const int reg = std::min(std::countr_one(busy_), kColumnRegisters - 1);
+    busy_ |= 1U << reg;
+    if (!formula.is_load()) state.reg = reg;
+    instruction.target = reg;
     result_.instructions.push_back(instruction);
-    for (const int column : std::exchange(state.columns, {})) Store(home, column);
-    return home;
+    for (const int column : std::exchange(state.columns, {})) Store(reg, column);
+    return reg;
   }
 
-  void Store(int home, int column) {
+  void Store(int reg, int column) {
     if (result_.instructions.back().output_column >= 0) {
       ColumnInstruction& copy = result_.instructions.emplace_back();
-      copy.sources[0] = static_cast<int8_t>(home);
-      copy.target = home;
+      copy.sources[0] = static_cast<int8_t>(reg);
+      copy.target = reg;
     }
     result_.instructions.back().output_column = column;
   }

@@ -11,16 +11,16 @@ namespace {
 
 // Limits on what is traced. Past them, unfused steps run faster or planning would take too long.
 constexpr int kMaxTracedRank = 3;
-constexpr int64_t kMostColumns = 4096;
-constexpr size_t kMostFormulas = 200'000;
-constexpr size_t kMostColumnsInAll = 2'000'000;
-constexpr int kMostHeight = 1000;
+constexpr int64_t kMaxColumns = 4096;
+constexpr size_t kMaxFormulas = 200'000;
+constexpr size_t kMaxColumnsInAll = 2'000'000;
+constexpr int kMaxHeight = 1000;
 
 // The number of elements in a row; 0 if that is free or the tensor is not one to trace.
 int64_t WidthOf(const TensorType& type) {
   if (type.rank() < 1 || type.rank() > kMaxTracedRank || type.dtype == DataType::kFp16) return 0;
   const int64_t width = FreeProduct(std::span(type.shape).subspan(1));
-  return width >= 1 && width <= kMostColumns ? width : 0;
+  return width >= 1 && width <= kMaxColumns ? width : 0;
 }
 
 Shape OneRowOf(Shape shape) {
@@ -35,15 +35,15 @@ ColumnTrace::ColumnTrace(const Plan& plan)
       made_(plan.values.size()),
       loaded_(plan.values.size()),
       is_output_(plan.values.size()),
-      families_(plan.values.size()) {
-  std::iota(families_.begin(), families_.end(), 0);
+      row_groups_(plan.values.size()) {
+  std::iota(row_groups_.begin(), row_groups_.end(), 0);
   for (const Port& output : plan.outputs) is_output_[output.value] = true;
   size_t columns = 0;
   for (const PlanNode& node : plan.nodes) {
-    if (formulas_.size() > kMostFormulas || columns > kMostColumnsInAll) break;
+    if (formulas_.size() > kMaxFormulas || columns > kMaxColumnsInAll) break;
     std::optional<Row> row = Trace(node);
     if (row) columns += row->columns.size();
-    const auto is_tall = [&](int column) { return formulas_[column].height > kMostHeight; };
+    const auto is_tall = [&](int column) { return formulas_[column].height > kMaxHeight; };
     if (row && std::ranges::none_of(row->columns, is_tall)) made_[node.outputs[0]] = std::move(row);
   }
 }
@@ -81,7 +81,7 @@ std::optional<ColumnTrace::Row> ColumnTrace::TraceMovement(const PlanNode& node,
                                                            const Operands& inputs) {
   const bool gathers = node.operation->traits().gathers;
   Operands numbers = inputs;
-  std::vector<int> families;
+  std::vector<int> row_groups;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (node.operation->IsParameter(i) || (gathers && i == 1)) continue;
     if (inputs[i].data) return std::nullopt;
@@ -89,16 +89,16 @@ std::optional<ColumnTrace::Row> ColumnTrace::TraceMovement(const PlanNode& node,
     numbers[i] = {{DataType::kInt64, OneRowOf(inputs[i].shape)},
                   true,
                   Literal::List({row.columns.begin(), row.columns.end()}).data};
-    families.push_back(row.family);
+    row_groups.push_back(row.row_group);
   }
   const TensorType output{DataType::kInt64, OneRowOf(plan_.values[node.outputs[0]].type.shape)};
   const absl::StatusOr<std::vector<HostBuffer>> moved =
       Evaluate(*node.operation, numbers, {output});
   if (!moved.ok()) return std::nullopt;
   // Joining tensors side by side is what proves that they have the same rows.
-  for (const int family : families) families_[FamilyOf(family)] = FamilyOf(families[0]);
+  for (const int row_group : row_groups) row_groups_[RootOf(row_group)] = RootOf(row_groups[0]);
   const std::vector<int64_t> columns = Literal{output, moved->front()}.Words();
-  return Row{{columns.begin(), columns.end()}, families[0]};
+  return Row{{columns.begin(), columns.end()}, row_groups[0]};
 }
 
 std::optional<ColumnTrace::Row> ColumnTrace::TracePointwise(const PlanNode& node,
@@ -106,7 +106,7 @@ std::optional<ColumnTrace::Row> ColumnTrace::TracePointwise(const PlanNode& node
                                                             Function function) {
   const Shape shape = OneRowOf(plan_.values[node.outputs[0]].type.shape);
   std::vector<Formula> made(Product(shape), {{.function = function}});
-  std::optional<int> family;
+  std::optional<int> row_group;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Operand& input = inputs[i];
     const bool full_rank = input.shape.size() == shape.size();
@@ -115,9 +115,9 @@ std::optional<ColumnTrace::Row> ColumnTrace::TracePointwise(const PlanNode& node
       return std::nullopt;
     const Row* row = input.data ? nullptr : Read(node.inputs[i]);
     // Either of two unrelated tensors might be a single row, broadcast over the other.
-    if (row != nullptr && FamilyOf(family.value_or(row->family)) != FamilyOf(row->family))
+    if (row != nullptr && RootOf(row_group.value_or(row->row_group)) != RootOf(row->row_group))
       return std::nullopt;
-    if (row != nullptr) family = row->family;
+    if (row != nullptr) row_group = row->row_group;
     const StridedView view = StridedView::Of(
         input.dtype, BroadcastAxes(full_rank ? OneRowOf(input.shape) : input.shape, shape));
     for (int64_t column = 0; column < std::ssize(made); ++column) {
@@ -129,8 +129,8 @@ std::optional<ColumnTrace::Row> ColumnTrace::TracePointwise(const PlanNode& node
       }
     }
   }
-  if (!family) return std::nullopt;
-  Row result{.family = *family};
+  if (!row_group) return std::nullopt;
+  Row result{.row_group = *row_group};
   for (const Formula& formula : made) result.columns.push_back(Add(formula));
   return result;
 }
@@ -171,7 +171,7 @@ std::optional<ColumnTrace::Row> ColumnTrace::TraceArgMax(const PlanNode& node, b
          {replaces, kConstant, place}});
     best = Add({{.function = {Op::kMax, type, type}}, {best, row.columns[i], kConstant}});
   }
-  return Row{{place}, row.family};
+  return Row{{place}, row.row_group};
 }
 
 // The row that a reader of the value sees. A model's output is in memory anyway, so it is loaded
@@ -181,7 +181,7 @@ const ColumnTrace::Row* ColumnTrace::Read(ValueId id) {
   if (!loaded_[id]) {
     const TensorType& type = plan_.values[id].type;
     const auto width = static_cast<int32_t>(WidthOf(type));
-    loaded_[id] = {.family = made_[id] ? made_[id]->family : id};
+    loaded_[id] = {.row_group = made_[id] ? made_[id]->row_group : id};
     for (int32_t column = 0; column < width; ++column) {
       loaded_[id]->columns.push_back(Add({{.kind = ColumnInstruction::Kind::kLoad,
                                            .function = {Op::kCopy, type.dtype, type.dtype},
@@ -202,9 +202,10 @@ int ColumnTrace::Add(Formula formula) {
   return static_cast<int>(formulas_.size() - 1);
 }
 
-int ColumnTrace::FamilyOf(int family) {
-  while (families_[family] != family) family = families_[family] = families_[families_[family]];
-  return family;
+int ColumnTrace::RootOf(int row_group) {
+  while (row_groups_[row_group] != row_group)
+    row_group = row_groups_[row_group] = row_groups_[row_groups_[row_group]];
+  return row_group;
 }
 
 }  // namespace fenc

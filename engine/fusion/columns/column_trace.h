@@ -47,7 +47,7 @@ class ColumnTrace {
  private:
   struct Row {
     std::vector<int> columns;
-    int family = 0;  // Tensors of one family have the same number of rows.
+    int row_group = 0;  // Tensors of one group have the same number of rows.
   };
 
   std::optional<Row> Trace(const PlanNode& node);
@@ -59,14 +59,14 @@ class ColumnTrace {
 
   const Row* Read(ValueId id);
   int Add(Formula formula);
-  int FamilyOf(int family);
+  int RootOf(int row_group);
 
   const Plan& plan_;
   std::vector<Formula> formulas_;
   std::vector<std::optional<Row>> made_;
   std::vector<std::optional<Row>> loaded_;
   std::vector<bool> is_output_;
-  std::vector<int> families_;  // A union-find forest, by value.
+  std::vector<int> row_groups_;  // A union-find forest, by value.
 };
 
 }  // namespace fenc

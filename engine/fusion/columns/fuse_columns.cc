@@ -14,12 +14,12 @@ namespace fenc {
 namespace {
 
 // The GPU counts unknown keys in shared memory, with a word for each table.
-constexpr size_t kMostTables = 2000;
+constexpr size_t kMaxTables = 2000;
 
 // Outputs that share a long chain each walk and compile all of it, which would be quadratic. So
 // fusion stops once it has visited this many nodes and formulas: a base, and more for each that the
 // plan has. An exporter's model visits each two or three times.
-constexpr int64_t kLeastVisits = 100'000;
+constexpr int64_t kMinVisits = 100'000;
 constexpr int64_t kVisitsEach = 8;
 
 class Columns final : public Operation {
@@ -83,7 +83,7 @@ class Fuser {
   explicit Fuser(Plan& plan) : plan_(plan), trace_(plan), makers_(plan.values.size(), -1) {
     for (int i = 0; i < std::ssize(plan.nodes); ++i) makers_[plan.nodes[i].outputs[0]] = i;
     visits_left_ =
-        kLeastVisits + kVisitsEach * (std::ssize(plan.values) + std::ssize(trace_.formulas()));
+        kMinVisits + kVisitsEach * (std::ssize(plan.values) + std::ssize(trace_.formulas()));
   }
 
   void Run() {
@@ -153,7 +153,7 @@ class Fuser {
       members.push_back(&node);
     }
     // One step alone has a kernel that suits it better.
-    if (steps < 2 || subgraph.tensors.size() > kMostColumnInputs) return std::nullopt;
+    if (steps < 2 || subgraph.tensors.size() > kMaxColumnInputs) return std::nullopt;
     std::optional<ColumnPrograms> programs =
         CompileColumns(trace_.formulas(), *columns, visits_left_);
     if (!programs) return std::nullopt;
@@ -185,7 +185,7 @@ class Fuser {
 }  // namespace
 
 void FuseColumns(Plan& plan) {
-  if (plan.tables.size() <= kMostTables) Fuser(plan).Run();
+  if (plan.tables.size() <= kMaxTables) Fuser(plan).Run();
 }
 
 }  // namespace fenc

@@ -13,7 +13,7 @@ namespace {
 
 // Limits a chain's length. Binding copies the FilterBuilder for every member, so its cost grows
 // with the length.
-constexpr size_t kMostMembers = 128;
+constexpr size_t kMaxMembers = 128;
 
 using Chain = std::vector<PlanNode*>;
 
@@ -27,12 +27,15 @@ class Fuser {
       : plan_(plan), readers_(plan.values.size()), exact_(plan.values.size()) {
     for (const Port& output : plan.outputs) ++readers_[output.value];
     for (PlanNode& node : std::views::reverse(plan.nodes)) {
-      node.only_infers = !node.runs_at_binding && readers_[node.outputs[0]] == 0;
+      const auto is_read = [&](ValueId id) { return readers_[id] > 0; };
+      const auto is_exact = [&](ValueId id) -> bool { return exact_[id]; };
+      node.only_infers = !node.runs_at_binding && std::ranges::none_of(node.outputs, is_read);
       if (!ReadsData(node)) continue;
       for (const ValueId id : node.inputs) {
         if (id == kNoValue) continue;
         ++readers_[id];
-        if (exact_[node.outputs[0]] || node.operation->traits().needs_exact_inputs)
+        if (std::ranges::any_of(node.outputs, is_exact) ||
+            node.operation->traits().needs_exact_inputs)
           exact_[id] = true;
       }
     }
@@ -62,7 +65,7 @@ class Fuser {
 
   bool Takes(const Chain& chain, Link link) const {
     const auto filters = [&](const PlanNode* node) { return Filters(node); };
-    return chain.size() < kMostMembers && (!link.filters() || std::ranges::none_of(chain, filters));
+    return chain.size() < kMaxMembers && (!link.filters() || std::ranges::none_of(chain, filters));
   }
 
   // Moves a chain's final Transpose to the next chain, so that the tensor written between the two

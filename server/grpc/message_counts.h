@@ -12,7 +12,7 @@
 
 namespace fenc {
 
-struct MessageCensus {
+struct MessageCounts {
   // How many values each field of an InferTensorContents has, by the field's number.
   using TypedCounts = std::array<int, inference::InferTensorContents::kBytesContentsFieldNumber>;
 
@@ -21,12 +21,12 @@ struct MessageCensus {
   void MakeRoomIn(inference::ModelInferRequest& request) const;
 
   std::vector<TypedCounts> inputs;
-  int64_t least_tensor_bytes = 0;  // Of the typed numbers, in the narrowest types that they can be.
-  int64_t parsed_bytes = 0;        // An estimate of the memory that parsing and decoding take.
+  int64_t min_tensor_bytes = 0;  // Of the typed numbers, in the narrowest types that they can be.
+  int64_t parsed_bytes = 0;      // An estimate of the memory that parsing and decoding take.
 };
 
 // Also copies the model's name and version and the id into `names`.
-absl::StatusOr<MessageCensus> TakeCensus(google::protobuf::io::CodedInputStream& message,
-                                         inference::ModelInferRequest& names);
+absl::StatusOr<MessageCounts> CountMessage(google::protobuf::io::CodedInputStream& message,
+                                           inference::ModelInferRequest& names);
 
 }  // namespace fenc

@@ -73,8 +73,8 @@ __device__ __forceinline__ void AddInputs(const T* pixel, const int32_t (&rows)[
 // stride apart, so that the same taps reach them all. Input channels are taken kInputs at a time.
 template <typename T, int kInputs>
 __global__ void __launch_bounds__(kBlockThreads, 2)
-    Thin(const __grid_constant__ Plane plane, const Groups groups, const Tensors<T> tensors,
-         const float4* __restrict__ weights) {
+    ConvolveFewChannels(const __grid_constant__ Plane plane, const Groups groups,
+                        const Tensors<T> tensors, const float4* __restrict__ weights) {
   const uint32_t lane = blockIdx.x * kBlockThreads + threadIdx.x;
   if (lane >= plane.lanes) return;
   const auto [image, across, x, quad] = Place(plane, lane);

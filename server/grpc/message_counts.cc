@@ -1,4 +1,4 @@
-#include "server/grpc/message_census.h"
+#include "server/grpc/message_counts.h"
 
 #include <algorithm>
 #include <string>
@@ -20,7 +20,7 @@ using InferRequest = inference::ModelInferRequest;
 // An object is any field but a typed number. It takes this much memory, however few bytes it has on
 // the wire.
 constexpr int kObjectBytes = 128;
-constexpr int kMostObjects = 1 << 22;
+constexpr int kMaxObjects = 1 << 22;
 
 // Of one value of a field of numbers, once it is parsed.
 int BytesOf(const FieldDescriptor& field) {
@@ -46,15 +46,15 @@ class Counter {
     for (uint32_t tag = scan_.ReadTag(); tag != 0; tag = scan_.ReadTag()) {
       if (WireFormatLite::GetTagWireType(tag) == WireFormatLite::WIRETYPE_START_GROUP) return false;
       if (!CountField(type.FindFieldByNumber(WireFormatLite::GetTagFieldNumber(tag)), tag) ||
-          objects_ > kMostObjects)
+          objects_ > kMaxObjects)
         return false;
     }
     return true;
   }
 
-  MessageCensus Finish() && {
-    census_.parsed_bytes += objects_ * kObjectBytes;
-    return std::move(census_);
+  MessageCounts Finish() && {
+    counts_.parsed_bytes += objects_ * kObjectBytes;
+    return std::move(counts_);
   }
 
  private:
@@ -66,12 +66,12 @@ class Counter {
     if (!scan_.ReadVarintSizeAsInt(&length)) return false;
     if (field != nullptr && field->is_packable()) return CountPacked(*field, length);
     if (field == nullptr || field->message_type() == nullptr) {
-      census_.parsed_bytes += int64_t{2} * length;  // A string is copied again when it is decoded.
+      counts_.parsed_bytes += int64_t{2} * length;  // A string is copied again when it is decoded.
       std::string* const name = NameIn(field);
       return name != nullptr ? scan_.ReadString(name, length) : scan_.Skip(length);
     }
     if (field->message_type() == InferRequest::InferInputTensor::descriptor())
-      census_.inputs.emplace_back();
+      counts_.inputs.emplace_back();
     const CodedInputStream::Limit outer = scan_.PushLimit(length);
     const bool counted = CountMessage(*field->message_type());
     scan_.PopLimit(outer);
@@ -87,11 +87,11 @@ class Counter {
       objects_ += count;  // A shape.
       return true;
     }
-    census_.inputs.back()[field.number()] += count;
+    counts_.inputs.back()[field.number()] += count;
     // int_contents and uint_contents also carry INT8 and UINT8, which are narrowed into a copy.
     const bool may_narrow = BytesOf(field) == 4 && !is_fixed;
-    census_.least_tensor_bytes += int64_t{count} * (may_narrow ? 1 : BytesOf(field));
-    census_.parsed_bytes += int64_t{count} * (BytesOf(field) + (may_narrow ? 2 : 0));
+    counts_.min_tensor_bytes += int64_t{count} * (may_narrow ? 1 : BytesOf(field));
+    counts_.parsed_bytes += int64_t{count} * (BytesOf(field) + (may_narrow ? 2 : 0));
     return true;
   }
 
@@ -126,13 +126,13 @@ class Counter {
 
   CodedInputStream& scan_;
   InferRequest& names_;
-  MessageCensus census_;
+  MessageCounts counts_;
   int64_t objects_ = 0;
 };
 
 }  // namespace
 
-void MessageCensus::MakeRoomIn(InferRequest& request) const {
+void MessageCounts::MakeRoomIn(InferRequest& request) const {
   for (const TypedCounts& counts : inputs) {
     Contents& contents = *request.add_inputs()->mutable_contents();
     contents.mutable_bool_contents()->Reserve(counts[Contents::kBoolContentsFieldNumber]);
@@ -145,10 +145,10 @@ void MessageCensus::MakeRoomIn(InferRequest& request) const {
   }
 }
 
-absl::StatusOr<MessageCensus> TakeCensus(CodedInputStream& message, InferRequest& names) {
+absl::StatusOr<MessageCounts> CountMessage(CodedInputStream& message, InferRequest& names) {
   Counter counter(message, names);
   if (counter.CountMessage(*InferRequest::descriptor())) return std::move(counter).Finish();
-  return Invalid("the request is malformed, or has more than ", kMostObjects,
+  return Invalid("the request is malformed, or has more than ", kMaxObjects,
                  " typed strings and other fields; use raw_input_contents");
 }
 
