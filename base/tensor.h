@@ -27,6 +27,8 @@ struct TensorView {
   const void* data = nullptr;
   int64_t bytes = 0;
   Memory memory = Memory::kPageable;
+  // For fenc's own programs: BYTES data is instead a pointer to each element's length.
+  bool indexed = false;
 };
 
 // Immutable, and its data always matches its datatype and shape. Copies share the data, and a

@@ -31,12 +31,15 @@ absl::Status CheckTexts(std::string_view raw, const TensorType& type) {
   return WalkTexts(raw, type, [](int64_t, Text) {});
 }
 
+absl::Status IndexTexts(std::string_view raw, const TensorType& type, Text* texts) {
+  return WalkTexts(raw, type, [texts](int64_t i, Text text) { texts[i] = text; });
+}
+
 absl::StatusOr<HostBuffer> IndexTexts(std::string_view raw, const TensorType& type) {
   // A shape that claims more strings than `raw` could hold gets no memory for them.
   const int64_t count = std::min(Product(type.shape), std::ssize(raw) / kTextHeaderBytes);
   FENC_ASSIGN_OR_RETURN(HostBuffer texts, HostBuffer::Allocate(count * SizeOf(type.dtype)));
-  FENC_RETURN_IF_ERROR(
-      WalkTexts(raw, type, [to = texts.data<Text>()](int64_t i, Text text) { to[i] = text; }));
+  FENC_RETURN_IF_ERROR(IndexTexts(raw, type, texts.data<Text>()));
   return texts;
 }
 

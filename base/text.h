@@ -46,6 +46,9 @@ absl::Status CheckTexts(std::string_view raw, const TensorType& type);
 // It fails as CheckTexts does.
 absl::StatusOr<HostBuffer> IndexTexts(std::string_view raw, const TensorType& type);
 
+// The same into `texts`, which has room for each element.
+absl::Status IndexTexts(std::string_view raw, const TensorType& type, Text* texts);
+
 // From the engine's layout to the protocol's. `bytes` is what BytesOfTexts gives.
 absl::StatusOr<HostBuffer> JoinTexts(std::span<const Text> texts, int64_t bytes);
 

@@ -10,6 +10,11 @@ void ThreadPool::Start() {
 }
 
 void ThreadPool::Run(int count, absl::FunctionRef<void(Share)> work) {
+  // The child of a fork has no helpers, and its copies of their locks may be held for ever.
+  if (count == 1 || getpid() != process_) {
+    for (int i = 0; i < count; ++i) work({i, count});
+    return;
+  }
   Start();
   Task task{work, count};
   std::unique_lock lock(mutex_);

@@ -1,6 +1,8 @@
 // Threads that help whoever has a long piece of work that can be cut into shares.
 #pragma once
 
+#include <unistd.h>
+
 #include <condition_variable>
 #include <list>
 #include <mutex>
@@ -41,6 +43,7 @@ class ThreadPool {
   void RunOneShare(Task& task, std::unique_lock<std::mutex>& lock);
 
   const int helpers_;
+  const pid_t process_ = getpid();
   std::once_flag started_;
   std::mutex mutex_;
   std::condition_variable_any wanted_;

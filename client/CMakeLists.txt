@@ -22,8 +22,11 @@ fenc_library(fenc_client_files
 
 fenc_library(fenc_client_csv
   SOURCES csv/batch.cc csv/cell.cc csv/columns.cc csv/header.cc csv/number.cc csv/reader.cc
-          csv/record_reader.cc csv/writer.cc
-  PUBLIC absl::str_format fenc_client_files)
+          csv/record_reader.cc csv/row_reader.cc csv/writer.cc
+  PUBLIC absl::str_format fenc_client_files fenc_frames)
+
+# The Python package uses this one too.
+fenc_library(fenc_client_pinned SOURCES rows/pinned_model.cc PUBLIC fenc_client fenc_frames)
 
 fenc_library(fenc_client_bench
   SOURCES bench/dataset.cc bench/load.cc bench/random_data.cc bench/report.cc bench/tally.cc
@@ -34,14 +37,18 @@ fenc_library(fenc_client_bench
 fenc_library(fenc_client_cli
   SOURCES cli/bench_command.cc cli/bench_inputs.cc cli/command_line.cc cli/describe_command.cc
           cli/file_binding.cc cli/infer_command.cc cli/model_hints.cc
-          cli/models_command.cc cli/pinned_model.cc cli/plan.cc cli/progress.cc cli/row_stream.cc
-          cli/table_command.cc cli/terminal.cc cli/verify_command.cc
+          cli/models_command.cc cli/plan.cc cli/progress.cc cli/table_command.cc cli/terminal.cc
+          cli/transform_command.cc cli/verify_command.cc
+          rows/arrow_batch.cc rows/open_rows.cc rows/parquet.cc rows/row_source.cc
+          rows/row_stream.cc rows/save_rows.cc
           table/column_type.cc table/duplicates.cc table/model_folder.cc table/onnx_model.cc
           table/source.cc table/stored_column.cc table/table.cc
-  PUBLIC fenc_client_bench fenc_client_csv nlohmann_json::nlohmann_json
-  PRIVATE absl::cleanup absl::str_format CLI11::CLI11 ONNX::onnx_proto OpenSSL::Crypto)
+  PUBLIC fenc_client_bench fenc_client_csv fenc_client_pinned nlohmann_json::nlohmann_json
+  PRIVATE absl::cleanup absl::str_format CLI11::CLI11 ONNX::onnx_proto OpenSSL::Crypto
+          Parquet::parquet_shared)
+fenc_compile_quickly(fenc_client_cli cli/command_line.cc rows/parquet.cc)
 fenc_report_versions(cli/command_line.cc
-  "libexif ${exif_VERSION}" "libjpeg-turbo ${jpeg_VERSION}" "libpng ${PNG_VERSION_STRING}")
+  "Arrow ${Arrow_VERSION}" "libexif ${exif_VERSION}" "libjpeg-turbo ${jpeg_VERSION}" "libpng ${PNG_VERSION_STRING}")
 
 add_executable(fenc cli/main.cc)
 target_link_libraries(fenc PRIVATE fenc_client_cli)

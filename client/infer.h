@@ -33,6 +33,10 @@ struct InferRequest {
   std::string id;                        // A label of the caller's, which the reply repeats.
   std::vector<SharedTensor> shared_inputs;
   bool ask_fingerprint = false;  // See InferResult::fingerprint.
+  // More inputs, in host memory of the caller's. They are read before Infer or InferAsync returns.
+  std::vector<TensorView> borrowed_inputs;
+  // Sends the indexed text among those as offsets, for a server that has that extension.
+  bool text_as_offsets = false;
 };
 
 struct InferResult {

@@ -35,10 +35,28 @@ else()
   set(cuda_sources runtime/no_cuda_backend.cc)
 endif()
 
+set(generated ${PROJECT_BINARY_DIR}/generated)
+set(triton_config ${generated}/engine/repository/triton_config.pb)
+add_custom_command(
+  OUTPUT ${triton_config}.cc ${triton_config}.h
+  COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --cpp_out=${generated}
+          ${CMAKE_CURRENT_SOURCE_DIR}/repository/triton_config.proto
+  DEPENDS repository/triton_config.proto
+  COMMENT "Generating the sources for config.pbtxt"
+  VERBATIM)
+add_custom_target(fenc_triton_config_sources DEPENDS ${triton_config}.cc ${triton_config}.h)
+
+set(loading_sources engine.cc
+  repository/choice.cc repository/memory_budget.cc repository/plan_model.cc repository/reshape.cc
+  repository/scan.cc repository/settings.cc repository/settings_watch.cc
+  repository/triton_config.cc repository/wholeness.cc)
 fenc_library(fenc_engine
-  SOURCES call.cc call_builder.cc engine.cc model.cc
-    runtime/cpu_backend.cc runtime/executor.cc runtime/program.cc runtime/range_pool.cc
-    runtime/runtime.cc ${cuda_sources}
+  SOURCES call.cc call_builder.cc model.cc ${loading_sources} ${triton_config}.cc
+    runtime/cpu_backend.cc runtime/executor.cc runtime/host_pool.cc runtime/program.cc
+    runtime/range_pool.cc runtime/runtime.cc ${cuda_sources}
   PUBLIC fenc_planner absl::flat_hash_map
-  PRIVATE fenc_cpu absl::str_format ${cuda_libraries})
-fenc_compile_quickly(fenc_engine engine.cc)
+  PRIVATE fenc_cpu absl::str_format protobuf::libprotobuf yaml-cpp::yaml-cpp ${cuda_libraries})
+target_include_directories(fenc_engine SYSTEM PRIVATE ${generated})
+add_dependencies(fenc_engine fenc_triton_config_sources)
+fenc_compile_quickly(fenc_engine ${loading_sources})
+set_source_files_properties(${triton_config}.cc PROPERTIES COMPILE_OPTIONS -w)

@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "engine/loaded_model.h"
+#include "engine/runtime/host_pool.h"
 
 namespace fenc {
 
@@ -21,10 +22,10 @@ int64_t Call::input_bytes() const { return binding_->input_bytes; }
 
 int64_t Call::output_bytes(size_t output) const { return binding_->output_bytes[output]; }
 
-absl::StatusOr<std::vector<Tensor>> Call::Run() const {
+absl::StatusOr<std::vector<Tensor>> Call::Run(void* cuda_stream) const {
   if (output_count() > 0 && signature_.memory.back() != Memory::kPageable)
     return Invalid("the outputs are wanted in pinned or GPU memory, so Run needs buffers for them");
-  FENC_ASSIGN_OR_RETURN(std::vector<HostBuffer> buffers, Compute());
+  FENC_ASSIGN_OR_RETURN(std::vector<HostBuffer> buffers, Compute(cuda_stream));
   std::vector<Tensor> tensors;
   for (size_t i = 0; i < buffers.size(); ++i) {
     const TensorType& type = output_type(i);
@@ -75,7 +76,7 @@ absl::StatusOr<Call> Call::Relocated(Memories memories, std::optional<int64_t> r
 Job Call::JobFor(std::span<void* const> outputs) const { return JobFor(inputs_, outputs); }
 
 Job Call::JobFor(std::span<const void* const> inputs, std::span<void* const> outputs) const {
-  return {program_, binding_.get(), inputs, outputs};
+  return {program_, binding_.get(), inputs, outputs, dictionaries_, on_one_thread_};
 }
 
 absl::Status Call::Bind(const Program& program, int64_t max_bytes) {
@@ -84,22 +85,30 @@ absl::Status Call::Bind(const Program& program, int64_t max_bytes) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<HostBuffer>> Call::Compute() const {
+absl::StatusOr<std::vector<HostBuffer>> Call::Compute(void* cuda_stream) const {
   std::vector<HostBuffer> buffers;
   absl::InlinedVector<void*, 8> addresses;
   for (const int64_t bytes : binding_->output_bytes) {
-    FENC_ASSIGN_OR_RETURN(HostBuffer buffer, HostBuffer::Allocate(bytes));
+    FENC_ASSIGN_OR_RETURN(HostBuffer buffer, BorrowHostMemory(bytes));
     addresses.push_back(buffers.emplace_back(std::move(buffer)).data());
   }
-  FENC_RETURN_IF_ERROR(Execute(addresses, nullptr));
+  FENC_RETURN_IF_ERROR(Execute(addresses, cuda_stream));
   return buffers;
 }
 
 absl::Status Call::Execute(std::span<void* const> outputs, void* cuda_stream) const {
   FENC_ASSIGN_OR_RETURN(const auto executor, model_->runtime->BorrowExecutor(device()));
-  if (device() == Device::kCuda && std::ranges::count(signature_.memory, Memory::kGpu) > 0)
-    FENC_RETURN_IF_ERROR(executor->stream(Device::kCuda).Follow(cuda_stream));
-  return executor->Run(JobFor(outputs)).status;
+  Job job = JobFor(outputs);
+  if (std::ranges::count(signature_.memory, Memory::kGpu) > 0) {
+    job.cuda_stream = cuda_stream;
+    job.gpu_totals = reinterpret_cast<StepStatus*>(model_->gpu_totals.get());
+  }
+  const Outcome outcome = executor->Run(job);
+  if (!outcome.status.ok() || !counts_unknown_keys_) return outcome.status;
+  for (size_t table = 0; table < outcome.unknown_keys.size(); ++table) {
+    if (outcome.unknown_keys[table] > 0) model_->unknown_keys[table] += outcome.unknown_keys[table];
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace fenc

@@ -19,6 +19,7 @@
 namespace fenc {
 
 class Program;
+class TextDictionary;
 struct Binding;
 struct Job;
 struct LoadedModel;
@@ -35,8 +36,8 @@ class Call {
   const TensorType& output_type(size_t output) const;
   int64_t output_bytes(size_t output) const;
 
-  // Gives the outputs in new host memory.
-  absl::StatusOr<std::vector<Tensor>> Run() const;
+  // Gives the outputs in new host memory. See below for the stream.
+  absl::StatusOr<std::vector<Tensor>> Run(void* cuda_stream = nullptr) const;
 
   // Writes the outputs to the caller's buffers, which are in CallOptions::output_memory and have at
   // least output_bytes each. Text is refused, as its size is not known beforehand.
@@ -68,7 +69,7 @@ class Call {
 
   absl::Status Bind(const Program& program, int64_t max_bytes);
   // The outputs as the steps leave them, so with a pointer for each string.
-  absl::StatusOr<std::vector<HostBuffer>> Compute() const;
+  absl::StatusOr<std::vector<HostBuffer>> Compute(void* cuda_stream = nullptr) const;
   absl::Status Execute(std::span<void* const> outputs, void* cuda_stream) const;
 
   std::shared_ptr<const LoadedModel> model_;
@@ -77,6 +78,9 @@ class Call {
   std::shared_ptr<const Binding> binding_;
   std::vector<const void*> inputs_;  // In the plan's order.
   std::vector<HostBuffer> texts_;    // The pointers to the inputs' strings.
+  std::span<const TextDictionary* const> dictionaries_;
+  bool on_one_thread_ = false;
+  bool counts_unknown_keys_ = true;
 };
 
 }  // namespace fenc

@@ -80,7 +80,7 @@ void CallBuilder::SetParameter(const CallInput& input, std::string elements) {
   parameters_.emplace_back(input.position, std::move(elements));
 }
 
-absl::StatusOr<Call> CallBuilder::Finish(int64_t max_bytes) && {
+absl::StatusOr<Call> CallBuilder::Finish(int64_t max_bytes, bool prefer_cpu) && {
   for (size_t i = 0; i < has_input_.size(); ++i) {
     if (!has_input_[i]) return Invalid("input ", Quote(model_.inputs.list[i].name), " is missing");
   }
@@ -93,9 +93,11 @@ absl::StatusOr<Call> CallBuilder::Finish(int64_t max_bytes) && {
   for (auto& [position, elements] : parameters_)
     signature.parameters.push_back(std::move(elements));
 
-  FENC_RETURN_IF_ERROR(call_.Bind(*model_.main, max_bytes));
-  if (model_.on_cpu == nullptr || std::ranges::count(signature.memory, Memory::kGpu) > 0)
-    return std::move(call_);
+  const bool has_choice =
+      model_.on_cpu != nullptr && std::ranges::count(signature.memory, Memory::kGpu) == 0;
+  FENC_RETURN_IF_ERROR(
+      call_.Bind(has_choice && prefer_cpu ? *model_.on_cpu : *model_.main, max_bytes));
+  if (!has_choice || prefer_cpu) return std::move(call_);
   const bool on_gpu = model_.gpu_min_bytes ? call_.input_bytes() >= *model_.gpu_min_bytes
                                            : GpuIsSooner(call_.binding(), call_.input_bytes(),
                                                          model_.runtime->cores());

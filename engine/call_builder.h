@@ -44,7 +44,7 @@ class CallBuilder {
 
   // Binds the call to the program that should answer it soonest. It is refused if its outputs and
   // intermediate tensors would have more than `max_bytes`.
-  absl::StatusOr<Call> Finish(int64_t max_bytes) &&;
+  absl::StatusOr<Call> Finish(int64_t max_bytes, bool prefer_cpu = false) &&;
 
  private:
   const LoadedModel& model_;

@@ -1,9 +1,11 @@
 #include "engine/engine.h"
 
+#include "base/quote.h"
 #include "base/status.h"
 #include "engine/loaded_model.h"
 #include "engine/onnx/import.h"
 #include "engine/planner.h"
+#include "engine/repository/plan_model.h"
 
 namespace fenc {
 namespace {
@@ -31,11 +33,27 @@ Engine::Engine(const EngineOptions& options) : runtime_(std::make_shared<Runtime
 
 absl::Status Engine::Start() const { return runtime_->Start(); }
 
-absl::StatusOr<Model> Engine::Load(const std::filesystem::path& file,
-                                   const TableOptions& tables) const {
+absl::StatusOr<Model> Engine::Load(const std::filesystem::path& path) const {
   FENC_RETURN_IF_ERROR(Start());
-  FENC_ASSIGN_OR_RETURN(PlannedModel planned, PlanFile(file, OptionsFor(*runtime_, tables)));
-  return LoadPlanned(std::move(planned));
+  absl::StatusOr<Model> model = LoadPath(path);
+  if (!model.ok()) return Annotate(model.status(), Printable(path.string()));
+  return model;
+}
+
+absl::StatusOr<Model> Engine::LoadPath(const std::filesystem::path& path) const {
+  FENC_ASSIGN_OR_RETURN(const ModelSource source, FindVersion(path));
+  Attempt attempt{.caution = {.waits = kUsualWaits}, .device = runtime_->options().device};
+  FENC_ASSIGN_OR_RETURN(PlannedVersion version,
+                        PlanModel(source, OptionsFor(*runtime_, {}), attempt));
+  if (version.planned.plan.Uses(Device::kCuda) && runtime_->backends().cuda == nullptr) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("fenc.yaml says \"device: cuda\", but there is no usable GPU (",
+                     runtime_->gpu_failure().message(), "); ask for the CPU"));
+  }
+  FENC_ASSIGN_OR_RETURN(const auto model,
+                        Upload(std::move(version.planned), version.settings.gpu_min_bytes));
+  model->origin = {source, attempt.files.files(), std::move(version.fingerprint)};
+  return Model(model);
 }
 
 absl::StatusOr<Model> Engine::LoadBytes(std::string_view onnx, const TableOptions& tables) const {
@@ -49,6 +67,12 @@ absl::StatusOr<Model> Engine::LoadBytes(std::string_view onnx, const TableOption
 absl::StatusOr<Model> Engine::LoadPlanned(PlannedModel planned,
                                           std::optional<int64_t> gpu_min_bytes) const {
   FENC_RETURN_IF_ERROR(Start());
+  FENC_ASSIGN_OR_RETURN(const auto model, Upload(std::move(planned), gpu_min_bytes));
+  return Model(model);
+}
+
+absl::StatusOr<std::shared_ptr<LoadedModel>> Engine::Upload(
+    PlannedModel planned, std::optional<int64_t> gpu_min_bytes) const {
   const Backends& backends = runtime_->backends();
   if (planned.plan.Uses(Device::kCuda) && backends.cuda == nullptr)
     return absl::FailedPreconditionError("the plan is for a GPU, but the engine is not using one");
@@ -62,7 +86,14 @@ absl::StatusOr<Model> Engine::LoadPlanned(PlannedModel planned,
   const Plan& plan = model->main->plan();
   model->inputs = PortsOf(plan, plan.inputs);
   model->outputs = PortsOf(plan, plan.outputs);
-  return Model(std::move(model));
+  model->unknown_keys = std::vector<std::atomic<int64_t>>(plan.tables.size());
+  const auto gathers = [](const PlanNode& node) { return node.operation->traits().gathers; };
+  if (plan.Uses(Device::kCuda) && std::ranges::none_of(plan.tables, &PlanTable::unknown_fails) &&
+      std::ranges::none_of(plan.nodes, gathers)) {
+    const HostBuffer zeros = HostBuffer::Of(std::vector<StepStatus>(plan.tables.size()));
+    FENC_ASSIGN_OR_RETURN(model->gpu_totals, backends.cuda->Upload(zeros));
+  }
+  return model;
 }
 
 }  // namespace fenc

@@ -33,9 +33,10 @@ class Engine {
   // and there is no usable one.
   absl::Status Start() const;
 
-  // An ONNX file, with any external data beside it.
-  absl::StatusOr<Model> Load(const std::filesystem::path& file,
-                             const TableOptions& tables = {}) const;
+  // An ONNX file, with any external data beside it; a version's folder; or a model's folder, of
+  // which it takes the version that a server would prefer. The model's fenc.yaml applies, but a
+  // device in the engine's options overrides its device.
+  absl::StatusOr<Model> Load(const std::filesystem::path& path) const;
 
   // The contents of an ONNX file that has no external data.
   absl::StatusOr<Model> LoadBytes(std::string_view onnx, const TableOptions& tables = {}) const;
@@ -51,6 +52,10 @@ class Engine {
                                     std::optional<int64_t> gpu_min_bytes = {}) const;
 
  private:
+  absl::StatusOr<Model> LoadPath(const std::filesystem::path& path) const;
+  absl::StatusOr<std::shared_ptr<LoadedModel>> Upload(PlannedModel planned,
+                                                      std::optional<int64_t> gpu_min_bytes) const;
+
   std::shared_ptr<Runtime> runtime_;
 };
 

@@ -1,6 +1,8 @@
 // What a Model refers to. Only the engine itself looks inside.
 #pragma once
 
+#include <atomic>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,6 +11,8 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "engine/model.h"
+#include "engine/onnx/model_files.h"
+#include "engine/repository/scan.h"
 #include "engine/runtime/program.h"
 #include "engine/runtime/runtime.h"
 
@@ -20,6 +24,13 @@ struct Ports {
   absl::flat_hash_map<std::string, int> positions;  // In the list, by name.
 };
 
+// The files that a model was loaded from, as they were then.
+struct ModelOrigin {
+  ModelSource source;
+  std::map<std::filesystem::path, ModelFiles::File> files;
+  std::string fingerprint;
+};
+
 struct LoadedModel {
   std::shared_ptr<Runtime> runtime;  // It comes first, as the programs' memory must go before it.
   std::unique_ptr<Program> main;
@@ -27,6 +38,9 @@ struct LoadedModel {
   std::optional<int64_t> gpu_min_bytes;  // Of inputs. It replaces the cost model.
   Ports inputs;
   Ports outputs;
+  ModelOrigin origin;  // Empty unless it came from Engine::Load.
+  mutable std::vector<std::atomic<int64_t>> unknown_keys;  // By table.
+  DeviceMemory gpu_totals;  // More of them; see Job. Null if a step can fail.
 };
 
 }  // namespace fenc

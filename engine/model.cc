@@ -24,7 +24,7 @@ absl::StatusOr<const void*> ElementsOf(const TensorView& view, const CallInput& 
   if (view.memory == Memory::kGpu && (is_text || input.is_parameter))
     return Invalid(is_text ? "it is text" : "it decides a shape", ", so it must be on the host");
   if (view.bytes < 0 || (view.data == nullptr && view.bytes > 0)) return Invalid("it has no data");
-  if (is_text) {
+  if (is_text && !view.indexed) {
     const std::string_view raw(static_cast<const char*>(view.data), view.bytes);
     FENC_ASSIGN_OR_RETURN(HostBuffer texts, IndexTexts(raw, input.type));
     return kept.emplace_back(std::move(texts)).data();
@@ -41,6 +41,25 @@ std::span<const TensorInfo> Model::inputs() const { return loaded_->inputs.list;
 std::span<const TensorInfo> Model::outputs() const { return loaded_->outputs.list; }
 std::span<const std::string> Model::warnings() const { return plan().warnings; }
 const Plan& Model::plan() const { return loaded_->main->plan(); }
+const ModelOrigin& Model::origin() const { return loaded_->origin; }
+Runtime& Model::runtime() const { return *loaded_->runtime; }
+
+std::map<std::string, int64_t> Model::unknown_keys() const {
+  std::vector<StepStatus> on_gpu(plan().tables.size());
+  if (loaded_->gpu_totals != nullptr) {
+    const auto bytes = static_cast<int64_t>(std::span(on_gpu).size_bytes());
+    // It fails only once the GPU is lost, which every call then reports.
+    runtime().backends().cuda->Copy(on_gpu.data(), loaded_->gpu_totals.get(), bytes).IgnoreError();
+  }
+  std::map<std::string, int64_t> counts;
+  for (size_t i = 0; i < plan().tables.size(); ++i) {
+    const PlanTable& table = plan().tables[i];
+    if (!table.is_vocabulary) continue;
+    counts[table.feature.empty() ? table.name : table.feature] +=
+        loaded_->unknown_keys[i] + static_cast<int64_t>(on_gpu[i].unknown_keys);
+  }
+  return counts;
+}
 
 absl::StatusOr<Call> Model::Prepare(absl::Span<const TensorView> inputs,
                                     const CallOptions& options) const {
@@ -69,10 +88,13 @@ absl::StatusOr<Call> Model::Prepare(absl::Span<const TensorView> inputs,
   // One for all is quicker to hash, when the binding is looked up.
   if (std::ranges::count(memories, memories[0]) == std::ssize(memories)) memories.resize(1);
   builder.SetMemories(std::move(memories));
-  FENC_ASSIGN_OR_RETURN(Call call, std::move(builder).Finish(options.max_bytes));
+  FENC_ASSIGN_OR_RETURN(Call call,
+                        std::move(builder).Finish(options.max_bytes, options.prefer_cpu));
   call.model_ = loaded_;
   call.inputs_ = std::move(elements);
   call.texts_ = std::move(kept);
+  call.dictionaries_ = options.dictionaries;
+  call.on_one_thread_ = options.on_one_thread;
   return call;
 }
 
@@ -95,6 +117,7 @@ absl::Status Model::WarmUp() const {
   std::vector<TensorView> views(zeros.size());
   std::ranges::transform(zeros, views.begin(), &Tensor::view);
   absl::StatusOr<Call> call = Prepare(views, {.max_bytes = kMaxWarmUpBytes});
+  if (call.ok()) call->counts_unknown_keys_ = false;
   for (const Program* program : {loaded_->main.get(), loaded_->on_cpu.get()}) {
     if (!call.ok() || program == nullptr || !call->Bind(*program, kMaxWarmUpBytes).ok()) continue;
     if (call->binding().cpu_cost.cpu + call->binding().cpu_cost.cuda > kMaxWarmUpWork) continue;

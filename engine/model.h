@@ -1,6 +1,8 @@
 // A model that is ready to run, with its tables on their devices.
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -15,6 +17,8 @@
 
 namespace fenc {
 
+class Runtime;
+struct ModelOrigin;
 struct Plan;
 
 // An input or output, as the model declares it.
@@ -32,6 +36,10 @@ class Model {
   // What its user should hear of, such as a node that has no GPU kernel.
   std::span<const std::string> warnings() const;
 
+  // How many keys each feature's tables have not known, in all the calls that have succeeded. A
+  // table whose keys come from several inputs goes by its node's name.
+  std::map<std::string, int64_t> unknown_keys() const;
+
   // Checks the inputs' names, types and sizes, chooses a device, and works out the outputs' shapes.
   // The inputs may come in any order. Their data must stay in place until the call has run.
   absl::StatusOr<Call> Prepare(absl::Span<const TensorView> inputs,
@@ -43,6 +51,8 @@ class Model {
 
   // For fenc's own programs.
   const Plan& plan() const;
+  const ModelOrigin& origin() const;
+  Runtime& runtime() const;
 
  private:
   friend class CallBuilder;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,6 +12,8 @@
 #include "base/device.h"
 
 namespace fenc {
+
+class TextDictionary;
 
 struct CudaOptions {
   int device = 0;
@@ -42,6 +45,11 @@ struct CallOptions {
   std::vector<std::string_view> outputs;  // Those wanted, in order. By default, all.
   Memory output_memory = Memory::kPageable;
   int64_t max_bytes = INT64_MAX;  // Of the outputs and intermediate tensors together.
+
+  // These are for a caller that runs many calls side by side, on data that it has just made.
+  bool prefer_cpu = false;     // Wherever the model can use either device.
+  bool on_one_thread = false;  // The CPU's steps are not shared among the engine's threads.
+  std::span<const TextDictionary* const> dictionaries;  // Those that indexed text points into.
 };
 
 }  // namespace fenc

@@ -32,10 +32,13 @@ USES = {
     "server/grpc": ["server/serving", "proto"],
     "server/telemetry": ["server/serving"],
     "server": ["server/grpc", "server/telemetry"],
+    "frames": ["engine"],
     "client": ["base", "proto"],
+    "client/cli": ["client", "frames"],
+    "python/native": ["client/cli"],
 }
 UNRESTRICTED = ("bench/", "cmake/", "examples/", "tests/")
-PROJECT = ("base/", "client/", "engine/", "kernels/", "proto/", "server/", *UNRESTRICTED)
+PROJECT = (*(f"{layer.split('/')[0]}/" for layer in USES), *UNRESTRICTED)
 
 # The project's own CUDA headers count too, as they include the toolkit's.
 CUDA_FILES = ("kernels/cuda/", "engine/runtime/cuda_")
@@ -47,8 +50,10 @@ def layer_of(path: str) -> str | None:
     if path == "engine/options.h":  # Plain settings, which every part of the engine reads.
         return "engine/graph"
     folder = "/".join(path.split("/")[:-1][:2])
-    if folder.startswith("client/"):
-        return "client"
+    if folder.startswith("client/"):  # The library, or the command that is built on it.
+        return "client" if folder == "client/internal" else "client/cli"
+    if folder == "engine/repository":  # Engine::Load uses it, and it uses the planner.
+        return "engine"
     return folder if folder in USES else None
 
 

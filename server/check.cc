@@ -8,24 +8,21 @@
 #include "base/quote.h"
 #include "base/status.h"
 #include "engine/plan/describe.h"
+#include "engine/repository/choice.h"
+#include "engine/repository/settings_watch.h"
 #include "server/commands.h"
-#include "server/models/choice.h"
 #include "server/models/load.h"
 #include "server/models/packing.h"
-#include "server/models/settings_watch.h"
 
 namespace fenc {
 namespace {
-
-// As a server with the default polling period has them.
-constexpr Waits kWaits{.patience = std::chrono::minutes(1)};
 
 absl::StatusOr<std::vector<Choice>> ChooseInLoadOrder(const std::filesystem::path& repository) {
   FENC_ASSIGN_OR_RETURN(Scan scan, ScanRepository(repository));
   std::vector<Choice> choices;
   for (const FoundModel& model : scan.models) {
     SettingsWatch settings;
-    const absl::Status read = settings.Update(model, kWaits, scan.notes);
+    const absl::Status read = settings.Update(model, kUsualWaits, scan.notes);
     Choice choice = ChooseVersions(
         model, read.ok() ? absl::StatusOr<SettingsText>(*settings.last_good()) : read, scan.notes);
     if (!choice.candidates.empty()) choices.push_back(std::move(choice));
@@ -38,8 +35,9 @@ absl::StatusOr<std::vector<Choice>> ChooseInLoadOrder(const std::filesystem::pat
 
 absl::StatusOr<Plan> PlanAndPack(const ModelSource& source, const PlanOptions& options,
                                  const PerDevice<int64_t>& budget, Packing& packing) {
-  Attempt attempt{{budget}, {.waits = kWaits}};
-  FENC_ASSIGN_OR_RETURN(PlannedModel planned, PlanModel(source, options, attempt));
+  Attempt attempt{{budget}, {.waits = kUsualWaits}};
+  FENC_ASSIGN_OR_RETURN(PlannedVersion version, PlanModel(source, options, attempt));
+  PlannedModel& planned = version.planned;
   FENC_RETURN_IF_ERROR(
       packing.Add({source.name, source.version, attempt.peak_bytes, MemoryOf(planned.plan)}));
   return std::move(planned.plan);

@@ -17,12 +17,16 @@ groups:
     - cuda-nvcc
     - libcudnn-dev
     - cli11
+    - dlpack
+    - libarrow=25
     - libexif
     - libgrpc=1.82.1
     - libhwy
     - libjpeg-turbo
     - libonnx
+    - libparquet
     - libpng
+    - nanobind
     - nlohmann_json
     - openssl=3
     - prometheus-cpp
@@ -56,6 +60,9 @@ separate:
     - cuda-cudart=13.0
     - libstdcxx
     - sysroot_linux-64=2.39
+  # For Spark, in the tests.
+  java:
+    - openjdk=21
   # A reference for the image tests. It would replace the toolchain's OpenMP.
   pytorch:
     - nomkl

@@ -18,7 +18,9 @@
 #include "client/cli/progress.h"
 #include "client/csv/batch.h"
 #include "client/csv/columns.h"
+#include "client/csv/reader.h"
 #include "client/files/tensor_file.h"
+#include "client/rows/pinned_model.h"
 
 namespace fenc::client {
 namespace {
@@ -90,7 +92,7 @@ absl::StatusOr<Dataset> RandomInputs(const ModelDescription& model, const RowRul
   FENC_RETURN_IF_ERROR(CheckRowsAreSized(model));
   size_t row_elements = 1;
   for (const TensorSpec& input : model.inputs) {
-    if (rule.Slices(input)) row_elements += RowWidth(input.shape);
+    if (rule.Slices(input)) row_elements += frames::RowWidth(input.shape);
   }
   const size_t requests =
       std::clamp<size_t>(kRandomElements / row_elements / rule.request_rows, 1, kMaxRandomRequests);
@@ -107,18 +109,19 @@ absl::StatusOr<Dataset> RandomInputs(const ModelDescription& model, const RowRul
   return Dataset::Create(sliced, std::move(whole), rule.request_rows);
 }
 
-absl::StatusOr<Dataset> CsvInputs(const ModelDescription& model, const ModelHints& hints,
-                                  const BenchArguments& arguments, const RowRule& rule) {
+absl::StatusOr<Dataset> CsvInputs(const ModelDescription& model, const BenchArguments& arguments,
+                                  const RowRule& rule) {
   if (arguments.columns.empty()) FENC_RETURN_IF_ERROR(CheckRowsAreSized(model));
-  FENC_ASSIGN_OR_RETURN(InputColumns columns, ColumnsOfInputs(model, arguments.columns));
-  hints.Complete(columns);
+  FENC_ASSIGN_OR_RETURN(const frames::Schema schema, SchemaOf(model));
+  FENC_ASSIGN_OR_RETURN(const InputColumns columns, ColumnsOfInputs(schema, arguments.columns));
   FENC_ASSIGN_OR_RETURN(auto reader,
                         CsvReader::Open(arguments.inputs[0], columns.wanted, arguments.csv));
   std::vector<int64_t> lines;
   // One row more than can be sent shows that the file was too long.
-  FENC_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
-                        ReadBatch(reader, columns, kMaxPreparedRequests * rule.request_rows + 1,
-                                  2 * kMaxPreparedBytes, lines));
+  FENC_ASSIGN_OR_RETURN(
+      const std::vector<Tensor> inputs,
+      ReadBatch(reader, columns.layout, kMaxPreparedRequests * rule.request_rows + 1,
+                2 * kMaxPreparedBytes, lines));
   PrintNotes(reader);
   return Dataset::Create(inputs, {}, rule.request_rows);
 }
@@ -128,7 +131,7 @@ absl::StatusOr<Dataset> FileInputs(const ModelDescription& model, const BenchArg
   const std::vector<std::string>& files = arguments.inputs;
   FENC_ASSIGN_OR_RETURN(const ModelHints hints, ModelHints::Read(model));
   if (std::ranges::any_of(files, IsCsv)) {
-    if (files.size() == 1) return CsvInputs(model, hints, arguments, rule);
+    if (files.size() == 1) return CsvInputs(model, arguments, rule);
     return Invalid("a CSV file holds all the inputs; give --input once");
   }
   FENC_ASSIGN_OR_RETURN(const std::vector<FileBinding> bindings, BindInputs(model, files));

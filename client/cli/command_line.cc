@@ -15,6 +15,7 @@
 #include "client/cli/infer_command.h"
 #include "client/cli/models_command.h"
 #include "client/cli/table_command.h"
+#include "client/cli/transform_command.h"
 #include "client/cli/verify_command.h"
 #include "client/table/model_folder.h"
 
@@ -100,16 +101,22 @@ void AddCsvFlags(CLI::App& app, CsvOptions& options) {
 }
 
 void AddColumnsFlag(CLI::App& app, std::vector<std::string>& columns) {
-  app.add_option("--columns", columns, "The CSV columns that fill the inputs, in order")
+  app.add_option("--columns", columns, "The columns that fill the inputs, in order")
       ->type_name("COL,...")
       ->delimiter(',');
 }
 
+void AddRoundFlag(CLI::App& app, RowOptions& options) {
+  app.add_flag("--round", options.rounds,
+               "Let Parquet's numbers round to a float input's precision");
+}
+
 void AddRowFlags(CLI::App& app, RowOptions& options) {
   AddColumnsFlag(app, options.columns);
-  app.add_option("--batch-rows", options.batch_rows, "The most CSV rows to send in one call")
+  app.add_option("--batch-rows", options.batch_rows, "The most rows to send in one call")
       ->type_name("N")
       ->check(CLI::Range(1, 1 << 24).description(""));
+  AddRoundFlag(app, options);
   AddCsvFlags(app, options.csv);
 }
 
@@ -142,16 +149,17 @@ void AddImageInputFlags(CLI::App& app, ImageOptions& options) {
 }
 
 CLI::App& AddInfer(CLI::App& app, InferArguments& arguments) {
-  CLI::App& infer = *app.add_subcommand("infer", "Run a model on CSV, .npy, PNG or JPEG files");
+  CLI::App& infer =
+      *app.add_subcommand("infer", "Run a model on CSV, Parquet, .npy, PNG or JPEG files");
   AddModelArguments(infer, arguments.model);
   infer
       .add_option("--input", arguments.inputs,
-                  "One CSV file, or a .npy, .png or .jpg file for each input")
+                  "One CSV or Parquet file, or a .npy, .png or .jpg file for each input")
       ->type_name("[NAME=]FILE")
       ->required();
   infer
       .add_option("--output", arguments.outputs,
-                  "One CSV file, or a .npy, .png or .jpg file for each output")
+                  "One CSV or Parquet file, or a .npy, .png or .jpg file for each output")
       ->type_name("[NAME=]FILE")
       ->required();
   AddRowFlags(infer, arguments.rows);
@@ -160,18 +168,19 @@ CLI::App& AddInfer(CLI::App& app, InferArguments& arguments) {
                arguments.output_images);
   infer.callback([&arguments] { arguments.output_images.layout = arguments.input_images.layout; });
   infer.footer(
-      "NAME= may be left out for CSV, or when the model has only one input, or only one output.");
+      "NAME= may be left out for rows, or when the model has only one input, or only one output.");
   return infer;
 }
 
 CLI::App& AddVerify(CLI::App& app, VerifyArguments& arguments) {
   CLI::App& verify = *app.add_subcommand("verify", "Check that a model gives what training gave");
   AddModelArguments(verify, arguments.model);
-  verify.add_option("--input", arguments.input, "A CSV file of rows")
+  verify.add_option("--input", arguments.input, "A CSV or Parquet file of rows")
       ->type_name("FILE")
       ->required();
   verify
-      .add_option("--expect", arguments.expect, "A CSV file of all the outputs, or the named one")
+      .add_option("--expect", arguments.expect,
+                  "A CSV or Parquet file of all the outputs, or the named one")
       ->type_name("[NAME=]FILE")
       ->required();
   verify
@@ -190,9 +199,41 @@ CLI::App& AddVerify(CLI::App& app, VerifyArguments& arguments) {
   return verify;
 }
 
+CLI::App& AddTransform(CLI::App& app, TransformArguments& arguments) {
+  CLI::App& transform =
+      *app.add_subcommand("transform", "Run CSV or Parquet files through a model, with no server");
+  transform
+      .add_option("MODEL_PATH", arguments.model, "An ONNX file, a version's folder or a model's")
+      ->required();
+  transform
+      .add_option("--input", arguments.inputs,
+                  "CSV or Parquet files, whose rows are taken in order")
+      ->type_name("FILE")
+      ->required();
+  transform.add_option("--output", arguments.output, "One .parquet, .csv or .tsv file")
+      ->type_name("FILE")
+      ->required();
+  transform.add_option("--keep", arguments.keep, "Columns to copy from the input")
+      ->type_name("COL,...")
+      ->delimiter(',');
+  transform
+      .add_option("--outputs", arguments.outputs, "The model's outputs to save; by default all")
+      ->type_name("NAME,...")
+      ->delimiter(',');
+  transform.add_option("--device", arguments.device, "Where the model runs")
+      ->check(CLI::IsMember({"cpu", "cuda", "auto"}))
+      ->capture_default_str();
+  AddColumnsFlag(transform, arguments.rows.columns);
+  AddRoundFlag(transform, arguments.rows);
+  AddCsvFlags(transform, arguments.rows.csv);
+  return transform;
+}
+
 CLI::App& AddTable(CLI::App& app, TableArguments& arguments) {
-  CLI::App& table = *app.add_subcommand("table", "Make a lookup model from CSV columns");
-  table.add_option("FILE", arguments.files, "A CSV file with a header")->required();
+  CLI::App& table =
+      *app.add_subcommand("table", "Make a lookup model from columns of CSV or Parquet");
+  table.add_option("FILE", arguments.files, "A CSV file with a header, or a Parquet file")
+      ->required();
   table.add_option("-o,--output", arguments.folder, "The folder to write model.onnx in")
       ->type_name("DIR")
       ->required();
@@ -203,8 +244,8 @@ CLI::App& AddTable(CLI::App& app, TableArguments& arguments) {
   add("--key", arguments.keys, "COL", "The column of keys")->required();
   add("--value", arguments.values, "COL", "The column of values; by default the row's position");
   add("--key-type", arguments.key_types, "TYPE",
-      "auto, int16, int32, int64, float, double, string");
-  add("--value-type", arguments.value_types, "TYPE", "Likewise");
+      "auto, int16, int32, int64, uint64, float, double, string");
+  add("--value-type", arguments.value_types, "TYPE", "Likewise, but not uint64");
   add("--default", arguments.defaults, "V", "An unknown key's value; by default -1, -0 or _Unused");
   add("--input-name", arguments.input_names, "NAME", "By default the key column's name");
   add("--output-name", arguments.output_names, "NAME",
@@ -274,10 +315,11 @@ absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv) {
   DescribeArguments describe_arguments;
   InferArguments infer_arguments;
   VerifyArguments verify_arguments;
+  TransformArguments transform_arguments;
   TableArguments table_arguments;
   BenchArguments bench_arguments;
 
-  CLI::App app("Makes, inspects and calls the models of a fenc server.", "fenc");
+  CLI::App app("Makes and runs fenc's models, and calls those of a server.", "fenc");
   app.set_version_flag("--version", "fenc " FENC_VERSION "\nBuilt with " FENC_LIBRARIES);
   // Allowing none lets a mistyped subcommand be reported by name.
   app.require_subcommand(0, 1);
@@ -285,6 +327,7 @@ absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv) {
   CLI::App& describe = AddDescribe(app, describe_arguments);
   CLI::App& infer = AddInfer(app, infer_arguments);
   CLI::App& verify = AddVerify(app, verify_arguments);
+  CLI::App& transform = AddTransform(app, transform_arguments);
   CLI::App& table = AddTable(app, table_arguments);
   CLI::App& bench = AddBench(app, bench_arguments);
   for (CLI::App* level : {&app, &models, &describe, &infer, &verify, &bench}) {
@@ -317,6 +360,10 @@ absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv) {
     command.run = [verify_arguments](const Client& client, std::ostream& out) {
       return RunVerify(client, verify_arguments, out);
     };
+  } else if (transform.parsed()) {
+    command.run = [transform_arguments](const Client&, std::ostream&) {
+      return RunTransform(transform_arguments);
+    };
   } else if (bench.parsed()) {
     command.run = [bench_arguments](const Client& client, std::ostream& out) {
       return RunBench(client, bench_arguments, out);
@@ -329,7 +376,7 @@ absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv) {
     };
   } else {
     return Invalid(
-        R"(expected a subcommand: models, describe, infer, verify, bench or table; see "fenc --help")");
+        R"(expected a subcommand: models, describe, infer, verify, bench, table or transform; see "fenc --help")");
   }
   return command;
 }

@@ -110,10 +110,10 @@ bool IsCsv(const std::string& path) {
 
 absl::StatusOr<CsvBinding> BindCsv(const ModelDescription& model, const std::string& argument) {
   const absl::StatusOr<FileBinding> one = BindOne({model.name, "output", model.outputs}, argument);
-  if (one.ok()) return CsvBinding{{one->tensor}, one->path};
+  if (one.ok()) return CsvBinding{{one->tensor.name}, one->path};
   // A slash before the "=" shows a path such as out/day=1/rows.csv.
   if (argument.find('=') < argument.find('/')) return one.status();
-  return CsvBinding{model.outputs, argument};
+  return CsvBinding{{}, argument};
 }
 
 }  // namespace fenc::client

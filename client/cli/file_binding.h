@@ -27,11 +27,11 @@ absl::StatusOr<std::vector<FileBinding>> BindOutputs(const ModelDescription& mod
 bool IsCsv(const std::string& path);
 
 struct CsvBinding {
-  std::vector<TensorSpec> outputs;
+  std::vector<std::string> outputs;  // Empty for all of them.
   std::string path;
 };
 
-// A CSV file holds all the outputs, or with NAME= just that one.
+// A file of rows holds all the outputs, or with NAME= just that one.
 absl::StatusOr<CsvBinding> BindCsv(const ModelDescription& model, const std::string& argument);
 
 }  // namespace fenc::client

@@ -1,20 +1,20 @@
 #include "client/cli/infer_command.h"
 
 #include <algorithm>
-#include <filesystem>
-#include <system_error>
 #include <utility>
 
 #include "base/status.h"
 #include "client/cli/file_binding.h"
 #include "client/cli/model_hints.h"
 #include "client/cli/progress.h"
-#include "client/csv/writer.h"
 #include "client/files/file_format.h"
 #include "client/files/staged_file.h"
 #include "client/files/tensor_file.h"
 #include "client/image/image_input.h"
 #include "client/image/image_shape.h"
+#include "client/rows/parquet.h"
+#include "client/rows/pinned_model.h"
+#include "client/rows/save_rows.h"
 
 namespace fenc::client {
 namespace {
@@ -78,33 +78,30 @@ absl::Status SaveOutputs(const InferResult& result, const std::vector<FileBindin
   return absl::OkStatus();
 }
 
-absl::Status InferCsv(PinnedModel& model, const InferArguments& arguments) {
+bool HoldsRows(const std::string& path) { return IsCsv(path) || IsParquet(path); }
+
+absl::Status InferRows(const PinnedModel& model, const InferArguments& arguments) {
   if (arguments.inputs.size() != 1 || FileFormatOf(arguments.inputs[0]).ok() ||
-      arguments.outputs.size() != 1 || !IsCsv(arguments.outputs[0])) {
-    return Invalid("CSV goes from one file to one file; write --input rows.csv --output out.csv");
+      arguments.outputs.size() != 1 || !HoldsRows(arguments.outputs[0])) {
+    return Invalid(
+        "CSV or Parquet goes from one file to one file; write --input rows.csv --output out.csv");
   }
   FENC_ASSIGN_OR_RETURN(const CsvBinding output,
                         BindCsv(model.description(), arguments.outputs[0]));
-  FENC_ASSIGN_OR_RETURN(CsvWriter writer, CsvWriter::Create(output.path));
-  if (std::error_code error; std::filesystem::equivalent(arguments.inputs[0], output.path, error)) {
-    return Invalid(output.path, ": the output would replace the input; give it another name");
-  }
-  FENC_RETURN_IF_ERROR(StreamRows(
-      model, {arguments.inputs[0], arguments.rows, output.outputs},
-      [&](const RowBatch& batch) { return writer.Append(batch.columns, batch.lines.size()); }));
-  return writer.Commit();
+  return SaveRows(model, {arguments.inputs, arguments.rows, output.outputs}, output.path);
 }
 
 }  // namespace
 
 absl::Status RunInfer(const Client& client, const InferArguments& arguments) {
-  FENC_ASSIGN_OR_RETURN(PinnedModel model, PinnedModel::Open(client, arguments.model));
-  if (std::ranges::any_of(arguments.inputs, IsCsv) ||
-      std::ranges::any_of(arguments.outputs, IsCsv)) {
-    return InferCsv(model, arguments);
+  FENC_ASSIGN_OR_RETURN(const auto pinned, PinnedModel::Open(client, arguments.model));
+  const PinnedModel& model = *pinned;
+  if (std::ranges::any_of(arguments.inputs, HoldsRows) ||
+      std::ranges::any_of(arguments.outputs, HoldsRows)) {
+    return InferRows(model, arguments);
   }
   if (!arguments.rows.columns.empty() || arguments.rows.batch_rows > 0) {
-    return Invalid("--columns and --batch-rows are for CSV files; leave them out");
+    return Invalid("--columns and --batch-rows are for CSV and Parquet files; leave them out");
   }
   FENC_ASSIGN_OR_RETURN(const auto inputs, BindInputs(model.description(), arguments.inputs));
   FENC_ASSIGN_OR_RETURN(const auto outputs, BindOutputs(model.description(), arguments.outputs));

@@ -14,15 +14,6 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-std::vector<std::optional<std::string>> StandInsOf(const Json& port) {
-  std::vector<std::optional<std::string>> cells;
-  for (const Json& value : port.value("empty_text", port.value("null", Json::array()))) {
-    std::optional<std::string>& cell = cells.emplace_back();
-    if (!value.is_null()) cell = value.is_string() ? value.get<std::string>() : value.dump();
-  }
-  return cells;
-}
-
 // Gains are products of rounded floats, such as 1/255.
 bool IsNear(double value, double exact) { return std::abs(value / exact - 1) < 1e-4; }
 
@@ -35,9 +26,7 @@ absl::StatusOr<ModelHints> ModelHints::Read(const ModelDescription& model) {
   const auto read = [](const Json& list, std::map<std::string, Port>& ports) {
     for (const Json& json : list) {
       Port& port = ports[json.at("name").get<std::string>()];
-      port = {.stand_ins = StandInsOf(json),
-              .pixels_of = json.value("pixels_of", ""),
-              .gain = json.value("gain", 1.0)};
+      port = {.pixels_of = json.value("pixels_of", ""), .gain = json.value("gain", 1.0)};
       if (json.value("layout", "") == "NHWC") port.layout = ImageLayout::kChannelsLast;
       if (json.value("layout", "") == "NCHW") port.layout = ImageLayout::kChannelsFirst;
       if (json.contains("white")) port.white = json.at("white").get<double>();
@@ -47,36 +36,12 @@ absl::StatusOr<ModelHints> ModelHints::Read(const ModelDescription& model) {
     for (const Json& version : plan.at("models")) {
       read(version.value("inputs", Json::array()), hints.inputs_);
       read(version.value("outputs", Json::array()), hints.outputs_);
-      for (const Json& table : version.value("tables", Json::array())) {
-        if (table.value("keyed_by_float", false))
-          hints.float_key_features_.insert(table.at("feature").get<std::string>());
-      }
-      hints.may_mix_rows_ = !version.value("row_wise", true);
     }
   } catch (const Json::exception& error) {
     return UnreadablePlanError(error.what());
   }
   for (const TensorSpec& input : model.inputs) hints.input_types_[input.name] = input.datatype;
   return hints;
-}
-
-void ModelHints::Complete(InputColumns& columns) const {
-  size_t first = 0;
-  for (const TensorSpec& input : columns.inputs) {
-    const size_t width = RowWidth(input.shape);
-    if (const auto port = inputs_.find(input.name); port != inputs_.end()) {
-      const auto& given = port->second.stand_ins;
-      for (size_t i = 0; i < width && (given.size() == 1 || given.size() == width); ++i) {
-        columns.stand_ins[first + i] = given[i % given.size()];
-      }
-    }
-    const bool all = float_key_features_.contains(input.name) || float_key_features_.contains("");
-    for (size_t i = 0; i < width; ++i) {
-      columns.holds_keys[first + i] =
-          all || float_key_features_.contains(absl::StrCat(input.name, "[", i, "]"));
-    }
-    first += width;
-  }
 }
 
 ImageOptions ModelHints::ForInput(const std::string& name, ImageOptions flags) const {

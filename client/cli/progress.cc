@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <utility>
 
@@ -28,20 +29,26 @@ Progress::~Progress() {
   if (shown_ && terminal_) std::fputs(kClearLine, stderr);
 }
 
-void Progress::Update(const CsvReader& reader) {
+void Progress::Update(const std::string& path, int64_t rows, double fraction) {
   if (absl::Now() < due_) return;
   due_ = NextUpdate(terminal_);
   shown_ = true;
-  const double fraction = reader.fraction_read();
-  absl::FPrintF(stderr, "%s%s %s: %d rows%s%s", terminal_ ? kClearLine : "", activity_,
-                Printable(reader.path()), reader.rows_read(),
+  std::string bar;
+  if (terminal_ && fraction > 0) {
+    constexpr int kBarWidth = 20;
+    bar =
+        absl::StrFormat("[%-*s] ", kBarWidth,
+                        std::string(static_cast<size_t>(std::min(fraction, 1.0) * kBarWidth), '#'));
+  }
+  absl::FPrintF(stderr, "%s%s%s %s: %d rows%s%s", terminal_ ? kClearLine : "", bar, activity_,
+                Printable(path), rows,
                 fraction > 0 ? absl::StrFormat(", %.0f%%", 100 * fraction) : "",
                 terminal_ ? "" : "\n");
 }
 
 void PrintNote(const std::string& note) { absl::FPrintF(stderr, "fenc: %s\n", Printable(note)); }
 
-void PrintNotes(const CsvReader& reader) {
+void PrintNotes(const RowReader& reader) {
   for (const std::string& note : reader.Notes()) PrintNote(note);
 }
 

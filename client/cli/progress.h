@@ -5,7 +5,7 @@
 
 #include <absl/time/time.h>
 
-#include "client/csv/reader.h"
+#include "client/csv/row_reader.h"
 
 namespace fenc::client {
 
@@ -17,7 +17,11 @@ class Progress {
   Progress& operator=(const Progress&) = delete;
   ~Progress();
 
-  void Update(const CsvReader& reader);
+  // `fraction` is 0 if it is not known.
+  void Update(const std::string& path, int64_t rows, double fraction);
+  void Update(const RowReader& reader) {
+    Update(reader.path(), reader.rows_read(), reader.fraction_read());
+  }
 
  private:
   std::string activity_;
@@ -27,6 +31,6 @@ class Progress {
 };
 
 void PrintNote(const std::string& note);
-void PrintNotes(const CsvReader& reader);
+void PrintNotes(const RowReader& reader);
 
 }  // namespace fenc::client

@@ -24,15 +24,17 @@ std::optional<std::string> Entry(const Strings& list, size_t table) {
 absl::StatusOr<std::optional<DataType>> ParseType(const char* flag, const Strings& list,
                                                   size_t table) {
   static constexpr std::pair<std::string_view, DataType> kTypes[] = {
-      {"int16", DataType::kInt16}, {"int32", DataType::kInt32}, {"int64", DataType::kInt64},
-      {"float", DataType::kFp32},  {"double", DataType::kFp64}, {"string", DataType::kBytes}};
+      {"int16", DataType::kInt16},  {"int32", DataType::kInt32}, {"int64", DataType::kInt64},
+      {"float", DataType::kFp32},   {"double", DataType::kFp64}, {"string", DataType::kBytes},
+      {"uint64", DataType::kUint64}};
   const std::string word = Entry(list, table).value_or("auto");
   if (word == "auto") return std::optional<DataType>();
   for (const auto& [name, type] : kTypes) {
     // The protocol's names are what `fenc describe` shows.
     if (word == name || absl::EqualsIgnoreCase(word, NameOf(type))) return std::optional(type);
   }
-  return Invalid(flag, " ", word, ": expected auto, int16, int32, int64, float, double or string");
+  return Invalid(flag, " ", word,
+                 ": expected auto, int16, int32, int64, uint64, float, double or string");
 }
 
 // Files often share column names, so a name that several tables would get starts with its file's.
@@ -74,6 +76,8 @@ absl::StatusOr<std::vector<TableSource>> TableSources(const TableArguments& argu
     source.value = Entry(arguments.values, i).value_or("");
     FENC_ASSIGN_OR_RETURN(source.key_type, ParseType("--key-type", arguments.key_types, i));
     FENC_ASSIGN_OR_RETURN(source.value_type, ParseType("--value-type", arguments.value_types, i));
+    if (source.value_type == DataType::kUint64)
+      return Invalid("--value-type uint64: only keys can have that type");
     source.default_value = Entry(arguments.defaults, i);
     source.input_name = Entry(arguments.input_names, i).value_or(source.key);
     source.output_name = Entry(arguments.output_names, i)

@@ -1,7 +1,7 @@
 #include "client/cli/verify_command.h"
 
 #include <cmath>
-#include <optional>
+#include <memory>
 #include <utility>
 
 #include <absl/strings/str_cat.h>
@@ -14,7 +14,8 @@
 #include "client/cli/terminal.h"
 #include "client/csv/cell.h"
 #include "client/csv/number.h"
-#include "client/csv/reader.h"
+#include "client/rows/open_rows.h"
+#include "client/rows/pinned_model.h"
 
 namespace fenc::client {
 namespace {
@@ -46,11 +47,15 @@ class Comparison {
       : arguments_(arguments), path_(std::move(path)) {}
 
   absl::Status Add(const RowBatch& batch) {
-    if (!expected_) FENC_RETURN_IF_ERROR(Open(NamesOf(batch.columns)));
-    for (size_t row = 0; row < batch.lines.size(); ++row) {
+    FENC_ASSIGN_OR_RETURN(const Cells cells, Cells::Of(batch.columns));
+    if (!expected_) FENC_RETURN_IF_ERROR(Open(NamesOf(cells.columns)));
+    for (int64_t row = 0; row < RowsOf(batch.columns); ++row) {
       ++rows_;
       FENC_ASSIGN_OR_RETURN(const bool more, expected_->Next());
-      if (more) FENC_RETURN_IF_ERROR(CompareRow(batch, row));
+      if (more) {
+        FENC_RETURN_IF_ERROR(CompareRow(
+            cells.columns, row, batch.lines.empty() ? "-" : absl::StrCat(batch.lines[row])));
+}
     }
     return absl::OkStatus();
   }
@@ -82,8 +87,7 @@ class Comparison {
         .names = named.empty() ? names : named,
         .or_in_order = named.empty(),
         .advice = absl::StrCat("list the ", names.size(), " to compare with --expect-columns")};
-    FENC_ASSIGN_OR_RETURN(CsvReader reader, CsvReader::Open(path_, wanted, arguments_.rows.csv));
-    expected_.emplace(std::move(reader));
+    FENC_ASSIGN_OR_RETURN(expected_, OpenRows(path_, wanted, arguments_.rows.csv));
     return absl::OkStatus();
   }
 
@@ -103,14 +107,15 @@ class Comparison {
     return element_ == served || (type == DataType::kBytes && element_ == GuardText(served));
   }
 
-  absl::Status CompareRow(const RowBatch& batch, size_t row) {
+  absl::Status CompareRow(const std::vector<OutputColumn>& columns, size_t row,
+                          const std::string& line) {
     int differences = 0;
-    for (size_t i = 0; i < batch.columns.size(); ++i) {
-      const auto& [name, type, elements] = batch.columns[i];
+    for (size_t i = 0; i < columns.size(); ++i) {
+      const auto& [name, type, elements, is_kept] = columns[i];
       FENC_ASSIGN_OR_RETURN(const bool matches, Matches(i, type, elements[row]));
       if (matches || ++differences > kCellsShownPerRow || differing_ >= kRowsShown) continue;
       const bool text = type == DataType::kBytes;
-      shown_.push_back({absl::StrCat(rows_), absl::StrCat(batch.lines[row]), expected_->name(i),
+      shown_.push_back({absl::StrCat(rows_), line, expected_->name(i),
                         text ? Quote(expected_->cell(i)) : expected_->cell(i),
                         text ? Quote(elements[row]) : FormatElement(elements[row], type)});
     }
@@ -120,7 +125,7 @@ class Comparison {
 
   const VerifyArguments& arguments_;
   std::string path_;
-  std::optional<CsvReader> expected_;  // Opened once a reply has shown the columns.
+  std::unique_ptr<RowReader> expected_;  // Opened once a reply has shown the columns.
   std::string element_;
   int64_t rows_ = 0;
   int64_t differing_ = 0;
@@ -130,11 +135,14 @@ class Comparison {
 }  // namespace
 
 absl::Status RunVerify(const Client& client, const VerifyArguments& arguments, std::ostream& out) {
-  FENC_ASSIGN_OR_RETURN(PinnedModel model, PinnedModel::Open(client, arguments.model));
-  FENC_ASSIGN_OR_RETURN(const CsvBinding expect, BindCsv(model.description(), arguments.expect));
+  FENC_ASSIGN_OR_RETURN(const auto model, PinnedModel::Open(client, arguments.model));
+  FENC_ASSIGN_OR_RETURN(const CsvBinding expect, BindCsv(model->description(), arguments.expect));
   Comparison comparison(arguments, expect.path);
-  FENC_RETURN_IF_ERROR(StreamRows(model, {arguments.input, arguments.rows, expect.outputs},
-                                  [&](const RowBatch& batch) { return comparison.Add(batch); }));
+  const auto compare = [&](const RowBatch& batch) -> InOrder {
+    return [&, batch] { return comparison.Add(batch); };
+  };
+  FENC_RETURN_IF_ERROR(
+      StreamRows(*model, {{arguments.input}, arguments.rows, expect.outputs}, compare));
   return comparison.Report(out);
 }
 

@@ -7,8 +7,8 @@
 
 #include <absl/status/status.h>
 
-#include "client/cli/row_stream.h"
 #include "client/client.h"
+#include "client/rows/row_stream.h"
 
 namespace fenc::client {
 

@@ -1,5 +1,6 @@
 #include "client/csv/batch.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -7,6 +8,7 @@
 #include <string>
 #include <utility>
 
+#include "base/quote.h"
 #include "base/status.h"
 #include "client/csv/cell.h"
 #include "client/csv/number.h"
@@ -14,7 +16,15 @@
 namespace fenc::client {
 namespace {
 
-absl::Status ReadCell(const CsvReader& reader, size_t column, DataType type,
+// The cell to read in place of a missing integer or an empty text.
+std::optional<std::string> StandInOf(const frames::InputColumn& column) {
+  const std::optional<KeyValue>& key =
+      column.datatype == DataType::kBytes ? column.empty_text : column.null;
+  if (!key) return std::nullopt;
+  return std::visit([](const auto& value) { return absl::StrCat(value); }, *key);
+}
+
+absl::Status ReadCell(const RowReader& reader, size_t column, DataType type,
                       const std::optional<std::string>& stand_in, std::string& element) {
   const std::string& cell = reader.cell(column);
   const bool is_text = type == DataType::kBytes;
@@ -41,7 +51,7 @@ bool IsRoundedWholeNumber(std::string_view cell, std::string_view element) {
 }
 
 // A rounded ID would be looked up as another one.
-absl::Status CheckKeyIsExact(const CsvReader& reader, size_t column, DataType type,
+absl::Status CheckKeyIsExact(const RowReader& reader, size_t column, DataType type,
                              std::string_view element) {
   const std::string& cell = reader.cell(column);
   if ((type == DataType::kFp32 && IsRoundedWholeNumber<float>(cell, element)) ||
@@ -56,25 +66,30 @@ absl::Status CheckKeyIsExact(const CsvReader& reader, size_t column, DataType ty
 
 }  // namespace
 
-absl::StatusOr<std::vector<Tensor>> ReadBatch(CsvReader& reader, const InputColumns& columns,
+absl::StatusOr<std::vector<Tensor>> ReadBatch(RowReader& reader, const frames::InputLayout& layout,
                                               size_t max_rows, size_t max_bytes,
                                               std::vector<int64_t>& lines) {
-  const std::vector<TensorSpec>& inputs = columns.inputs;
+  const auto& inputs = layout.inputs;
+  for (const auto& input : inputs) {
+    if (FitsInCell(input.type.dtype)) continue;
+    return Invalid("input ", Quote(input.name), " is ", ToString(input.type),
+                   ", which CSV columns cannot fill; use .npy files");
+  }
   std::vector<std::string> data(inputs.size());
-  std::vector<size_t> widths(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) widths[i] = RowWidth(inputs[i].shape);
+  std::vector<std::optional<std::string>> stand_ins(layout.columns.size());
+  std::ranges::transform(layout.columns, stand_ins.begin(), StandInOf);
   std::string element;
   for (size_t bytes = 0; lines.size() < max_rows && bytes < max_bytes;) {
     FENC_ASSIGN_OR_RETURN(const bool more, reader.Next());
     if (!more) break;
     lines.push_back(reader.line());
     for (size_t i = 0, column = 0; i < inputs.size(); ++i) {
-      for (const size_t end = column + widths[i]; column < end; ++column) {
+      for (const size_t end = column + inputs[i].width; column < end; ++column) {
         FENC_RETURN_IF_ERROR(
-            ReadCell(reader, column, inputs[i].datatype, columns.stand_ins[column], element));
-        if (columns.holds_keys[column])
-          FENC_RETURN_IF_ERROR(CheckKeyIsExact(reader, column, inputs[i].datatype, element));
-        if (inputs[i].datatype == DataType::kBytes) {
+            ReadCell(reader, column, inputs[i].type.dtype, stand_ins[column], element));
+        if (layout.columns[column].holds_keys)
+          FENC_RETURN_IF_ERROR(CheckKeyIsExact(reader, column, inputs[i].type.dtype, element));
+        if (inputs[i].type.dtype == DataType::kBytes) {
           const auto length = static_cast<uint32_t>(element.size());
           data[i].append(reinterpret_cast<const char*>(&length), sizeof(length));
         }
@@ -85,10 +100,11 @@ absl::StatusOr<std::vector<Tensor>> ReadBatch(CsvReader& reader, const InputColu
   }
   std::vector<Tensor> tensors;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    auto [name, datatype, shape] = inputs[i];
+    const TensorType& type = inputs[i].type;
+    std::vector<int64_t> shape(type.shape.begin(), type.shape.end());
     shape[0] = std::ssize(lines);
     FENC_ASSIGN_OR_RETURN(Tensor tensor,
-                          Tensor::FromRaw(name, datatype, shape, std::move(data[i])));
+                          Tensor::FromRaw(inputs[i].name, type.dtype, shape, std::move(data[i])));
     tensors.push_back(std::move(tensor));
   }
   return tensors;

@@ -8,13 +8,13 @@
 #include <absl/status/statusor.h>
 
 #include "base/tensor.h"
-#include "client/csv/columns.h"
-#include "client/csv/reader.h"
+#include "client/csv/row_reader.h"
+#include "frames/schema.h"
 
 namespace fenc::client {
 
 // Gives a tensor for each input, and adds the line of each row to `lines`.
-absl::StatusOr<std::vector<Tensor>> ReadBatch(CsvReader& reader, const InputColumns& columns,
+absl::StatusOr<std::vector<Tensor>> ReadBatch(RowReader& reader, const frames::InputLayout& layout,
                                               size_t max_rows, size_t max_bytes,
                                               std::vector<int64_t>& lines);
 

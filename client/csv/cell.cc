@@ -82,14 +82,6 @@ std::string FormatElement(std::string_view element, DataType type) {
   });
 }
 
-std::vector<std::string_view> ElementsOf(const Tensor& tensor) {
-  if (tensor.datatype() == DataType::kBytes) return *tensor.Strings();
-  const size_t size = SizeOf(tensor.datatype());
-  std::vector<std::string_view> elements(tensor.element_count());
-  for (size_t i = 0; i < elements.size(); ++i) elements[i] = tensor.raw().substr(i * size, size);
-  return elements;
-}
-
 std::string GuardText(std::string_view text) {
   const size_t first = text.find_first_not_of("' ");
   const bool formula = first < text.size() && absl::StrContains("=+-@\t\r\n", text[first]);

@@ -3,12 +3,10 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include <absl/status/status.h>
 
 #include "base/data_type.h"
-#include "base/tensor.h"
 #include "client/csv/options.h"
 
 namespace fenc::client {
@@ -24,9 +22,6 @@ absl::Status ParseCell(std::string_view cell, DataType type, DecimalMark mark,
 
 // A float gets the fewest digits that read back as the same float.
 std::string FormatElement(std::string_view element, DataType type);
-
-// The elements in row-major order, as views into `tensor`.
-std::vector<std::string_view> ElementsOf(const Tensor& tensor);
 
 // Puts an apostrophe before text that a spreadsheet would run as a formula. Such text that has
 // apostrophes before it already gets one more, so that no two texts come out alike.

@@ -52,11 +52,16 @@ DecimalMark FindDecimalMark(const std::string& head, const Header& header) {
 
 CsvReader::CsvReader(std::string path, const CsvOptions& options, Header header,
                      RecordReader records)
-    : path_(std::move(path)),
+    : RowReader({.path = std::move(path), .decimal = options.decimal}),
       options_(options),
       header_(std::move(header)),
       records_(std::move(records)) {
-  if (struct stat facts = {}; stat(path_.c_str(), &facts) == 0) file_bytes_ = facts.st_size;
+  if (struct stat facts = {}; stat(state_.path.c_str(), &facts) == 0) file_bytes_ = facts.st_size;
+  for (const size_t column : header_.columns) state_.names.push_back(header_.record.cells[column]);
+  if (!header_.by_name) {
+    state_.first_row_doubt =
+        absl::StrCat("; if line ", header_.record.line, " is a title, remove it");
+}
 }
 
 absl::StatusOr<CsvReader> CsvReader::Open(const std::string& path, const WantedColumns& wanted,
@@ -85,7 +90,7 @@ absl::StatusOr<bool> CsvReader::Next() {
   const size_t width = header_.record.cells.size();
   while (true) {
     const absl::StatusOr<bool> more = records_.Next(row_);
-    if (!more.ok()) return Invalid(path_, ": ", more.status().message());
+    if (!more.ok()) return Invalid(state_.path, ": ", more.status().message());
     if (!*more) return false;
     if (!row_.IsBlank()) break;
     // Only in a file of one column could an empty line be a row of missing values.
@@ -99,23 +104,24 @@ absl::StatusOr<bool> CsvReader::Next() {
   }
   // Dropping a row of missing values would put every later row against the wrong label.
   if (blank_rows_ > 0) {
-    return Invalid(path_, ": line ", first_blank_line_,
+    return Invalid(state_.path, ": line ", first_blank_line_,
                    ": a blank row has rows below it; pass --keep-blank-rows if it is a row of "
                    "missing values, or --skip-blank-rows if it is a gap");
   }
-  ++rows_read_;
+  ++state_.rows_read;
+  state_.line = row_.line;
   if (row_.cells.size() < width || row_.FilledWidth() > width) {
     const bool split_number = width == 1 && header_.dialect.separator == ',' &&
                               row_.cells.size() == 2 && IsWholeNumber(row_.cells[1]);
     const char* advice = "quote any cell that holds the separator";
     if (split_number) advice = "if the comma is a decimal mark, pass --decimal comma";
     if (row_.cells.size() < width) advice = "complete the row or remove it";
-    return Invalid(path_, ": line ", row_.line, ": ", row_.cells.size(),
+    return Invalid(state_.path, ": line ", row_.line, ": ", row_.cells.size(),
                    " cells, but the header on line ", header_.record.line, " has ", width, "; ",
-                   advice, HeaderDoubt());
+                   advice, Doubt());
   }
   if (row_.cells == header_.record.cells && width > 1 && header_.by_name) {
-    return Invalid(path_, ": line ", row_.line, ": the header is repeated; remove it");
+    return Invalid(state_.path, ": line ", row_.line, ": the header is repeated; remove it");
   }
   if (!header_.dialect.trim && first_padded_.empty()) NotePadding();
   return true;
@@ -131,27 +137,6 @@ void CsvReader::NotePadding() {
   }
 }
 
-std::string CsvReader::HeaderDoubt() const {
-  if (header_.by_name || rows_read_ > 1) return "";
-  return absl::StrFormat("; if line %d is a title, remove it", header_.record.line);
-}
-
-absl::Status CsvReader::Parse(size_t column, DataType type, std::string& element) const {
-  const absl::Status status = ParseCell(cell(column), type, options_.decimal, element);
-  if (status.ok()) return absl::OkStatus();
-  return Invalid(DescribeCell(column), " ", status.message(), " (the column is read as ",
-                 NameOf(type), ")", HeaderDoubt());
-}
-
-const std::string& CsvReader::name(size_t column) const {
-  return header_.record.cells[header_.columns[column]];
-}
-
-std::string CsvReader::DescribeCell(size_t column) const {
-  return absl::StrFormat("%s: line %d, column %s: %s", path_, row_.line, Quote(name(column)),
-                         Quote(cell(column)));
-}
-
 double CsvReader::fraction_read() const {
   if (file_bytes_ == 0) return 0;
   return static_cast<double>(records_.bytes_read()) / static_cast<double>(file_bytes_);
@@ -161,18 +146,18 @@ std::vector<std::string> CsvReader::Notes() const {
   std::vector<std::string> notes;
   if (header_.title_line > 0) {
     notes.push_back(
-        absl::StrFormat("%s: line %d: took this as the header, and skipped from line %d", path_,
-                        header_.record.line, header_.title_line));
+        absl::StrFormat("%s: line %d: took this as the header, and skipped from line %d",
+                        state_.path, header_.record.line, header_.title_line));
   }
   if (!header_.by_name) {
-    notes.push_back(absl::StrFormat("%s: line %d: took the columns in order: %s", path_,
+    notes.push_back(absl::StrFormat("%s: line %d: took the columns in order: %s", state_.path,
                                     header_.record.line, QuoteList(header_.record.cells)));
   }
   if (blank_rows_ > 0) {
     notes.push_back(absl::StrFormat(
         "%s: line %d: skipped the blank rows at the end (%d); if they are rows of missing values, "
         "pass --keep-blank-rows",
-        path_, first_blank_line_, blank_rows_));
+        state_.path, first_blank_line_, blank_rows_));
   }
   if (!first_padded_.empty()) {
     notes.push_back(first_padded_ + " keeps its spaces; if they are padding, pass --trim-spaces");

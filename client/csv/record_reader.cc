@@ -1,5 +1,6 @@
 #include "client/csv/record_reader.h"
 
+#include <algorithm>
 #include <utility>
 
 #include <absl/strings/ascii.h>
@@ -67,6 +68,14 @@ absl::Status RecordReader::ReadBareCell(int64_t line, std::string& cell) {
     if (byte == '"' && dialect_.strict) return StrayQuoteError(line);
     if (cell.size() == kMaxCellBytes) return LongCellError(line);
     cell += Take();
+    // The rest of the cell is usually in the buffer, and holds nothing to count or check.
+    const size_t limit = std::min(buffer_.size(), position_ + (kMaxCellBytes - cell.size()));
+    size_t end = position_;
+    while (end < limit && buffer_[end] != '"' &&
+           !EndsCell(static_cast<unsigned char>(buffer_[end])))
+      ++end;
+    cell.append(buffer_, position_, end - position_);
+    position_ = end;
   }
   while (!cell.empty() && IsPadding(cell.back())) cell.pop_back();
   return absl::OkStatus();

@@ -1,19 +1,16 @@
 #include "client/csv/writer.h"
 
-#include <utility>
-
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 
-#include "base/status.h"
 #include "client/csv/cell.h"
+#include "client/csv/number.h"
 
 namespace fenc::client {
 namespace {
 
-void AppendText(std::string_view text, std::string& out) {
-  const std::string guarded = GuardText(text);
+void AppendText(const std::string& guarded, std::string& out) {
   // Quotes also keep an empty cell from making a blank row, and spaces from being trimmed.
   if (!guarded.empty() && guarded.find_first_of("\",;|\t\r\n ") == std::string::npos) {
     out += guarded;
@@ -24,36 +21,37 @@ void AppendText(std::string_view text, std::string& out) {
 
 }  // namespace
 
-CsvWriter::CsvWriter(StagedFile file, char separator)
-    : file_(std::move(file)), separator_(separator) {}
-
-absl::StatusOr<CsvWriter> CsvWriter::Create(const std::string& path) {
-  FENC_ASSIGN_OR_RETURN(StagedFile file, StagedFile::Create(path));
-  return CsvWriter(std::move(file), absl::EndsWithIgnoreCase(path, ".tsv") ? '\t' : ',');
+char SeparatorFor(const std::string& path) {
+  return absl::EndsWithIgnoreCase(path, ".tsv") ? '\t' : ',';
 }
 
-absl::Status CsvWriter::Append(const std::vector<OutputColumn>& columns, size_t rows) {
+std::string FormatHeader(const std::vector<std::string>& names, char separator) {
   std::string text;
-  const auto end_cell = [&](const OutputColumn& column) {
-    text += &column == &columns.back() ? '\n' : separator_;
-  };
-  if (!std::exchange(started_, true)) {
-    for (const OutputColumn& column : columns) {
-      AppendText(column.name, text);
-      end_cell(column);
-    }
+  for (const std::string& name : names) {
+    AppendText(GuardText(name), text);
+    text += &name == &names.back() ? '\n' : separator;
   }
+  return text;
+}
+
+std::string FormatRows(const std::vector<OutputColumn>& columns, size_t rows, char separator) {
+  std::string text;
   for (size_t row = 0; row < rows; ++row) {
     for (const OutputColumn& column : columns) {
-      if (column.datatype == DataType::kBytes) {
-        AppendText(column.elements[row], text);
-      } else {
-        text += FormatElement(column.elements[row], column.datatype);
+      const std::string_view element = column.elements[row];
+      if (element.data() != nullptr && column.datatype != DataType::kBytes) {
+        text += FormatElement(element, column.datatype);
+      } else if (element.data() != nullptr) {
+        // A number such as -5 is no formula, and a guard would turn it into text.
+        const bool is_number =
+            column.is_kept && (ParseNumber<double>(element, DecimalMark::kPoint).ok() ||
+                               ParseNumber<double>(element, DecimalMark::kComma).ok());
+        AppendText(is_number ? std::string(element) : GuardText(element), text);
       }
-      end_cell(column);
+      text += &column == &columns.back() ? '\n' : separator;
     }
   }
-  return file_.Append(text);
+  return text;
 }
 
 }  // namespace fenc::client

@@ -92,9 +92,10 @@ class RawStream::State : public grpc::ClientBidiReactor<grpc::ByteBuffer, grpc::
   void OnDone(const grpc::Status& status) override {
     const std::shared_ptr<State> self = std::move(self_);
     const std::lock_guard lock(mutex_);
-    if (!failure_)
+    if (!failure_) {
       failure_ =
           status.ok() ? grpc::Status(grpc::UNAVAILABLE, "the server ended the stream") : status;
+}
     finished_ = true;
     unwritten_.clear();
     FailWaiting();

@@ -6,6 +6,7 @@
 
 #include "base/quote.h"
 #include "base/status.h"
+#include "base/text_offsets.h"
 
 namespace fenc::client::internal {
 namespace {
@@ -14,9 +15,10 @@ namespace {
 template <typename Message>
 absl::StatusOr<TensorSpec> SpecFromWire(const Message& tensor) {
   const std::optional<DataType> datatype = DataTypeNamed(tensor.datatype());
-  if (!datatype)
+  if (!datatype) {
     return Invalid("tensor ", Quote(tensor.name()), ": unknown datatype ",
                    Quote(tensor.datatype()));
+}
   return TensorSpec{.name = std::string(tensor.name()),
                     .datatype = *datatype,
                     .shape = Shape(tensor.shape().begin(), tensor.shape().end())};
@@ -67,6 +69,16 @@ absl::StatusOr<SharedTensor> SharedOutput(TensorSpec spec, SharedRange range,
   return SharedTensor{std::move(spec), std::move(range)};
 }
 
+std::string RawContentsOf(const TensorView& view, bool text_as_offsets) {
+  if (!view.indexed) return {static_cast<const char*>(view.data), static_cast<size_t>(view.bytes)};
+  const std::span texts(static_cast<const Text*>(view.data), view.bytes / sizeof(Text));
+  if (text_as_offsets) return ToOffsets(texts);
+  std::string raw(BytesOfTexts(texts), '\0');
+  char* next = raw.data();
+  for (const Text text : texts) next = WriteText(ViewOf(text), next);
+  return raw;
+}
+
 StageStatistics StageFromWire(const inference::StatisticDuration& stage) {
   return {.count = stage.count(), .total = absl::Nanoseconds(stage.ns())};
 }
@@ -84,6 +96,13 @@ inference::ModelInferRequest ToWire(const InferRequest& request) {
   for (const Tensor& tensor : request.inputs) {
     AddInput({tensor.name(), tensor.datatype(), tensor.shape()}, message);
     message.add_raw_input_contents(std::string(tensor.raw()));
+  }
+  for (const TensorView& view : request.borrowed_inputs) {
+    auto& input = AddInput(
+        {std::string(view.name), view.datatype, {view.shape.begin(), view.shape.end()}}, message);
+    if (view.indexed && request.text_as_offsets)
+      (*input.mutable_parameters())[kTextOffsets].set_bool_param(true);
+    message.add_raw_input_contents(RawContentsOf(view, request.text_as_offsets));
   }
   // An input in shared memory takes no raw slot, though an output there takes an empty one.
   for (const SharedTensor& tensor : request.shared_inputs) {

@@ -8,6 +8,7 @@
 
 #include "base/status.h"
 #include "client/csv/number.h"
+#include "kernels/core/key.h"
 
 namespace fenc::client {
 namespace {
@@ -58,12 +59,16 @@ ColumnSurvey::Kind ColumnSurvey::KindOf(std::string_view cell, DecimalMark mark)
   return IsFormattedNumber(cell) ? kFormatted : kText;
 }
 
-void ColumnSurvey::Add(const CsvReader& reader, size_t column) {
+void ColumnSurvey::Add(const RowReader& reader, size_t column) {
+  stored_ = reader.stored_type(column);
+  if (stored_) return;
   const Kind kind = KindOf(reader.cell(column), reader.decimal());
   if (counts_[kind]++ == 0) first_[kind] = reader.DescribeCell(column);
 }
 
 absl::StatusOr<DataType> ColumnSurvey::Type(std::string_view flag) const {
+  if (stored_)
+    return IsLookupType(*stored_) || stored_ == DataType::kUint64 ? *stored_ : DataType::kInt64;
   const auto doubt = [&](Kind kind, std::string_view problem, std::string_view types) {
     return Invalid(first_[kind], " ", problem, "; correct it, or pass ", flag, " ", types);
   };
@@ -83,6 +88,14 @@ absl::StatusOr<DataType> ColumnSurvey::Type(std::string_view flag) const {
   }
   if (counts_[kLongInteger] == 0) return DataType::kFp64;
   return doubt(kReal, "is a float among integers too long for one", "int64 or string");
+}
+
+DataType ColumnSurvey::NullableType() const {
+  const int64_t integers = counts_[kInteger] + counts_[kLongInteger];
+  if (counts_[kText] + counts_[kCode] + counts_[kFormatted] > 0 || integers + counts_[kReal] == 0)
+    return DataType::kBytes;
+  if (counts_[kReal] == 0) return DataType::kInt64;
+  return counts_[kLongInteger] == 0 ? DataType::kFp64 : DataType::kBytes;
 }
 
 }  // namespace fenc::client

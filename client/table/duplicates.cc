@@ -30,19 +30,19 @@ absl::Status ReportDuplicates(const TableSource& source, DataType type,
   // Finding the lines again costs less than keeping one for every key.
   std::string element;
   std::string where;
-  int64_t first_line = 0;
-  const auto find_lines = [&](const CsvReader& row) {
+  std::string first;
+  const auto find_lines = [&](const RowReader& row) {
     FENC_RETURN_IF_ERROR(row.Parse(kKeyColumn, type, element));
     if (!where.empty() || Fingerprint(element, type) != example) return absl::OkStatus();
-    if (first_line > 0) where = row.DescribeCell(kKeyColumn);
-    if (first_line == 0) first_line = row.line();
+    if (!first.empty()) where = row.DescribeCell(kKeyColumn);
+    if (first.empty()) first = row.DescribeRow();
     return absl::OkStatus();
   };
   FENC_RETURN_IF_ERROR(ScanRows(source, "finding duplicates in", find_lines).status());
   PrintNote(absl::StrFormat(
-      "%s repeats line %d (%d duplicate %s in all); the first wins, unless duplicate_keys in "
+      "%s repeats %s (%d duplicate %s in all); the first wins, unless duplicate_keys in "
       "fenc.yaml says otherwise",
-      where, first_line, count, count == 1 ? "key" : "keys"));
+      where, first, count, count == 1 ? "key" : "keys"));
   return absl::OkStatus();
 }
 

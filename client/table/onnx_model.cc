@@ -23,6 +23,7 @@ onnx::TensorProto::DataType OnnxType(DataType type) {
     case DataType::kInt16: return onnx::TensorProto::INT16;
     case DataType::kInt32: return onnx::TensorProto::INT32;
     case DataType::kInt64: return onnx::TensorProto::INT64;
+    case DataType::kUint64: return onnx::TensorProto::UINT64;
     case DataType::kFp32: return onnx::TensorProto::FLOAT;
     case DataType::kFp64: return onnx::TensorProto::DOUBLE;
     default: return onnx::TensorProto::STRING;
@@ -43,7 +44,8 @@ void AddTensor(onnx::NodeProto& node, const std::string& name, StoredColumn& col
   attribute.set_type(onnx::AttributeProto::TENSOR);
   onnx::TensorProto& tensor = *attribute.mutable_t();
   tensor.set_name(absl::StrCat(node.name(), ".", name));
-  tensor.set_data_type(OnnxType(column.type()));
+  tensor.set_data_type(
+      OnnxType(column.type() == DataType::kUint64 ? DataType::kInt64 : column.type()));
   tensor.add_dims(column.size());
   if (column.is_external()) {
     tensor.set_data_location(onnx::TensorProto::EXTERNAL);
@@ -62,6 +64,20 @@ void AddTensor(onnx::NodeProto& node, const std::string& name, StoredColumn& col
   }
 }
 
+// LabelEncoder takes no UINT64, so such keys are stored and looked up as INT64 with the same bits.
+std::string AddSignedCast(onnx::GraphProto& graph, const std::string& input) {
+  onnx::NodeProto& cast = *graph.add_node();
+  cast.set_name(input + ".signed");
+  cast.set_op_type("Cast");
+  cast.add_input(input);
+  cast.add_output(cast.name());
+  onnx::AttributeProto& to = *cast.add_attribute();
+  to.set_name("to");
+  to.set_type(onnx::AttributeProto::INT);
+  to.set_i(onnx::TensorProto::INT64);
+  return cast.name();
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> EncodeModel(std::vector<Table>& tables) {
@@ -78,11 +94,14 @@ absl::StatusOr<std::string> EncodeModel(std::vector<Table>& tables) {
   for (Table& table : tables) {
     Declare(*graph.add_input(), table.input_name, table.keys.type());
     Declare(*graph.add_output(), table.output_name, table.values.type());
+    const std::string keys = table.keys.type() == DataType::kUint64
+                                 ? AddSignedCast(graph, table.input_name)
+                                 : table.input_name;
     onnx::NodeProto& node = *graph.add_node();
     node.set_name(table.input_name);
     node.set_domain(kMlDomain);
     node.set_op_type("LabelEncoder");
-    node.add_input(table.input_name);
+    node.add_input(keys);
     node.add_output(table.output_name);
     AddTensor(node, "keys_tensor", table.keys);
     AddTensor(node, "values_tensor", table.values);

@@ -4,20 +4,22 @@
 
 #include "base/status.h"
 #include "client/cli/progress.h"
+#include "client/rows/open_rows.h"
 
 namespace fenc::client {
-absl::StatusOr<CsvReader> ScanRows(const TableSource& source, const char* activity,
-                                   const std::function<absl::Status(const CsvReader&)>& visit) {
+absl::StatusOr<std::unique_ptr<RowReader>> ScanRows(
+    const TableSource& source, const char* activity,
+    const std::function<absl::Status(const RowReader&)>& visit) {
   constexpr int64_t kRowsPerUpdate = 4096;
   WantedColumns wanted{.names = {source.key},
                        .advice = "give --key and --value names from the header"};
   if (!source.value.empty()) wanted.names.push_back(source.value);
-  FENC_ASSIGN_OR_RETURN(CsvReader reader, CsvReader::Open(source.path, wanted, source.csv));
+  FENC_ASSIGN_OR_RETURN(auto reader, OpenRows(source.path, wanted, source.csv));
   for (Progress progress(activity);;) {
-    FENC_ASSIGN_OR_RETURN(const bool more, reader.Next());
+    FENC_ASSIGN_OR_RETURN(const bool more, reader->Next());
     if (!more) return reader;
-    FENC_RETURN_IF_ERROR(visit(reader));
-    if (reader.rows_read() % kRowsPerUpdate == 0) progress.Update(reader);
+    FENC_RETURN_IF_ERROR(visit(*reader));
+    if (reader->rows_read() % kRowsPerUpdate == 0) progress.Update(*reader);
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -10,7 +11,7 @@
 
 #include "base/data_type.h"
 #include "client/csv/options.h"
-#include "client/csv/reader.h"
+#include "client/csv/row_reader.h"
 
 namespace fenc::client {
 
@@ -31,7 +32,8 @@ inline constexpr size_t kKeyColumn = 0;
 inline constexpr size_t kValueColumn = 1;
 
 // Shows `activity` as its progress. Gives the spent reader, for its notes and its count.
-absl::StatusOr<CsvReader> ScanRows(const TableSource& source, const char* activity,
-                                   const std::function<absl::Status(const CsvReader&)>& visit);
+absl::StatusOr<std::unique_ptr<RowReader>> ScanRows(
+    const TableSource& source, const char* activity,
+    const std::function<absl::Status(const RowReader&)>& visit);
 
 }  // namespace fenc::client

@@ -45,17 +45,19 @@ absl::StatusOr<Outline> Survey(const TableSource& source) {
       source.value.empty() ? source.value_type.value_or(DataType::kInt64) : source.value_type;
   ColumnSurvey keys;
   ColumnSurvey values;
-  const auto add = [&](const CsvReader& row) {
+  const auto add = [&](const RowReader& row) {
     if (!source.key_type) keys.Add(row, kKeyColumn);
     if (!given_value_type) values.Add(row, kValueColumn);
     return absl::OkStatus();
   };
-  FENC_ASSIGN_OR_RETURN(const CsvReader reader, ScanRows(source, "checking", add));
-  PrintNotes(reader);
-  if (reader.rows_read() == 0) return Invalid(source.path, ": it has no rows below its header");
-  Outline outline{.rows = reader.rows_read()};
+  FENC_ASSIGN_OR_RETURN(const auto reader, ScanRows(source, "checking", add));
+  PrintNotes(*reader);
+  if (reader->rows_read() == 0) return Invalid(source.path, ": it has no rows below its header");
+  Outline outline{.rows = reader->rows_read()};
   FENC_ASSIGN_OR_RETURN(outline.key_type, ChooseType(source.key_type, keys, "--key-type"));
   FENC_ASSIGN_OR_RETURN(outline.value_type, ChooseType(given_value_type, values, "--value-type"));
+  if (!given_value_type && outline.value_type == DataType::kUint64)
+    outline.value_type = DataType::kInt64;
   return outline;
 }
 
@@ -74,7 +76,7 @@ absl::Status SetDefault(const TableSource& source, StoredColumn& column) {
 }
 
 // A rounded key stands for its neighbours too. A value may round, unless it is as long as an ID.
-absl::Status ParseEntry(const CsvReader& row, size_t column, DataType type, std::string& element) {
+absl::Status ParseEntry(const RowReader& row, size_t column, DataType type, std::string& element) {
   FENC_RETURN_IF_ERROR(row.Parse(column, type, element));
   const bool floating = type == DataType::kFp32 || type == DataType::kFp64;
   if (!floating || !IsWholeNumber(row.cell(column))) return absl::OkStatus();
@@ -88,14 +90,14 @@ absl::Status ParseEntry(const CsvReader& row, size_t column, DataType type, std:
                  column == kKeyColumn ? "--key-type" : "--value-type", " int64 or string");
 }
 
-absl::Status ParsePosition(const CsvReader& row, DataType type, std::string& element) {
+absl::Status ParsePosition(const RowReader& row, DataType type, std::string& element) {
   const int64_t position = row.rows_read() - 1;
   constexpr int64_t kExactInFloat = int64_t{1} << 24;
   if (ParseCell(absl::StrCat(position), type, DecimalMark::kPoint, element).ok() &&
       (type != DataType::kFp32 || position <= kExactInFloat)) {
     return absl::OkStatus();
   }
-  return Invalid(row.path(), ": line ", row.line(), ": position ", position, " does not fit in ",
+  return Invalid(row.path(), ": ", row.DescribeRow(), ": position ", position, " does not fit in ",
                  NameOf(type), "; widen --value-type");
 }
 
@@ -113,7 +115,7 @@ absl::StatusOr<Table> ReadTable(const TableSource& source, const std::string& fo
   std::vector<uint64_t> prints;
   prints.reserve(outline.rows);
   std::string element;
-  const auto store = [&](const CsvReader& row) {
+  const auto store = [&](const RowReader& row) {
     FENC_RETURN_IF_ERROR(ParseEntry(row, kKeyColumn, outline.key_type, element));
     FENC_RETURN_IF_ERROR(table.keys.Append(element));
     prints.push_back(Fingerprint(element, outline.key_type));

@@ -1,4 +1,4 @@
-// Reads one lookup table from a CSV file, into the form in which a model stores it.
+// Reads one lookup table from a CSV or Parquet file, into the form in which a model stores it.
 #pragma once
 
 #include <string>

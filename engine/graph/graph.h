@@ -43,6 +43,8 @@ struct Graph {
   std::vector<GraphOutput> outputs;
   std::map<std::string, Literal> constants;
   std::vector<Node> nodes;
+  // The names that the model's metadata gives to the columns of an input or an output.
+  std::map<std::string, std::vector<std::string>> column_names;
 };
 
 }  // namespace fenc

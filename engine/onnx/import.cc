@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include <nlohmann/json.hpp>
 #include <onnx/onnx_pb.h>
 
 #include "base/quote.h"
@@ -69,6 +70,12 @@ class Importer {
     }
     FENC_RETURN_IF_ERROR(ImportInputsAndOutputs(proto));
     for (onnx::NodeProto& node : *proto.mutable_node()) FENC_RETURN_IF_ERROR(TakeNode(node));
+    for (const auto& entry : model_.proto.metadata_props()) {
+      const auto names = nlohmann::json::parse(entry.value(), nullptr, /*allow_exceptions=*/false);
+      if (!names.is_array() || !std::ranges::all_of(names, &nlohmann::json::is_string))
+        return Invalid("the metadata ", Quote(entry.key()), " is not a JSON list of names");
+      graph_.column_names[entry.key().substr(kColumnNamesKey.size())] = names;
+    }
     return std::move(graph_);
   }
 

@@ -52,6 +52,8 @@ class Parser {
            ForEachField(bytes, [&](const Field& field) {
              if (field.tag == Tag(Proto::kGraphFieldNumber))
                return ParseGraph(field.payload, *model_.proto.mutable_graph());
+             if (field.tag == Tag(Proto::kMetadataPropsFieldNumber))
+               return ParseMetadata(field.payload);
              if (field.tag != Tag(Proto::kOpsetImportFieldNumber)) return true;
              using Opset = onnx::OperatorSetIdProto;
              return KeepAll(
@@ -61,6 +63,18 @@ class Parser {
   }
 
  private:
+  // Only fenc's own entries are kept, and nothing in the others can refuse a model.
+  bool ParseMetadata(Bytes bytes) {
+    using Proto = onnx::StringStringEntryProto;
+    bool is_ours = false;
+    ForEachMessage(bytes, Proto::kKeyFieldNumber,
+                   [&](Bytes key) { return is_ours = AsText(key).starts_with(kColumnNamesKey); });
+    // A name of one letter takes four bytes here, and over 100 once it is parsed.
+    return !is_ours || (Use(1, entries_) && Take(32 * std::ssize(bytes)) &&
+                        KeepAll(bytes, *model_.proto.add_metadata_props(),
+                                {Tag(Proto::kKeyFieldNumber), Tag(Proto::kValueFieldNumber)}));
+  }
+
   bool ParseGraph(Bytes bytes, onnx::GraphProto& graph) {
     using Proto = onnx::GraphProto;
     return Count(bytes, Proto::kNodeFieldNumber, nodes_) &&

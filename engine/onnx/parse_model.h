@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <string_view>
 
 #include <absl/status/status.h>
 #include <onnx/onnx_pb.h>
@@ -17,8 +18,11 @@
 
 namespace fenc {
 
+// With a tensor's name after it: the key in a model's metadata whose value names its columns.
+inline constexpr std::string_view kColumnNamesKey = "fenc.columns.";
+
 struct ParsedModel {
-  // The opsets, and the main graph's nodes, initializers, inputs and outputs.
+  // The opsets, the names of columns, and the main graph's nodes, initializers, inputs and outputs.
   onnx::ModelProto proto;
   // Lists that `proto` is left without: an attribute's `ints`, `floats` or `strings`, and a
   // tensor's `string_data`.

@@ -28,7 +28,8 @@ absl::StatusOr<Literal> ReadList(Attributes& attributes, const std::string& role
   }
   if (!list) return Invalid("it has no ", role, "_* attribute");
   const DataType type = list->type.dtype;
-  if (!IsLookupType(type) || list->type.rank() != 1) {
+  const bool unsigned_keys = type == DataType::kUint64 && role == "keys";
+  if ((!IsLookupType(type) && !unsigned_keys) || list->type.rank() != 1) {
     return Invalid(list_name, " is ", ToString(list->type),
                    "; expected a list of INT16, INT32, INT64, FP32, FP64 or strings");
   }
@@ -94,7 +95,14 @@ absl::StatusOr<Values> ExpandLabelEncoder(ParseContext& context) {
     if (!classes) return Invalid("version 1 needs classes_strings");
     return MapEitherWay(context, classes, Positions(classes->size()));
   }
-  FENC_ASSIGN_OR_RETURN(const Literal keys, ReadList(context.attributes, "keys"));
+  FENC_ASSIGN_OR_RETURN(Literal keys, ReadList(context.attributes, "keys"));
+  // The standard has no UINT64 keys. As INT64 they have the same bits, so no two become one.
+  if (keys.type.dtype == DataType::kUint64) {
+    if (context.dtype() != DataType::kUint64)
+      return Invalid("its keys are UINT64, but its input is ", NameOf(context.dtype()));
+    keys.type.dtype = DataType::kInt64;
+    context.inputs[0] = EmitCast(context, context.input(), DataType::kInt64);
+  }
   FENC_ASSIGN_OR_RETURN(const Literal values, ReadList(context.attributes, "values"));
   FENC_ASSIGN_OR_RETURN(const Literal fallback,
                         ReadDefault(context.attributes, values.type.dtype, true));

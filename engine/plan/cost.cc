@@ -99,6 +99,8 @@ bool GpuIsSooner(const Binding& binding, int64_t input_bytes, int cores) {
   return kHandOff + kGpuRoundTrip + kGpuLaunch * launches + kByteOverBus * bytes < on_cpu;
 }
 
+Cost CostOfCopying(int64_t bytes) { return kByteCopied * bytes; }
+
 Cost CostOnOneThread(const Binding& binding, int64_t copied_bytes) {
   return binding.cpu_cost.cpu + kByteCopied * copied_bytes;
 }

@@ -28,4 +28,6 @@ Cost CostOnOneThread(const Binding& binding, int64_t copied_bytes);
 // How long a call keeps a worker of its device busy.
 Cost CostToWorker(const Binding& binding);
 
+Cost CostOfCopying(int64_t bytes);
+
 }  // namespace fenc

@@ -28,6 +28,7 @@ Json ToJson(const Plan& plan, const std::vector<Port>& ports) {
   for (const Port& port : ports) {
     const PortHints& hints = port.hints;
     Json& json = list.emplace_back(Json{{"name", port.name}});
+    if (!hints.columns.empty()) json["columns"] = hints.columns;
     if (!hints.null.empty()) json["null"] = ToJson(hints.null);
     if (!hints.empty_text.empty()) json["empty_text"] = ToJson(hints.empty_text);
     if (hints.layout) json["layout"] = hints.layout == ImageLayout::kChannelsLast ? "NHWC" : "NCHW";

@@ -174,6 +174,7 @@ absl::StatusOr<Values> NodeParser::AddLookup(ValueId input, const Literal& keys,
     }
   }
   facts.marker = MarkerAmong(keys);
+  facts.unknown_fails = unknown_fails;
   plan.tables.push_back(std::move(facts));
   graph_.tables.push_back(table);
   return Append(std::make_shared<Lookup>(step), {input},

@@ -53,6 +53,10 @@ class GraphParser {
     }
     if (graph.outputs.empty()) return Invalid("the model has no outputs");
     for (const GraphOutput& output : graph.outputs) FENC_RETURN_IF_ERROR(AddOutput(output));
+    for (std::vector<Port>* ports : {&plan_.inputs, &plan_.outputs}) {
+      for (Port& port : *ports)
+        FENC_RETURN_IF_ERROR(NameColumns(port, graph.column_names[port.name]));
+    }
     return std::move(parsed_);
   }
 
@@ -113,6 +117,16 @@ class GraphParser {
       if (const char* reason = WhyNoGpuKernel(plan_.OperandOf(id).dtype)) facts.reason = reason;
     }
     return absl::OkStatus();
+  }
+
+  absl::Status NameColumns(Port& port, const std::vector<std::string>& names) const {
+    port.hints.columns = names;
+    const TensorType& type = plan_.TypeOf(port);
+    if (names.empty() || type.shape.empty()) return absl::OkStatus();
+    if (!Differ(FreeProduct(std::span(type.shape).subspan(1)), std::ssize(names)))
+      return absl::OkStatus();
+    return Invalid(Quote(port.name), " is ", ToString(type), ", but the model's metadata names ",
+                   names.size(), " columns for it");
   }
 
   absl::Status AddOutput(const GraphOutput& output) {

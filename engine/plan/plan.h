@@ -65,6 +65,7 @@ struct PlanTable {
   // False for an imputer's table, which only asks whether a key is missing. Its misses are no
   // unknown keys: they are not counted, and never refuse a request.
   bool is_vocabulary = true;
+  bool unknown_fails = false;  // As in its step.
   // A key that the table lacks, which is looked up in place of a NaN that was cast to an integer.
   std::optional<Word> stand_in_for_nan;
   std::optional<KeyValue> marker;  // The key that would mean "missing", were it an imputer's.

@@ -21,6 +21,8 @@ using StandIns = std::vector<std::optional<KeyValue>>;
 enum class ImageLayout : uint8_t { kChannelsLast, kChannelsFirst };
 
 struct PortHints {
+  std::vector<std::string> columns;  // Their names, if the model carries them.
+
   // For an input of integers or text.
   StandIns null;
   // For an input of text, in a format such as CSV that writes null and the empty string alike.

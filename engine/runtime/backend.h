@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 
 #include "base/host_buffer.h"
@@ -38,8 +39,8 @@ class Stream {
   virtual void Zero(void* to, int64_t bytes) = 0;
   virtual void Run(const Step& step, const StepArgs& args, Cost cpu_cost) = 0;
 
-  // Makes what follows wait for the work that is now queued on a cudaStream_t of the caller's.
-  virtual absl::Status Follow(void* /*cuda_stream*/) { return absl::OkStatus(); }
+  // Until the next Wait, work goes on a cudaStream_t of the caller's, behind what is there.
+  virtual void Join(void* /*cuda_stream*/) {}
 
   // Waits for this stream alone.
   virtual absl::Status Wait() = 0;
@@ -65,6 +66,11 @@ class Backend {
   virtual absl::StatusOr<DeviceMemory> Borrow(int64_t bytes) = 0;
 
   virtual absl::StatusOr<std::unique_ptr<Stream>> NewStream() = 0;
+
+  // Does the caller's own work, on as many threads as the back end has for steps.
+  virtual void RunShares(int count, absl::FunctionRef<void(Share)> work) {
+    for (int i = 0; i < count; ++i) work({i, count});
+  }
 
   // Host memory that the device can address, or nothing if there is none to spare. It never waits,
   // and may outlive the back end.

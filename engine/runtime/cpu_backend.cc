@@ -5,16 +5,11 @@
 #include "base/status.h"
 #include "base/thread_pool.h"
 #include "engine/runtime/backend.h"
-#include "engine/runtime/buffer_pool.h"
+#include "engine/runtime/host_pool.h"
 #include "kernels/cpu/kernels.h"
 
 namespace fenc {
 namespace {
-
-// Fresh pages cost more than most steps do, so large buffers are reused. Only those that have been
-// used are resident.
-constexpr int64_t kPoolBytes = 256 << 20;
-constexpr int64_t kMinPooledBytes = 128 << 10;
 
 // Work happens at once, on the caller's thread and perhaps the thread pool's.
 class CpuStream final : public Stream {
@@ -56,12 +51,13 @@ class CpuStream final : public Stream {
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(int cores)
-      : threads_(cores - 1), pool_(HostBuffer::Allocate(kPoolBytes).value_or(HostBuffer{})) {
-    threads_.Start();
-  }
+  explicit CpuBackend(int cores) : threads_(cores - 1) { threads_.Start(); }
 
   std::string description() const override { return "cpu"; }
+
+  void RunShares(int count, absl::FunctionRef<void(Share)> work) override {
+    threads_.Run(count, work);
+  }
 
   absl::StatusOr<DeviceMemory> Upload(const HostBuffer& data) override { return data.Share(); }
 
@@ -71,9 +67,7 @@ class CpuBackend final : public Backend {
           absl::StrCat("the request needs ", bytes, " bytes of working memory; the limit is ",
                        kMaxIntermediateBytes, "; send smaller batches"));
     }
-    if (const auto lent = bytes >= kMinPooledBytes ? pool_.TryToBorrow(bytes) : std::nullopt)
-      return lent->Share();
-    FENC_ASSIGN_OR_RETURN(const HostBuffer buffer, HostBuffer::Allocate(bytes));
+    FENC_ASSIGN_OR_RETURN(const HostBuffer buffer, BorrowHostMemory(bytes));
     return buffer.Share();
   }
 
@@ -88,7 +82,6 @@ class CpuBackend final : public Backend {
 
  private:
   ThreadPool threads_;
-  const BufferPool pool_;
 };
 
 }  // namespace

@@ -29,18 +29,17 @@ class CudaStream final : public Stream {
     for (const Chunk& chunk : chunks_) {
       if (chunk.done != nullptr) cudaEventDestroy(chunk.done);
     }
-    if (followed_ != nullptr) cudaEventDestroy(followed_);
-    if (queue_.stream != nullptr) cudaStreamDestroy(queue_.stream);
+    if (own_ != nullptr) cudaStreamDestroy(own_);
     cudaFreeHost(pinned_);
   }
 
   absl::Status Open() {
     Select();
-    Note(cudaStreamCreateWithFlags(&queue_.stream, cudaStreamNonBlocking));
+    Note(cudaStreamCreateWithFlags(&own_, cudaStreamNonBlocking));
+    queue_.stream = own_;
     Note(cudaMallocHost(&pinned_, kChunks * kChunkBytes));
     for (Chunk& chunk : chunks_)
       Note(cudaEventCreateWithFlags(&chunk.done, cudaEventDisableTiming));
-    Note(cudaEventCreateWithFlags(&followed_, cudaEventDisableTiming));
     return error_;
   }
 
@@ -73,22 +72,18 @@ class CudaStream final : public Stream {
     const auto* convolution = std::get_if<ConvolveStep>(&step);
     if (convolution == nullptr || !convolution->by_cudnn)
       return Note(cuda::Launch(step, args, queue_));
-    if (!cudnn_) cudnn_.emplace(queue_.stream);
-    error_.Update(cudnn_->Convolve(*convolution, args));
+    if (!cudnn_) cudnn_.emplace();
+    error_.Update(cudnn_->Convolve(*convolution, args, queue_.stream));
   }
 
-  absl::Status Follow(void* cuda_stream) override {
-    Select();
-    FENC_RETURN_IF_ERROR(
-        FromCuda(cudaEventRecord(followed_, static_cast<cudaStream_t>(cuda_stream))));
-    return FromCuda(cudaStreamWaitEvent(queue_.stream, followed_));
-  }
+  void Join(void* cuda_stream) override { queue_.stream = static_cast<cudaStream_t>(cuda_stream); }
 
   absl::Status Wait() override {
     for (int i = 1; i < kChunks; ++i) Drain(chunks_[(current_ + i) % kChunks]);
     Note(cudaStreamSynchronize(queue_.stream));
     Drain(chunks_[current_]);
     used_ = 0;
+    queue_.stream = own_;
     return std::exchange(error_, absl::OkStatus());
   }
 
@@ -148,10 +143,10 @@ class CudaStream final : public Stream {
   }
 
   const int device_;
+  cudaStream_t own_ = nullptr;
   cuda::Queue queue_;
   std::optional<cuda::Cudnn> cudnn_;
   absl::Status error_;
-  cudaEvent_t followed_ = nullptr;
   void* pinned_ = nullptr;
   std::array<Chunk, kChunks> chunks_;
   int current_ = 0;

@@ -51,10 +51,14 @@ absl::Status Executor::Start(const Job& job) {
     FENC_ASSIGN_OR_RETURN(scratch[device], backends_[device]->Borrow(bytes));
   }
   scratch_ = std::move(scratch);
+  if (job.cuda_stream && scratch_.cuda != nullptr) stream(Device::kCuda).Join(*job.cuda_stream);
 
   const size_t statuses = job.binding->statuses;
   const auto status_bytes = static_cast<int64_t>(statuses * sizeof(StepStatus));
-  const auto reports = [&](Device device) { return statuses > 0 && scratch_[device] != nullptr; };
+  const auto reports = [&](Device device) {
+    return statuses > 0 && scratch_[device] != nullptr &&
+           (device == Device::kCpu || job.gpu_totals == nullptr);
+  };
   for (const Device device : kDevices) {
     statuses_[device].assign(statuses, {});
     if (reports(device)) stream(device).Zero(scratch_[device].get(), status_bytes);
@@ -147,13 +151,20 @@ void Executor::Perform(const Job& job, const Launch& launch) {
   for (const Location& input : launch.inputs) inputs.push_back(AddressOf(job, input));
   for (const Location& output : launch.outputs) outputs.push_back(AddressOf(job, output));
   auto* statuses = reinterpret_cast<StepStatus*>(scratch_[node.device].get());
+  if (node.device == Device::kCuda && job.gpu_totals != nullptr) statuses = job.gpu_totals;
   StreamFor(node.device)
       .Run(launch.step,
-           {inputs, outputs, job.program->tables(), job.program->resident_tables(node.device),
-            statuses, statuses + launch.status,
+           {inputs,
+            outputs,
+            job.program->tables(),
+            job.program->resident_tables(node.device),
+            statuses,
+            statuses + launch.status,
             launch.coefficients ? AddressOf(job, *launch.coefficients) : nullptr,
-            launch.workspace ? AddressOf(job, *launch.workspace) : nullptr},
-           launch.cpu_cost);
+            launch.workspace ? AddressOf(job, *launch.workspace) : nullptr,
+            {},
+            job.dictionaries},
+           job.on_one_thread ? Cost{} : launch.cpu_cost);
 }
 
 absl::Status Executor::FirstFailure(const Job& job) {

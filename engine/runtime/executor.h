@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -19,6 +20,12 @@ struct Job {
   const Binding* binding = nullptr;
   std::span<const void* const> inputs;  // In the plan's order.
   std::span<void* const> outputs;       // Of binding->output_bytes each.
+  std::span<const TextDictionary* const> dictionaries;
+  bool on_one_thread = false;
+  std::optional<void*> cuda_stream;  // The caller's, in place of the executor's.
+  // If no step can fail, the GPU may add its unknown keys to these, which are in its memory, one
+  // for each table. They are then not in the Outcome, which spares it a memset and a download.
+  StepStatus* gpu_totals = nullptr;
 };
 
 struct Outcome {

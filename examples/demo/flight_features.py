@@ -1,7 +1,8 @@
 """A scikit-learn pipeline fitted to eleven months of flights, and asked about December."""
 
 import numpy as np
-from sklearn.compose import make_column_transformer
+import pandas as pd
+from sklearn.compose import ColumnTransformer, make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, OrdinalEncoder, StandardScaler
@@ -15,7 +16,8 @@ MEASURES = ["dep_delay", "arr_delay", "air_time"]
 NAMES = ["carrier", "dest", "tailnum"]
 
 
-def workload() -> Workload:
+def fitted_pipeline() -> tuple[ColumnTransformer, pd.DataFrame, pd.DataFrame]:
+    """With the rows that it was fitted on, and December's."""
     flights = read_columns(["month", *MEASURES, "distance", "hour", "flight", *NAMES])
     flights = flights.astype(dict.fromkeys([*MEASURES, "distance"], np.float32))
     month = flights.pop("month")
@@ -33,6 +35,11 @@ def workload() -> Workload:
         (ordinals(), ["flight"]),
         (ordinals(), NAMES),
     ).fit(training)
+    return pipeline, training, december
+
+
+def workload() -> Workload:
+    pipeline, training, december = fitted_pipeline()
     model = export(pipeline, training)
 
     features = pipeline.transform(december).astype(np.float32)

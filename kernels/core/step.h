@@ -20,6 +20,8 @@
 
 namespace fenc {
 
+class TextDictionary;
+
 // Looks every element of the input up in one table.
 struct LookupStep {
   int64_t count = 0;
@@ -51,6 +53,7 @@ struct StepArgs {
   const void* coefficients = nullptr;          // Tap tables and constants for these shapes.
   void* workspace = nullptr;
   Share share;  // A CPU kernel makes only this share of the output.
+  std::span<const TextDictionary* const> dictionaries;  // Those that text keys may point into.
 };
 
 }  // namespace fenc

@@ -81,7 +81,8 @@ class ColumnMachine {
     const TableView& table = args_.tables[instruction.which];
     const DataType key_type = instruction.function.operand;
     const Word* keys = Operand(instruction, 0);
-    const int unknown = LookUpWords(table, key_type, keys, size_, instruction.constants[2], result);
+    const int unknown = LookUpRun(args_, instruction.which, key_type, keys, size_,
+                                  instruction.constants[2], result);
     StepStatus& status = args_.table_statuses[instruction.which];
     status.unknown_keys += unknown;
     if (unknown > 0 && instruction.unknown_fails) {

@@ -43,9 +43,11 @@ void Lookup(const LookupStep& step, const StepArgs& args) {
     WithValueBits(step.value_type, [&]<typename Bits>(Bits) {
       Bits* values = static_cast<Bits*>(args.outputs[0]) + start;
       if constexpr (std::is_same_v<Bits, Word>) {
-        unknown = LookUpWords(table, step.key_type, keys, size, step.default_value, values);
+        unknown =
+            LookUpRun(args, step.table, step.key_type, keys, size, step.default_value, values);
       } else {
-        unknown = LookUpWords(table, step.key_type, keys, size, step.default_value, value_buffer);
+        unknown = LookUpRun(args, step.table, step.key_type, keys, size, step.default_value,
+                            value_buffer);
         for (int i = 0; i < size; ++i) values[i] = static_cast<Bits>(value_buffer[i]);
       }
     });

@@ -12,6 +12,8 @@
 
 #include <hwy/highway.h>
 
+#include "base/text_dictionary.h"
+#include "kernels/core/step.h"
 #include "kernels/core/text_key.h"
 #include "kernels/core/word.h"
 #include "kernels/cpu/probe-inl.h"
@@ -66,6 +68,62 @@ inline int LookUpWords(const TableView& table, DataType key_type, const Word* ke
     if (i >= 0 && !ReadRecord(std::exchange(values[i], fallback), keys[i], values[i])) ++unknown;
   }
   return unknown;
+}
+
+// The same for text from a dictionary: only the entries that have no answer yet are looked up.
+inline int LookUpEntries(const TableView& table, const TextDictionary& dictionary, const Word* keys,
+                         int size, Word fallback, Word* HWY_RESTRICT values) {
+  using Answer = TextDictionary::Answer;
+  const std::span<Answer> answers = dictionary.AnswersOf(&table);
+  int unknown = 0;
+  int new_rows[kRunWords];
+  Word new_keys[kRunWords];
+  int new_count = 0;
+  // A large dictionary is not in the cache. Apart from the branches below, its misses overlap.
+  for (int i = 0; i < size; ++i) {
+    if (const std::optional<uint32_t> entry = dictionary.EntryOf(TextOfWord(keys[i])))
+      __builtin_prefetch(&answers[*entry]);
+  }
+  for (int i = 0; i < size; ++i) {
+    const std::optional<uint32_t> entry = dictionary.EntryOf(TextOfWord(keys[i]));
+    const auto state =
+        entry ? answers[*entry].state.load(std::memory_order_acquire) : Answer::kNotAsked;
+    if (state == Answer::kNotAsked) {
+      new_rows[new_count] = i;
+      new_keys[new_count++] = keys[i];
+      continue;
+    }
+    const Word value = answers[*entry].value.load(std::memory_order_relaxed);
+    values[i] = state == Answer::kKnown ? value : fallback;
+    unknown += state == Answer::kKnown ? 0 : 1;
+  }
+  if (new_count == 0) return unknown;
+  // No value is reserved for "unknown", so one that is rare is asked about again.
+  constexpr Word kRare = 0x5AFE'C0DE'5AFE'C0DE;
+  Word found[kRunWords];
+  LookUpWords(table, DataType::kBytes, new_keys, new_count, kRare, found);
+  for (int i = 0; i < new_count; ++i) {
+    const bool known =
+        found[i] != kRare || LookUpWord(table, DataType::kBytes, new_keys[i], found[i]);
+    values[new_rows[i]] = known ? found[i] : fallback;
+    unknown += known ? 0 : 1;
+    if (const std::optional<uint32_t> entry = dictionary.EntryOf(TextOfWord(new_keys[i]))) {
+      answers[*entry].value.store(found[i], std::memory_order_relaxed);
+      answers[*entry].state.store(known ? Answer::kKnown : Answer::kUnknown,
+                                  std::memory_order_release);
+    }
+  }
+  return unknown;
+}
+
+// Chooses between the two, for one of a call's tables.
+inline int LookUpRun(const StepArgs& args, int table, DataType key_type, const Word* keys, int size,
+                     Word fallback, Word* HWY_RESTRICT values) {
+  for (const TextDictionary* dictionary : args.dictionaries) {
+    if (key_type == DataType::kBytes && dictionary->EntryOf(TextOfWord(keys[0])))
+      return LookUpEntries(args.tables[table], *dictionary, keys, size, fallback, values);
+  }
+  return LookUpWords(args.tables[table], key_type, keys, size, fallback, values);
 }
 
 // Finds the first unknown key, for an error message, so that the fast path needs no flag for each

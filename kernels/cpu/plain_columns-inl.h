@@ -101,8 +101,8 @@ inline void MakePlainColumns(const ColumnsStep& step, const StepArgs& args,
     const Word* words =
         LoadColumn(plain.input_type, input, plain.width, plain.column, first, rows, loaded);
     if (plain.table != PlainColumn::kNoTable) {
-      args.table_statuses[plain.table].unknown_keys += LookUpWords(
-          args.tables[plain.table], plain.input_type, words, rows, plain.default_value, values);
+      args.table_statuses[plain.table].unknown_keys +=
+          LookUpRun(args, plain.table, plain.input_type, words, rows, plain.default_value, values);
       words = values;
     }
     StorePlain(step, plain, words, first, rows, args.outputs[0]);

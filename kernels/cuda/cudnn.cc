@@ -149,24 +149,23 @@ class Problem {
 bool CudnnIsAvailable() { return Library() != nullptr; }
 
 struct Cudnn::State {
-  cudaStream_t stream = nullptr;
   cudnnHandle_t handle = nullptr;
   std::map<ConvolveStep, std::unique_ptr<Problem>> problems;
 };
 
-Cudnn::Cudnn(cudaStream_t stream) : state_(std::make_unique<State>()) { state_->stream = stream; }
+Cudnn::Cudnn() : state_(std::make_unique<State>()) {}
 
 Cudnn::~Cudnn() {
   if (state_->handle != nullptr) FENC_CUDNN(cudnnDestroy)(state_->handle);
 }
 
-absl::Status Cudnn::Convolve(const ConvolveStep& step, const StepArgs& args) {
+absl::Status Cudnn::Convolve(const ConvolveStep& step, const StepArgs& args, cudaStream_t stream) {
   constexpr size_t kMaxProblems = 256;
-  auto& [stream, handle, problems] = *state_;
+  auto& [handle, problems] = *state_;
   if (handle == nullptr) {
     FENC_TRY_CUDNN(cudnnCreate, &handle);
-    FENC_TRY_CUDNN(cudnnSetStream, handle, stream);
   }
+  FENC_TRY_CUDNN(cudnnSetStream, handle, stream);
   if (!problems.contains(step)) {
     auto problem = std::make_unique<Problem>();
     FENC_RETURN_IF_ERROR(problem->Prepare(handle, step));

@@ -14,14 +14,15 @@ namespace fenc::cuda {
 // Whether this build knows cuDNN, and the library loads.
 bool CudnnIsAvailable();
 
-// For one stream. The first run of each shape chooses an algorithm, and may allocate or wait.
+// For one thread at a time. The first run of each shape chooses an algorithm, and may allocate or
+// wait.
 class Cudnn {
  public:
-  explicit Cudnn(cudaStream_t stream);
+  Cudnn();
   ~Cudnn();
 
   // The step is FP16 or FP32, has one or two axes, and has equal padding at both ends of each.
-  absl::Status Convolve(const ConvolveStep& step, const StepArgs& args);
+  absl::Status Convolve(const ConvolveStep& step, const StepArgs& args, cudaStream_t stream);
 
  private:
   struct State;

@@ -8,10 +8,11 @@ bool CudnnIsAvailable() { return false; }
 
 struct Cudnn::State {};
 
-Cudnn::Cudnn(cudaStream_t /*stream*/) {}
+Cudnn::Cudnn() = default;
 Cudnn::~Cudnn() = default;
 
-absl::Status Cudnn::Convolve(const ConvolveStep& /*step*/, const StepArgs& /*args*/) {
+absl::Status Cudnn::Convolve(const ConvolveStep& /*step*/, const StepArgs& /*args*/,
+                             cudaStream_t /*stream*/) {
   return absl::UnimplementedError("this build has no cuDNN");
 }
 

@@ -124,15 +124,26 @@ class Execution {
         inputs[i] = in_place->data;
         continue;
       }
-      std::byte* const start = staging.buffer().data() + staging.Cut(0);
       int64_t bytes = 0;
-      for (const auto& request : requests_) {
-        Gather(request->inputs[i].pieces, start + bytes);
-        bytes += SizeOf(request->inputs[i].pieces);
-      }
-      staging.Cut(bytes);
-      inputs[i] = start;
+      for (const auto& request : requests_) bytes += SizeOf(request->inputs[i].pieces);
+      inputs[i] = staging.buffer().data() + staging.Cut(bytes);
     }
+    const auto gather = [&](Share share) {
+      const auto [begin, end] = share.Of(std::ssize(inputs));
+      for (int64_t i = begin; i < end; ++i) {
+        if (first_.inputs[i].in_place) continue;
+        auto* next = static_cast<std::byte*>(const_cast<void*>(inputs[i]));
+        for (const auto& request : requests_) {
+          Gather(request->inputs[i].pieces, next);
+          next += SizeOf(request->inputs[i].pieces);
+        }
+      }
+    };
+    // Memory, not cores, limits a copy, so a few threads are enough.
+    constexpr int kCopyingThreads = 2;
+    const int shares = SharesFor(CostOfCopying(staging.buffer().size()) / 2, kCopyingThreads);
+    executor_.backend(Device::kCpu)
+        ->RunShares(std::clamp(static_cast<int>(inputs.size()), 1, shares), gather);
     return inputs;
   }
 

@@ -5,6 +5,7 @@
 
 #include "base/quote.h"
 #include "base/status.h"
+#include "base/text_offsets.h"
 #include "server/grpc/contents.h"
 #include "server/grpc/parameters.h"
 
@@ -70,6 +71,13 @@ absl::Status ReadData(const Input& given, const CallInput& input, bool all_typed
                       std::span<const Pieces>& raws, RequestReader& reader) {
   FENC_ASSIGN_OR_RETURN(const auto range, ReadRange(given.parameters(), reader.options().regions));
   const int64_t typed = CountTyped(given.contents());
+  const auto layout =
+      given.parameters().empty() ? given.parameters().end() : given.parameters().find(kTextOffsets);
+  const bool as_offsets = layout != given.parameters().end();
+  if (as_offsets && (!layout->second.bool_param() || input.type.dtype != DataType::kBytes ||
+                     (!range && all_typed)))
+    return Invalid(kTextOffsets,
+                   " must be the bool true, on BYTES that are raw or in shared memory");
   if (!range && all_typed) {
     FENC_ASSIGN_OR_RETURN(const void* elements,
                           ReadTyped(given.contents(), input.type, reader.decoded()));
@@ -81,8 +89,8 @@ absl::Status ReadData(const Input& given, const CallInput& input, bool all_typed
                    range ? "and a shared_memory_region" : "in a request with raw_input_contents",
                    "; use one or the other");
   }
-  if (range) return reader.SetShared(input, *range);
-  return reader.SetRaw(input, std::exchange(raws, raws.subspan(1)).front());
+  if (range) return reader.SetShared(input, *range, as_offsets);
+  return reader.SetRaw(input, std::exchange(raws, raws.subspan(1)).front(), as_offsets);
 }
 
 absl::Status ReadInputs(const RequestMessage& message, RequestReader& reader) {

@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "base/status.h"
+#include "base/text_offsets.h"
 
 namespace fenc {
 namespace {
@@ -89,7 +90,8 @@ absl::Status List(const absl::StatusOr<Regions::Listing>& listing, Response& res
 void FillServerMetadata(const Regions& regions, inference::ServerMetadataResponse& metadata) {
   metadata.set_name("fenc");
   metadata.set_version(FENC_VERSION);
-  for (const char* extension : {"model_configuration", "model_repository", "statistics"})
+  for (const char* extension :
+       {"model_configuration", "model_repository", "statistics", kTextOffsets})
     metadata.add_extensions(extension);
   if (regions.Offers(Regions::Kind::kSystem)) metadata.add_extensions("system_shared_memory");
   if (regions.Offers(Regions::Kind::kCuda)) metadata.add_extensions("cuda_shared_memory");
@@ -109,6 +111,7 @@ absl::Status FillMetadata(const Repository& repository,
   for (const Port& port : model.plan().outputs) Fill(model.plan(), port, *metadata.add_outputs());
   (*metadata.mutable_properties())["fenc.plan"] = model.plan_json;
   (*metadata.mutable_properties())["fenc.fingerprint"] = model.fingerprint;
+  (*metadata.mutable_properties())[kTextOffsets] = "true";
   return absl::OkStatus();
 }
 

@@ -12,10 +12,10 @@
 #include <absl/status/statusor.h>
 
 #include "engine/onnx/model_files.h"
-#include "server/models/choice.h"
-#include "server/models/scan.h"
+#include "engine/repository/choice.h"
+#include "engine/repository/scan.h"
+#include "engine/repository/settings_watch.h"
 #include "server/models/served_model.h"
-#include "server/models/settings_watch.h"
 
 namespace fenc {
 

@@ -10,7 +10,7 @@
 
 #include <absl/status/status.h>
 
-#include "server/models/memory_budget.h"
+#include "engine/repository/memory_budget.h"
 
 namespace fenc {
 

@@ -5,7 +5,9 @@
 
 #include "base/quote.h"
 #include "base/status.h"
-#include "base/text.h"
+#include "base/text_offsets.h"
+#include "engine/runtime/host_pool.h"
+#include "engine/runtime/runtime.h"
 
 namespace fenc {
 namespace {
@@ -47,14 +49,15 @@ absl::StatusOr<CallInput> RequestReader::AddInput(std::string_view name, std::st
   return Invalid(input.status().message(), "; see fenc describe ", Quote(model_.name));
 }
 
-absl::Status RequestReader::SetRaw(const CallInput& input, const Pieces& bytes) {
+absl::Status RequestReader::SetRaw(const CallInput& input, const Pieces& bytes, bool as_offsets) {
   const int64_t size = SizeOf(bytes);
   if (!IsText(input)) FENC_RETURN_IF_ERROR(input.CheckBytes(size));
   FENC_RETURN_IF_ERROR(Count(size));
-  return KeepRaw(input, bytes, size);
+  return KeepRaw(input, bytes, size, as_offsets);
 }
 
-absl::Status RequestReader::SetShared(const CallInput& input, const SharedRange& range) {
+absl::Status RequestReader::SetShared(const CallInput& input, const SharedRange& range,
+                                      bool as_offsets) {
   if (!IsText(input)) FENC_RETURN_IF_ERROR(input.CheckBytes(range.size()));
   decoded_.shared_inputs.push_back(range);
   std::optional<InPlace>& in_place = request_.inputs[input.position].in_place;
@@ -64,7 +67,7 @@ absl::Status RequestReader::SetShared(const CallInput& input, const SharedRange&
   FENC_RETURN_IF_ERROR(Annotate(Count(range.size()), "it cannot be read in place"));
   FENC_RETURN_IF_ERROR(Reserve(range.size()));
   FENC_ASSIGN_OR_RETURN(const HostBuffer copy, range.Read());
-  return KeepRaw(input, {BytesOf(decoded_.buffers.emplace_back(copy))}, 0);
+  return KeepRaw(input, {BytesOf(decoded_.buffers.emplace_back(copy))}, 0, as_offsets);
 }
 
 absl::Status RequestReader::SetElements(const CallInput& input, const void* elements) {
@@ -74,6 +77,7 @@ absl::Status RequestReader::SetElements(const CallInput& input, const void* elem
 }
 
 absl::Status RequestReader::Finish(int64_t max_bytes) {
+  FENC_RETURN_IF_ERROR(IndexRawTexts());
   request_.outputs.resize(builder_.output_count());
   decoded_.shared_outputs.resize(builder_.output_count());
   bool uses_regions = !decoded_.shared_inputs.empty();
@@ -106,21 +110,55 @@ void RequestReader::Keep(const CallInput& input, Pieces elements) {
 }
 
 absl::Status RequestReader::KeepRaw(const CallInput& input, const Pieces& bytes,
-                                    int64_t bytes_to_join) {
+                                    int64_t bytes_to_join, bool as_offsets) {
   if (!IsText(input)) {
     Keep(input, bytes);
     return absl::OkStatus();
   }
+  const int64_t size = SizeOf(bytes);
   // A pointer to each string, of which there cannot be more than fit, and the pieces joined.
-  FENC_RETURN_IF_ERROR(Reserve(std::min(input.bytes, 2 * SizeOf(bytes)) + bytes_to_join));
-  std::string_view raw = bytes.empty() ? "" : bytes[0];
-  if (bytes.size() > 1) {
-    FENC_ASSIGN_OR_RETURN(const HostBuffer whole, HostBuffer::Allocate(SizeOf(bytes)));
-    Gather(bytes, whole.data());
-    raw = BytesOf(decoded_.buffers.emplace_back(whole));
+  const int64_t pointer_bytes = std::min(input.bytes, 2 * size);
+  if (as_offsets && pointer_bytes < input.bytes)
+    return Invalid("its ", size, " bytes cannot hold the offsets of ", ToString(input.type));
+  const int64_t heap_bytes = as_offsets ? size : 0;
+  FENC_RETURN_IF_ERROR(Reserve(pointer_bytes + bytes_to_join + heap_bytes));
+  const auto borrow = [&](int64_t wanted, HostBuffer& buffer) {
+    FENC_ASSIGN_OR_RETURN(buffer, BorrowHostMemory(wanted));
+    decoded_.buffers.push_back(buffer);
+    return absl::OkStatus();
+  };
+  RawText& text = raw_texts_.emplace_back(RawText{input, bytes});
+  if (bytes.size() > 1) FENC_RETURN_IF_ERROR(borrow(size, text.joined));
+  if (as_offsets) FENC_RETURN_IF_ERROR(borrow(heap_bytes, text.heap.emplace()));
+  FENC_RETURN_IF_ERROR(borrow(pointer_bytes, text.texts));
+  Keep(input, {BytesOf(text.texts)});
+  return absl::OkStatus();
+}
+
+absl::Status RequestReader::RawText::Index() const {
+  if (pieces.size() > 1) Gather(pieces, joined.data());
+  const std::string_view raw = pieces.size() == 1 ? pieces[0] : BytesOf(joined);
+  if (!heap) return IndexTexts(raw, input.type, texts.data<Text>());
+  return FromOffsets(raw, {texts.data<Text>(), static_cast<size_t>(Product(input.type.shape))},
+                     heap->data<char>());
+}
+
+absl::Status RequestReader::IndexRawTexts() {
+  if (raw_texts_.empty()) return absl::OkStatus();
+  const Runtime& runtime = model_.model.runtime();
+  absl::InlinedVector<absl::Status, 32> statuses(raw_texts_.size());
+  const int shares = SharesFor(CostOfCopying(decoded_.bytes), runtime.cores());
+  runtime.backends().cpu->RunShares(std::min<int>(shares, static_cast<int>(raw_texts_.size())),
+                                    [&](Share share) {
+                                      const auto [begin, end] = share.Of(std::ssize(raw_texts_));
+                                      for (int64_t i = begin; i < end; ++i)
+                                        statuses[i] = raw_texts_[i].Index();
+                                    });
+  for (size_t i = 0; i < statuses.size(); ++i) {
+    if (!statuses[i].ok())
+      return Annotate(statuses[i], "input ",
+                      Quote(model_.model.inputs()[raw_texts_[i].input.position].name));
   }
-  FENC_ASSIGN_OR_RETURN(const HostBuffer texts, IndexTexts(raw, input.type));
-  Keep(input, {BytesOf(decoded_.buffers.emplace_back(texts))});
   return absl::OkStatus();
 }
 

@@ -50,8 +50,9 @@ class RequestReader {
                                      std::span<const int64_t> shape);
 
   // The errors of these three do not name the input.
-  absl::Status SetRaw(const CallInput& input, const Pieces& bytes);  // In TensorView's layout.
-  absl::Status SetShared(const CallInput& input, const SharedRange& range);
+  // The first is in TensorView's layout, or for text with `as_offsets` in that of text_offsets.h.
+  absl::Status SetRaw(const CallInput& input, const Pieces& bytes, bool as_offsets = false);
+  absl::Status SetShared(const CallInput& input, const SharedRange& range, bool as_offsets = false);
   absl::Status SetElements(const CallInput& input, const void* elements);  // As steps read them.
 
   // Gives the request its call. `max_bytes` limits its intermediates and outputs, beyond the room
@@ -59,8 +60,21 @@ class RequestReader {
   absl::Status Finish(int64_t max_bytes);
 
  private:
+  // Text that has its memory, and waits to be read together with the other inputs'.
+  struct RawText {
+    absl::Status Index() const;
+
+    CallInput input;
+    Pieces pieces;
+    HostBuffer texts;
+    HostBuffer joined;               // If there are several pieces.
+    std::optional<HostBuffer> heap;  // For text that came as offsets.
+  };
+
+  absl::Status IndexRawTexts();
   void Keep(const CallInput& input, Pieces elements);
-  absl::Status KeepRaw(const CallInput& input, const Pieces& bytes, int64_t bytes_to_join);
+  absl::Status KeepRaw(const CallInput& input, const Pieces& bytes, int64_t bytes_to_join,
+                       bool as_offsets);
   bool AnOutputOverlaps(const SharedRange& range) const;
   absl::Status Reserve(int64_t bytes) const;
   absl::Status Count(int64_t bytes);
@@ -70,6 +84,7 @@ class RequestReader {
   Request& request_;
   Decoded& decoded_;
   CallBuilder builder_;
+  std::vector<RawText> raw_texts_;
 };
 
 }  // namespace fenc

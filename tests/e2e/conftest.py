@@ -3,19 +3,25 @@
 import json
 import os
 import shutil
+import sys
 from contextlib import ExitStack
 from itertools import count
 
 import pytest
 
-from tests.support.local_server import run_server, why_no_gpu
+from tests.support.local_server import ROOT, run_server, why_no_gpu
 
 from .credentials import TOKEN, make_pki
-from .harness import Served, connected_server
+from .harness import PYTORCH_PACKAGES, Served, connected_server, import_package
 from .models import small_table, write_model
 
 # gRPC would send even loopback calls to an http_proxy.
 os.environ["no_grpc_proxy"] = "127.0.0.1"  # noqa: SIM112
+
+# For the Pythons that tests start, such as Spark's and Ray's workers.
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(ROOT / "build/python"), os.environ.get("PYTHONPATH")])
+)
 
 MODEL_NUMBERS = count()
 
@@ -138,3 +144,11 @@ def pki(tmp_path_factory):
 def token_file(pki):
     (pki / "token").write_bytes(f"\ufeff# Ours\r\n{TOKEN}\r\n".encode())
     return pki / "token"
+
+
+@pytest.fixture(scope="module")
+def torch():
+    """The environment's own if it has one, or else the one that scripts/setup installs."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "path", [*sys.path, str(PYTORCH_PACKAGES)])
+        yield import_package("torch")

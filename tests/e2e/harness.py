@@ -4,6 +4,7 @@ import importlib
 import os
 import shutil
 import subprocess
+import sys
 import time
 from contextlib import contextmanager
 
@@ -18,6 +19,7 @@ from tests.support.local_server import ROOT, SERVER, local_server
 from tests.support.scrape import Scrape
 
 TOOLS_PATH = f"{ROOT}/.tools/bin:{ROOT}/.tools/conda/bin"
+PYTORCH_PACKAGES = ROOT / ".tools/pytorch/lib/python{}.{}/site-packages".format(*sys.version_info)
 
 
 class Server:

@@ -1,6 +1,7 @@
 """Models for the tests, and their places in a repository."""
 
 import hashlib
+import json
 
 import numpy as np
 import onnx
@@ -88,3 +89,31 @@ def named_model(name):
     node = label_encoder("x", "y", np.int64([1]), np.int64([2]), -1)
     node.name = name
     return make_model([node], [tensor("x", np.int64, ["N"])], [tensor("y", np.int64, ["N"])])
+
+
+def text_table(keys, values=None):
+    """From X to Y, by default each key's position. An unknown key gives -1."""
+    values = np.arange(len(keys)) if values is None else np.asarray(values)
+    return table_model(np.array(keys, object), values)
+
+
+def identity_model(dtype, shape=("N",)):
+    node = helper.make_node("Identity", ["X"], ["Y"])
+    return make_model([node], [tensor("X", dtype, shape)], [tensor("Y", dtype, shape)])
+
+
+def centred_model():
+    """Takes the mean of all the rows from each, and so is not row-wise."""
+    nodes = [
+        helper.make_node("ReduceMean", ["X"], ["mean"]),
+        helper.make_node("Sub", ["X", "mean"], ["Y"]),
+    ]
+    return make_model(nodes, [tensor("X", np.float32, ["N"])], [tensor("Y", np.float32, ["N"])])
+
+
+def with_column_names(model, **names):
+    helper.set_model_props(
+        model,
+        {f"fenc.columns.{port}": json.dumps(list(columns)) for port, columns in names.items()},
+    )
+    return model

@@ -1,25 +1,10 @@
 """The random cases that PyTorch can express."""
 
-import sys
-
 import numpy as np
 import pytest
 
-from tests.support.local_server import ROOT
-
-from .harness import import_package
 from .image_cases import KINDS, assert_right, random_case
 from .image_graphs import load_operator
-
-PYTORCH_PACKAGES = ROOT / ".tools/pytorch/lib/python{}.{}/site-packages".format(*sys.version_info)
-
-
-@pytest.fixture(scope="module")
-def torch():
-    """The environment's own if it has one, or else the one that scripts/setup installs."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sys, "path", [*sys.path, str(PYTORCH_PACKAGES)])
-        yield import_package("torch")
 
 
 def pytorch_has(operator, shape):

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -50,12 +51,36 @@ def run(folder, language, code):
     return output
 
 
+def run_as_promised(run_block, language, code):
+    output = run_block(language, code)
+    for promised in re.findall(r"print\(.*\)  # (.*)", code):
+        assert promised in output
+
+
+def test_from_a_pipeline_to_a_server(tmp_path):
+    add_program(tmp_path, SERVER, "--grpc-port=0", "--metrics-port=0", "--unix-socket=socket")
+    add_program(tmp_path, CLIENT, "--url=unix:socket")
+    *before, (_, serve), (_, call) = blocks(ROOT / "docs/training.md", "python", "sh")
+    python = "".join(code for language, code in before if language == "python")
+    run_as_promised(partial(run, tmp_path), "python", python)
+    run(tmp_path, "sh", "".join(code for language, code in before if language == "sh"))
+    with start(tmp_path, "sh", f"exec {serve}") as server:
+        try:
+            wait_until(lambda: start(tmp_path, "sh", "fenc describe trips >&2").wait() == 0)
+            run_as_promised(
+                partial(run, tmp_path), "python", call.replace("127.0.0.1:8001", "unix:socket")
+            )
+        finally:
+            server.terminate()
+
+
 def test_the_readme(tmp_path):
     add_program(tmp_path, SERVER, "--grpc-port=0", "--metrics-port=0", "--unix-socket=socket")
     add_program(tmp_path, CLIENT, "--url=unix:socket")
-    _, (_, serve), (_, call) = blocks(ROOT / "README.md", "sh")
+    (_, serve), (_, call) = blocks(ROOT / "README.md", "sh")[-2:]
     *preparation, server_line = serve.removeprefix("scripts/build\n").splitlines()
     run(tmp_path, "sh", "\n".join(preparation))
+    run_as_promised(partial(run, tmp_path), *blocks(ROOT / "README.md", "python")[0])
     with start(tmp_path, "sh", f"exec {server_line}") as server:
         try:
             wait_until(lambda: start(tmp_path, "sh", "fenc describe cities >&2").wait() == 0)
@@ -88,7 +113,9 @@ def reader(tmp_path_factory):
 
 
 def calls_fenc(language, code):
-    """The others build, deploy, or name a server that is not here."""
+    """The others build, deploy, or name a server or a cluster that is not here."""
+    if "fenc.spark." in code or "fenc.ray." in code or "cuda" in code:
+        return False
     return language == "python" or (code.startswith("fenc ") and " -u " not in code)
 
 
@@ -96,15 +123,13 @@ CALLS = [
     pytest.param(page, *block, id=page.name)
     for page in PAGES
     for block in blocks(page, "python", "sh")
-    if page.name != "exporting.md" and calls_fenc(*block)
+    if page.name not in ("README.md", "exporting.md", "training.md") and calls_fenc(*block)
 ]
 
 
 @pytest.mark.parametrize(("page", "language", "code"), CALLS)
 def test_a_block_runs(reader, page, language, code):
-    output = reader(language, f"{PRELUDES.get(page.name, '')}\n{code}")
-    for promised in re.findall(r"print\(.*\)  # (.*)", code):
-        assert promised in output
+    run_as_promised(reader, language, f"{PRELUDES.get(page.name, '')}\n{code}")
 
 
 def test_the_queries_parse(tmp_path):
@@ -131,7 +156,7 @@ def test_links_and_scripts_exist(page):
         assert (ROOT / script).exists(), script
 
 
-SUBCOMMANDS = ["bench", "describe", "infer", "models", "table", "verify"]
+SUBCOMMANDS = ["bench", "describe", "infer", "models", "table", "transform", "verify"]
 
 
 @pytest.mark.parametrize(

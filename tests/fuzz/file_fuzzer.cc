@@ -11,6 +11,7 @@
 
 #include "client/csv/batch.h"
 #include "client/csv/columns.h"
+#include "client/csv/reader.h"
 #include "client/files/npy.h"
 #include "client/image/image_input.h"
 #include "client/image/jpeg_codec.h"
@@ -45,16 +46,16 @@ CsvOptions ChooseCsvOptions(Choices& choices) {
 
 void ReadRows(const std::string& bytes, Choices choices) {
   const CsvOptions options = ChooseCsvOptions(choices);
-  const auto type = static_cast<DataType>(choices.Below(static_cast<int>(DataType::kBytes) + 1));
-  ModelDescription model{.inputs = {{"key", type, {-1}}}};
-  if (choices.Flag()) model.inputs.push_back({"value", DataType::kFp32, {-1, 2}});
+  const auto type = AllDataTypes()[choices.Below(static_cast<int>(AllDataTypes().size()))];
+  frames::Schema model{.inputs = {{"key", {type, {-1}}}}};
+  if (choices.Flag()) model.inputs.push_back({"value", {DataType::kFp32, {-1, 2}}});
   const absl::StatusOr<InputColumns> columns = ColumnsOfInputs(model, {});
   if (!columns.ok()) return;
   absl::StatusOr<CsvReader> reader =
       CsvReader::Open(Folder().Write("rows.csv", bytes), columns->wanted, options);
   if (!reader.ok()) return;
   std::vector<int64_t> lines;
-  ReadBatch(*reader, *columns, SIZE_MAX, SIZE_MAX, lines).IgnoreError();
+  ReadBatch(*reader, columns->layout, SIZE_MAX, SIZE_MAX, lines).IgnoreError();
   reader->Notes();
 }
 

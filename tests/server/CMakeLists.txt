@@ -1,5 +1,5 @@
 fenc_test(server_test
-  SOURCES admission_test.cc request_message_test.cc settings_test.cc truncation_marker_test.cc
+  SOURCES admission_test.cc request_message_test.cc truncation_marker_test.cc
   USES fenc_test_support fenc_grpc_server fenc_proto)
 
 # All the tests of code that uses threads. They are apart so that a build for ThreadSanitizer needs

@@ -194,6 +194,7 @@ absl::Status NameFeatures(Plan& plan, const TableOptions& options) {
     }
     LookupStep step = StepOf(node);
     step.unknown_fails |= fails;  // A OneHotEncoder with zeros=0 fails whatever the settings say.
+    table.unknown_fails = step.unknown_fails;
     node.operation = std::make_shared<Lookup>(step);
   }
   return CheckNamesAreKnown(plan, options, known);

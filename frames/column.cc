@@ -1,0 +1,222 @@
+#include "frames/column.h"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+#include <optional>
+#include <utility>
+
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/numbers.h>
+
+#include "base/quote.h"
+#include "base/status.h"
+
+namespace fenc::frames {
+namespace {
+
+constexpr std::pair<const char*, DataType> kFormats[] = {
+    {"b", DataType::kBool},   {"c", DataType::kInt8},   {"s", DataType::kInt16},
+    {"i", DataType::kInt32},  {"l", DataType::kInt64},  {"C", DataType::kUint8},
+    {"S", DataType::kUint16}, {"I", DataType::kUint32}, {"L", DataType::kUint64},
+    {"e", DataType::kFp16},   {"f", DataType::kFp32},   {"g", DataType::kFp64}};
+
+std::optional<DataType> NumberOf(std::string_view format) {
+  for (const auto& [spelling, type] : kFormats) {
+    if (format == spelling) return type;
+  }
+  return std::nullopt;
+}
+
+const char* DescribeOther(std::string_view format) {
+  if (format.starts_with('t')) return "dates or times; convert them to numbers as training did";
+  if (format.starts_with("d:")) return "decimals; cast them to floats or integers";
+  if (format == "+r") return "runs; decode them";
+  return "nested values; give each part a column of its own";
+}
+
+template <typename T>
+void Release(T& arrow) {
+  if (arrow.release != nullptr) arrow.release(&arrow);
+}
+
+// A count of -1 means that nobody has counted.
+bool MayHaveNulls(const ArrowArray& array) {
+  return array.null_count != 0 && array.n_buffers > 0 && array.buffers[0] != nullptr;
+}
+
+void MarkNulls(const ArrowArray& array, std::span<int64_t> positions) {
+  if (!MayHaveNulls(array)) return;
+  for (int64_t& position : positions) {
+    if (position != kNull && !BitAt(array.buffers[0], array.offset + position)) position = kNull;
+  }
+}
+
+// A string that is not null has data(), even if it is empty and its array has no buffer.
+const char* BytesIn(const void* buffer) {
+  return buffer != nullptr ? static_cast<const char*>(buffer) : "";
+}
+
+template <typename Offset>
+std::string_view TextByOffsets(const ArrowArray& array, int64_t at) {
+  const auto* offsets = static_cast<const Offset*>(array.buffers[1]) + at;
+  return {BytesIn(array.buffers[2]) + offsets[0], static_cast<size_t>(offsets[1] - offsets[0])};
+}
+
+std::string_view TextByView(const ArrowArray& array, int64_t at) {
+  // A string of up to 12 bytes follows its size. A longer one is in one of the later buffers.
+  struct View {
+    int32_t size;
+    int32_t prefix;
+    int32_t buffer;
+    int32_t offset;
+  };
+  constexpr int kMaxInline = 12;
+  const View& view = static_cast<const View*>(array.buffers[1])[at];
+  const char* bytes = view.size <= kMaxInline
+                          ? reinterpret_cast<const char*>(&view) + sizeof(view.size)
+                          : BytesIn(array.buffers[2 + view.buffer]) + view.offset;
+  return {bytes, static_cast<size_t>(view.size)};
+}
+
+}  // namespace
+
+const char* ArrowFormatOf(DataType type) {
+  const auto* found = std::ranges::find(kFormats, type, &std::pair<const char*, DataType>::second);
+  return found != std::end(kFormats) ? found->first : nullptr;
+}
+
+absl::StatusOr<Column> Column::FromArray(std::string name, ArrowSchema& schema, ArrowArray& array) {
+  const absl::Cleanup release = [&] { Release(schema); };
+  Column column(std::move(name));
+  column.AddChunk(array);
+  FENC_RETURN_IF_ERROR(column.SetType(schema));
+  return column;
+}
+
+absl::StatusOr<Column> Column::FromStream(std::string name, ArrowArrayStream& stream) {
+  ArrowSchema schema{};
+  const absl::Cleanup release = [&] {
+    Release(schema);
+    Release(stream);
+  };
+  Column column(std::move(name));
+  const auto failure = [&] {
+    const char* message = stream.get_last_error(&stream);
+    return Invalid("column ", Quote(column.name_),
+                   " cannot be read: ", message != nullptr ? message : "");
+  };
+  if (stream.get_schema(&stream, &schema) != 0) return failure();
+  FENC_RETURN_IF_ERROR(column.SetType(schema));
+  for (ArrowArray array{}; stream.get_next(&stream, &array) == 0; column.AddChunk(array)) {
+    if (array.release == nullptr) return column;
+  }
+  return failure();
+}
+
+absl::Status Column::SetType(const ArrowSchema& schema) {
+  if (schema.dictionary != nullptr) index_type_ = NumberOf(schema.format).value_or(index_type_);
+  const ArrowSchema& values = schema.dictionary != nullptr ? *schema.dictionary : schema;
+  const std::string_view format = values.dictionary == nullptr ? values.format : "+";
+  if (const std::optional<DataType> number = NumberOf(format)) {
+    datatype_ = *number;
+    storage_ = number == DataType::kBool ? Storage::kBits : Storage::kNumbers;
+  } else if (format == "u" || format == "z") {
+    storage_ = Storage::kText;
+  } else if (format == "U" || format == "Z") {
+    storage_ = Storage::kLargeText;
+  } else if (format == "vu" || format == "vz") {
+    storage_ = Storage::kTextViews;
+  } else if (format.starts_with("w:") && absl::SimpleAtoi(format.substr(2), &fixed_bytes_)) {
+    storage_ = Storage::kFixedText;
+  } else if (format != "n") {
+    return Invalid("column ", Quote(name_), " holds ", DescribeOther(format));
+  }
+  return absl::OkStatus();
+}
+
+void Column::AddChunk(ArrowArray& array) {
+  std::shared_ptr<ArrowArray> chunk(new ArrowArray(array), [](ArrowArray* owned) {
+    Release(*owned);
+    delete owned;
+  });
+  array.release = nullptr;
+  if (chunk->length == 0) return;
+  starts_.push_back(rows() + chunk->length);
+  chunks_.push_back(std::move(chunk));
+}
+
+size_t Column::ChunkOf(int64_t row) const {
+  return std::ranges::upper_bound(starts_, row) - starts_.begin() - 1;
+}
+
+const void* Column::Contiguous(int64_t first, int64_t count) const {
+  if (storage_ != Storage::kNumbers || count == 0) return nullptr;
+  const size_t at = ChunkOf(first);
+  const ArrowArray& chunk = *chunks_[at];
+  if (chunk.dictionary != nullptr || MayHaveNulls(chunk) || first + count > starts_[at + 1])
+    return nullptr;
+  const int size = SizeOf(datatype_);
+  const char* elements = BytesIn(chunk.buffers[1]) + (chunk.offset + first - starts_[at]) * size;
+  return reinterpret_cast<uintptr_t>(elements) % size == 0 ? elements : nullptr;
+}
+
+absl::Status Column::ForEachRun(int64_t first, int64_t count,
+                                absl::FunctionRef<absl::Status(const Run&)> visit) const {
+  const int64_t end = first + count;
+  for (size_t at = ChunkOf(first); first < end;) {
+    const auto size =
+        static_cast<int>(std::min({int64_t{kRunCells}, end - first, starts_[at + 1] - first}));
+    FENC_RETURN_IF_ERROR(visit({*chunks_[at], first - starts_[at], size, first}));
+    first += size;
+    if (first == starts_[at + 1]) ++at;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Column::Locate(const Run& run, int64_t* positions) const {
+  const std::span<int64_t> all(positions, run.size);
+  if (storage_ == Storage::kNulls) {
+    std::ranges::fill(all, kNull);
+    return absl::OkStatus();
+  }
+  std::iota(all.begin(), all.end(), run.start);
+  MarkNulls(run.chunk, all);
+  const ArrowArray* dictionary = run.chunk.dictionary;
+  if (dictionary == nullptr) return absl::OkStatus();
+  bool in_range = true;
+  WithNumberType(index_type_, [&]<typename Index>(Index) {
+    const Index* indices = static_cast<const Index*>(run.chunk.buffers[1]) + run.chunk.offset;
+    for (int64_t& position : all) {
+      if (position == kNull) continue;
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): a number.
+      position = static_cast<int64_t>(indices[position]);
+      in_range &= position >= 0 && position < dictionary->length;
+    }
+  });
+  if (!in_range)
+    return Invalid("column ", Quote(name_), " has an index that is outside its dictionary");
+  MarkNulls(*dictionary, all);
+  return absl::OkStatus();
+}
+
+void Column::ReadTexts(const ArrowArray& values, std::span<const int64_t> positions,
+                       std::string_view* texts) const {
+  const auto read = [&](auto text_at) {
+    for (const int64_t position : positions)
+      *texts++ = position == kNull ? std::string_view() : text_at(values, values.offset + position);
+  };
+  if (storage_ == Storage::kText)
+    return read(
+        [](const ArrowArray& array, int64_t at) { return TextByOffsets<int32_t>(array, at); });
+  if (storage_ == Storage::kLargeText)
+    return read(
+        [](const ArrowArray& array, int64_t at) { return TextByOffsets<int64_t>(array, at); });
+  if (storage_ == Storage::kTextViews)
+    return read([](const ArrowArray& array, int64_t at) { return TextByView(array, at); });
+  read([this](const ArrowArray& array, int64_t at) {
+    return std::string_view(BytesIn(array.buffers[1]) + at * fixed_bytes_, fixed_bytes_);
+  });
+}
+
+}  // namespace fenc::frames

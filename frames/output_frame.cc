@@ -1,0 +1,130 @@
+#include "frames/output_frame.h"
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+
+#include "base/quote.h"
+#include "base/status.h"
+#include "engine/runtime/host_pool.h"
+#include "kernels/core/map_step.h"
+
+namespace fenc::frames {
+namespace {
+
+// `columns` points at the first of these rows in the first column, and a column has `height` rows.
+template <typename T>
+void Transpose(const T* __restrict rows, int64_t count, int64_t width, T* __restrict columns,
+               int64_t height) {
+  if (width == 1) {
+    std::copy_n(rows, count, columns);
+    return;
+  }
+  // A tile's rows stay in the first-level cache while each column is taken from them.
+  constexpr int64_t kTileRows = 128;
+  for (int64_t tile = 0; tile < count; tile += kTileRows) {
+    const int64_t end = std::min(tile + kTileRows, count);
+    for (int64_t column = 0; column < width; ++column) {
+      for (int64_t row = tile; row < end; ++row)
+        columns[column * height + row] = rows[row * width + column];
+    }
+  }
+}
+
+// `cells` has the strings of every column, row by row.
+absl::StatusOr<TextColumn> JoinColumn(std::span<const std::string_view> cells, size_t first,
+                                      size_t width) {
+  int64_t bytes = 0;
+  for (size_t i = first; i < cells.size(); i += width) bytes += std::ssize(cells[i]);
+  TextColumn column{.is_large = bytes > INT32_MAX};
+  const int64_t offset_bytes = column.is_large ? sizeof(int64_t) : sizeof(int32_t);
+  FENC_ASSIGN_OR_RETURN(
+      column.offsets,
+      BorrowHostMemory(static_cast<int64_t>(cells.size() / width + 1) * offset_bytes));
+  FENC_ASSIGN_OR_RETURN(column.bytes, BorrowHostMemory(bytes));
+  int64_t end = 0;
+  for (size_t i = first, row = 0;; i += width, ++row) {
+    if (column.is_large) {
+      column.offsets.data<int64_t>()[row] = end;
+    } else {
+      column.offsets.data<int32_t>()[row] = static_cast<int32_t>(end);
+    }
+    if (i >= cells.size()) return column;
+    end += static_cast<int64_t>(cells[i].copy(column.bytes.data<char>() + end, cells[i].size()));
+    column.is_utf8 &= IsUtf8(cells[i]);
+  }
+}
+
+absl::Status NoColumnsError(const Tensor& tensor, std::string_view why) {
+  return Invalid("output ", Quote(tensor.name()), " is ", NameOf(tensor.datatype()), " ",
+                 FormatShape(tensor.shape()), ", ", why,
+                 "; take it as an array, or as a .npy file");
+}
+
+}  // namespace
+
+absl::Status OutputCollector::Allocate(std::span<const Tensor> tensors) {
+  std::set<std::string> taken;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const DataType type = tensors[i].datatype();
+    const int64_t width = RowWidth(tensors[i].shape());
+    if (width > kMaxColumns || type == DataType::kBf16)
+      return NoColumnsError(tensors[i], "which columns cannot hold");
+    Output& output = frame_.outputs.emplace_back(Output{type, ports_[i].ColumnNames(width)});
+    for (const std::string& name : output.names) {
+      if (!taken.insert(name).second)
+        return Invalid("two columns of the outputs are called ", Quote(name),
+                       "; rename one in the model");
+    }
+    if (type == DataType::kBytes) continue;
+    FENC_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize({type, {width, frame_.rows}}));
+    FENC_ASSIGN_OR_RETURN(output.values, BorrowHostMemory(bytes));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status OutputCollector::Add(int64_t first, int64_t count, std::span<const Tensor> tensors) {
+  for (const Tensor& tensor : tensors) {
+    if (tensor.shape().empty() || tensor.shape()[0] != count)
+      return NoColumnsError(tensor, absl::StrCat("not a row for each of ", count, " sent"));
+  }
+  std::call_once(allocated_, [&] { allocation_ = Allocate(tensors); });
+  FENC_RETURN_IF_ERROR(allocation_);
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const Tensor& tensor = tensors[i];
+    const Output& output = frame_.outputs[i];
+    const int64_t width = RowWidth(tensor.shape());
+    if (width != std::ssize(output.names) || tensor.datatype() != output.datatype)
+      return NoColumnsError(tensor,
+                            absl::StrCat("but other rows had ", output.names.size(), " columns"));
+    if (output.datatype == DataType::kBytes) {
+      const std::lock_guard lock(mutex_);
+      texts_[i].emplace(first, tensor);
+      continue;
+    }
+    WithBitsOfSize(SizeOf(output.datatype), [&]<typename T>(T) {
+      Transpose(static_cast<const T*>(tensor.view().data), count, width,
+                output.values.data<T>() + first, frame_.rows);
+    });
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<OutputFrame> OutputCollector::Finish() && {
+  for (const auto& [position, blocks] : texts_) {
+    Output& output = frame_.outputs[position];
+    std::vector<std::string_view> cells;
+    cells.reserve(frame_.rows * output.names.size());
+    for (const auto& [first, tensor] : blocks) {
+      FENC_ASSIGN_OR_RETURN(const std::vector<std::string_view> strings, tensor.Strings());
+      cells.insert(cells.end(), strings.begin(), strings.end());
+    }
+    for (size_t column = 0; column < output.names.size(); ++column) {
+      FENC_ASSIGN_OR_RETURN(output.texts.emplace_back(),
+                            JoinColumn(cells, column, output.names.size()));
+    }
+  }
+  return std::move(frame_);
+}
+
+}  // namespace fenc::frames

@@ -1,0 +1,45 @@
+"""Feature preprocessing on the CPU or the GPU, with the values that training saw.
+
+`load` gives a model in this process, and `connect` one on a server. Both have `run`, for arrays,
+and `transform`, for pandas, Polars and Arrow frames.
+"""
+
+from fenc import aio, ray, spark
+from fenc._arrays import Port
+from fenc._local import Model, load
+from fenc._native import version as __version__
+from fenc._remote import Client, ModelStatus, RemoteModel, connect
+from fenc.errors import (
+    DeadlineError,
+    Error,
+    InvalidInputError,
+    ModelChangedError,
+    NotFoundError,
+    ResourceError,
+    UnauthenticatedError,
+    UnavailableError,
+    UnsupportedError,
+)
+
+__all__ = [
+    "Client",
+    "DeadlineError",
+    "Error",
+    "InvalidInputError",
+    "Model",
+    "ModelChangedError",
+    "ModelStatus",
+    "NotFoundError",
+    "Port",
+    "RemoteModel",
+    "ResourceError",
+    "UnauthenticatedError",
+    "UnavailableError",
+    "UnsupportedError",
+    "__version__",
+    "aio",
+    "connect",
+    "load",
+    "ray",
+    "spark",
+]

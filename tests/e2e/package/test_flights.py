@@ -1,0 +1,188 @@
+"""One fitted pipeline gives the same bits on the flights, by every way there is to run it.
+
+Spark and Ray are real and local, with two workers each.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import fenc
+from examples.demo.flight_features import fitted_pipeline
+from examples.sklearn_export import export
+from tests.e2e.harness import assert_same_bits, import_package, missing
+from tests.e2e.models import centred_model, identity_model, with_column_names, write_model
+from tests.support.local_server import CLIENT, ROOT
+
+
+class Flights:
+    def __init__(self, folder):
+        pipeline, training, december = fitted_pipeline()
+        self.names = pipeline.get_feature_names_out().tolist()
+        model = export(pipeline, training)
+        write_model(
+            folder, "flights", with_column_names(model, **{model.graph.output[0].name: self.names})
+        )
+        self.path = folder / "flights"
+        self.trained = pipeline.transform(december).astype(np.float32)
+        self.frame = december.reset_index(drop=True).reset_index(names="row")
+        self.model = fenc.load(self.path, "cpu")
+        self.values = self.model.transform(self.frame).to_numpy()
+
+    def check(self, result):
+        """`result` is a pandas frame that has kept "row"."""
+        assert list(result.columns) == ["row", *self.names]
+        result = result.sort_values("row")
+        np.testing.assert_array_equal(result["row"], self.frame["row"])
+        assert_same_bits(result[self.names].to_numpy(np.float32), self.values)
+
+
+@pytest.fixture(scope="module")
+def flights(tmp_path_factory):
+    return Flights(tmp_path_factory.mktemp("models"))
+
+
+def test_they_are_the_values_that_training_saw(flights):
+    assert flights.frame[["tailnum", "dep_delay"]].isna().any().all()
+    np.testing.assert_allclose(flights.values, flights.trained, rtol=1e-6, atol=1e-6)
+
+
+def test_in_process_and_over_grpc(flights, device, start_server):
+    server = start_server(flights.path, device=device)
+    categorical = flights.frame.astype(dict.fromkeys(["carrier", "dest", "tailnum"], "category"))
+    for model in (fenc.load(flights.path), fenc.connect(server.local.address).model("flights")):
+        flights.check(model.transform(flights.frame, keep=["row"]))
+        flights.check(model.transform(categorical, keep=["row"]))
+        flights.check(model.transform(pl.from_pandas(flights.frame), keep=["row"]).to_pandas())
+
+
+@pytest.mark.parametrize("source", ["csv", "parquet"])
+@pytest.mark.parametrize("target", ["csv", "parquet"])
+def test_from_files(flights, tmp_path, source, target):
+    halves = [tmp_path / f"{half}.{source}" for half in range(2)]
+    for path, rows in zip(halves, (slice(10_000), slice(10_000, None)), strict=True):
+        getattr(flights.frame[rows], f"to_{source}")(path, index=False)
+    output = tmp_path / f"out.{target}"
+    subprocess.run(
+        [
+            CLIENT,
+            "transform",
+            flights.path,
+            "--input",
+            *halves,
+            "--output",
+            output,
+            "--keep",
+            "row",
+        ],
+        check=True,
+    )
+    flights.check(
+        pd.read_parquet(output)
+        if target == "parquet"
+        else pd.read_csv(output, dtype=dict.fromkeys(flights.names, np.float32))
+    )
+
+
+@pytest.fixture(scope="module")
+def spark():
+    sql = import_package("pyspark.sql")
+    java = ROOT / ".tools/java/lib/jvm"
+    if not java.exists():
+        missing("Java")
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in {
+            "JAVA_HOME": java,
+            "PYSPARK_PYTHON": sys.executable,
+            "SPARK_LOCAL_IP": "127.0.0.1",
+        }.items():
+            patch.setenv(name, str(value))
+        # Two workers, and two tries for a task.
+        builder = sql.SparkSession.builder.master("local[2,2]").config("spark.ui.enabled", "false")
+        with builder.config(
+            "spark.sql.execution.arrow.maxRecordsPerBatch", "2000"
+        ).getOrCreate() as session:
+            yield session
+
+
+def test_on_spark_where_a_worker_is_killed(flights, spark, tmp_path):
+    marker = tmp_path / "killed"
+
+    def kill_after_a_batch(batches):
+        loads = fenc._local._load_once.cache_info
+        for batch in batches:
+            yield batch
+            if not marker.exists():
+                marker.touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            (tmp_path / f"{os.getpid()}.loads").write_text(str(loads().misses))
+
+    rows = spark.createDataFrame(pa.table(flights.frame)).repartition(6)
+    result = fenc.spark.transform(rows, flights.model, keep=["row"])
+    flights.check(result.mapInArrow(kill_after_a_batch, result.schema).toArrow().to_pandas())
+    assert marker.exists()
+    assert {path.read_text() for path in tmp_path.glob("*.loads")} <= {"0", "1"}
+
+
+def test_spark_gets_types_that_it_has_and_errors_on_the_driver(spark, tmp_path):
+    rows = spark.createDataFrame([(200, "x")], "`a.b` long, `c``d` string")
+    path = write_model(tmp_path, "bytes", identity_model(np.uint8))
+    assert [
+        tuple(row) for row in fenc.spark.transform(rows, path, "c`d", columns=["a.b"]).collect()
+    ] == [("x", 200)]
+    with pytest.raises(fenc.InvalidInputError, match="no column 'X'"):
+        fenc.spark.transform(rows, path)
+    with pytest.raises(fenc.InvalidInputError, match="not proved row-wise"):
+        fenc.spark.transform(rows, write_model(tmp_path, "mean", centred_model()))
+
+
+@pytest.fixture(scope="module")
+def ray(tmp_path_factory):
+    # Even with its usage report off, Ray asks the clouds' metadata services where it runs, unless
+    # this file tells it. It also asks them about TPUs, unless it is told that there are none.
+    home = tmp_path_factory.mktemp("home")
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(home))
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # On Linux too, this means loopback.
+        ray = import_package("ray")
+        import_package("ray.data").DataContext.get_current().enable_progress_bars = False
+        resources = {"num_cpus": 3, "num_gpus": 0, "object_store_memory": 200 << 20}
+        ray.init("local", include_dashboard=False, resources={"TPU": 0}, **resources)
+        yield ray
+        ray.shutdown()
+
+
+def test_on_ray_where_a_worker_is_killed(flights, ray, tmp_path, monkeypatch):
+    marker = tmp_path / "killed"
+
+    class Dying(fenc.ray.FencTransform):
+        """The first actor to get a second batch is killed with it in hand."""
+
+        batches = 0
+
+        def __call__(self, batch):
+            self.batches += 1
+            if self.batches == 2 and not marker.exists():
+                marker.touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return super().__call__(batch)
+
+    monkeypatch.setattr(fenc.ray, "FencTransform", Dying)
+    table = pa.table(flights.frame)
+    rows = ray.data.from_arrow(
+        [table[start : start + 3000] for start in range(0, len(table), 3000)]
+    )
+    result = fenc.ray.transform(
+        rows, flights.path, keep=["row"], compute=ray.data.ActorPoolStrategy(size=2)
+    )
+    flights.check(result.to_pandas())
+    assert marker.exists()
