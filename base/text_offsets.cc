@@ -21,7 +21,7 @@ absl::Status FromOffsets(std::string_view raw, std::span<Text> texts, char* heap
   if (raw.size() < offset_bytes) {
     return Invalid("its ", raw.size(), " bytes cannot hold the offsets of ", texts.size(),
                    " strings");
-}
+  }
   const std::string_view bytes = raw.substr(offset_bytes);
   const auto offset = [&](size_t i) {
     uint32_t value = 0;

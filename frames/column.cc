@@ -32,7 +32,28 @@ const char* DescribeOther(std::string_view format) {
   if (format.starts_with('t')) return "dates or times; convert them to numbers as training did";
   if (format.starts_with("d:")) return "decimals; cast them to floats or integers";
   if (format == "+r") return "runs; decode them";
-  return "nested values; give each part a column of its own";
+  if (format.starts_with('+')) return "nested values; give each part a column of its own";
+  return "a type that no model takes; cast it";
+}
+
+// Metadata is a count, and then each key and value behind its length.
+std::string_view ExtensionOf(const ArrowSchema& schema) {
+  const char* next = schema.metadata;
+  const auto number = [&] {
+    int32_t value = 0;
+    std::memcpy(&value, std::exchange(next, next + sizeof(value)), sizeof(value));
+    return value;
+  };
+  const auto text = [&] {
+    const int32_t size = number();
+    return std::string_view(std::exchange(next, next + size), size);
+  };
+  for (int32_t left = next != nullptr ? number() : 0; left > 0; --left) {
+    const std::string_view key = text();
+    const std::string_view value = text();
+    if (key == "ARROW:extension:name") return value;
+  }
+  return {};
 }
 
 template <typename T>
@@ -117,7 +138,8 @@ absl::StatusOr<Column> Column::FromStream(std::string name, ArrowArrayStream& st
 absl::Status Column::SetType(const ArrowSchema& schema) {
   if (schema.dictionary != nullptr) index_type_ = NumberOf(schema.format).value_or(index_type_);
   const ArrowSchema& values = schema.dictionary != nullptr ? *schema.dictionary : schema;
-  const std::string_view format = values.dictionary == nullptr ? values.format : "+";
+  std::string_view format = values.dictionary == nullptr ? values.format : "+";
+  if (ExtensionOf(values) == "pandas.period") format = "t";  // It is stored as an integer.
   if (const std::optional<DataType> number = NumberOf(format)) {
     datatype_ = *number;
     storage_ = number == DataType::kBool ? Storage::kBits : Storage::kNumbers;
@@ -206,12 +228,14 @@ void Column::ReadTexts(const ArrowArray& values, std::span<const int64_t> positi
     for (const int64_t position : positions)
       *texts++ = position == kNull ? std::string_view() : text_at(values, values.offset + position);
   };
-  if (storage_ == Storage::kText)
+  if (storage_ == Storage::kText) {
     return read(
         [](const ArrowArray& array, int64_t at) { return TextByOffsets<int32_t>(array, at); });
-  if (storage_ == Storage::kLargeText)
+  }
+  if (storage_ == Storage::kLargeText) {
     return read(
         [](const ArrowArray& array, int64_t at) { return TextByOffsets<int64_t>(array, at); });
+  }
   if (storage_ == Storage::kTextViews)
     return read([](const ArrowArray& array, int64_t at) { return TextByView(array, at); });
   read([this](const ArrowArray& array, int64_t at) {

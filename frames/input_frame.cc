@@ -111,9 +111,10 @@ absl::Status InputFrame::ReadTexts(size_t column, int64_t first, int64_t count, 
       // pandas reads a column that has nothing in it as floats.
       MarkNans(source, run, positions);
       const auto number = std::ranges::find_if(located, [](int64_t at) { return at != kNull; });
-      if (number != located.end())
+      if (number != located.end()) {
         return CellError(source, rules_, run.row + (number - located.begin()),
                          "it is a number, but the model takes text; spell it as training did");
+      }
     }
     if (const auto null = stand_in == nullptr ? std::ranges::find(located, kNull) : located.end();
         null != located.end())

@@ -22,8 +22,10 @@ using WideOf =
     std::conditional_t<kIsFloat<T>, double,
                        std::conditional_t<std::is_same_v<T, uint64_t>, uint64_t, int64_t>>;
 
-// From here on a double has gaps between whole numbers, so an ID may have been rounded already.
-constexpr double kFirstInexact = 0x1p53;
+// From here on a float has gaps between whole numbers, so an ID may have been rounded already.
+constexpr double FirstInexact(DataType type) {
+  return type == DataType::kFp16 ? 0x1p11 : type == DataType::kFp32 ? 0x1p24 : 0x1p53;
+}
 
 template <typename From>
 void Widen(const Column& column, const Run& run, const int64_t* positions, WideOf<From>* wide) {
@@ -44,7 +46,7 @@ void Widen(const Column& column, const Run& run, const int64_t* positions, WideO
 
 // Whether `to` is then exactly `from`.
 template <typename To, typename Wide>
-bool Narrow(Wide from, To& to) {
+bool Narrow(Wide from, To& to, double first_inexact) {
   if constexpr (kIsFloat<To>) {
     to = static_cast<To>(from);
     if constexpr (kIsFloat<Wide>) return to == from || std::isnan(from);
@@ -53,9 +55,9 @@ bool Narrow(Wide from, To& to) {
     return std::isfinite(real) && real < static_cast<double>(std::numeric_limits<Wide>::max()) &&
            static_cast<Wide>(real) == from;
   } else if constexpr (kIsFloat<Wide>) {
-    return std::abs(from) < kFirstInexact &&
+    return std::abs(from) < first_inexact &&
            from == static_cast<double>(static_cast<int64_t>(from)) &&
-           Narrow(static_cast<int64_t>(from), to);
+           Narrow(static_cast<int64_t>(from), to, first_inexact);
   } else {
     to = static_cast<To>(from);
     return std::in_range<To>(from);
@@ -77,14 +79,17 @@ class Reader {
   absl::Status Store(const Run& run, const int64_t* positions, const Wide* wide, To* target,
                      int64_t stride) const {
     const bool is_bool = input_.datatype == DataType::kBool;
+    const double first_inexact = FirstInexact(column_.datatype());
     for (int i = 0; i < run.size; ++i) {
       To& cell = target[i * stride];
-      if (positions[i] != kNull && Narrow(wide[i], cell) && (!is_bool || cell <= 1)) [[likely]]
+      if (positions[i] != kNull && Narrow(wide[i], cell, first_inexact) && (!is_bool || cell <= 1))
+          [[likely]]
         continue;
       if (positions[i] != kNull && !std::isnan(static_cast<double>(wide[i]))) {
-        if (!MayRound(static_cast<double>(wide[i]), static_cast<double>(cell)))
+        if (!MayRound(static_cast<double>(wide[i]), static_cast<double>(cell))) {
           return LossError(run.row + i, static_cast<double>(wide[i]), Digits(wide[i]),
                            static_cast<double>(cell));
+        }
       } else if constexpr (kIsFloat<To>) {
         cell = static_cast<To>(NAN);
       } else {
@@ -112,10 +117,11 @@ class Reader {
     if (!IsFloat(input_.datatype)) {
       if (value != std::trunc(value))
         return error(" is not a whole number, and the model takes ", type);
-      if (IsFloat(column_.datatype()) && std::abs(value) >= kFirstInexact)
+      if (IsFloat(column_.datatype()) && std::abs(value) >= FirstInexact(column_.datatype())) {
         return error(
             " is a float, and may have lost digits; keep the column as integers, with nulls for "
             "missing ones");
+      }
     } else if (std::isfinite(rounded) && IsKey(value)) {
       return error(
           " is a table's key, but ", type, " would round it to ", Digits(rounded),

@@ -72,9 +72,10 @@ absl::Status OutputCollector::Allocate(std::span<const Tensor> tensors) {
       return NoColumnsError(tensors[i], "which columns cannot hold");
     Output& output = frame_.outputs.emplace_back(Output{type, ports_[i].ColumnNames(width)});
     for (const std::string& name : output.names) {
-      if (!taken.insert(name).second)
+      if (!taken.insert(name).second) {
         return Invalid("two columns of the outputs are called ", Quote(name),
                        "; rename one in the model");
+      }
     }
     if (type == DataType::kBytes) continue;
     FENC_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize({type, {width, frame_.rows}}));
@@ -94,9 +95,10 @@ absl::Status OutputCollector::Add(int64_t first, int64_t count, std::span<const 
     const Tensor& tensor = tensors[i];
     const Output& output = frame_.outputs[i];
     const int64_t width = RowWidth(tensor.shape());
-    if (width != std::ssize(output.names) || tensor.datatype() != output.datatype)
+    if (width != std::ssize(output.names) || tensor.datatype() != output.datatype) {
       return NoColumnsError(tensor,
                             absl::StrCat("but other rows had ", output.names.size(), " columns"));
+    }
     if (output.datatype == DataType::kBytes) {
       const std::lock_guard lock(mutex_);
       texts_[i].emplace(first, tensor);

@@ -129,9 +129,10 @@ absl::StatusOr<InputLayout> LayOutInputs(const Schema& schema, std::span<const s
       const bool takes_named = schema.inputs.size() == 1 && !named.empty();
       const int64_t width = takes_named ? std::ssize(named) : std::ssize(port.carried_names);
       if (width > 0) type.shape[1] = width;
-      if (width == 0 && schema.inputs.size() == 1)
+      if (width == 0 && schema.inputs.size() == 1) {
         return Invalid("input ", Quote(port.name), " takes any number of columns; list them with ",
                        option);
+      }
     }
     const int64_t width = RowWidth(type.shape);
     if (width == 0 || width + std::ssize(layout.columns) > kMaxColumns) {

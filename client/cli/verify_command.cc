@@ -55,7 +55,7 @@ class Comparison {
       if (more) {
         FENC_RETURN_IF_ERROR(CompareRow(
             cells.columns, row, batch.lines.empty() ? "-" : absl::StrCat(batch.lines[row])));
-}
+      }
     }
     return absl::OkStatus();
   }

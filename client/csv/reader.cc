@@ -61,7 +61,7 @@ CsvReader::CsvReader(std::string path, const CsvOptions& options, Header header,
   if (!header_.by_name) {
     state_.first_row_doubt =
         absl::StrCat("; if line ", header_.record.line, " is a title, remove it");
-}
+  }
 }
 
 absl::StatusOr<CsvReader> CsvReader::Open(const std::string& path, const WantedColumns& wanted,

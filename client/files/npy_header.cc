@@ -40,7 +40,7 @@ absl::StatusOr<NpyHeader> ParseNpyHeader(std::string_view text) {
   if (has_three && fields["descr"].is_array()) {
     return Invalid(
         "holds a structured array (named fields); save each field as an array of its own");
-}
+  }
   if (!has_three || !fields["descr"].is_string() || !fields["fortran_order"].is_boolean() ||
       !fields["shape"].is_array() ||
       !std::ranges::all_of(fields["shape"], &Json::is_number_integer)) {

@@ -95,7 +95,7 @@ class RawStream::State : public grpc::ClientBidiReactor<grpc::ByteBuffer, grpc::
     if (!failure_) {
       failure_ =
           status.ok() ? grpc::Status(grpc::UNAVAILABLE, "the server ended the stream") : status;
-}
+    }
     finished_ = true;
     unwritten_.clear();
     FailWaiting();

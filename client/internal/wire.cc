@@ -18,7 +18,7 @@ absl::StatusOr<TensorSpec> SpecFromWire(const Message& tensor) {
   if (!datatype) {
     return Invalid("tensor ", Quote(tensor.name()), ": unknown datatype ",
                    Quote(tensor.datatype()));
-}
+  }
   return TensorSpec{.name = std::string(tensor.name()),
                     .datatype = *datatype,
                     .shape = Shape(tensor.shape().begin(), tensor.shape().end())};

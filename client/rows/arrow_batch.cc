@@ -10,6 +10,8 @@
 #include <arrow/c/bridge.h>
 #include <arrow/compute/cast.h>
 #include <arrow/record_batch.h>
+#include <arrow/util/key_value_metadata.h>
+#include <nlohmann/json.hpp>
 
 #include "base/quote.h"
 #include "base/status.h"
@@ -61,6 +63,36 @@ absl::Status AppendCell(const RowReader& reader, size_t column, DataType type,
                                    : static_cast<arrow::StringBuilder&>(builder).Append(element));
 }
 
+// pandas notes its own types, such as nullable integers, in a file's metadata. Only the notes on
+// this schema's columns are kept, as an output may have the name of a column that was dropped.
+std::shared_ptr<arrow::KeyValueMetadata> PandasNotesOn(const arrow::Schema& schema) {
+  using Json = nlohmann::json;
+  if (schema.num_fields() == 0 || schema.metadata() == nullptr) return nullptr;
+  Json notes = Json::parse(schema.metadata()->Get("pandas").ValueOr(""), nullptr,
+                           /*allow_exceptions=*/false);
+  if (!notes.is_object()) return nullptr;
+  Json columns = Json::array();
+  for (const Json& column : notes["columns"]) {
+    const auto name = column.find("field_name");
+    if (name != column.end() && name->is_string() &&
+        schema.GetFieldIndex(name->get<std::string>()) >= 0) {
+      columns.push_back(column);
+      columns.back()["name"] = *name;
+    }
+  }
+  const Json kept = {{"columns", columns},
+                     {"index_columns", Json::array()},
+                     {"column_indexes", Json::array()},
+                     {"pandas_version", notes["pandas_version"]}};
+  return arrow::key_value_metadata({"pandas"}, {kept.dump()});
+}
+
+// Such as a period, which is stored as a count that means nothing alone.
+bool IsPandasOwnType(const arrow::Field& field) {
+  return field.metadata() != nullptr &&
+         field.metadata()->Get("ARROW:extension:name").ValueOr("").starts_with("pandas.");
+}
+
 }  // namespace
 
 absl::Status FromArrow(const arrow::Status& status) {
@@ -77,7 +109,9 @@ ArrowBatch ColumnsFrom(const ArrowBatch& batch, size_t first) {
   const auto skipped = static_cast<ptrdiff_t>(first);
   const arrow::FieldVector& fields = batch->schema()->fields();
   return arrow::RecordBatch::Make(
-      arrow::schema(arrow::FieldVector(fields.begin() + skipped, fields.end())), batch->num_rows(),
+      arrow::schema(arrow::FieldVector(fields.begin() + skipped, fields.end()),
+                    batch->schema()->metadata()),
+      batch->num_rows(),
       arrow::ArrayVector(batch->columns().begin() + skipped, batch->columns().end()));
 }
 
@@ -86,7 +120,8 @@ absl::StatusOr<std::vector<frames::Column>> FrameColumnsOf(const ArrowBatch& bat
   for (int i = 0; std::cmp_less(i, count); ++i) {
     ArrowSchema schema{};
     ArrowArray array{};
-    FENC_RETURN_IF_ERROR(FromArrow(arrow::ExportArray(*batch->column(i), &array, &schema)));
+    FENC_RETURN_IF_ERROR(FromArrow(arrow::ExportField(*batch->schema()->field(i), &schema)));
+    FENC_RETURN_IF_ERROR(FromArrow(arrow::ExportArray(*batch->column(i), &array)));
     FENC_ASSIGN_OR_RETURN(frames::Column column,
                           frames::Column::FromArray(batch->column_name(i), schema, array));
     columns.push_back(std::move(column));
@@ -94,7 +129,8 @@ absl::StatusOr<std::vector<frames::Column>> FrameColumnsOf(const ArrowBatch& bat
   return columns;
 }
 
-absl::StatusOr<ArrowBatch> ReadLastColumns(RowReader& reader, std::span<const DataType> types) {
+absl::StatusOr<ArrowBatch> ReadLastColumns(RowReader& reader, std::span<const std::string> names,
+                                           std::span<const DataType> types) {
   const size_t first = reader.column_count() - types.size();
   arrow::FieldVector fields;
   std::vector<std::unique_ptr<arrow::ArrayBuilder>> builders;
@@ -102,7 +138,7 @@ absl::StatusOr<ArrowBatch> ReadLastColumns(RowReader& reader, std::span<const Da
     const auto& stored = type == DataType::kInt64  ? arrow::int64()
                          : type == DataType::kFp64 ? arrow::float64()
                                                    : arrow::utf8();
-    fields.push_back(arrow::field(reader.name(first + fields.size()), stored));
+    fields.push_back(arrow::field(names[fields.size()], stored));
     FENC_RETURN_IF_ERROR(FromArrow(arrow::MakeBuilder(stored).Value(&builders.emplace_back())));
   }
   int64_t rows = 0;
@@ -132,12 +168,13 @@ absl::StatusOr<ArrowBatch> Join(const ArrowBatch& kept, const frames::OutputFram
       if (part == kept && made->schema()->GetFieldIndex(name) >= 0) {
         return Invalid("--keep has ", Quote(name),
                        ", which is also an output's column; rename one");
-}
-      fields.push_back(arrow::field(name, part->column(i)->type()));
+      }
+      fields.push_back(part->schema()->field(i)->WithNullable(true));
       columns.push_back(part->column(i));
     }
   }
-  return arrow::RecordBatch::Make(arrow::schema(fields), outputs.rows, columns);
+  return arrow::RecordBatch::Make(arrow::schema(fields, PandasNotesOn(*kept->schema())),
+                                  outputs.rows, columns);
 }
 
 absl::StatusOr<Cells> Cells::Of(const ArrowBatch& batch) {
@@ -145,6 +182,10 @@ absl::StatusOr<Cells> Cells::Of(const ArrowBatch& batch) {
   for (int i = 0; i < batch->num_columns(); ++i) {
     const auto [type, stored] = CellTypeOf(batch->column(i)->type());
     std::shared_ptr<arrow::Array> array;
+    if (IsPandasOwnType(*batch->schema()->field(i))) {
+      return Invalid("column ", Quote(batch->column_name(i)),
+                     " holds pandas's periods or intervals, which no cell can hold");
+    }
     if (!arrow::compute::Cast(*batch->column(i), stored).Value(&array).ok()) {
       return Invalid("column ", Quote(batch->column_name(i)), " holds ",
                      batch->column(i)->type()->ToString(), ", which no cell can hold");

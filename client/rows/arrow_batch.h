@@ -35,9 +35,10 @@ ArrowBatch ColumnsFrom(const ArrowBatch& batch, size_t first);
 // The first `count` columns, as frames read them. Nothing is copied.
 absl::StatusOr<std::vector<frames::Column>> FrameColumnsOf(const ArrowBatch& batch, size_t count);
 
-// The rest of the reader's rows, in its last columns, which have these types: INT64, FP64 or BYTES.
-// A missing number is a null.
-absl::StatusOr<ArrowBatch> ReadLastColumns(RowReader& reader, std::span<const DataType> types);
+// The rest of the reader's rows, in its last columns, under these names and with these types:
+// INT64, FP64 or BYTES. A missing number is a null.
+absl::StatusOr<ArrowBatch> ReadLastColumns(RowReader& reader, std::span<const std::string> names,
+                                           std::span<const DataType> types);
 
 // The columns of `kept`, and then those of `outputs`.
 absl::StatusOr<ArrowBatch> Join(const ArrowBatch& kept, const frames::OutputFrame& outputs);

@@ -1,6 +1,7 @@
 #include "client/rows/open_rows.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "base/status.h"
@@ -45,10 +46,13 @@ class ParquetRows final : public RowReader {
   absl::Status Parse(size_t column, DataType type, std::string& element) const override {
     if (IsNull(column) && !IsFloat(type))
       return Invalid(DescribeCell(column), " is null; fill it in, or drop its row");
-    if (IsNull(column) || type != stored_type(column))
-      return RowReader::Parse(column, type, element);
-    element = Element(column);
-    return absl::OkStatus();
+    const DataType stored = cells_.columns[column].datatype;
+    if (!IsNull(column) && type == stored) {
+      element = Element(column);
+      return absl::OkStatus();
+    }
+    if (!IsNull(column) && type != DataType::kBytes) FENC_RETURN_IF_ERROR(Respell(column, type));
+    return RowReader::Parse(column, type, element);
   }
 
   std::optional<DataType> stored_type(size_t column) const override {
@@ -61,6 +65,27 @@ class ParquetRows final : public RowReader {
   }
 
  private:
+  // The shortest digits of a number read back exactly only as its own type.
+  absl::Status Respell(size_t column, DataType wanted) const {
+    const DataType stored = cells_.columns[column].datatype;
+    const char* const bytes = Element(column).data();
+    if (stored == DataType::kBool) texts_[column] = *bytes != 0 ? "1" : "0";
+    if (!IsFloat(stored)) return absl::OkStatus();
+    const bool is_single = stored == DataType::kFp32;
+    const double value = is_single ? *reinterpret_cast<const float*>(bytes)
+                                   : *reinterpret_cast<const double*>(bytes);
+    if (IsFloat(wanted)) {
+      texts_[column] =
+          FormatElement({reinterpret_cast<const char*>(&value), sizeof(value)}, DataType::kFp64);
+    } else if (std::abs(value) >= (is_single ? 0x1p24 : 0x1p53)) {
+      return Invalid(DescribeCell(column),
+                     " was saved as a float and may have lost digits; export it as an integer");
+    } else if (value == std::trunc(value)) {
+      texts_[column] = absl::StrCat(static_cast<int64_t>(value));
+    }
+    return absl::OkStatus();
+  }
+
   std::string_view Element(size_t column) const {
     return cells_.columns[column].elements[next_ - 1];
   }
@@ -70,7 +95,7 @@ class ParquetRows final : public RowReader {
   Cells cells_;
   int64_t rows_ = 0;  // In the batch.
   int64_t next_ = 0;
-  std::vector<std::string> texts_;
+  mutable std::vector<std::string> texts_;
 };
 
 }  // namespace

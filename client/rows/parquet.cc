@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <deque>
 #include <numeric>
+#include <tuple>
 #include <utility>
 
 #include <absl/strings/match.h>
 #include <arrow/array/array_base.h>
 #include <arrow/buffer.h>
+#include <arrow/compute/cast.h>
 #include <arrow/io/file.h>
 #include <arrow/record_batch.h>
 #include <arrow/util/thread_pool.h>
@@ -25,12 +27,40 @@ namespace fenc::client {
 namespace {
 
 // By default Arrow counts the machine's cores, and not the container's.
-void SizeArrowsThreads() { arrow::SetCpuThreadPoolCapacity(AvailableCores()).Warn(); }
+void SizeArrowsThreads() { std::ignore = arrow::SetCpuThreadPoolCapacity(AvailableCores()); }
 
 // Parquet numbers only the leaves of nested columns.
 void AddLeaves(const parquet::arrow::SchemaField& field, std::vector<int>& leaves) {
   if (field.is_leaf()) leaves.push_back(field.column_index);
   for (const parquet::arrow::SchemaField& child : field.children) AddLeaves(child, leaves);
+}
+
+// pandas gives a categorical the narrowest indices that its own file needs. Several files or row
+// groups together may have more categories than that.
+std::shared_ptr<arrow::DataType> WithWideIndices(const std::shared_ptr<arrow::DataType>& type) {
+  arrow::FieldVector parts;
+  for (const auto& part : type->fields())
+    parts.push_back(part->WithType(WithWideIndices(part->type())));
+  if (type->id() == arrow::Type::STRUCT) return arrow::struct_(parts);
+  if (type->id() == arrow::Type::LIST) return arrow::list(parts[0]);
+  if (type->id() == arrow::Type::LARGE_LIST) return arrow::large_list(parts[0]);
+  if (type->id() != arrow::Type::DICTIONARY) return type;
+  const auto& narrow = static_cast<const arrow::DictionaryType&>(*type);
+  if (narrow.bit_width() >= 32) return type;
+  const bool is_signed = arrow::is_signed_integer(narrow.index_type()->id());
+  return arrow::dictionary(is_signed ? arrow::int32() : arrow::uint32(), narrow.value_type(),
+                           narrow.ordered());
+}
+
+arrow::Result<ArrowBatch> WithWideIndices(ArrowBatch batch) {
+  for (int i = 0; i < batch->num_columns(); ++i) {
+    const std::shared_ptr<arrow::Field> field = batch->schema()->field(i);
+    const auto wide = WithWideIndices(field->type());
+    if (wide->Equals(field->type())) continue;
+    ARROW_ASSIGN_OR_RAISE(const auto column, arrow::compute::Cast(*batch->column(i), wide));
+    ARROW_ASSIGN_OR_RAISE(batch, batch->SetColumn(i, field->WithType(wide), column));
+  }
+  return batch;
 }
 
 class Reader final : public ParquetReader {
@@ -42,6 +72,8 @@ class Reader final : public ParquetReader {
     reading.enable_buffered_stream();  // Or else a whole row group is read at once.
     reading.set_page_checksum_verification(true);
     parquet::ArrowReaderProperties decoding(/*use_threads=*/true);
+    // These are Spark's timestamps, in its own unit. As nanoseconds, years past 2262 would wrap.
+    decoding.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
     decoding.set_pre_buffer(false);
     decoding.set_batch_size(batch_rows_);
     parquet::arrow::FileReaderBuilder builder;
@@ -58,7 +90,7 @@ class Reader final : public ParquetReader {
     for (const int field : fields) {
       order_.push_back(
           static_cast<int>(std::ranges::lower_bound(distinct, field) - distinct.begin()));
-}
+    }
     std::vector<int> leaves;
     for (const int field : distinct) AddLeaves(file_->manifest().schema_fields[field], leaves);
     std::vector<int> groups(file_->num_row_groups());
@@ -89,7 +121,7 @@ class Reader final : public ParquetReader {
     if (!wanted.or_in_order || std::ssize(wanted.names) != schema.num_fields()) {
       return Invalid("no column ", QuoteList(lacking), " among ", QuoteList(schema.field_names()),
                      "; ", wanted.advice);
-}
+    }
     fields.resize(wanted.names.size());
     std::iota(fields.begin(), fields.end(), 0);
     return fields;
@@ -102,12 +134,14 @@ class Reader final : public ParquetReader {
     for (int64_t rows = 0; rows < batch_rows_; rows += pieces.back()->num_rows()) {
       ARROW_ASSIGN_OR_RAISE(ArrowBatch piece, batches_->Next());
       if (piece == nullptr) break;
-      pieces.push_back(std::move(piece));
+      ARROW_ASSIGN_OR_RAISE(pieces.emplace_back(), WithWideIndices(std::move(piece)));
+    }
+    if (pieces.empty()) {
+      ARROW_ASSIGN_OR_RAISE(ArrowBatch empty, arrow::RecordBatch::MakeEmpty(batches_->schema()));
+      ARROW_ASSIGN_OR_RAISE(pieces.emplace_back(), WithWideIndices(std::move(empty)));
     }
     ARROW_ASSIGN_OR_RAISE(const ArrowBatch whole,
-                          pieces.empty()       ? arrow::RecordBatch::MakeEmpty(batches_->schema())
-                          : pieces.size() == 1 ? pieces[0]
-                                               : arrow::ConcatenateRecordBatches(pieces));
+                          pieces.size() == 1 ? pieces[0] : arrow::ConcatenateRecordBatches(pieces));
     return whole->SelectColumns(order_);
   } catch (const parquet::ParquetException& error) {
     return arrow::Status::IOError(error.what());
@@ -172,11 +206,24 @@ class Writer final : public ParquetWriter {
  public:
   explicit Writer(StagedFile file) : stream_(std::make_shared<StagedStream>(std::move(file))) {}
 
-  absl::Status Append(const ArrowBatch& batch) override try {
+  absl::Status Append(const ArrowBatch& given) override try {
+    ArrowBatch batch = given;
     if (writer_ == nullptr) FENC_RETURN_IF_ERROR(Start(batch->schema()));
     for (int i = 0; i < batch->num_columns(); ++i) {
       const arrow::DataType& before = *writer_->schema()->field(i)->type();
       if (before.Equals(batch->column(i)->type())) continue;
+      // An output is text in each batch where all its bytes are UTF-8.
+      const arrow::Type::type now = batch->column(i)->type_id();
+      if (before.id() == arrow::Type::BINARY && now == arrow::Type::STRING) {
+        const auto bytes = *batch->column(i)->View(arrow::binary());
+        batch = *batch->SetColumn(i, writer_->schema()->field(i), bytes);
+        continue;
+      }
+      if (before.id() == arrow::Type::STRING && now == arrow::Type::BINARY) {
+        return Invalid("column ", Quote(batch->column_name(i)),
+                       " began as text, but now has bytes that may not be UTF-8; write CSV, or put "
+                       "those rows first");
+      }
       return Invalid("column ", Quote(batch->column_name(i)), " holds ",
                      batch->column(i)->type()->ToString(), ", but in earlier rows it held ",
                      before.ToString(), "; give the files one schema");

@@ -124,7 +124,7 @@ class Streamer {
     if (!tensors.ok()) {
       return Annotate(tensors.status(), rows.path(), ": the batch of lines ", lines.front(), " to ",
                       lines.back());
-}
+    }
     frames::OutputCollector collector(outputs_, std::ssize(lines));
     FENC_RETURN_IF_ERROR(collector.Add(0, std::ssize(lines), *tensors));
     FENC_ASSIGN_OR_RETURN(const frames::OutputFrame outputs, std::move(collector).Finish());
@@ -132,7 +132,7 @@ class Streamer {
     std::vector<DataType> types = stream_.kept_types;
     types.resize(stream_.keep.size(), DataType::kBytes);
     rows.Rewind();
-    FENC_ASSIGN_OR_RETURN(const ArrowBatch kept, ReadLastColumns(rows, types));
+    FENC_ASSIGN_OR_RETURN(const ArrowBatch kept, ReadLastColumns(rows, stream_.keep, types));
     return Join(kept, outputs);
   }
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
+import pyarrow as pa
 
 from fenc import _native
 from fenc.errors import InvalidInputError
@@ -62,6 +63,10 @@ def _numbers_as(datatype: str, name: str, value: object) -> npt.NDArray[Any]:
 
 def convert(model: _native.RowModel, name: str, value: Any) -> object:
     """The same elements, in a form that the native module reads."""
+    if isinstance(value, pa.Array | pa.ChunkedArray):
+        if value.null_count:
+            raise InvalidInputError(f"input {name!r}: it has nulls; for those, use transform")
+        value = np.asarray(value)
     if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] != _DLPACK_CPU:
         if hasattr(value, "contiguous"):
             return value.contiguous()

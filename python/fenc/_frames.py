@@ -5,7 +5,7 @@ Every column crosses as an Arrow array, so no cell becomes a Python object.
 
 import sys
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from typing import Any, Protocol
 
 import numpy as np
@@ -42,25 +42,35 @@ class _Pandas:
 
     @staticmethod
     def _to_arrow(label: Hashable, series: Any) -> object:
-        dtype = series.dtype
+        pandas, dtype = sys.modules["pandas"], series.dtype
         try:
             if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
                 # Not from_pandas, which would search it for NaN.
                 return pa.array(np.asarray(series.to_numpy(), dtype.newbyteorder("=")))
-            if isinstance(dtype, sys.modules["pandas"].CategoricalDtype):
+            if isinstance(dtype, pandas.CategoricalDtype):
                 # Nor here, where it would pass over the codes twice, slowly.
                 codes, values = series.array.codes, pa.array(dtype.categories, from_pandas=True)
                 nulls = codes < 0 if codes.min(initial=0) < 0 else None
                 if isinstance(values, pa.ChunkedArray):
                     values = values.combine_chunks()
                 return pa.DictionaryArray.from_arrays(codes, values, mask=nulls, safe=False)
+            if isinstance(dtype, pandas.SparseDtype):
+                return _Pandas._to_arrow(label, series.sparse.to_dense())
+            kind = pandas.api.types.infer_dtype(series) if dtype == np.object_ else None
+            if kind in ("integer", "mixed-integer-float"):
+                # pyarrow would take no integer past 2^63, or wrap a NumPy one among floats.
+                cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in series]
+                is_large = kind == "integer" and series.dropna().max() >= 2**63
+                return pa.array(cells, pa.uint64() if is_large else None, from_pandas=True)
             return pa.array(series, from_pandas=True)
         except (pa.ArrowException, OverflowError, TypeError, UnicodeError) as error:
             raise InvalidInputError(f"column {label!r} has no one type: {error}") from None
 
     def beside(self, keep: list[Hashable], outputs: _native.OutputFrame) -> object:
         pandas, index = sys.modules["pandas"], self._frame.index
-        parts = [self._frame[keep]] if keep else []
+        # By position, as a list of True and False would choose rows.
+        places = {label: i for i, label in enumerate(self.labels() if keep else ())}
+        parts = [self._frame.iloc[:, [places[label] for label in keep]]] if keep else []
         for names, block in outputs.blocks():
             if block is None:
                 parts.append(pa.record_batch(outputs).select(names).to_pandas().set_axis(index))
@@ -113,7 +123,7 @@ def _open(frame: object) -> _Frame:
         return _Polars(frame)
     if isinstance(frame, pa.Table | pa.RecordBatch):
         return _Arrow(frame)
-    if hasattr(frame, "__arrow_c_stream__"):
+    if hasattr(frame, "__arrow_c_stream__") and not hasattr(frame, "dtype"):  # That is a series.
         return _Arrow(pa.table(frame))
     raise TypeError(
         f"transform takes a pandas, Polars or Arrow frame, not {type(frame).__name__}; collect a"
@@ -149,6 +159,8 @@ class Transform:
     def __init__(
         self, frame: object, keep: Labels, columns: Labels, outputs: Labels, rounds: bool
     ) -> None:
+        if isinstance(columns, Mapping | Set):
+            raise TypeError("columns= takes a list, in the order of input_columns()")
         self._frame = _open(frame)
         self._keep = list(dict.fromkeys(listed(keep)))
         self._columns = listed(columns)

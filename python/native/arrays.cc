@@ -88,7 +88,9 @@ bool Inputs::Add(std::string_view name, nb::handle value, Held& held) {
     held.buffer = {};
     if (nb::hasattr(value, "__array_interface__")) return false;
   }
-  return (ExchangeOf(value) != nullptr || nb::hasattr(value, "__dlpack__")) &&
+  if (ExchangeOf(value) != nullptr) return AddDlpack(name, value, held);
+  // An Arrow array has DLPack's methods even when it holds what DLPack cannot.
+  return nb::hasattr(value, "__dlpack__") && !nb::hasattr(value, "null_count") &&
          AddDlpack(name, value, held);
 }
 
@@ -127,9 +129,10 @@ bool Inputs::AddDlpack(std::string_view name, nb::handle value, Held& held) {
     gpu_ = {nb::borrow(value), tensor.device,
             exchange != nullptr ? CurrentStream(*exchange, tensor.device) : nullptr};
   }
-  if (on_gpu && tensor.device.device_id != gpu_->device.device_id)
+  if (on_gpu && tensor.device.device_id != gpu_->device.device_id) {
     refuse("it is on cuda:", tensor.device.device_id,
            ", but another input is on cuda:", gpu_->device.device_id);
+  }
   held.shape.assign(tensor.shape, tensor.shape + tensor.ndim);
   tensors_.push_back({name, *type, held.shape, DataOf(tensor), Product(held.shape) * SizeOf(*type),
                       on_gpu ? Memory::kGpu : Memory::kPageable});
@@ -151,18 +154,23 @@ void Inputs::AddTexts(std::string_view name, std::span<PyObject* const> items, H
   held.text.resize(size);
   char* next = held.text.data();
   held.index.reserve(items.size());
-  for (PyObject* item : items) held.index.push_back(std::exchange(next, WriteText(BytesOf(item), next)));
-  tensors_.push_back({.name = name, .datatype = DataType::kBytes, .shape = held.shape, .data = held.index.data(),
-   .bytes = static_cast<int64_t>(items.size() * sizeof(Text)), .indexed = true});
+  for (PyObject* item : items)
+    held.index.push_back(std::exchange(next, WriteText(BytesOf(item), next)));
+  tensors_.push_back({.name = name,
+                      .datatype = DataType::kBytes,
+                      .shape = held.shape,
+                      .data = static_cast<const void*>(held.index.data()),
+                      .bytes = static_cast<int64_t>(items.size() * sizeof(Text)),
+                      .indexed = true});
 }
 
 nb::object ToNumpy(DataType type, std::span<const int64_t> shape, void* data, nb::handle owner) {
   if (type == DataType::kBf16) Raise(Unsupported("NumPy has no BF16"));
   const absl::InlinedVector<size_t, 6> sizes(shape.begin(), shape.end());
   const DLDataType element = ToDlpack(type);
-  const nb::object array = nb::ndarray<nb::numpy>(data, sizes.size(), sizes.data(), owner, nullptr,
-                                                  {element.code, element.bits, element.lanes})
-                               .cast();
+  nb::object array = nb::ndarray<nb::numpy>(data, sizes.size(), sizes.data(), owner, nullptr,
+                                            {element.code, element.bits, element.lanes})
+                         .cast();
   // nanobind gives 64-bit integers as numpy.longlong, which is another type than numpy.int64.
   if (IsFloat(type) || SizeOf(type) != 8) return array;
   return array.attr("view")(type == DataType::kInt64 ? "i8" : "u8");

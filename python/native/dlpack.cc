@@ -16,9 +16,10 @@ const DLPackExchangeAPI* ExchangeOf(nb::handle tensor) {
   if (tensor.type().is(last_type)) return last_table;
   const nb::object capsule = nb::getattr(tensor.type(), "__dlpack_c_exchange_api__", nb::none());
   const DLPackExchangeAPI* table = nullptr;
-  if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") != 0)
+  if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") != 0) {
     table = static_cast<const DLPackExchangeAPI*>(
         PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+  }
   const bool usable = table != nullptr && table->header.version.major == DLPACK_MAJOR_VERSION &&
                       table->dltensor_from_py_object_no_sync != nullptr;
   last_type = nb::borrow(tensor.type());
@@ -27,7 +28,7 @@ const DLPackExchangeAPI* ExchangeOf(nb::handle tensor) {
 
 DLTensor ViewDlpack(nb::handle tensor, void* stream, nb::object& owner) {
   if (const DLPackExchangeAPI* exchange = ExchangeOf(tensor)) {
-    DLTensor view{};
+    DLTensor view{.device = {kDLCPU, 0}};
     if (exchange->dltensor_from_py_object_no_sync(tensor.ptr(), &view) != 0)
       throw nb::python_error();
     owner = nb::borrow(tensor);
@@ -65,9 +66,10 @@ nb::object AllocateDlpack(const DLPackExchangeAPI& exchange, DLDevice device,
   const auto keep = [](void* kept, const char* /*kind*/, const char* message) {
     *static_cast<std::string*>(kept) = message;
   };
-  if (exchange.managed_tensor_allocator(&wanted, &made, &problem, keep) != 0)
+  if (exchange.managed_tensor_allocator(&wanted, &made, &problem, keep) != 0) {
     Raise(absl::ResourceExhaustedError(
         absl::StrCat("cannot allocate an output of ", ToString(type), ": ", problem)));
+  }
   data = DataOf(made->dl_tensor);
   void* tensor = nullptr;
   if (exchange.managed_tensor_to_py_object_no_sync(made, &tensor) != 0) throw nb::python_error();

@@ -44,9 +44,10 @@ nb::dict RunOnGpu(const Call& call, const Inputs::Gpu& gpu, nb::handle allocate)
       for (const int64_t size : type.shape) shape.append(size);
       array = allocate(gpu.example, nb::tuple(shape), NameOf(type.dtype));
       const DLTensor made = ViewDlpack(array, gpu.stream, owners[i]);
-      if (FromDlpack(made.dtype) != type.dtype || !IsOnGpu(made.device) || !IsRowMajor(made))
+      if (FromDlpack(made.dtype) != type.dtype || !IsOnGpu(made.device) || !IsRowMajor(made)) {
         Raise(Invalid("output ", Quote(call.output_name(i)), ": the inputs' framework cannot make ",
                       ToString(type), " on the GPU; in JAX, set jax_enable_x64"));
+      }
       data = DataOf(made);
     }
     arrays[nb::str(call.output_name(i).data(), call.output_name(i).size())] = array;
@@ -117,10 +118,11 @@ nb::dict RunLocal(const frames::LocalModel& local, const nb::dict& arrays, const
 nb::dict RunRemote(const frames::RowModel& model, const nb::dict& arrays, const Names& outputs,
                    nb::handle convert) {
   const Inputs inputs(arrays, convert);
-  if (inputs.gpu())
+  if (inputs.gpu()) {
     Raise(
         Invalid("an input is on the GPU, and a server takes only the host's; copy it there, or use "
                 "fenc.load"));
+  }
   const std::vector<frames::PortSchema> wanted = OrRaise(model.schema().Outputs(outputs));
   return ToDict(WithoutGil([&] { return model.Run({inputs.tensors(), wanted}); }));
 }

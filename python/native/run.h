@@ -19,7 +19,7 @@ bool UsesGpu(const frames::RowModel& model);
 // If any input is on the GPU, so are the outputs, as tensors of that input's framework. Where that
 // has no table of functions, `allocate(example, shape, datatype)` makes them. See Inputs for
 // `convert`.
-nb::dict RunLocal(const frames::LocalModel& model, const nb::dict& arrays, const Names& outputs,
+nb::dict RunLocal(const frames::LocalModel& local, const nb::dict& arrays, const Names& outputs,
                   nb::handle convert, nb::handle allocate);
 
 nb::dict RunRemote(const frames::RowModel& model, const nb::dict& arrays, const Names& outputs,

@@ -21,9 +21,10 @@ class BlockingCalls {
     running_.remove_if([](const std::future<void>& each) {
       return each.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
     });
-    if (running_.size() >= kMaxCalls)
+    if (running_.size() >= kMaxCalls) {
       return absl::UnavailableError(
           absl::StrCat(kMaxCalls, " such calls are running; retry later"));
+    }
     running_.push_back(std::async(std::launch::async, std::move(call)));
     return absl::OkStatus();
   }

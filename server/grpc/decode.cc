@@ -75,9 +75,10 @@ absl::Status ReadData(const Input& given, const CallInput& input, bool all_typed
       given.parameters().empty() ? given.parameters().end() : given.parameters().find(kTextOffsets);
   const bool as_offsets = layout != given.parameters().end();
   if (as_offsets && (!layout->second.bool_param() || input.type.dtype != DataType::kBytes ||
-                     (!range && all_typed)))
+                     (!range && all_typed))) {
     return Invalid(kTextOffsets,
                    " must be the bool true, on BYTES that are raw or in shared memory");
+  }
   if (!range && all_typed) {
     FENC_ASSIGN_OR_RETURN(const void* elements,
                           ReadTyped(given.contents(), input.type, reader.decoded()));

@@ -155,9 +155,10 @@ absl::Status RequestReader::IndexRawTexts() {
                                         statuses[i] = raw_texts_[i].Index();
                                     });
   for (size_t i = 0; i < statuses.size(); ++i) {
-    if (!statuses[i].ok())
+    if (!statuses[i].ok()) {
       return Annotate(statuses[i], "input ",
                       Quote(model_.model.inputs()[raw_texts_[i].input.position].name));
+    }
   }
   return absl::OkStatus();
 }

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -270,3 +271,69 @@ def test_infer_and_verify(fenc, start_server, tmp_path):
     )
     fenc(f"infer mean {url} --input in.parquet --output out.parquet --batch-rows 2")
     assert read() == {"Y": [-1, 1, -5, 5]}
+
+
+def test_categories_of_several_files_may_outgrow_their_indices(fenc):
+    names = [[f"{file}{i}" for i in range(100)] for file in "ab"]
+    frames = [pd.DataFrame({"X": 1, "k": pd.Categorical(part)}) for part in names]
+    with pq.ParquetWriter("ab.parquet", pa.table(frames[0]).schema) as both:
+        for file, frame in zip("ab", frames, strict=True):
+            frame.to_parquet(f"{file}.parquet")
+            both.write_table(pa.table(frame))
+    for files in ("a.parquet b.parquet", "ab.parquet"):
+        assert fenc(f"transform m --input {files} --output out.parquet --keep k") == ""
+        assert pd.read_parquet("out.parquet")["k"].tolist() == names[0] + names[1]
+
+
+def test_sparks_timestamps_keep_their_years(fenc):
+    times = [datetime.datetime(9999, 12, 31), datetime.datetime(1500, 1, 1)]
+    table = pa.table({"X": [1, 2], "k": times})
+    pq.write_table(table, "in.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    fenc("transform m --input in.parquet --output out.parquet --keep k")
+    assert read()["k"] == times
+
+
+def test_kept_columns_keep_the_types_that_pandas_gave_them(fenc):
+    kept = {"id": pd.array([2**60 + 1, None]), "month": pd.period_range("2020-01", periods=2)}
+    frame = pd.DataFrame({"X": [1, 2], "Y": ["dropped", "too"], **kept}, index=[7, 9])
+    frame.to_parquet("in.parquet")
+    fenc("transform m --input in.parquet --output out.parquet --keep id,month")
+    expected = pd.DataFrame({**kept, "Y": [10, 20]})
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), expected)
+    command = "transform m --input in.parquet --output out.csv"
+    assert "periods" in fenc(f"{command} --keep month", fails=True)
+    assert "dates" in fenc(f"{command} --columns month", fails=True)
+
+
+def test_a_kept_column_has_the_name_that_was_asked_for(fenc):
+    Path("a.csv").write_text("X,CITY\n1,u\n")
+    Path("b.csv").write_text("X,City\n2,v\n")
+    fenc("transform m --input a.csv b.csv --output out.csv --keep city")
+    assert Path("out.csv").read_text() == "city,Y\nu,10\nv,20\n"
+
+
+def test_bytes_that_are_not_text_in_only_some_batches(fenc, tmp_path):
+    write_model(tmp_path, "same", identity_model(object))
+    save("a.parquet", X=[b"a"])
+    save("b.parquet", X=[b"\xff"])
+    command = "transform same --output out.parquet --input"
+    assert "put those rows first" in fenc(f"{command} a.parquet b.parquet", fails=True)
+    fenc(f"{command} b.parquet a.parquet")
+    assert read()["Y"] == [b"\xff", b"a"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "key_type"),
+    [(np.float32([0.1, 3]), "double"), ([1e15, 1e5], "int64"), ([True, False], "auto")],
+)
+def test_a_table_converts_parquets_numbers_and_not_their_digits(fenc, keys, key_type):
+    save("in.parquet", k=keys, v=[5, 6])
+    fenc(f"table in.parquet --key k --value v --key-type {key_type} --output made")
+    fenc("transform made --input in.parquet --columns k --output out.parquet")
+    assert list(read().values()) == [[5, 6]]
+
+
+@pytest.mark.parametrize("keys", [[2.0**60], np.float32([123456789])])
+def test_a_table_refuses_a_float_that_may_have_lost_digits(fenc, keys):
+    save("in.parquet", k=keys)
+    assert "lost digits" in fenc("table in.parquet --key k --key-type int64 --output t", fails=True)

@@ -3,6 +3,7 @@
 import gc
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import fenc
@@ -124,3 +125,10 @@ def test_unknown_keys_are_counted_by_feature(load):
     for _ in range(2):
         model.run({"user": [1, 9], "price": [[0.5, 9], [9, 9]]})
     assert model.unknown_keys() == {"user": 2, "price": 6}
+
+
+def test_arrows_arrays(load):
+    model = load(table_model(np.array(["a"], object), [1]))
+    assert model.run({"X": pa.array(["b", "a"])})["Y"].tolist() == [-1, 1]
+    with pytest.raises(fenc.InvalidInputError, match="it has nulls"):
+        model.run({"X": pa.array(["a", None])})

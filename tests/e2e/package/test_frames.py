@@ -170,33 +170,8 @@ def test_any_other_null_is_an_error(open_model):
         codes(open_model(text_table(["a"]), unknown_keys="error"), ["a", None])
 
 
-EDGES = [
-    0,
-    1,
-    -1,
-    2,
-    127,
-    128,
-    255,
-    256,
-    2049,
-    65504,
-    65520,
-    2**24,
-    2**24 + 1,
-    2**31,
-    2**32,
-    2**53 - 1,
-    2**53 + 1,
-    2**63 - 1,
-    -(2**63),
-    2**63,
-    2**64 - 1,
-    0.5,
-    0.1,
-    1e300,
-    math.inf,
-]
+EDGES = [0, 1, -1, 2, 127, 128, 255, 256, 2049, 65504, 65520, 2**24, 2**24 + 1, 2**31, 2**32]
+EDGES += [2**53 - 1, 2**53 + 1, 2**63 - 1, -(2**63), 2**63, 2**64 - 1, 0.5, 0.1, 1e300, math.inf]
 
 
 def holds(dtype, number):
@@ -213,10 +188,11 @@ def holds(dtype, number):
 )
 def test_a_conversion_is_made_exactly_when_it_loses_nothing(load, target):
     model = load(identity_model(target))
+    gaps_from = {"f2": 2**11, "f4": 2**24, "f8": 2**53}
     for source in ["?", "i1", "i4", "i8", "u1", "u8", "f2", "f4", "f8"]:
         for number in (edge for edge in EDGES if holds(source, edge)):
             column = np.array([0, number], object).astype(source)
-            doubtful = source[0] == "f" and target[0] != "f" and abs(number) >= 2**53
+            doubtful = target[0] != "f" and abs(number) >= gaps_from.get(source, 2**64)
             if holds(target, number) and not doubtful:
                 assert codes(model, column) == [0, number], (source, number)
             else:
@@ -338,3 +314,31 @@ def test_nothing_of_the_frame_is_held_afterwards(load):
         model.transform(pa.table({"X": pa.array([0.5] * 100_000)}))
     assert pa.total_allocated_bytes() <= before
     assert len(result) == 100_000
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        (pd.period_range("1970-01-02", periods=1), "dates or times"),
+        (pd.Categorical(pd.period_range("1970-01-02", periods=1)), "dates or times"),
+        (np.float32([123456789]), "may have lost digits"),
+        (pd.Series([1.0, np.uint64(2**64 - 1)], dtype=object), "no one type"),
+    ],
+)
+def test_what_only_looks_like_an_integer_is_refused(load, column, message):
+    with pytest.raises(fenc.InvalidInputError, match=message):
+        load(small_table()).transform(pd.DataFrame({"X": column}))
+
+
+def test_pandas_odder_columns_and_labels(load):
+    model = load(table_model(np.uint64([2**64 - 1, 1]), [5, 6]))
+    objects = pd.Series([2**64 - 1, None, np.int8(1)], dtype=object)
+    for column, expected in [(objects, [5, -1, 6]), (pd.arrays.SparseArray([0, 1]), [-1, 6])]:
+        assert model.transform(pd.DataFrame({"X": column}))["Y"].tolist() == expected
+    frame = pd.DataFrame([[1, 2], [3, 1]], columns=[True, False])
+    result = model.transform(frame, keep=[False, True], columns=[True])
+    assert result.to_numpy().tolist() == [[2, 1, 6], [1, 3, -1]]
+    with pytest.raises(TypeError, match="takes a list"):
+        model.transform(frame, columns={True: "X"})
+    with pytest.raises(TypeError, match="not Series"):
+        model.transform(frame[True])
