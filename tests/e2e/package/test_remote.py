@@ -67,6 +67,7 @@ def test_deadlines(start_server, small_repository):
     )
     patient.run(KEYS)
     server.process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, server.process.pid, os.WSTOPPED)  # Until then, a thread may still answer.
     try:
         for call in (
             lambda: hasty.run(KEYS),
