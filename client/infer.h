@@ -37,6 +37,8 @@ struct InferRequest {
   std::vector<TensorView> borrowed_inputs;
   // Sends the indexed text among those as offsets, for a server that has that extension.
   bool text_as_offsets = false;
+  std::vector<std::string_view>
+      already_offsets;  // Names those that are in that layout as they lie.
 };
 
 struct InferResult {

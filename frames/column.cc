@@ -11,6 +11,7 @@
 
 #include "base/quote.h"
 #include "base/status.h"
+#include "engine/runtime/host_pool.h"
 
 namespace fenc::frames {
 namespace {
@@ -82,6 +83,20 @@ template <typename Offset>
 std::string_view TextByOffsets(const ArrowArray& array, int64_t at) {
   const auto* offsets = static_cast<const Offset*>(array.buffers[1]) + at;
   return {BytesIn(array.buffers[2]) + offsets[0], static_cast<size_t>(offsets[1] - offsets[0])};
+}
+
+template <typename Offset>
+absl::StatusOr<HostBuffer> RebaseOffsets(const ArrowArray& array, int64_t at, int64_t count) {
+  const auto* offsets = static_cast<const Offset*>(array.buffers[1]) + at;
+  const Offset base = offsets[0];
+  const int64_t bytes = offsets[count] - base;
+  if (bytes > INT32_MAX) return HostBuffer();
+  const int64_t offset_bytes = (count + 1) * int64_t{sizeof(uint32_t)};
+  FENC_ASSIGN_OR_RETURN(HostBuffer raw, BorrowHostMemory(offset_bytes + bytes));
+  std::transform(offsets, offsets + count + 1, raw.data<uint32_t>(),
+                 [base](Offset offset) { return static_cast<uint32_t>(offset - base); });
+  std::memcpy(raw.data() + offset_bytes, BytesIn(array.buffers[2]) + base, bytes);
+  return raw;
 }
 
 std::string_view TextByView(const ArrowArray& array, int64_t at) {
@@ -172,15 +187,30 @@ size_t Column::ChunkOf(int64_t row) const {
   return std::ranges::upper_bound(starts_, row) - starts_.begin() - 1;
 }
 
-const void* Column::Contiguous(int64_t first, int64_t count) const {
-  if (storage_ != Storage::kNumbers || count == 0) return nullptr;
+std::pair<const ArrowArray*, int64_t> Column::PlainRows(int64_t first, int64_t count) const {
+  if (count == 0) return {};
   const size_t at = ChunkOf(first);
   const ArrowArray& chunk = *chunks_[at];
   if (chunk.dictionary != nullptr || MayHaveNulls(chunk) || first + count > starts_[at + 1])
-    return nullptr;
+    return {};
+  return {&chunk, chunk.offset + first - starts_[at]};
+}
+
+const void* Column::Contiguous(int64_t first, int64_t count) const {
+  const auto [chunk, start] = PlainRows(first, count);
+  if (storage_ != Storage::kNumbers || chunk == nullptr) return nullptr;
   const int size = SizeOf(datatype_);
-  const char* elements = BytesIn(chunk.buffers[1]) + (chunk.offset + first - starts_[at]) * size;
+  const char* elements = BytesIn(chunk->buffers[1]) + start * size;
   return reinterpret_cast<uintptr_t>(elements) % size == 0 ? elements : nullptr;
+}
+
+absl::StatusOr<HostBuffer> Column::AsOffsets(int64_t first, int64_t count) const {
+  const auto [chunk, start] = PlainRows(first, count);
+  if (chunk != nullptr && storage_ == Storage::kText)
+    return RebaseOffsets<int32_t>(*chunk, start, count);
+  if (chunk != nullptr && storage_ == Storage::kLargeText)
+    return RebaseOffsets<int64_t>(*chunk, start, count);
+  return HostBuffer();
 }
 
 absl::Status Column::ForEachRun(int64_t first, int64_t count,

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <absl/functional/function_ref.h>
@@ -14,6 +15,7 @@
 #include <arrow/c/abi.h>
 
 #include "base/data_type.h"
+#include "base/host_buffer.h"
 
 namespace fenc::frames {
 
@@ -53,6 +55,10 @@ class Column {
   // The elements of these rows where they lie, if they are plain numbers in one chunk with no null.
   const void* Contiguous(int64_t first, int64_t count) const;
 
+  // These rows in the layout of base/text_offsets.h, which takes no work for each string. It is
+  // empty unless they are text with offsets, in one chunk with no null.
+  absl::StatusOr<HostBuffer> AsOffsets(int64_t first, int64_t count) const;
+
   absl::Status ForEachRun(int64_t first, int64_t count,
                           absl::FunctionRef<absl::Status(const Run&)> visit) const;
 
@@ -70,6 +76,9 @@ class Column {
   absl::Status SetType(const ArrowSchema& schema);
   void AddChunk(ArrowArray& array);
   size_t ChunkOf(int64_t row) const;
+  // Their chunk and where they start in its buffers, if that has them all, with no null or
+  // dictionary.
+  std::pair<const ArrowArray*, int64_t> PlainRows(int64_t first, int64_t count) const;
 
   std::string name_;
   Storage storage_ = Storage::kNulls;

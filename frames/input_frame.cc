@@ -70,7 +70,7 @@ void InputFrame::ReadDictionaries(size_t column) {
   }
 }
 
-absl::StatusOr<InputBlock> InputFrame::Read(int64_t first, int64_t count) const {
+absl::StatusOr<InputBlock> InputFrame::Read(int64_t first, int64_t count, bool offsets) const {
   InputBlock block;
   block.shapes.reserve(layout_.inputs.size());  // The tensors point into them.
   size_t column = 0;
@@ -83,6 +83,13 @@ absl::StatusOr<InputBlock> InputFrame::Read(int64_t first, int64_t count) const 
         .name = name, .datatype = type.dtype, .shape = shape, .bytes = bytes, .indexed = is_text});
     if (width == 1 && columns_[column].datatype() == type.dtype)
       tensor.data = columns_[column].Contiguous(first, count);
+    if (width == 1 && is_text && offsets) {
+      FENC_ASSIGN_OR_RETURN(const HostBuffer raw, columns_[column].AsOffsets(first, count));
+      if (raw.size() > 0) {
+        tensor = {name, type.dtype, shape, block.buffers.emplace_back(raw).data(), raw.size()};
+        block.as_offsets.emplace_back(name);
+      }
+    }
     if (tensor.data != nullptr) {
       ++column;
       continue;

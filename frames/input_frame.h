@@ -22,6 +22,7 @@ namespace fenc::frames {
 struct InputBlock {
   std::vector<TensorView> tensors;
   std::vector<const TextDictionary*> dictionaries;  // Those that its text points into.
+  std::vector<std::string_view> as_offsets;  // Names those in the layout of base/text_offsets.h.
 
   std::vector<Shape> shapes;
   std::vector<HostBuffer> buffers;
@@ -39,8 +40,8 @@ class InputFrame {
   // up once.
   void ReadDictionaries(size_t column);
 
-  // Safe for any number of threads.
-  absl::StatusOr<InputBlock> Read(int64_t first, int64_t count) const;
+  // Safe for any number of threads. With `offsets`, text that Arrow holds as offsets stays so.
+  absl::StatusOr<InputBlock> Read(int64_t first, int64_t count, bool offsets) const;
 
  private:
   InputFrame(const InputLayout& layout, std::span<const Column> columns, const ReadRules& rules)

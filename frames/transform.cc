@@ -53,16 +53,19 @@ class Transformer {
 
  private:
   absl::StatusOr<std::vector<Tensor>> Call(const InputBlock& block) const {
-    return model_.Run({block.tensors, outputs_, block.dictionaries, is_one_of_many_});
+    return model_.Run(
+        {block.tensors, outputs_, block.dictionaries, is_one_of_many_, block.as_offsets});
   }
 
   absl::Status Try(int64_t first, int64_t count) const {
-    FENC_ASSIGN_OR_RETURN(const InputBlock block, inputs_.Read(first, count));
+    FENC_ASSIGN_OR_RETURN(const InputBlock block,
+                          inputs_.Read(first, count, model_.takes_offsets()));
     return Call(block).status();
   }
 
   absl::Status RunBlock(int64_t first, int64_t count) {
-    FENC_ASSIGN_OR_RETURN(const InputBlock block, inputs_.Read(first, count));
+    FENC_ASSIGN_OR_RETURN(const InputBlock block,
+                          inputs_.Read(first, count, model_.takes_offsets()));
     const absl::StatusOr<std::vector<Tensor>> tensors = Call(block);
     if (tensors.ok()) return collector_.Add(first, count, *tensors);
     if (model_.schema().row_wise != true || count == 0) return tensors.status();

@@ -1,6 +1,7 @@
 #include "client/internal/wire.h"
 
 #include <algorithm>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -97,10 +98,11 @@ inference::ModelInferRequest ToWire(const InferRequest& request) {
     AddInput({tensor.name(), tensor.datatype(), tensor.shape()}, message);
     message.add_raw_input_contents(std::string(tensor.raw()));
   }
+  const std::set offsets(request.already_offsets.begin(), request.already_offsets.end());
   for (const TensorView& view : request.borrowed_inputs) {
     auto& input = AddInput(
         {std::string(view.name), view.datatype, {view.shape.begin(), view.shape.end()}}, message);
-    if (view.indexed && request.text_as_offsets)
+    if (view.indexed ? request.text_as_offsets : offsets.contains(view.name))
       (*input.mutable_parameters())[kTextOffsets].set_bool_param(true);
     message.add_raw_input_contents(RawContentsOf(view, request.text_as_offsets));
   }

@@ -87,7 +87,8 @@ absl::StatusOr<InferResult> PinnedModel::Infer(InferRequest& request) const {
 
 absl::StatusOr<std::vector<Tensor>> PinnedModel::Run(const Block& block) const {
   InferRequest request{.borrowed_inputs = {block.inputs.begin(), block.inputs.end()},
-                       .text_as_offsets = described_->Property(kTextOffsets).has_value()};
+                       .text_as_offsets = takes_offsets(),
+                       .already_offsets = {block.as_offsets.begin(), block.as_offsets.end()}};
   for (const frames::PortSchema& output : block.outputs) request.outputs.push_back({output.name});
   FENC_ASSIGN_OR_RETURN(const InferResult result, Infer(request));
   std::vector<Tensor> outputs;
@@ -97,6 +98,8 @@ absl::StatusOr<std::vector<Tensor>> PinnedModel::Run(const Block& block) const {
   }
   return outputs;
 }
+
+bool PinnedModel::takes_offsets() const { return described_->Property(kTextOffsets).has_value(); }
 
 void PinnedModel::RunShares(int count, absl::FunctionRef<void(Share)> work) const {
   if (options_.threads != nullptr) return options_.threads->Run(count, work);

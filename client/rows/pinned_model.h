@@ -52,6 +52,7 @@ class PinnedModel final : public frames::RowModel {
 
   const frames::Schema& schema() const override { return described_->schema; }
   absl::StatusOr<std::vector<Tensor>> Run(const Block& block) const override;
+  bool takes_offsets() const override;
   int threads() const override {
     return options_.threads != nullptr ? options_.threads->helpers() + 1 : 1;
   }

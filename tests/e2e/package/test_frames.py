@@ -342,3 +342,12 @@ def test_pandas_odder_columns_and_labels(load):
         model.transform(frame, columns={True: "X"})
     with pytest.raises(TypeError, match="not Series"):
         model.transform(frame[True])
+
+
+@pytest.mark.parametrize("text_type", [pa.string(), pa.large_binary()])
+def test_a_slice_of_text_with_no_null_in_many_blocks(open_model, text_type):
+    picks = np.random.default_rng(0).integers(len(WORDS), size=400_000)
+    column = pa.array(WORDS, text_type).take(picks)
+    model = open_model(table_model(np.array(WORDS, object), np.arange(len(WORDS))))
+    assert codes(model, column[7:-3]) == picks[7:-3].tolist()
+    assert codes(model, pa.array(["", ""], text_type)) == [0, 0]
