@@ -82,8 +82,8 @@ class Reader {
     const double first_inexact = FirstInexact(column_.datatype());
     for (int i = 0; i < run.size; ++i) {
       To& cell = target[i * stride];
-      if (positions[i] != kNull && Narrow(wide[i], cell, first_inexact) && (!is_bool || cell <= 1))
-          [[likely]]
+      const bool fits = positions[i] != kNull && Narrow(wide[i], cell, first_inexact);
+      if (fits && (!is_bool || cell <= 1)) [[likely]]
         continue;
       if (positions[i] != kNull && !std::isnan(static_cast<double>(wide[i]))) {
         if (!MayRound(static_cast<double>(wide[i]), static_cast<double>(cell))) {
