@@ -106,7 +106,9 @@ struct Run {
   Clock::time_point end;
 };
 
-// Drives some of the connections. Replies come on gRPC's threads, which in a closed loop also send.
+// Drives some of the connections. It sends from a thread of its own, which leaves gRPC's threads
+// free to read. If they sent too, a flood would keep replies unread until their deadlines passed,
+// and the server would be blamed for calls that it had answered in time.
 class Worker {
  public:
   Worker(Run& run, size_t index) : run_(run), index_(index) {}
@@ -137,14 +139,7 @@ class Worker {
 
   // Returns when the run is over and the last reply is in.
   void Drive() {
-    if (run_.options.rate > 0) {
-      Pace();
-    } else {
-      std::unique_lock lock(mutex_);
-      const std::deque<Slot*> slots = std::exchange(idle_, {});
-      lock.unlock();
-      for (Slot* slot : slots) Send(*slot, Clock::now());
-    }
+    run_.options.rate > 0 ? Pace() : KeepSlotsBusy();
     std::unique_lock lock(mutex_);
     slot_freed_.wait(lock, [this] { return idle_.size() == slots_.size(); });
   }
@@ -160,6 +155,20 @@ class Worker {
     Clock::time_point due;
   };
 
+  // Waits for a slot with no call in progress. Null once the run is over.
+  Slot* TakeIdleSlot() {
+    std::unique_lock lock(mutex_);
+    slot_freed_.wait(lock, [this] { return !idle_.empty(); });
+    if (run_.Over(Clock::now())) return nullptr;
+    Slot* slot = idle_.front();
+    idle_.pop_front();
+    return slot;
+  }
+
+  void KeepSlotsBusy() {
+    while (Slot* slot = TakeIdleSlot()) Send(*slot, Clock::now());
+  }
+
   // A call that finds no idle slot goes late but keeps its due time, so the wait counts.
   void Pace() {
     prctl(PR_SET_TIMERSLACK, 1);  // The default 50 us would show up as latency.
@@ -169,17 +178,13 @@ class Worker {
       run_.SleepUntil(std::min(due, run_.end));
       if (due >= run_.end || run_.stop) return;
 
-      std::unique_lock lock(mutex_);
-      slot_freed_.wait(lock, [this] { return !idle_.empty(); });
-      if (Clock::now() >= run_.end) {
+      Slot* slot = TakeIdleSlot();
+      if (slot == nullptr) {
         const double calls_left = Tally::Seconds(run_.end - due).count() * rate;
-        unsent_ = 1 + static_cast<uint64_t>(calls_left) / run_.workers;
+        if (!run_.stop) unsent_ = 1 + static_cast<uint64_t>(calls_left) / run_.workers;
         return;
       }
-      Slot& slot = *idle_.front();
-      idle_.pop_front();
-      lock.unlock();
-      Send(slot, due);
+      Send(*slot, due);
     }
   }
 
@@ -201,15 +206,11 @@ class Worker {
 
   void OnReply(Slot& slot, const absl::Status& status) {
     const Clock::time_point now = Clock::now();
-    std::unique_lock lock(mutex_);
+    const std::lock_guard lock(mutex_);
     if (!status.ok()) {
       tally_.AddError(status, now);
     } else if (now >= run_.warm) {
       tally_.AddSuccess(now - slot.due);
-    }
-    if (run_.options.rate == 0 && !run_.Over(now)) {
-      lock.unlock();
-      return Send(slot, now);
     }
     idle_.push_back(&slot);
     slot_freed_.notify_one();
