@@ -39,7 +39,7 @@ fenc_library(fenc_client_cli
           cli/file_binding.cc cli/infer_command.cc cli/model_hints.cc
           cli/models_command.cc cli/plan.cc cli/progress.cc cli/table_command.cc cli/terminal.cc
           cli/transform_command.cc cli/verify_command.cc
-          rows/arrow_batch.cc rows/open_rows.cc rows/parquet.cc rows/row_source.cc
+          rows/arrow_batch.cc rows/int96.cc rows/open_rows.cc rows/parquet.cc rows/row_source.cc
           rows/row_stream.cc rows/save_rows.cc
           table/column_type.cc table/duplicates.cc table/model_folder.cc table/onnx_model.cc
           table/source.cc table/stored_column.cc table/table.cc

@@ -22,6 +22,7 @@
 #include "base/quote.h"
 #include "base/status.h"
 #include "client/files/staged_file.h"
+#include "client/rows/int96.h"
 
 namespace fenc::client {
 namespace {
@@ -72,13 +73,15 @@ class Reader final : public ParquetReader {
     reading.enable_buffered_stream();  // Or else a whole row group is read at once.
     reading.set_page_checksum_verification(true);
     parquet::ArrowReaderProperties decoding(/*use_threads=*/true);
-    // These are Spark's timestamps, in its own unit. As nanoseconds, years past 2262 would wrap.
-    decoding.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
     decoding.set_pre_buffer(false);
     decoding.set_batch_size(batch_rows_);
-    parquet::arrow::FileReaderBuilder builder;
-    FENC_RETURN_IF_ERROR(FromArrow(builder.OpenFile(path_, /*memory_map=*/false, reading)));
-    FENC_RETURN_IF_ERROR(FromArrow(builder.properties(decoding)->Build(&file_)));
+    const auto open = [&] {
+      parquet::arrow::FileReaderBuilder builder;
+      FENC_RETURN_IF_ERROR(FromArrow(builder.OpenFile(path_, /*memory_map=*/false, reading)));
+      return FromArrow(builder.properties(decoding)->Build(&file_));
+    };
+    decoding.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
+    FENC_RETURN_IF_ERROR(open());
     std::shared_ptr<arrow::Schema> schema;
     FENC_RETURN_IF_ERROR(FromArrow(file_->GetSchema(&schema)));
     FENC_ASSIGN_OR_RETURN(const std::vector<int> fields, Find(wanted, *schema));
@@ -93,6 +96,11 @@ class Reader final : public ParquetReader {
     }
     std::vector<int> leaves;
     for (const int field : distinct) AddLeaves(file_->manifest().schema_fields[field], leaves);
+    FENC_ASSIGN_OR_RETURN(const auto unit, UnitOfInt96(*file_->parquet_reader(), leaves));
+    if (unit != decoding.coerce_int96_timestamp_unit()) {
+      decoding.set_coerce_int96_timestamp_unit(unit);
+      FENC_RETURN_IF_ERROR(open());
+    }
     std::vector<int> groups(file_->num_row_groups());
     std::iota(groups.begin(), groups.end(), 0);
     return FromArrow(file_->GetRecordBatchReader(groups, leaves).Value(&batches_));

@@ -293,6 +293,16 @@ def test_sparks_timestamps_keep_their_years(fenc):
     assert read()["k"] == times
 
 
+def test_impalas_timestamps_keep_their_nanoseconds(fenc):
+    fine = pa.array([None, -1, 1_700_000_000_123_456_789], pa.timestamp("ns"))
+    table = pa.table({"X": [1, 2, 3], "k": fine, "far": [datetime.datetime(9999, 12, 31)] * 3})
+    pq.write_table(table, "in.parquet", 2, use_deprecated_int96_timestamps=True, store_schema=False)
+    fenc("transform m --input in.parquet --output out.parquet --keep k")
+    assert pq.read_table("out.parquet")["k"].combine_chunks() == fine
+    said = fenc("transform m --input in.parquet --output out.parquet --keep k,far", fails=True)
+    assert 'column "k" has nanoseconds, and column "far" has years outside' in said
+
+
 def test_kept_columns_keep_the_types_that_pandas_gave_them(fenc):
     kept = {"id": pd.array([2**60 + 1, None]), "month": pd.period_range("2020-01", periods=2)}
     frame = pd.DataFrame({"X": [1, 2], "Y": ["dropped", "too"], **kept}, index=[7, 9])
