@@ -37,7 +37,16 @@ absl::Status FromOffsets(std::string_view raw, std::span<Text> texts, char* heap
     const uint32_t end = offset(i + 1);
     if (end < start || end > bytes.size()) return Invalid("its offset ", i + 1, " is out of order");
     texts[i] = heap;
-    heap = WriteText({bytes.data() + start, end - start}, heap);
+    // Most keys are short, and a copy of a fixed size is one instruction. The heap has at least as
+    // much room left as the bytes have, and the next string overwrites the excess.
+    constexpr uint32_t kShort = 16;
+    if (const uint32_t size = end - start; size <= kShort && bytes.size() - start >= kShort) {
+      std::memcpy(heap, &size, sizeof(size));
+      std::memcpy(heap + kTextHeaderBytes, bytes.data() + start, kShort);
+      heap += kTextHeaderBytes + size;
+    } else {
+      heap = WriteText({bytes.data() + start, size}, heap);
+    }
     start = end;
   }
   return absl::OkStatus();
