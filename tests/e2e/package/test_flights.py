@@ -6,7 +6,6 @@ Spark and Ray are real and local, with two workers each.
 import os
 import signal
 import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -17,9 +16,10 @@ import pytest
 import fenc
 from examples.demo.flight_features import fitted_pipeline
 from examples.sklearn_export import export
-from tests.e2e.harness import assert_same_bits, import_package, missing
+from tests.e2e.harness import assert_same_bits
 from tests.e2e.models import centred_model, identity_model, with_column_names, write_model
-from tests.support.local_server import CLIENT, ROOT
+from tests.e2e.package.clusters import local_ray, local_spark
+from tests.support.local_server import CLIENT
 
 
 class Flights:
@@ -93,23 +93,11 @@ def test_from_files(flights, tmp_path, source, target):
 
 @pytest.fixture(scope="module")
 def spark():
-    sql = import_package("pyspark.sql")
-    java = ROOT / ".tools/java/lib/jvm"
-    if not java.exists():
-        missing("Java")
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in {
-            "JAVA_HOME": java,
-            "PYSPARK_PYTHON": sys.executable,
-            "SPARK_LOCAL_IP": "127.0.0.1",
-        }.items():
-            patch.setenv(name, str(value))
-        # Two workers, and two tries for a task.
-        builder = sql.SparkSession.builder.master("local[2,2]").config("spark.ui.enabled", "false")
-        with builder.config(
-            "spark.sql.execution.arrow.maxRecordsPerBatch", "2000"
-        ).getOrCreate() as session:
-            yield session
+    # Two workers, and two tries for a task.
+    with local_spark(
+        "local[2,2]", {"spark.sql.execution.arrow.maxRecordsPerBatch": "2000"}
+    ) as session:
+        yield session
 
 
 def test_on_spark_where_a_worker_is_killed(flights, spark, tmp_path):
@@ -145,20 +133,8 @@ def test_spark_gets_types_that_it_has_and_errors_on_the_driver(spark, tmp_path):
 
 @pytest.fixture(scope="module")
 def ray(tmp_path_factory):
-    # Even with its usage report off, Ray asks the clouds' metadata services where it runs, unless
-    # this file tells it. It also asks them about TPUs, unless it is told that there are none.
-    home = tmp_path_factory.mktemp("home")
-    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("HOME", str(home))
-        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # On Linux too, this means loopback.
-        ray = import_package("ray")
-        import_package("ray.data").DataContext.get_current().enable_progress_bars = False
-        resources = {"num_cpus": 3, "num_gpus": 0, "object_store_memory": 200 << 20}
-        ray.init("local", include_dashboard=False, resources={"TPU": 0}, **resources)
-        yield ray
-        ray.shutdown()
+    with local_ray(tmp_path_factory.mktemp("home")) as started:
+        yield started
 
 
 def test_on_ray_where_a_worker_is_killed(flights, ray, tmp_path, monkeypatch):
