@@ -101,6 +101,7 @@ absl::Status Call::Execute(std::span<void* const> outputs, void* cuda_stream) co
   Job job = JobFor(outputs);
   if (std::ranges::count(signature_.memory, Memory::kGpu) > 0) {
     job.cuda_stream = cuda_stream;
+    job.may_run_on = !waits_;
     job.gpu_totals = reinterpret_cast<StepStatus*>(model_->gpu_totals.get());
   }
   const Outcome outcome = executor->Run(job);

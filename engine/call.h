@@ -43,7 +43,7 @@ class Call {
   // least output_bytes each. Text is refused, as its size is not known beforehand.
   //
   // If any tensor is in GPU memory, the work starts after what is queued on `cuda_stream`, a
-  // cudaStream_t. It has finished when this returns.
+  // cudaStream_t. It has finished when this returns, unless CallOptions::wait is false.
   absl::Status Run(absl::Span<const std::span<std::byte>> outputs,
                    void* cuda_stream = nullptr) const;
 
@@ -80,6 +80,7 @@ class Call {
   std::vector<HostBuffer> texts_;    // The pointers to the inputs' strings.
   std::span<const TextDictionary* const> dictionaries_;
   bool on_one_thread_ = false;
+  bool waits_ = true;
   bool counts_unknown_keys_ = true;
 };
 

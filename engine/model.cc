@@ -48,7 +48,8 @@ std::map<std::string, int64_t> Model::unknown_keys() const {
   std::vector<StepStatus> on_gpu(plan().tables.size());
   if (loaded_->gpu_totals != nullptr) {
     const auto bytes = static_cast<int64_t>(std::span(on_gpu).size_bytes());
-    // It fails only once the GPU is lost, which every call then reports.
+    // They fail only once the GPU is lost, which every call then reports.
+    runtime().backends().cuda->WaitForAll().IgnoreError();
     runtime().backends().cuda->Copy(on_gpu.data(), loaded_->gpu_totals.get(), bytes).IgnoreError();
   }
   std::map<std::string, int64_t> counts;
@@ -95,6 +96,7 @@ absl::StatusOr<Call> Model::Prepare(absl::Span<const TensorView> inputs,
   call.texts_ = std::move(kept);
   call.dictionaries_ = options.dictionaries;
   call.on_one_thread_ = options.on_one_thread;
+  call.waits_ = options.wait;
   return call;
 }
 

@@ -45,6 +45,8 @@ struct CallOptions {
   std::vector<std::string_view> outputs;  // Those wanted, in order. By default, all.
   Memory output_memory = Memory::kPageable;
   int64_t max_bytes = INT64_MAX;  // Of the outputs and intermediate tensors together.
+  // If false, a call whose tensors are all on the GPU may return once it is queued on the stream.
+  bool wait = true;
 
   // These are for a caller that runs many calls side by side, on data that it has just made.
   bool prefer_cpu = false;     // Wherever the model can use either device.

@@ -2,7 +2,6 @@
 
 import statistics
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +58,7 @@ def _peer(file: Path, inputs: Tensors, expected: Tensors) -> Callable[[], object
             bind(name, "cuda", 0, dtype, list(tensor.shape), tensor.data_ptr())
 
     def run() -> Tensors:
-        session.run_with_iobinding(binding)  # It waits for its stream, as fenc does.
+        session.run_with_iobinding(binding)  # It waits for its stream.
         return outputs
 
     for name, tensor in run().items():
@@ -70,7 +69,13 @@ def _peer(file: Path, inputs: Tensors, expected: Tensors) -> Callable[[], object
 def _compare(
     case: str, model: fenc.Model, file: Path | None, inputs: Tensors, seconds: float
 ) -> Iterator[Comparison]:
-    run = partial(model.run, inputs)
+    stream = torch.cuda.current_stream()
+
+    def run() -> Tensors:
+        outputs = model.run(inputs)
+        stream.synchronize()
+        return outputs
+
     ways: dict[str, Work] = {"fenc": lambda _: run()}
     if file and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
         peer = _peer(file, inputs, run())

@@ -42,6 +42,9 @@ class Stream {
   // Until the next Wait, work goes on a cudaStream_t of the caller's, behind what is there.
   virtual void Join(void* /*cuda_stream*/) {}
 
+  // In place of Wait, for work that has only been queued on the caller's stream: it runs on.
+  virtual absl::Status Leave() { return Wait(); }
+
   // Waits for this stream alone.
   virtual absl::Status Wait() = 0;
 
@@ -66,6 +69,9 @@ class Backend {
   virtual absl::StatusOr<DeviceMemory> Borrow(int64_t bytes) = 0;
 
   virtual absl::StatusOr<std::unique_ptr<Stream>> NewStream() = 0;
+
+  // For every stream of the process, and so for the work that streams were left with.
+  virtual absl::Status WaitForAll() { return absl::OkStatus(); }
 
   // Does the caller's own work, on as many threads as the back end has for steps.
   virtual void RunShares(int count, absl::FunctionRef<void(Share)> work) {

@@ -94,6 +94,11 @@ class CudaBackend final : public Backend {
     return MakeCudaStream(device_, limits_);
   }
 
+  absl::Status WaitForAll() override {
+    FENC_RETURN_IF_ERROR(FromCuda(cudaSetDevice(device_)));
+    return FromCuda(cudaDeviceSynchronize());
+  }
+
   std::optional<HostBuffer> BorrowPinned(int64_t bytes) override {
     return pinned_.TryToBorrow(bytes);
   }

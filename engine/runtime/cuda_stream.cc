@@ -78,6 +78,12 @@ class CudaStream final : public Stream {
 
   void Join(void* cuda_stream) override { queue_.stream = static_cast<cudaStream_t>(cuda_stream); }
 
+  absl::Status Leave() override {
+    if (used_ > 0) return Wait();  // The next job would write over bytes that are still to be sent.
+    queue_.stream = own_;
+    return std::exchange(error_, absl::OkStatus());
+  }
+
   absl::Status Wait() override {
     for (int i = 1; i < kChunks; ++i) Drain(chunks_[(current_ + i) % kChunks]);
     Note(cudaStreamSynchronize(queue_.stream));

@@ -1,5 +1,6 @@
 #include "engine/runtime/executor.h"
 
+#include <algorithm>
 #include <charconv>
 #include <utility>
 
@@ -21,6 +22,23 @@ std::string FormatKey(DataType type, Word word) {
     end = std::to_chars(text, text + sizeof(text), FromWord<Key>(word)).ptr;
   });
   return {text, end};
+}
+
+// Whether the host has nothing to do once the job is queued: no copy to finish, no failure to
+// report, and no scratch memory to give back.
+bool CanRunOn(const Job& job) {
+  const auto is_lasting = [](const Location& location) {
+    return location.device == Device::kCuda && location.space != Location::Space::kScratch;
+  };
+  return job.may_run_on && job.cuda_stream && job.gpu_totals != nullptr &&
+         std::ranges::all_of(job.binding->actions, [&](const auto& action) {
+           if (const auto* copy = std::get_if<Copy>(&action))
+             return is_lasting(copy->from) && is_lasting(copy->to);
+           const auto& launch = std::get<Launch>(action);
+           return std::ranges::all_of(launch.inputs, is_lasting) &&
+                  std::ranges::all_of(launch.outputs, is_lasting) && !launch.workspace &&
+                  (!launch.coefficients || is_lasting(*launch.coefficients));
+         });
 }
 
 }  // namespace
@@ -64,6 +82,7 @@ absl::Status Executor::Start(const Job& job) {
     if (reports(device)) stream(device).Zero(scratch_[device].get(), status_bytes);
   }
   if (const auto& wanted = job.binding->gpu_coefficients; wanted && wanted != sent_coefficients_) {
+    if (std::exchange(coefficients_in_use_, false)) error_.Update(backends_.cuda->WaitForAll());
     stream(Device::kCuda)
         .CopyFromHost(gpu_coefficients_.get(), wanted->data(), std::ssize(*wanted));
     sent_coefficients_ = wanted;
@@ -79,8 +98,11 @@ absl::Status Executor::Start(const Job& job) {
 }
 
 Outcome Executor::Finish(const Job& job) {
+  const bool runs_on = CanRunOn(job);
+  coefficients_in_use_ |= runs_on && job.binding->gpu_coefficients != nullptr;
   for (const Device device : kDevices) {
-    if (scratch_[device] != nullptr) error_.Update(stream(device).Wait());
+    if (scratch_[device] == nullptr) continue;
+    error_.Update(runs_on ? stream(device).Leave() : stream(device).Wait());
   }
   download_pending_ = false;
   Outcome outcome{std::exchange(error_, absl::OkStatus())};

@@ -23,6 +23,7 @@ struct Job {
   std::span<const TextDictionary* const> dictionaries;
   bool on_one_thread = false;
   std::optional<void*> cuda_stream;  // The caller's, in place of the executor's.
+  bool may_run_on = false;           // On that stream, after Finish has returned.
   // If no step can fail, the GPU may add its unknown keys to these, which are in its memory, one
   // for each table. They are then not in the Outcome, which spares it a memset and a download.
   StepStatus* gpu_totals = nullptr;
@@ -65,6 +66,7 @@ class Executor {
   // Those of the last binding that had any, so that a run of equal shapes sends them once.
   DeviceMemory gpu_coefficients_;
   std::shared_ptr<const std::vector<std::byte>> sent_coefficients_;
+  bool coefficients_in_use_ = false;  // Perhaps, by a job that was left running.
 
   // The state of the job in hand.
   PerDevice<DeviceMemory> scratch_;

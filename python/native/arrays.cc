@@ -68,6 +68,11 @@ Inputs::Inputs(const nb::dict& arrays, nb::handle convert) : held_(arrays.size()
       Raise(Invalid("input ", Quote(name), ": it is not an array of numbers or of text"));
     }
   }
+  const DLPackExchangeAPI* exchange = gpu_ ? ExchangeOf(gpu_->example) : nullptr;
+  if (exchange != nullptr) {
+    gpu_->keeps_order = std::ranges::all_of(
+        values, [&](nb::handle value) { return ExchangeOf(value) == exchange; });
+  }
 }
 
 bool Inputs::Add(std::string_view name, nb::handle value, Held& held) {

@@ -30,6 +30,9 @@ class Inputs {
     nb::object example;  // One of the tensors that are there.
     DLDevice device;
     void* stream = nullptr;  // All that the caller has queued for them comes before its end.
+    // Every input is of one framework that shows its stream, and so will keep to the stream's order
+    // when it reads the outputs or reuses the inputs' memory.
+    bool keeps_order = false;
   };
   // Nothing if every input is on the host.
   const std::optional<Gpu>& gpu() const { return gpu_; }

@@ -106,6 +106,7 @@ nb::dict RunLocal(const frames::LocalModel& local, const nb::dict& arrays, const
   }
   if (gpu && !GivesText(model, outputs)) {
     options.output_memory = Memory::kGpu;
+    options.wait = !gpu->keeps_order;
     return RunOnGpu(WithoutGil([&] { return model.Prepare(inputs.tensors(), options); }), *gpu,
                     allocate);
   }

@@ -3,6 +3,7 @@
 import os
 
 import numpy as np
+import onnx
 import pytest
 
 import fenc
@@ -12,6 +13,11 @@ from tests.e2e.models import identity_model, small_table, table_model, two_table
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 SLEEP_CYCLES = 200_000_000
+SHRINK = """
+<ir_version: 10, opset_import: ["" : 19]>
+shrink (float[N, H, W, 3] X) => (float[N, 16, 16, 3] Y) <int64[2] sizes = {16, 16}> {
+    Y = Resize <mode = "linear", antialias = 1, axes = [1, 2]> (X, "", "", sizes)
+}"""
 
 
 @pytest.fixture
@@ -53,6 +59,28 @@ def test_pytorchs_stream_is_followed(on_gpu, torch_cuda):
         torch_cuda.cuda._sleep(SLEEP_CYCLES)
         keys.fill_(2)
         assert model.run({"X": keys})["Y"].sum().item() == 20_000
+
+
+def test_pytorchs_calls_queue_up_without_waiting(on_gpu, torch_cuda):
+    lookup = on_gpu(small_table())
+    shrink = on_gpu(onnx.parser.parse_model(SHRINK))
+    keys = torch_cuda.tensor([2, 7], device="cuda")
+    images = [torch_cuda.rand(1, side, side, 3, device="cuda") for side in (40, 56, 40, 40)]
+    expected = [shrink.run({"X": image})["Y"].cpu() for image in images]
+    lookup.run({"X": keys})
+    with torch_cuda.cuda.stream(torch_cuda.cuda.Stream()):
+        torch_cuda.cuda._sleep(SLEEP_CYCLES)
+        codes = lookup.run({"X": keys})["Y"]
+        assert not torch_cuda.cuda.current_stream().query()
+        assert lookup.unknown_keys() == {"X": 2}
+        torch_cuda.cuda._sleep(SLEEP_CYCLES)
+        delayed = shrink.run({"X": images[0]})["Y"]
+    # These need other filter weights than the call that is still queued.
+    others = [shrink.run({"X": image})["Y"] for image in images[1:]]
+    torch_cuda.cuda.synchronize()
+    assert codes.tolist() == [20, -1]
+    for got, wanted in zip([delayed, *others], expected, strict=True):
+        assert torch_cuda.equal(got.cpu(), wanted)
 
 
 @pytest.mark.parametrize("device", ["auto", "cuda"])
