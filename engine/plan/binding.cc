@@ -176,7 +176,7 @@ class Binder {
       if (node.operation->traits().gathers) launch.status = next_status_++;
       if (lowered.written_operand)
         launch.outputs = {PlaceOutput(values_[node.inputs[*lowered.written_operand]], node)};
-      if (node.device == Device::kCuda)
+      if (node.device == Device::kCuda && lowered.workspace_bytes > 0)
         launch.workspace = Reserve(lowered.workspace_bytes, Device::kCuda);
       for (const int i : InputsOf(*node.operation, inputs, lowered)) {
         launch.inputs.push_back(Fetch(OwnerOf(node.inputs[i]), node));
