@@ -22,7 +22,7 @@ enum class DataType : uint8_t {
   kFp32,
   kFp64,
   kBytes,  // Strings, which need not be text. See text.h.
-  kBf16,   // Clients can send it to other servers. The engine refuses a model that uses it.
+  kBf16,   // The engine can only cast to it, for an output.
 };
 
 std::span<const DataType> AllDataTypes();

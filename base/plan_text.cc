@@ -4,6 +4,7 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
 #include <nlohmann/json.hpp>
 
 #include "base/quote.h"
@@ -30,7 +31,8 @@ std::vector<std::string> PlanLines(const nlohmann::ordered_json& model, PlanDeta
     const Strings nodes = step.at("nodes");
     add("step", text(step, "kind"), " on ", text(step, "device"),
         step.contains("library") ? " by " + text(step, "library") : "",
-        step.contains("layout") ? ", " + text(step, "layout") : "", ": ",
+        step.contains("layout") ? ", " + text(step, "layout") : "",
+        step.contains("for_each_image") ? ", for each image" : "", ": ",
         full ? QuoteList(nodes, nodes.size()) : QuoteList(nodes));
   }
   for (const Json& table : model.at("tables")) {
@@ -40,9 +42,17 @@ std::vector<std::string> PlanLines(const nlohmann::ordered_json& model, PlanDeta
         " on ", text(table, "device"), ", ", number(table, "bytes"), " bytes",
         full && !feature.empty() ? ", for feature " + Quote(feature) : "");
   }
+  if (model.contains("images")) {
+    Strings settings;
+    for (const auto& [name, choice] : model.at("images").items())
+      settings.push_back(absl::StrCat(Printable(name), ": ", Printable(choice.get<std::string>())));
+    add("images", absl::StrJoin(settings, ", "));
+  }
   if (model.at("also_on_cpu")) add("route", "small requests run the same steps on the cpu");
-  add("batch", model.at("row_wise") ? "row-wise, so requests may be merged"
-                                    : "not proved row-wise, so each request runs alone");
+  add("batch",
+      model.at("row_wise") ? "row-wise, so requests may be merged"
+                           : "not proved row-wise, so each request runs alone",
+      model.contains("why_not_row_wise") ? ": " + text(model, "why_not_row_wise") : "");
   add("memory", number(model.at("memory"), "host_bytes"), " bytes on the host, ",
       number(model.at("memory"), "cuda_bytes"), " on the GPU");
   for (const std::string& warning : model.at("warnings").get<Strings>()) add("warning", warning);

@@ -29,6 +29,9 @@ struct TensorView {
   Memory memory = Memory::kPageable;
   // For fenc's own programs: BYTES data is instead a pointer to each element's length.
   bool indexed = false;
+  // For an input of image files, which are then not copied: BYTES data is a std::string_view of
+  // each.
+  bool as_views = false;
 };
 
 // Immutable, and its data always matches its datatype and shape. Copies share the data, and a

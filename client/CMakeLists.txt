@@ -10,13 +10,13 @@ fenc_library(fenc_client
 
 fenc_library(fenc_client_image
   SOURCES image/image_input.cc image/image_limits.cc image/image_output.cc image/image_shape.cc
-          image/jpeg_codec.cc image/orientation.cc image/pixels.cc image/png_codec.cc
-  PUBLIC fenc_client
-  PRIVATE absl::cleanup absl::str_format PkgConfig::exif PkgConfig::jpeg PNG::PNG)
+          image/pixels.cc
+  PUBLIC fenc_client fenc_codecs
+  PRIVATE absl::str_format)
 
 fenc_library(fenc_client_files
   SOURCES files/file_format.cc files/npy.cc files/npy_dtype.cc files/npy_header.cc
-          files/npy_layout.cc files/staged_file.cc files/tensor_file.cc
+          files/npy_layout.cc files/photo_files.cc files/staged_file.cc files/tensor_file.cc
   PUBLIC fenc_client_image
   PRIVATE absl::str_format nlohmann_json::nlohmann_json)
 
@@ -36,7 +36,7 @@ fenc_library(fenc_client_bench
 
 fenc_library(fenc_client_cli
   SOURCES cli/bench_command.cc cli/bench_inputs.cc cli/command_line.cc cli/describe_command.cc
-          cli/file_binding.cc cli/infer_command.cc cli/model_hints.cc
+          cli/file_binding.cc cli/infer_command.cc cli/infer_photos.cc cli/model_hints.cc
           cli/models_command.cc cli/plan.cc cli/progress.cc cli/table_command.cc cli/terminal.cc
           cli/transform_command.cc cli/verify_command.cc
           rows/arrow_batch.cc rows/int96.cc rows/open_rows.cc rows/parquet.cc rows/row_source.cc
@@ -48,7 +48,7 @@ fenc_library(fenc_client_cli
           Parquet::parquet_shared)
 fenc_compile_quickly(fenc_client_cli cli/command_line.cc rows/parquet.cc)
 fenc_report_versions(cli/command_line.cc
-  "Arrow ${Arrow_VERSION}" "libexif ${exif_VERSION}" "libjpeg-turbo ${jpeg_VERSION}" "libpng ${PNG_VERSION_STRING}")
+  "Arrow ${Arrow_VERSION}")
 
 add_executable(fenc cli/main.cc)
 target_link_libraries(fenc PRIVATE fenc_client_cli)

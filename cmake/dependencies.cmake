@@ -21,8 +21,9 @@ find_package(yaml-cpp CONFIG REQUIRED)
 target_link_libraries(ONNX::onnx_proto INTERFACE protobuf::libprotobuf)
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(exif REQUIRED IMPORTED_TARGET libexif)
-pkg_check_modules(jpeg REQUIRED IMPORTED_TARGET libjpeg)
+pkg_check_modules(exif REQUIRED libexif)
+pkg_check_modules(jpeg REQUIRED libjpeg)
+pkg_check_modules(webp REQUIRED libwebpdecoder)
 # Only this file has its version.
 pkg_check_modules(prometheus REQUIRED prometheus-cpp-core)
 

@@ -16,7 +16,7 @@ install(CODE "
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME development)
 
 # Programs link client or engine. The rest are what those two are made of.
-set(libraries client proto engine planner table cpu core base)
+set(libraries client proto engine planner codecs table cpu core base)
 if(FENC_CUDA)
   list(APPEND libraries cuda)
 endif()

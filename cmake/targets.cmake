@@ -12,7 +12,8 @@ endfunction()
 # fenc_report_versions(FILE "library version"...): what FILE prints for --version.
 function(fenc_report_versions file)
   set(libraries "gRPC ${gRPC_VERSION}" "protobuf ${Protobuf_VERSION}" "abseil ${absl_VERSION}"
-    "OpenSSL ${OPENSSL_VERSION}" "ONNX ${ONNX_VERSION}" ${ARGN})
+    "OpenSSL ${OPENSSL_VERSION}" "ONNX ${ONNX_VERSION}" "libexif ${exif_VERSION}"
+    "libjpeg-turbo ${jpeg_VERSION}" "libpng ${PNG_VERSION_STRING}" "libwebp ${webp_VERSION}" ${ARGN})
   list(JOIN libraries ", " libraries)
   set_property(SOURCE ${file} APPEND PROPERTY COMPILE_DEFINITIONS
     FENC_VERSION="${PROJECT_VERSION}" FENC_LIBRARIES="${libraries}")

@@ -12,7 +12,8 @@ COPY --from=build /opt/fenc /opt/fenc
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 ENV PATH=/opt/fenc/bin:/usr/local/nvidia/bin:$PATH
 # NVIDIA's container runtime mounts the driver's libraries that these name, and registers them.
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# The hardware JPEG decoders need those of `video`.
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility,video
 # GKE only mounts the driver here. fenc's own libraries still come first, by their RPATH.
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 # A number, so that Kubernetes can tell that it is not root.

@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "engine/loaded_model.h"
+#include "engine/plan/image_map.h"
 #include "engine/runtime/host_pool.h"
 
 namespace fenc {
@@ -18,7 +19,19 @@ const std::string& Call::output_name(size_t output) const {
 
 const TensorType& Call::output_type(size_t output) const { return binding_->outputs[output]; }
 
-int64_t Call::input_bytes() const { return binding_->input_bytes; }
+int64_t Call::input_bytes() const {
+  return binding_->input_bytes + (images_ != nullptr ? images_->file_bytes : 0);
+}
+
+PerDevice<Cost> Call::cpu_cost() const {
+  if (images_ == nullptr) return binding_->cpu_cost;
+  return {binding_->cpu_cost.cpu + images_->cpu_cost.cpu,
+          binding_->cpu_cost.cuda + images_->cpu_cost.cuda};
+}
+
+int64_t Call::working_host_bytes() const {
+  return binding_->scratch_bytes.cpu + (images_ != nullptr ? images_->host_bytes : 0);
+}
 
 int64_t Call::output_bytes(size_t output) const { return binding_->output_bytes[output]; }
 
@@ -73,10 +86,18 @@ absl::StatusOr<Call> Call::Relocated(Memories memories, std::optional<int64_t> r
   return call;
 }
 
+void Call::TakeFilesOf(std::span<const Call* const> calls) {
+  images_ = calls[0]->images_;
+  if (images_ == nullptr || calls.size() == 1) return;
+  const auto all = std::make_shared<ImageWork>();
+  for (const Call* call : calls) all->Append(*call->images_);
+  images_ = all;
+}
+
 Job Call::JobFor(std::span<void* const> outputs) const { return JobFor(inputs_, outputs); }
 
 Job Call::JobFor(std::span<const void* const> inputs, std::span<void* const> outputs) const {
-  return {program_, binding_.get(), inputs, outputs, dictionaries_, on_one_thread_};
+  return {program_, binding_.get(), inputs, outputs, dictionaries_, on_one_thread_, images_.get()};
 }
 
 absl::Status Call::Bind(const Program& program, int64_t max_bytes) {

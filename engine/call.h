@@ -1,6 +1,7 @@
 // One run of a model: inputs that have been checked, a device, and the outputs' shapes.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -21,6 +22,7 @@ namespace fenc {
 class Program;
 class TextDictionary;
 struct Binding;
+struct ImageWork;
 struct Job;
 struct LoadedModel;
 
@@ -53,10 +55,16 @@ class Call {
   const Binding& binding() const { return *binding_; }
   const Signature& signature() const { return signature_; }
   int64_t input_bytes() const;
+  // What its work on each device would take one core, decoding included.
+  PerDevice<std::chrono::duration<double, std::nano>> cpu_cost() const;
+  int64_t working_host_bytes() const;
 
   // The same work on the same device, with its tensors in other memory. With `rows`, every input
   // has that many. The result has no data of its own, and does not keep the model alive.
   absl::StatusOr<Call> Relocated(Memories memories, std::optional<int64_t> rows) const;
+
+  // For a relocated call that stands for these, in order: it takes their image files.
+  void TakeFilesOf(std::span<const Call* const> calls);
 
   Job JobFor(std::span<void* const> outputs) const;
   Job JobFor(std::span<const void* const> inputs, std::span<void* const> outputs) const;
@@ -76,6 +84,7 @@ class Call {
   Signature signature_;
   const Program* program_ = nullptr;
   std::shared_ptr<const Binding> binding_;
+  std::shared_ptr<const ImageWork> images_;
   std::vector<const void*> inputs_;  // In the plan's order.
   std::vector<HostBuffer> texts_;    // The pointers to the inputs' strings.
   std::span<const TextDictionary* const> dictionaries_;

@@ -5,6 +5,8 @@
 
 #include "base/quote.h"
 #include "base/status.h"
+#include "base/text.h"
+#include "engine/image_binder.h"
 #include "engine/loaded_model.h"
 
 namespace fenc {
@@ -72,12 +74,37 @@ absl::StatusOr<CallInput> CallBuilder::AddInput(std::string_view name, DataType 
   const Value& declared = plan.values[plan.inputs[input.position].value];
   if (const absl::Status fits = Fill(input, declared, datatype, shape); !fits.ok())
     return Annotate(fits, "input ", Quote(name));
+  input.holds_files = plan.inputs[input.position].hints.holds_files;
   call_.signature_.inputs[input.position] = input.type.shape;
   return input;
 }
 
 void CallBuilder::SetParameter(const CallInput& input, std::string elements) {
   parameters_.emplace_back(input.position, std::move(elements));
+}
+
+void CallBuilder::SetFiles(const CallInput& input, const void* elements) {
+  std::vector<std::string_view>& files = files_[input.position];
+  if (input.type.dtype != DataType::kBytes) {
+    files.emplace_back(static_cast<const char*>(elements), input.bytes);
+    return;
+  }
+  for (const Text file : std::span(static_cast<const Text*>(elements), input.type.shape[0]))
+    files.push_back(ViewOf(file));
+}
+
+void CallBuilder::SetFiles(const CallInput& input, std::span<const std::string_view> files) {
+  files_[input.position].assign(files.begin(), files.end());
+}
+
+absl::Status CallBuilder::BindWithFiles(const Program& program, int64_t max_bytes) {
+  ImageBinder binder(program.plan(), *model_.runtime);
+  FENC_RETURN_IF_ERROR(binder.ReadHeaders(files_, pixel_limit_));
+  FENC_ASSIGN_OR_RETURN(call_.signature_.images, binder.Facts());
+  FENC_RETURN_IF_ERROR(call_.Bind(program, max_bytes));
+  FENC_ASSIGN_OR_RETURN(ImageWork work, binder.BindBodies(call_.binding()));
+  call_.images_ = std::make_shared<const ImageWork>(std::move(work));
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Call> CallBuilder::Finish(int64_t max_bytes, bool prefer_cpu) && {
@@ -95,6 +122,17 @@ absl::StatusOr<Call> CallBuilder::Finish(int64_t max_bytes, bool prefer_cpu) && 
 
   const bool has_choice =
       model_.on_cpu != nullptr && std::ranges::count(signature.memory, Memory::kGpu) == 0;
+  if (!model_.main->plan().image_maps.empty()) {
+    // The two devices' decoders differ by a level, so a file's values must not hang on the size of
+    // its call, unless the model's settings ask for that.
+    int64_t bytes = 0;
+    for (const auto& [position, files] : files_) {
+      for (const std::string_view file : files) bytes += std::ssize(file);
+    }
+    const bool on_cpu = has_choice && bytes < model_.gpu_min_bytes.value_or(0);
+    FENC_RETURN_IF_ERROR(BindWithFiles(on_cpu ? *model_.on_cpu : *model_.main, max_bytes));
+    return std::move(call_);
+  }
   FENC_RETURN_IF_ERROR(
       call_.Bind(has_choice && prefer_cpu ? *model_.on_cpu : *model_.main, max_bytes));
   if (!has_choice || prefer_cpu) return std::move(call_);

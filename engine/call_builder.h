@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,6 +25,7 @@ struct CallInput {
   TensorType type;
   int64_t bytes = 0;          // As steps read it, so with a pointer for each string.
   bool is_parameter = false;  // Some shape depends on its elements, so SetParameter needs them.
+  bool holds_files = false;   // SetFiles needs them, on the host.
 };
 
 // The model must outlive both this and its call.
@@ -38,6 +40,10 @@ class CallBuilder {
   absl::StatusOr<CallInput> AddInput(std::string_view name, DataType datatype,
                                      std::span<const int64_t> shape);
   void SetParameter(const CallInput& input, std::string elements);
+  // `elements` are as steps read them, and must stay as they are until the call has run.
+  void SetFiles(const CallInput& input, const void* elements);
+  void SetFiles(const CallInput& input, std::span<const std::string_view> files);
+  void SetPixelLimit(const PixelLimit& limit) { pixel_limit_ = limit; }
 
   // Without this, every tensor is in pageable memory.
   void SetMemories(Memories memories) { call_.signature_.memory = std::move(memories); }
@@ -47,11 +53,15 @@ class CallBuilder {
   absl::StatusOr<Call> Finish(int64_t max_bytes, bool prefer_cpu = false) &&;
 
  private:
+  absl::Status BindWithFiles(const Program& program, int64_t max_bytes);
+
   const LoadedModel& model_;
   Call call_;
   std::vector<bool> has_input_;
   std::vector<bool> has_output_;
   std::vector<std::pair<int, std::string>> parameters_;  // With their inputs' positions.
+  std::map<int, std::vector<std::string_view>> files_;
+  PixelLimit pixel_limit_;
 };
 
 }  // namespace fenc

@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "engine/call_builder.h"
+#include "engine/codecs/jpeg_codec.h"
 #include "engine/loaded_model.h"
 
 namespace fenc {
@@ -21,8 +22,12 @@ constexpr int64_t kWarmUpSide = 24;
 absl::StatusOr<const void*> ElementsOf(const TensorView& view, const CallInput& input,
                                        std::vector<HostBuffer>& kept) {
   const bool is_text = view.datatype == DataType::kBytes;
-  if (view.memory == Memory::kGpu && (is_text || input.is_parameter))
-    return Invalid(is_text ? "it is text" : "it decides a shape", ", so it must be on the host");
+  if (view.memory == Memory::kGpu && (is_text || input.is_parameter || input.holds_files)) {
+    return Invalid(is_text             ? "it is text"
+                   : input.holds_files ? "it is a file"
+                                       : "it decides a shape",
+                   ", so it must be on the host");
+  }
   if (view.bytes < 0 || (view.data == nullptr && view.bytes > 0)) return Invalid("it has no data");
   if (is_text && !view.indexed) {
     const std::string_view raw(static_cast<const char*>(view.data), view.bytes);
@@ -33,6 +38,16 @@ absl::StatusOr<const void*> ElementsOf(const TensorView& view, const CallInput& 
   if (reinterpret_cast<uintptr_t>(view.data) % SizeOf(view.datatype) != 0)
     return Invalid("its address is not a multiple of ", SizeOf(view.datatype));
   return view.data;
+}
+
+// One grey photograph, which starts the GPU's decoder.
+absl::StatusOr<Tensor> WarmUpFile(const std::string& name, DataType type) {
+  constexpr int64_t kSide = 256;
+  const Image image({.height = kSide, .width = kSide, .channels = 3});
+  std::fill_n(image.row(0), kSide * image.header().row_bytes(), kSide / 2);
+  FENC_ASSIGN_OR_RETURN(const std::string file, EncodeJpeg(image));
+  if (type == DataType::kBytes) return Tensor::FromStrings(name, {1}, {file});
+  return Tensor::FromRaw(name, type, {std::ssize(file)}, file);
 }
 
 }  // namespace
@@ -73,10 +88,20 @@ absl::StatusOr<Call> Model::Prepare(absl::Span<const TensorView> inputs,
   for (const TensorView& view : inputs) {
     FENC_ASSIGN_OR_RETURN(const CallInput input,
                           builder.AddInput(view.name, view.datatype, view.shape));
+    if (view.as_views) {
+      // No step reads the elements of a sequence, so it needs none.
+      const std::span files(static_cast<const std::string_view*>(view.data), Product(view.shape));
+      if (!input.holds_files || view.datatype != DataType::kBytes ||
+          std::cmp_not_equal(view.bytes, files.size_bytes()))
+        return Invalid("input ", Quote(view.name), ": as_views is for one view of each image file");
+      builder.SetFiles(input, files);
+      continue;
+    }
     const absl::StatusOr<const void*> found = ElementsOf(view, input, kept);
     if (!found.ok()) return Annotate(found.status(), "input ", Quote(view.name));
     elements[input.position] = *found;
     if (view.datatype != DataType::kBytes) memories[input.position] = view.memory;
+    if (input.holds_files) builder.SetFiles(input, *found);
     if (input.is_parameter) {
       builder.SetParameter(input,
                            {static_cast<const char*>(*found), static_cast<size_t>(input.bytes)});
@@ -88,6 +113,7 @@ absl::StatusOr<Call> Model::Prepare(absl::Span<const TensorView> inputs,
     return Invalid("a tensor is in GPU memory, but the engine is not using a GPU");
   // One for all is quicker to hash, when the binding is looked up.
   if (std::ranges::count(memories, memories[0]) == std::ssize(memories)) memories.resize(1);
+  builder.SetPixelLimit(options.pixel_limit);
   builder.SetMemories(std::move(memories));
   FENC_ASSIGN_OR_RETURN(Call call,
                         std::move(builder).Finish(options.max_bytes, options.prefer_cpu));
@@ -104,6 +130,11 @@ absl::Status Model::WarmUp() const {
   std::vector<Tensor> zeros;
   int64_t bytes_left = kMaxWarmUpBytes;
   for (const Port& port : plan().inputs) {
+    if (port.hints.holds_files) {
+      FENC_ASSIGN_OR_RETURN(Tensor file, WarmUpFile(port.name, plan().TypeOf(port).dtype));
+      zeros.push_back(std::move(file));
+      continue;
+    }
     TensorType type{plan().TypeOf(port).dtype, plan().TypeOf(port).shape};
     if (!type.shape.empty() && type.shape[0] == kFreeDim) type.shape[0] = 1;
     std::ranges::replace(type.shape, kFreeDim, kWarmUpSide);
@@ -121,8 +152,11 @@ absl::Status Model::WarmUp() const {
   absl::StatusOr<Call> call = Prepare(views, {.max_bytes = kMaxWarmUpBytes});
   if (call.ok()) call->counts_unknown_keys_ = false;
   for (const Program* program : {loaded_->main.get(), loaded_->on_cpu.get()}) {
-    if (!call.ok() || program == nullptr || !call->Bind(*program, kMaxWarmUpBytes).ok()) continue;
-    if (call->binding().cpu_cost.cpu + call->binding().cpu_cost.cuda > kMaxWarmUpWork) continue;
+    if (!call.ok() || program == nullptr) continue;
+    // Files are bound for one program only.
+    const bool is_bound = plan().image_maps.empty() ? call->Bind(*program, kMaxWarmUpBytes).ok()
+                                                    : program == &call->program();
+    if (!is_bound || call->cpu_cost().cpu + call->cpu_cost().cuda > kMaxWarmUpWork) continue;
     if (absl::Status ran = call->Compute().status(); absl::IsInternal(ran)) return ran;
   }
   return absl::OkStatus();

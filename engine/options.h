@@ -20,6 +20,8 @@ struct CudaOptions {
   // Working memory for all calls together. By default 2 GiB, or a quarter of what is free if less.
   std::optional<int64_t> pool_bytes;
   int64_t pinned_bytes = 256 << 20;
+  bool pin_on_first_use = false;  // Pinning is slow, and some programs never need it.
+  bool use_jpeg_hardware = true;  // Without it, or where there is none, CUDA kernels decode.
   // What the program's users know `pool_bytes` as. An error tells them to raise it.
   const char* pool_bytes_name = "CudaOptions::pool_bytes";
 };
@@ -41,10 +43,17 @@ struct TableOptions {
   std::map<std::string, bool> unknown_fails_for;
 };
 
+// On all the image files of one call, by their headers.
+struct PixelLimit {
+  int64_t pixels = INT64_MAX;
+  const char* name = "CallOptions::pixel_limit";  // What the program's users know it as.
+};
+
 struct CallOptions {
   std::vector<std::string_view> outputs;  // Those wanted, in order. By default, all.
   Memory output_memory = Memory::kPageable;
   int64_t max_bytes = INT64_MAX;  // Of the outputs and intermediate tensors together.
+  PixelLimit pixel_limit;
   // If false, a call whose tensors are all on the GPU may return once it is queued on the stream.
   bool wait = true;
 

@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include <algorithm>
 #include <future>
 #include <map>
 #include <utility>
@@ -11,6 +12,7 @@
 #include "engine/hints/stand_ins.h"
 #include "engine/onnx/checksums.h"
 #include "engine/onnx/import.h"
+#include "engine/plan/image_map.h"
 #include "engine/plan/passes.h"
 
 namespace fenc {
@@ -64,10 +66,37 @@ absl::Status AddIndexes(std::vector<Table> tables, std::optional<IndexKind> kind
   return absl::OkStatus();
 }
 
+// What an ImageMap does to each image.
+absl::StatusOr<Plan> MakeBody(Graph graph) {
+  FENC_ASSIGN_OR_RETURN(ParsedGraph parsed, ParseGraph(std::move(graph), {}));
+  Plan& plan = parsed.plan;
+  const auto is_text = [](const Value& value) { return value.type.dtype == DataType::kBytes; };
+  if (!plan.tables.empty() || std::ranges::any_of(plan.values, is_text))
+    return Unsupported("tables and strings cannot be inside SequenceMap; use them after it");
+  FENC_RETURN_IF_ERROR(UseChannelsLast(plan));
+  Prune(parsed);
+  // A few numbers that come from the image's size, such as its scale, are worked out with its
+  // binding.
+  constexpr int64_t kFewNumbers = 64;
+  Value& output = plan.values[plan.outputs[0].value];
+  const int64_t size = output.type.any_rank ? kFreeDim : FreeProduct(output.type.shape);
+  output.is_parameter = !ReadsPixels(plan) && size != kFreeDim && size <= kFewNumbers;
+  FENC_RETURN_IF_ERROR(MarkParameters(plan));
+  if (plan.values[plan.inputs[0].value].is_parameter)
+    return Unsupported("a shape may depend on an image's size, but not on its pixels");
+  FuseImages(plan);
+  FENC_RETURN_IF_ERROR(Verify(plan));
+  return std::move(plan);
+}
+
 }  // namespace
 
 absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options) {
-  FENC_ASSIGN_OR_RETURN(ParsedGraph parsed, ParseGraph(std::move(graph), options.tables));
+  for (const NamedImageSetting& setting : kImageSettings) {
+    if (options.images.*setting.option)
+      graph.image_settings.*setting.option = options.images.*setting.option;
+  }
+  FENC_ASSIGN_OR_RETURN(ParsedGraph parsed, ParseGraph(std::move(graph), options.tables, MakeBody));
   Plan& plan = parsed.plan;
 
   const auto verify = [&](const char* pass) {
@@ -81,7 +110,8 @@ absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options) {
   FENC_RETURN_IF_ERROR(verify("Prune"));
   // These four only annotate the plan.
   FENC_RETURN_IF_ERROR(MarkParameters(plan));
-  plan.row_wise = IsRowWise(plan);
+  plan.why_not_row_wise = WhyNotRowWise(plan).value_or("");
+  plan.row_wise = plan.why_not_row_wise.empty();
   FENC_RETURN_IF_ERROR(NameFeatures(plan, options.tables));
   const InputReaders readers = FindColumnReaders(plan);
   if (options.fuse) {

@@ -18,6 +18,7 @@ struct PlanOptions {
   std::optional<IndexKind> index;  // By default: sorted on the GPU, hash on the CPU.
   bool also_on_cpu = false;        // Beside a plan for the GPU, make one for the CPU.
   TableOptions tables;
+  ImageSettings images;  // Those that are set override the model's.
   // If a node with no GPU kernel is to be refused: the option that says so, which the error names.
   std::string_view strict_placement;
   bool (*has_cudnn)() = nullptr;  // Asked only by a model that could use it.

@@ -97,7 +97,7 @@ inline bool BitAt(const void* bits, int64_t position) {
 const char* ArrowFormatOf(DataType type);
 
 // Calls visit(T{}) with the C++ type of a number. BOOL, BF16 and BYTES have none, and get uint8_t.
-template <typename Visit>
+template <typename ForFp16 = _Float16, typename Visit>
 auto WithNumberType(DataType type, Visit&& visit) {
   // clang-format off
   switch (type) {
@@ -108,7 +108,7 @@ auto WithNumberType(DataType type, Visit&& visit) {
     case DataType::kUint16: return visit(uint16_t{});
     case DataType::kUint32: return visit(uint32_t{});
     case DataType::kUint64: return visit(uint64_t{});
-    case DataType::kFp16: return visit(_Float16{});
+    case DataType::kFp16: return visit(ForFp16{});
     case DataType::kFp32: return visit(float{});
     case DataType::kFp64: return visit(double{});
     case DataType::kUint8: case DataType::kBool: case DataType::kBf16: case DataType::kBytes: break;

@@ -25,6 +25,9 @@ COMPILED_IN = {
 }
 # It unwinds the stacks of every library in a process, so all must share one.
 UNWINDER = "libgcc_s.so.1"
+# The engine opens it by name, when a model first decodes on a GPU. It is copied as NVIDIA made it,
+# and needs no library of the toolchain's.
+NVJPEG = "libnvjpeg.so.13"
 
 
 def libraries_of(program: Path, conda: Path) -> set[str]:
@@ -108,7 +111,8 @@ def add_libraries(prefix: Path, conda: Path, programs: list[Path], hidden: bool)
         subprocess.run([conda / "bin/patchelf", *flags, program], check=True)
     if hidden:
         hide([folder / name for name in libraries - {UNWINDER}], programs, conda)
-    add_licences(libraries, conda, emptied(prefix / "share/doc/fenc/licences"))
+    shutil.copy(conda / "lib" / NVJPEG, folder)
+    add_licences(libraries | {NVJPEG}, conda, emptied(prefix / "share/doc/fenc/licences"))
 
 
 if __name__ == "__main__":

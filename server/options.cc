@@ -126,6 +126,8 @@ void AddLimitFlags(CLI::App& app, Options& options) {
       "The most tensor data in one request");
   add("--max-reply-bytes", limits.reply_bytes, RequestLimits::kLargestReply,
       "The most tensor data in one reply");
+  add("--max-request-pixels", limits.request_pixels, kAny,
+      "The most pixels in one request's image files, by their headers");
   add("--max-intermediate-bytes", limits.intermediate_bytes, kMaxIntermediateBytes,
       "The most working memory on the host for one request");
   AddSeconds(app, "--max-work-seconds", limits.work,

@@ -16,6 +16,7 @@ groups:
     - cuda-cudart-static
     - cuda-nvcc
     - libcudnn-dev
+    - libnvjpeg-dev
     - cli11
     - dlpack
     - libarrow=25
@@ -26,6 +27,7 @@ groups:
     - libonnx
     - libparquet
     - libpng
+    - libwebp-base
     - nanobind
     - nlohmann_json
     - openssl=3
@@ -63,12 +65,13 @@ separate:
   # For Spark, in the tests.
   java:
     - openjdk=21
-  # A reference for the image tests. It would replace the toolchain's OpenMP.
+  # References for the image tests. They would replace the toolchain's OpenMP.
   pytorch:
     - nomkl
     - numpy=2.4
     - python=3.11
     - pytorch 2.13.* cpu_generic*
+    - torchvision 0.28.* cpu*
 
 # Only cuDNN's headers are needed: the server loads the machine's own library, if there is one.
 left_out:

@@ -150,11 +150,12 @@ void AddImageInputFlags(CLI::App& app, ImageOptions& options) {
 
 CLI::App& AddInfer(CLI::App& app, InferArguments& arguments) {
   CLI::App& infer =
-      *app.add_subcommand("infer", "Run a model on CSV, Parquet, .npy, PNG or JPEG files");
+      *app.add_subcommand("infer", "Run a model on CSV, Parquet, .npy or image files");
   AddModelArguments(infer, arguments.model);
   infer
       .add_option("--input", arguments.inputs,
-                  "One CSV or Parquet file, or a .npy, .png or .jpg file for each input")
+                  "One CSV or Parquet file, a folder of photographs, or a .npy or image file for "
+                  "each input")
       ->type_name("[NAME=]FILE")
       ->required();
   infer

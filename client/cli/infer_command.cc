@@ -1,13 +1,16 @@
 #include "client/cli/infer_command.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <utility>
 
 #include "base/status.h"
 #include "client/cli/file_binding.h"
+#include "client/cli/infer_photos.h"
 #include "client/cli/model_hints.h"
 #include "client/cli/progress.h"
 #include "client/files/file_format.h"
+#include "client/files/photo_files.h"
 #include "client/files/staged_file.h"
 #include "client/files/tensor_file.h"
 #include "client/image/image_input.h"
@@ -46,6 +49,7 @@ absl::StatusOr<std::vector<int64_t>> ChannelsSent(const InferRequest& request,
                                                   const ModelHints& hints) {
   std::vector<int64_t> channels;
   for (size_t i = 0; i < inputs.size(); ++i) {
+    if (SendsPhotos(inputs[i].tensor, inputs[i].path)) continue;
     FENC_ASSIGN_OR_RETURN(const FileFormat format, FileFormatOf(inputs[i].path));
     if (format.read != ReadImageInput) continue;
     const TensorSpec& input = inputs[i].tensor;
@@ -100,11 +104,15 @@ absl::Status RunInfer(const Client& client, const InferArguments& arguments) {
       std::ranges::any_of(arguments.outputs, HoldsRows)) {
     return InferRows(model, arguments);
   }
-  if (!arguments.rows.columns.empty() || arguments.rows.batch_rows > 0) {
-    return Invalid("--columns and --batch-rows are for CSV and Parquet files; leave them out");
-  }
   FENC_ASSIGN_OR_RETURN(const auto inputs, BindInputs(model.description(), arguments.inputs));
   FENC_ASSIGN_OR_RETURN(const auto outputs, BindOutputs(model.description(), arguments.outputs));
+  std::error_code ignored;
+  const bool is_folder = inputs.size() == 1 && SendsPhotos(inputs[0].tensor, inputs[0].path) &&
+                         std::filesystem::is_directory(inputs[0].path, ignored);
+  if (!arguments.rows.columns.empty() || (arguments.rows.batch_rows > 0 && !is_folder)) {
+    return Invalid("--columns and --batch-rows are for CSV and Parquet files; leave them out");
+  }
+  if (is_folder) return InferPhotos(model, inputs[0], outputs, arguments.rows.batch_rows);
   FENC_ASSIGN_OR_RETURN(const ModelHints hints, ModelHints::Read(model.description()));
 
   FENC_ASSIGN_OR_RETURN(InferRequest request, PrepareRequest(arguments, hints, inputs, outputs));

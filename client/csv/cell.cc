@@ -13,28 +13,10 @@
 #include "base/quote.h"
 #include "base/status.h"
 #include "client/csv/number.h"
+#include "frames/column.h"
 
 namespace fenc::client {
 namespace {
-
-// Calls `visit` with a zero of the numeric type.
-template <typename Visit>
-auto WithType(DataType type, const Visit& visit) {
-  // clang-format off
-  switch (type) {
-    case DataType::kInt8: return visit(int8_t{});
-    case DataType::kInt16: return visit(int16_t{});
-    case DataType::kInt32: return visit(int32_t{});
-    case DataType::kInt64: return visit(int64_t{});
-    case DataType::kUint16: return visit(uint16_t{});
-    case DataType::kUint32: return visit(uint32_t{});
-    case DataType::kUint64: return visit(uint64_t{});
-    case DataType::kFp32: return visit(float{});
-    case DataType::kFp64: return visit(double{});
-    default: return visit(uint8_t{});
-  }
-  // clang-format on
-}
 
 absl::Status ParseBool(std::string_view cell, DecimalMark mark, std::string& element) {
   const std::string word = absl::AsciiStrToLower(absl::StripAsciiWhitespace(cell));
@@ -58,23 +40,24 @@ absl::Status ParseCell(std::string_view cell, DataType type, DecimalMark mark,
     element.assign(cell.data(), cell.size());
     return absl::OkStatus();
   }
-  return WithType(type, [&]<typename T>(T value) -> absl::Status {
-    using Integer = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
-    using Wide = std::conditional_t<std::is_integral_v<T>, Integer, T>;
-    FENC_ASSIGN_OR_RETURN(const Wide wide, ParseNumber<Wide>(cell, mark));
-    if constexpr (std::is_integral_v<T>) {
-      if (!std::in_range<T>(wide)) return Invalid("is out of range");
-    }
-    value = static_cast<T>(wide);
-    element.assign(reinterpret_cast<const char*>(&value), sizeof(value));
-    return absl::OkStatus();
-  });
+  return frames::WithNumberType</*ForFp16=*/uint16_t>(
+      type, [&]<typename T>(T value) -> absl::Status {
+        using Integer = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
+        using Wide = std::conditional_t<std::is_integral_v<T>, Integer, T>;
+        FENC_ASSIGN_OR_RETURN(const Wide wide, ParseNumber<Wide>(cell, mark));
+        if constexpr (std::is_integral_v<T>) {
+          if (!std::in_range<T>(wide)) return Invalid("is out of range");
+        }
+        value = static_cast<T>(wide);
+        element.assign(reinterpret_cast<const char*>(&value), sizeof(value));
+        return absl::OkStatus();
+      });
 }
 
 std::string FormatElement(std::string_view element, DataType type) {
   if (type == DataType::kBytes) return std::string(element);
   if (type == DataType::kBool) return element[0] != 0 ? "true" : "false";
-  return WithType(type, [&](auto value) -> std::string {
+  return frames::WithNumberType</*ForFp16=*/uint16_t>(type, [&](auto value) -> std::string {
     element.copy(reinterpret_cast<char*>(&value), sizeof(value));
     if (std::isnan(value)) return "NaN";
     char text[32];

@@ -94,8 +94,8 @@ absl::StatusOr<Tensor> ReadNpy(std::istream& file, std::string name) {
                          ToWireLayout(header, std::move(data)));
 }
 
-absl::StatusOr<std::string> EncodeNpy(const Tensor& tensor) {
-  absl::StatusOr<std::string> header = FormatNpyHeader(tensor.datatype(), tensor.shape());
+absl::StatusOr<std::string> EncodeNpyHeader(DataType datatype, const Shape& shape) {
+  absl::StatusOr<std::string> header = FormatNpyHeader(datatype, shape);
   if (!header.ok()) return header.status();
 
   // Spaces and a final newline bring the data to a boundary at which it can be mapped.
@@ -106,7 +106,13 @@ absl::StatusOr<std::string> EncodeNpy(const Tensor& tensor) {
   const auto length = static_cast<uint16_t>(header->size());
   return absl::StrCat(kMagic, kVersion1,
                       std::string_view(reinterpret_cast<const char*>(&length), sizeof(length)),
-                      *header, tensor.raw());
+                      *header);
+}
+
+absl::StatusOr<std::string> EncodeNpy(const Tensor& tensor) {
+  FENC_ASSIGN_OR_RETURN(const std::string header,
+                        EncodeNpyHeader(tensor.datatype(), tensor.shape()));
+  return absl::StrCat(header, tensor.raw());
 }
 
 }  // namespace fenc::client

@@ -7,6 +7,7 @@
 #include <absl/status/statusor.h>
 
 #include "base/tensor.h"
+#include "client/model.h"
 
 namespace fenc::client {
 
@@ -16,5 +17,7 @@ absl::StatusOr<Tensor> ReadNpy(std::istream& file, std::string name);
 
 // The bytes of a version 1 file.
 absl::StatusOr<std::string> EncodeNpy(const Tensor& tensor);
+// Those that come before its elements.
+absl::StatusOr<std::string> EncodeNpyHeader(DataType datatype, const Shape& shape);
 
 }  // namespace fenc::client

@@ -9,6 +9,7 @@
 
 #include "base/status.h"
 #include "client/files/file_format.h"
+#include "client/files/photo_files.h"
 
 namespace fenc::client {
 namespace {
@@ -25,6 +26,12 @@ void Report(const std::string& path, const Notes& notes, const TensorFileOptions
 
 absl::StatusOr<Tensor> ReadTensorFile(const std::string& path, const TensorSpec& input,
                                       const TensorFileOptions& options) {
+  Notes notes;
+  if (SendsPhotos(input, path)) {
+    const absl::StatusOr<std::vector<std::string>> photos = ListPhotos(path, notes);
+    Report(path, notes, options);
+    return photos.ok() ? ReadPhotos(input, *photos) : InFile(path, photos.status());
+  }
   const absl::StatusOr<FileFormat> format = FileFormatOf(path);
   if (!format.ok()) return InFile(path, format.status());
 
@@ -35,7 +42,6 @@ absl::StatusOr<Tensor> ReadTensorFile(const std::string& path, const TensorSpec&
   std::ifstream file(path, std::ios::binary);
   if (!file) return InFile(path, absl::ErrnoToStatus(errno, "cannot read"));
 
-  Notes notes;
   absl::StatusOr<Tensor> tensor = format->read(file, input, options.image, notes);
   if (!tensor.ok()) return InFile(path, tensor.status());
   Report(path, notes, options);

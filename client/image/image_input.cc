@@ -9,10 +9,11 @@
 #include "base/status.h"
 #include "client/image/image_limits.h"
 #include "client/image/image_shape.h"
-#include "client/image/jpeg_codec.h"
 #include "client/image/pixels.h"
-#include "client/image/png_codec.h"
 #include "client/infer.h"
+#include "engine/codecs/image_file.h"
+#include "engine/codecs/jpeg_codec.h"
+#include "engine/codecs/png_codec.h"
 
 namespace fenc::client {
 namespace {
@@ -28,15 +29,6 @@ absl::StatusOr<std::string> ReadWhole(std::istream& file) {
     return absl::DataLossError("could not be read to its end");
   }
   return bytes;
-}
-
-// Phones and browsers save these under the names of other formats.
-std::string_view DescribeOtherFile(std::string_view bytes) {
-  const std::string_view start = bytes.substr(0, 12);
-  if (absl::StrContains(start, "ftyp")) return "HEIC, AVIF or a video";
-  if (absl::EndsWith(start, "WEBP")) return "WebP";
-  if (absl::StartsWith(start, "GIF8")) return "GIF";
-  return "some other kind of file";
 }
 
 absl::StatusOr<Image> Decode(std::istream& file, const HeaderCheck& check, PaletteUse palette,

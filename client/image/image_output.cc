@@ -6,9 +6,9 @@
 #include "base/status.h"
 #include "client/image/image_limits.h"
 #include "client/image/image_shape.h"
-#include "client/image/jpeg_codec.h"
 #include "client/image/pixels.h"
-#include "client/image/png_codec.h"
+#include "engine/codecs/jpeg_codec.h"
+#include "engine/codecs/png_codec.h"
 
 namespace fenc::client {
 namespace {

@@ -5,9 +5,9 @@
 
 #include <absl/status/statusor.h>
 
-#include "client/image/image.h"
 #include "client/image/options.h"
 #include "client/model.h"
+#include "engine/codecs/image.h"
 
 namespace fenc::client {
 

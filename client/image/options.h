@@ -5,12 +5,11 @@
 #include <optional>
 #include <vector>
 
+#include "engine/codecs/image.h"
+
 namespace fenc::client {
 
 enum class ImageLayout { kChannelsLast, kChannelsFirst };
-
-// A segmentation mask's classes are its indices; a compressed picture's pixels are its colours.
-enum class PaletteUse { kIndices, kColours };
 
 struct ImageOptions {
   std::optional<ImageLayout> layout;        // The user's, for a shape that does not show it.

@@ -8,8 +8,8 @@
 
 #include "base/data_type.h"
 #include "base/tensor.h"
-#include "client/image/image.h"
 #include "client/image/image_shape.h"
+#include "engine/codecs/image.h"
 
 namespace fenc::client {
 

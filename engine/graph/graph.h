@@ -3,20 +3,26 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
 #include <absl/status/status.h>
 
+#include "engine/graph/image_settings.h"
 #include "engine/graph/literal.h"
 
 namespace fenc {
 
+struct Graph;
+using Subgraph = std::shared_ptr<const Graph>;
+
 // Lists are rank-1 tensors. An attribute that cannot be read holds the reason, which
 // matters only if the node's operator is one that fenc has.
-using Attribute = std::variant<int64_t, float, std::string, Literal, absl::Status>;
+using Attribute = std::variant<int64_t, float, std::string, Literal, Subgraph, absl::Status>;
 
 struct Node {
   std::string name;    // Never empty, and unique in its graph.
@@ -26,11 +32,21 @@ struct Node {
   std::vector<std::string> inputs;  // An omitted one is "".
   std::vector<std::string> outputs;
   std::map<std::string, Attribute> attributes;
+
+  std::string overload;  // Tells apart local functions of one name.
+  // In a function: for each attribute that the caller gives, the function's name for it.
+  std::map<std::string, std::string> references;
+  bool input_is_decoded = false;  // For a decoder whose work is done before its graph runs.
 };
+
+inline Node IdentityNode(std::string name, std::string input, std::string output) {
+  return {std::move(name), "ai.onnx", "Identity", 1, {std::move(input)}, {std::move(output)}};
+}
 
 struct GraphInput {
   std::string name;
-  TensorType type;
+  TensorType type;  // Of a sequence's elements, until FoldSequences.
+  bool is_sequence = false;
 };
 
 struct GraphOutput {
@@ -45,6 +61,7 @@ struct Graph {
   std::vector<Node> nodes;
   // The names that the model's metadata gives to the columns of an input or an output.
   std::map<std::string, std::vector<std::string>> column_names;
+  ImageSettings image_settings;
 };
 
 }  // namespace fenc

@@ -11,6 +11,8 @@
 
 #include "base/quote.h"
 #include "base/status.h"
+#include "engine/graph/inline_functions.h"
+#include "engine/graph/sequences.h"
 #include "engine/onnx/parse_model.h"
 #include "engine/onnx/tensor_import.h"
 
@@ -33,9 +35,10 @@ absl::Status Parse(const HostBuffer& bytes, const std::string& name, const Model
 
 std::string DomainName(const std::string& domain) { return domain.empty() ? "ai.onnx" : domain; }
 
-absl::StatusOr<TensorType> ImportType(const onnx::ValueInfoProto& value) {
-  if (!value.type().has_tensor_type()) return Unsupported("only tensors are supported");
-  const onnx::TypeProto::Tensor& proto = value.type().tensor_type();
+absl::StatusOr<TensorType> ImportType(const onnx::TypeProto& given) {
+  if (!given.has_tensor_type())
+    return Unsupported("only tensors, and sequences of images, are supported");
+  const onnx::TypeProto::Tensor& proto = given.tensor_type();
   TensorType type{.any_rank = !proto.has_shape()};
   FENC_ASSIGN_OR_RETURN(type.dtype, DataTypeOfOnnxCode(proto.elem_type()));
   for (const auto& dim : proto.shape().dim()) {
@@ -52,78 +55,144 @@ absl::Status CheckName(const char* what, const std::string& name) {
   return Invalid("the ", what, " name ", Quote(name), " is empty or not UTF-8");
 }
 
+absl::StatusOr<GraphInput> ImportInput(const onnx::ValueInfoProto& proto) {
+  const bool is_sequence = proto.type().has_sequence_type();
+  FENC_ASSIGN_OR_RETURN(
+      const TensorType type,
+      ImportType(is_sequence ? proto.type().sequence_type().elem_type() : proto.type()));
+  const int64_t channels = type.rank() == 3 ? type.shape[2] : 0;
+  const bool holds_images =
+      type.dtype == DataType::kUint8 &&
+      (type.any_rank || type.rank() == 1 || channels == 1 || channels == 3 || channels == kFreeDim);
+  if (!is_sequence || holds_images) return GraphInput{proto.name(), type, is_sequence};
+  return Unsupported(
+      "it is a sequence of ", ToString(type),
+      "; a sequence must hold files, as UINT8 [-1], or images, as UINT8 [-1, -1, 3]");
+}
+
+absl::Status ImportMetadata(const std::string& key, const std::string& value, Graph& graph) {
+  if (key.starts_with(kColumnNamesKey)) {
+    const auto names = nlohmann::json::parse(value, nullptr, /*allow_exceptions=*/false);
+    if (!names.is_array() || !std::ranges::all_of(names, &nlohmann::json::is_string))
+      return Invalid("the metadata ", Quote(key), " is not a JSON list of names");
+    graph.column_names[key.substr(kColumnNamesKey.size())] = names;
+  }
+  for (const auto& [name, option, choices] : kImageSettings) {
+    if (key.substr(kMetadataPrefix.size()) != name) continue;
+    if (std::ranges::count(choices, value) == 0) {
+      return Invalid("the metadata ", Quote(key), " is ", Quote(value), "; expected ", choices[0],
+                     " or ", choices[1]);
+    }
+    graph.image_settings.*option = value == choices[1];
+  }
+  return absl::OkStatus();
+}
+
+using Opsets = std::map<std::string, int64_t>;
+
+template <typename Proto>
+Opsets OpsetsOf(const Proto& owner) {
+  Opsets opsets;
+  for (const auto& opset : owner.opset_import()) {
+    int64_t& version = opsets[DomainName(opset.domain())];
+    version = std::max<int64_t>(version, opset.version());
+  }
+  return opsets;
+}
+
 class Importer {
+  using NodeProtos = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
+
  public:
   Importer(ParsedModel& model, std::filesystem::path folder, ModelFiles& files)
       : model_(model), folder_(std::move(folder)), files_(files) {}
 
   absl::StatusOr<Graph> Take() {
-    for (const auto& opset : model_.proto.opset_import()) {
-      int64_t& version = opsets_[DomainName(opset.domain())];
-      version = std::max<int64_t>(version, opset.version());
+    FENC_ASSIGN_OR_RETURN(Graph graph, TakeGraph(*model_.proto.mutable_graph(), /*is_main=*/true));
+    for (const auto& entry : model_.proto.metadata_props())
+      FENC_RETURN_IF_ERROR(ImportMetadata(entry.key(), entry.value(), graph));
+    LocalFunctions functions;
+    for (onnx::FunctionProto& proto : *model_.proto.mutable_functions()) {
+      // Exporters add functions for ONNX's newer operators. fenc's own, or its refusal, is right.
+      if (DomainName(proto.domain()) == "ai.onnx" || proto.domain() == "ai.onnx.ml") continue;
+      LocalFunction& function = functions[{proto.domain(), proto.name(), proto.overload()}];
+      FENC_RETURN_IF_ERROR(
+          Annotate(TakeFunction(proto, function), "function ", Quote(proto.name())));
     }
-    onnx::GraphProto& proto = *model_.proto.mutable_graph();
-    for (onnx::TensorProto& initializer : *proto.mutable_initializer()) {
-      absl::StatusOr<Literal> tensor = ImportTensor(initializer);
-      if (!tensor.ok()) return Annotate(tensor.status(), "initializer ", Quote(initializer.name()));
-      graph_.constants[initializer.name()] = *std::move(tensor);
-    }
-    FENC_RETURN_IF_ERROR(ImportInputsAndOutputs(proto));
-    for (onnx::NodeProto& node : *proto.mutable_node()) FENC_RETURN_IF_ERROR(TakeNode(node));
-    for (const auto& entry : model_.proto.metadata_props()) {
-      const auto names = nlohmann::json::parse(entry.value(), nullptr, /*allow_exceptions=*/false);
-      if (!names.is_array() || !std::ranges::all_of(names, &nlohmann::json::is_string))
-        return Invalid("the metadata ", Quote(entry.key()), " is not a JSON list of names");
-      graph_.column_names[entry.key().substr(kColumnNamesKey.size())] = names;
-    }
-    return std::move(graph_);
+    FENC_RETURN_IF_ERROR(InlineFunctions(functions, graph));
+    FENC_RETURN_IF_ERROR(FoldSequences(graph));
+    return graph;
   }
 
  private:
-  absl::Status ImportInputsAndOutputs(const onnx::GraphProto& proto) {
-    for (const onnx::ValueInfoProto& input : proto.input()) {
+  absl::StatusOr<Graph> TakeGraph(onnx::GraphProto& proto, bool is_main) {
+    Graph graph;
+    for (onnx::TensorProto& initializer : *proto.mutable_initializer()) {
+      absl::StatusOr<Literal> tensor = ImportTensor(initializer);
+      if (!tensor.ok()) return Annotate(tensor.status(), "initializer ", Quote(initializer.name()));
+      graph.constants[initializer.name()] = *std::move(tensor);
+    }
+    for (const onnx::ValueInfoProto& given : proto.input()) {
       // Old exporters list their initializers as inputs too.
-      if (graph_.constants.contains(input.name())) continue;
-      FENC_RETURN_IF_ERROR(CheckName("input", input.name()));
-      absl::StatusOr<TensorType> type = ImportType(input);
-      if (!type.ok()) return Annotate(type.status(), "input ", Quote(input.name()));
-      graph_.inputs.push_back({input.name(), *std::move(type)});
+      if (graph.constants.contains(given.name())) continue;
+      FENC_RETURN_IF_ERROR(CheckName("input", given.name()));
+      // A subgraph's types follow from what it is given.
+      absl::StatusOr<GraphInput> input = is_main ? ImportInput(given) : GraphInput{given.name()};
+      if (!input.ok()) return Annotate(input.status(), "input ", Quote(given.name()));
+      graph.inputs.push_back(*std::move(input));
     }
     for (const onnx::ValueInfoProto& output : proto.output()) {
       FENC_RETURN_IF_ERROR(CheckName("output", output.name()));
-      const absl::StatusOr<TensorType> type = ImportType(output);
-      graph_.outputs.push_back({output.name(), type.ok() ? std::optional(*type) : std::nullopt});
+      const absl::StatusOr<TensorType> type = ImportType(output.type());
+      graph.outputs.push_back({output.name(), type.ok() ? std::optional(*type) : std::nullopt});
+    }
+    FENC_RETURN_IF_ERROR(TakeNodes(*proto.mutable_node(), graph.nodes));
+    return graph;
+  }
+
+  absl::Status TakeFunction(onnx::FunctionProto& proto, LocalFunction& function) {
+    function = {{proto.input().begin(), proto.input().end()},
+                {proto.output().begin(), proto.output().end()}};
+    for (onnx::AttributeProto& attribute : *proto.mutable_attribute_proto())
+      function.defaults[attribute.name()] = TakeAttribute(attribute);
+    function_opsets_ = OpsetsOf(proto);
+    return TakeNodes(*proto.mutable_node(), function.nodes);
+  }
+
+  absl::Status TakeNodes(NodeProtos& protos, std::vector<Node>& nodes) {
+    std::set<std::string> names;
+    for (onnx::NodeProto& proto : protos) {
+      const std::string place = absl::StrCat("_", nodes.size());
+      std::string name = proto.name().empty() ? proto.op_type() + place : proto.name();
+      while (!names.insert(name).second) name += place;
+      FENC_ASSIGN_OR_RETURN(nodes.emplace_back(), TakeNode(proto, std::move(name)));
     }
     return absl::OkStatus();
   }
 
-  absl::Status TakeNode(onnx::NodeProto& proto) {
-    Node node{.name = UniqueName(proto),
+  absl::StatusOr<Node> TakeNode(onnx::NodeProto& proto, std::string name) {
+    Node node{.name = std::move(name),
               .domain = DomainName(proto.domain()),
               .op_type = proto.op_type(),
               .inputs = {proto.input().begin(), proto.input().end()},
-              .outputs = {proto.output().begin(), proto.output().end()}};
+              .outputs = {proto.output().begin(), proto.output().end()},
+              .overload = proto.overload()};
     FENC_RETURN_IF_ERROR(CheckName("node", node.name));
-    if (!opsets_.contains(node.domain)) {
+    const Opsets& opsets = function_opsets_.contains(node.domain) ? function_opsets_ : opsets_;
+    if (!opsets.contains(node.domain)) {
       return Invalid("node ", Quote(node.name), " is of the domain ", Quote(node.domain),
                      ", which the model does not import; the file may be truncated");
     }
-    node.opset = opsets_[node.domain];
+    node.opset = opsets.at(node.domain);
     for (onnx::AttributeProto& attribute : *proto.mutable_attribute()) {
-      if (!node.attributes.try_emplace(attribute.name(), TakeAttribute(attribute)).second) {
+      if (!attribute.ref_attr_name().empty()) {
+        node.references[attribute.name()] = attribute.ref_attr_name();
+      } else if (!node.attributes.try_emplace(attribute.name(), TakeAttribute(attribute)).second) {
         return Invalid("node ", Quote(node.name), " has the attribute ", Quote(attribute.name()),
                        " twice");
       }
     }
-    graph_.nodes.push_back(std::move(node));
-    return absl::OkStatus();
-  }
-
-  std::string UniqueName(const onnx::NodeProto& proto) {
-    const std::string place = absl::StrCat("_", graph_.nodes.size());
-    std::string name = proto.name().empty() ? proto.op_type() + place : proto.name();
-    while (!node_names_.insert(name).second) name += place;
-    return name;
+    return node;
   }
 
   absl::StatusOr<Literal> ImportTensor(onnx::TensorProto& proto) {
@@ -152,6 +221,11 @@ class Importer {
         absl::StatusOr<Literal> tensor = ImportTensor(*proto.mutable_t());
         return tensor.ok() ? Attribute(*std::move(tensor)) : Attribute(tensor.status());
       }
+      case onnx::AttributeProto::GRAPH: {
+        absl::StatusOr<Graph> graph = TakeGraph(*proto.mutable_g(), /*is_main=*/false);
+        if (!graph.ok()) return graph.status();
+        return std::make_shared<const Graph>(*std::move(graph));
+      }
       default:
         return Unsupported("attributes of the type ",
                            onnx::AttributeProto::AttributeType_Name(proto.type()),
@@ -162,9 +236,8 @@ class Importer {
   ParsedModel& model_;
   std::filesystem::path folder_;
   ModelFiles& files_;
-  std::map<std::string, int64_t> opsets_;
-  std::set<std::string> node_names_;
-  Graph graph_;
+  const Opsets opsets_ = OpsetsOf(model_.proto);
+  Opsets function_opsets_;  // Of the function that is being read.
 };
 
 }  // namespace

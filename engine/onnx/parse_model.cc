@@ -5,6 +5,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "engine/graph/image_settings.h"
 #include "engine/onnx/wire_fields.h"
 
 namespace fenc {
@@ -48,27 +49,68 @@ class Parser {
 
   bool ParseModel(Bytes bytes) {
     using Proto = onnx::ModelProto;
-    return Count(bytes, Proto::kOpsetImportFieldNumber, opsets_) &&
+    return ParseOpsets(bytes, model_.proto) &&
+           Count(bytes, Proto::kFunctionsFieldNumber, functions_) &&
            ForEachField(bytes, [&](const Field& field) {
-             if (field.tag == Tag(Proto::kGraphFieldNumber))
-               return ParseGraph(field.payload, *model_.proto.mutable_graph());
-             if (field.tag == Tag(Proto::kMetadataPropsFieldNumber))
-               return ParseMetadata(field.payload);
-             if (field.tag != Tag(Proto::kOpsetImportFieldNumber)) return true;
-             using Opset = onnx::OperatorSetIdProto;
-             return KeepAll(
-                 field.payload, *model_.proto.add_opset_import(),
-                 {Tag(Opset::kDomainFieldNumber), Tag(Opset::kVersionFieldNumber, kVarint)});
+             switch (field.tag) {
+               case Tag(Proto::kGraphFieldNumber):
+                 return ParseGraph(field.payload, *model_.proto.mutable_graph());
+               case Tag(Proto::kMetadataPropsFieldNumber):
+                 return ParseMetadata(field.payload);
+               case Tag(Proto::kFunctionsFieldNumber):
+                 return ParseFunction(field.payload, *model_.proto.add_functions());
+               default:
+                 return true;
+             }
            });
   }
 
  private:
+  template <typename Proto>
+  bool ParseOpsets(Bytes bytes, Proto& owner) {
+    using Opset = onnx::OperatorSetIdProto;
+    return Count(bytes, Proto::kOpsetImportFieldNumber, opsets_) &&
+           ForEachMessage(bytes, Proto::kOpsetImportFieldNumber, [&](Bytes opset) {
+             return KeepAll(
+                 opset, *owner.add_opset_import(),
+                 {Tag(Opset::kDomainFieldNumber), Tag(Opset::kVersionFieldNumber, kVarint)});
+           });
+  }
+
+  bool ParseFunction(Bytes bytes, onnx::FunctionProto& function) {
+    using Proto = onnx::FunctionProto;
+    return ParseOpsets(bytes, function) && Count(bytes, Proto::kNodeFieldNumber, nodes_) &&
+           Count(bytes, Proto::kInputFieldNumber, operands_) &&
+           Count(bytes, Proto::kOutputFieldNumber, operands_) &&
+           Count(bytes, Proto::kAttributeProtoFieldNumber, attributes_) &&
+           ForEachField(bytes, [&](const Field& field) {
+             if (field.tag == Tag(Proto::kNodeFieldNumber))
+               return ParseNode(field.payload, *function.add_node());
+             if (field.tag == Tag(Proto::kAttributeProtoFieldNumber))
+               return ParseAttribute(field.payload, *function.add_attribute_proto());
+             return Keep(field, function,
+                         {Tag(Proto::kInputFieldNumber), Tag(Proto::kOutputFieldNumber),
+                          Tag(Proto::kNameFieldNumber), Tag(Proto::kDomainFieldNumber),
+                          Tag(Proto::kOverloadFieldNumber)});
+           });
+  }
+
+  bool ParseSubgraph(Bytes bytes, onnx::GraphProto& graph) {
+    constexpr int kMaxDepth = 16;
+    if (depth_ == kMaxDepth)
+      return Check(Invalid("its subgraphs are nested more than ", kMaxDepth, " deep"));
+    ++depth_;
+    const bool ok = Take(kGraphBytes) && ParseGraph(bytes, graph);
+    --depth_;
+    return ok;
+  }
+
   // Only fenc's own entries are kept, and nothing in the others can refuse a model.
   bool ParseMetadata(Bytes bytes) {
     using Proto = onnx::StringStringEntryProto;
     bool is_ours = false;
     ForEachMessage(bytes, Proto::kKeyFieldNumber,
-                   [&](Bytes key) { return is_ours = AsText(key).starts_with(kColumnNamesKey); });
+                   [&](Bytes key) { return is_ours = AsText(key).starts_with(kMetadataPrefix); });
     // A name of one letter takes four bytes here, and over 100 once it is parsed.
     return !is_ours || (Use(1, entries_) && Take(32 * std::ssize(bytes)) &&
                         KeepAll(bytes, *model_.proto.add_metadata_props(),
@@ -110,7 +152,7 @@ class Parser {
              return Keep(field, node,
                          {Tag(Proto::kInputFieldNumber), Tag(Proto::kOutputFieldNumber),
                           Tag(Proto::kNameFieldNumber), Tag(Proto::kOpTypeFieldNumber),
-                          Tag(Proto::kDomainFieldNumber)});
+                          Tag(Proto::kDomainFieldNumber), Tag(Proto::kOverloadFieldNumber)});
            });
   }
 
@@ -126,11 +168,14 @@ class Parser {
       switch (field.tag) {
         case Tag(Proto::kTFieldNumber):
           return ParseTensor(field.payload, *attribute.mutable_t());
+        case Tag(Proto::kGFieldNumber):
+          return ParseSubgraph(field.payload, *attribute.mutable_g());
         case Tag(Proto::kTypeFieldNumber, kVarint):
           if (const auto type = static_cast<int>(field.integer); Proto::AttributeType_IsValid(type))
             attribute.set_type(static_cast<Proto::AttributeType>(type));
           return true;
         case Tag(Proto::kNameFieldNumber):
+        case Tag(Proto::kRefAttrNameFieldNumber):
         case Tag(Proto::kFFieldNumber, wire::kFixed32):
         case Tag(Proto::kIFieldNumber, kVarint):
         case Tag(Proto::kSFieldNumber):
@@ -202,15 +247,25 @@ class Parser {
             ReadTexts(bytes, Proto::kStringDataFieldNumber, texts, tensor));
   }
 
-  // An input or output of the graph. A type that is no tensor's is left empty.
+  // An input or output of a graph. A type that is no tensor's, or sequence of them, is left empty.
   bool ParsePort(Bytes bytes, onnx::ValueInfoProto& port) {
     using Proto = onnx::ValueInfoProto;
+    using Type = onnx::TypeProto;
+    const auto parse_tensor = [&](Bytes type, Type& parsed) {
+      return ForEachMessage(type, Type::kTensorTypeFieldNumber, [&](Bytes tensor) {
+        return ParseTensorType(tensor, *parsed.mutable_tensor_type());
+      });
+    };
+    const auto parse_sequence = [&](Bytes sequence) {
+      return ForEachMessage(sequence, Type::Sequence::kElemTypeFieldNumber, [&](Bytes type) {
+        return parse_tensor(type,
+                            *port.mutable_type()->mutable_sequence_type()->mutable_elem_type());
+      });
+    };
     return KeepAll(bytes, port, {Tag(Proto::kNameFieldNumber)}) &&
            ForEachMessage(bytes, Proto::kTypeFieldNumber, [&](Bytes type) {
-             return ForEachMessage(
-                 type, onnx::TypeProto::kTensorTypeFieldNumber, [&](Bytes tensor) {
-                   return ParseTensorType(tensor, *port.mutable_type()->mutable_tensor_type());
-                 });
+             return parse_tensor(type, *port.mutable_type()) &&
+                    ForEachMessage(type, Type::kSequenceTypeFieldNumber, parse_sequence);
            });
   }
 
@@ -322,11 +377,13 @@ class Parser {
   // Beside their elements.
   static constexpr int64_t kTensorBytes = 400;
   static constexpr int64_t kListBytes = 300;
+  static constexpr int64_t kGraphBytes = 700;
 
   ParsedModel& model_;
   const AdmitBytes& admit_;
   int64_t bytes_;
   absl::Status status_;
+  int depth_ = 0;  // In subgraphs.
 
   Quota nodes_{"nodes", 50'000, 700};
   Quota inputs_{"inputs", 16'384, 400};
@@ -337,6 +394,7 @@ class Parser {
   Quota attributes_{"attributes", 500'000, 500};
   Quota dimensions_{"dimensions in its shapes", 1'000'000, 100};
   Quota entries_{"external_data entries", 1'000'000, 150};
+  Quota functions_{"functions", 50'000, 700};
   Quota opsets_{"opset imports", 50'000, 200};
 };
 

@@ -22,7 +22,8 @@ namespace fenc {
 inline constexpr std::string_view kColumnNamesKey = "fenc.columns.";
 
 struct ParsedModel {
-  // The opsets, the names of columns, and the main graph's nodes, initializers, inputs and outputs.
+  // The opsets, fenc's metadata, the functions, and each graph's nodes, initializers, inputs and
+  // outputs.
   onnx::ModelProto proto;
   // Lists that `proto` is left without: an attribute's `ints`, `floats` or `strings`, and a
   // tensor's `string_data`.

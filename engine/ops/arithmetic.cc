@@ -2,9 +2,38 @@
 
 #include "base/status.h"
 #include "engine/ops/primitives.h"
+#include "engine/ops/resample_builder.h"
 
 namespace fenc {
 namespace {
+
+// Nothing but an output may read BF16, so this hides from the passes that would move work past it.
+class CastToBf16 final : public Operation, public Composable {
+ public:
+  Traits traits() const override { return {.composable = this}; }
+
+  absl::StatusOr<Types> Infer(const Operands& inputs) const override { return cast_.Infer(inputs); }
+  absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override {
+    return cast_.InferLoosely(inputs);
+  }
+  Lowering Lower(const Operands& inputs, const Types& outputs) const override {
+    return cast_.Lower(inputs, outputs);
+  }
+  bool KeepsRows(const Operands& /*inputs*/) const override { return true; }
+
+  Link LinkOf(const Operands& /*inputs*/) const override { return {Link::kArithmetic}; }
+  bool Compose(FilterBuilder& /*builder*/, const Operands& /*inputs*/,
+               const TensorType& /*output*/) const override {
+    return false;
+  }
+  bool Reframe(ResampleBuilder& builder, const Operands& inputs,
+               const TensorType& /*output*/) const override {
+    return builder.AddArithmetic({*cast_.FunctionFor(inputs)}, 0);
+  }
+
+ private:
+  Pointwise cast_{Op::kCast, DataType::kBf16};
+};
 
 template <Op kOp>
 absl::StatusOr<OperationPtr> ParsePointwise(ParseContext& /*context*/) {
@@ -23,8 +52,11 @@ absl::StatusOr<Values> ExpandCast(ParseContext& context) {
   // These two concern only 8-bit floats.
   context.attributes.Flag("saturate");
   context.attributes.String("round_mode");
-  FENC_ASSIGN_OR_RETURN(const DataType to,
-                        DataTypeOfOnnxCode(context.attributes.Int("to").value_or(0)));
+  constexpr int64_t kOnnxBf16 = 16;
+  const int64_t code = context.attributes.Int("to").value_or(0);
+  if (code == kOnnxBf16)
+    return Values{context.Emit(std::make_shared<CastToBf16>(), context.inputs)};
+  FENC_ASSIGN_OR_RETURN(const DataType to, DataTypeOfOnnxCode(code));
   return Values{EmitCast(context, context.input(), to)};
 }
 

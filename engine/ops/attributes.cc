@@ -40,6 +40,10 @@ std::optional<Literal> Attributes::AnyTensor(const std::string& name) {
   return Read<Literal>(name, "a list or a tensor");
 }
 
+Subgraph Attributes::Body(const std::string& name) {
+  return Read<Subgraph>(name, "a graph").value_or(nullptr);
+}
+
 std::optional<std::vector<int64_t>> Attributes::Ints(const std::string& name) {
   const std::optional<Literal> list = Read<Literal>(name, "a list of integers");
   if (!list) return std::nullopt;

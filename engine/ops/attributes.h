@@ -25,6 +25,7 @@ class Attributes {
   std::optional<std::vector<int64_t>> Ints(const std::string& name);
   // Lists of numbers are tensors too.
   std::optional<Literal> AnyTensor(const std::string& name);
+  Subgraph Body(const std::string& name);  // Null if absent.
 
   // 0 or 1; false if absent.
   bool Flag(const std::string& name);

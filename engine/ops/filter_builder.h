@@ -82,7 +82,7 @@ class ComposedOperation : public Operation, public Composable {
   absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override {
     return KeepingOnlyRank(inputs[0]);
   }
-  Lowering Lower(const Operands& inputs, const Types& outputs) const final;
+  Lowering Lower(const Operands& inputs, const Types& outputs) const override;
 };
 
 }  // namespace fenc

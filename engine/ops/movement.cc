@@ -8,6 +8,7 @@
 #include "base/status.h"
 #include "engine/ops/filter_builder.h"
 #include "engine/ops/primitives.h"
+#include "engine/ops/resample_builder.h"
 
 namespace fenc {
 namespace {
@@ -179,6 +180,12 @@ Permutation ToChannelsFirst(int rank) {
 bool Transpose::Compose(FilterBuilder& builder, const Operands& /*inputs*/,
                         const TensorType& /*output*/) const {
   return builder.Transpose(permutation_);
+}
+
+bool Transpose::Reframe(ResampleBuilder& builder, const Operands& /*inputs*/,
+                        const TensorType& /*output*/) const {
+  builder.Transpose(permutation_);
+  return true;
 }
 
 absl::StatusOr<Types> Transpose::Infer(const Operands& inputs) const {

@@ -33,6 +33,8 @@ class Transpose final : public Operation, public Composable, public RowMover {
   Link LinkOf(const Operands& /*inputs*/) const override { return {Link::kMoves}; }
   bool Compose(FilterBuilder& builder, const Operands& inputs,
                const TensorType& output) const override;
+  bool Reframe(ResampleBuilder& builder, const Operands& inputs,
+               const TensorType& output) const override;
 
  private:
   Permutation permutation_;

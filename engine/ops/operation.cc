@@ -62,6 +62,11 @@ int64_t FreeProduct(std::span<const int64_t> sizes) {
   return std::ranges::count(sizes, kFreeDim) > 0 ? kFreeDim : Product(sizes);
 }
 
+std::vector<int64_t> Operand::KnownIntegers() const {
+  if (!data && !partial_data) return {};
+  return Literal{*this, data ? *data : *partial_data}.Words();
+}
+
 DataType BitsOf(DataType type) {
   const int size = SizeOf(type);
   if (size <= 2) return size == 1 ? DataType::kUint8 : DataType::kUint16;

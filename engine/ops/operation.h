@@ -13,10 +13,18 @@
 
 namespace fenc {
 
+struct ImageFacts;
+
+// While batching is being proved safe: an element of a list of sizes that is not known, but does
+// not depend on the number of rows. -1 would mean something to Reshape.
+inline constexpr int64_t kUnknownSize = INT64_MIN;
+
 struct Operand : TensorType {
   // For a parameter, whose data is known by the time its operation is asked anything.
   std::vector<int64_t> Integers() const { return Literal{*this, *data}.Words(); }
   std::vector<double> Reals() const;
+  // From `data`, or else `partial_data`. Empty if it has neither.
+  std::vector<int64_t> KnownIntegers() const;
 
   bool present = true;             // An optional input may be left out.
   std::optional<HostBuffer> data;  // Known for constants, and for a request's parameters.
@@ -25,6 +33,7 @@ struct Operand : TensorType {
   // While batching is being proved safe: its first axis is the request's rows or, if it is a list
   // of sizes, its first element is their number.
   bool has_rows = false;
+  const ImageFacts* images = nullptr;  // For image files, once a call has brought them.
 };
 
 struct LoweredStep {
@@ -48,10 +57,12 @@ struct Link {
 };
 
 class FilterBuilder;
+class ImageMap;
 class Lookup;
 class Operation;
 class Pointwise;
 class Reduction;
+class ResampleBuilder;
 class Transpose;
 using OperationPtr = std::shared_ptr<const Operation>;
 using Operands = std::vector<Operand>;
@@ -68,6 +79,11 @@ class Composable {
   // Adds the operation to a step, for a request's sizes. Returns false if that step cannot take it.
   virtual bool Compose(FilterBuilder& builder, const Operands& inputs,
                        const TensorType& output) const = 0;
+  // The same for the step that resizes UINT8 images, which is tried first, and for a whole chain.
+  virtual bool Reframe(ResampleBuilder& /*builder*/, const Operands& /*inputs*/,
+                       const TensorType& /*output*/) const {
+    return false;
+  }
 
  protected:
   ~Composable() = default;
@@ -129,11 +145,12 @@ struct Traits {
   const Permutable* permutable = nullptr;
   const CudnnCapable* cudnn_capable = nullptr;
 
-  // Likewise for the four primitives whose meaning the passes follow.
+  // Likewise for the five primitives whose meaning the passes follow.
   const Pointwise* pointwise = nullptr;
   const Lookup* lookup = nullptr;
   const Reduction* reduction = nullptr;
   const Transpose* transpose = nullptr;
+  const ImageMap* image_map = nullptr;
 };
 
 // Immutable, so that any number of requests can bind it at once. One that has several outputs is
@@ -163,6 +180,9 @@ class Operation {
   // Whether each row of the output depends only on the same row of the operands that have rows, and
   // not on its position. Every parameter is known, and the output has as many rows as they do.
   virtual bool KeepsRows(const Operands& /*inputs*/) const { return false; }
+
+  // Stands in for KeepsRows when some parameter is known only in part, or not at all.
+  virtual bool KeepsRowsLoosely(const Operands& /*inputs*/) const { return false; }
 
   // The types are a request's and have passed Infer, the output is no view, and not every
   // output is empty.

@@ -1,10 +1,12 @@
-// Pad. A negative amount crops first, and what is left is then reflected, repeated or wrapped.
+// Pad and CenterCropPad. A negative amount crops first, and what is left is then reflected,
+// repeated or wrapped.
 
 #include <algorithm>
 
 #include "engine/ops/filter_builder.h"
 #include "engine/ops/image_operation.h"
 #include "engine/ops/primitives.h"
+#include "engine/ops/resample_builder.h"
 
 namespace fenc {
 namespace {
@@ -33,7 +35,7 @@ int64_t Fold(Mode mode, int64_t position, int64_t size) {
   return phase < size ? phase : 2 * size - 2 - phase;
 }
 
-class Pad final : public ComposedOperation {
+class Pad : public ComposedOperation {
  public:
   explicit Pad(Mode mode) : mode_(mode) {}
 
@@ -46,6 +48,23 @@ class Pad final : public ComposedOperation {
       return along.axis == 0 && (along.begin != 0 || along.end != 0);
     };
     return OnlyFirstHasRows(inputs) && std::ranges::none_of(*MarginsOf(inputs), moves_rows);
+  }
+
+  bool KeepsRowsLoosely(const Operands& inputs) const override {
+    if (!OnlyFirstHasRows(inputs) || (inputs[kAxes].present && !inputs[kAxes].data)) return false;
+    const std::vector<int> axes = *AxesOf(inputs);
+    const size_t first = std::ranges::find(axes, 0) - axes.begin();
+    const std::vector<int64_t> pads = inputs[kPads].KnownIntegers();
+    return first == axes.size() ||
+           (pads.size() == 2 * axes.size() && pads[first] == 0 && pads[axes.size() + first] == 0);
+  }
+
+  absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override {
+    if (inputs[kAxes].present && !inputs[kAxes].data) return KeepingOnlyRank(inputs[kData]);
+    FENC_ASSIGN_OR_RETURN(const std::vector<int> axes, AxesOf(inputs));
+    TensorType output{inputs[kData].dtype, inputs[kData].shape};
+    for (const int axis : axes) output.shape[axis] = kFreeDim;
+    return Types{output};
   }
 
   absl::StatusOr<Types> Infer(const Operands& inputs) const override {
@@ -76,8 +95,6 @@ class Pad final : public ComposedOperation {
 
   bool Compose(FilterBuilder& builder, const Operands& inputs,
                const TensorType& output) const override {
-    const Operand& value = inputs[kValue];
-    const Word fill = value.present && Product(value.shape) == 1 ? value.Integers()[0] : 0;
     const std::vector<Margins> margins = *MarginsOf(inputs);
     return std::ranges::all_of(margins, [&](const Margins& along) {
       const int64_t cropped = std::max<int64_t>(-along.begin, 0);
@@ -89,15 +106,34 @@ class Pad final : public ComposedOperation {
         if (place < 0 || place >= kept) place = Fold(mode_, place, kept);
         positions[i] = place < 0 ? place : cropped + place;
       }
-      return builder.Select(along.axis, positions, fill);
+      return builder.Select(along.axis, positions, FillOf(inputs));
     });
   }
 
- private:
-  static absl::StatusOr<std::vector<Margins>> MarginsOf(const Operands& inputs) {
+  bool Reframe(ResampleBuilder& builder, const Operands& inputs,
+               const TensorType& output) const override {
+    const std::vector<Margins> margins = *MarginsOf(inputs);
+    return std::ranges::all_of(margins, [&](const Margins& along) {
+      return (mode_ == Mode::kConstant || !along.adds()) &&
+             builder.Window(along.axis, -along.begin, output.shape[along.axis], FillOf(inputs));
+    });
+  }
+
+ protected:
+  static absl::StatusOr<std::vector<int>> AxesOf(const Operands& inputs) {
     const auto listed =
         inputs[kAxes].present ? std::optional(inputs[kAxes].Integers()) : std::nullopt;
-    FENC_ASSIGN_OR_RETURN(const std::vector<int> axes, ListAxes(listed, inputs[kData].rank()));
+    return ListAxes(listed, inputs[kData].rank());
+  }
+
+ private:
+  static Word FillOf(const Operands& inputs) {
+    const Operand& value = inputs[kValue];
+    return value.present && Product(value.shape) == 1 ? value.Integers()[0] : 0;
+  }
+
+  virtual absl::StatusOr<std::vector<Margins>> MarginsOf(const Operands& inputs) const {
+    FENC_ASSIGN_OR_RETURN(const std::vector<int> axes, AxesOf(inputs));
     const std::vector<int64_t> pads = inputs[kPads].Integers();
     if (pads.size() != 2 * axes.size())
       return Invalid("pads has ", pads.size(), " values; expected ", 2 * axes.size());
@@ -112,6 +148,49 @@ class Pad final : public ComposedOperation {
 
   Mode mode_;
 };
+
+// It has Pad's operands, with the sizes that it is to give in place of the pads. An odd difference
+// leaves the larger half at the end.
+class CenterCropPad final : public Pad {
+ public:
+  CenterCropPad() : Pad(Mode::kConstant) {}
+
+  bool KeepsRows(const Operands& inputs) const override {
+    return OnlyFirstHasRows(inputs) && std::ranges::count(*AxesOf(inputs), 0) == 0;
+  }
+  bool KeepsRowsLoosely(const Operands& inputs) const override { return KeepsRows(inputs); }
+
+  absl::StatusOr<Types> Infer(const Operands& inputs) const override {
+    FENC_ASSIGN_OR_RETURN(Types types, Pad::Infer(inputs));
+    const std::vector<int> axes = *AxesOf(inputs);
+    for (size_t i = 0; i < axes.size(); ++i) types[0].shape[axes[i]] = inputs[kPads].Integers()[i];
+    return types;
+  }
+
+ private:
+  absl::StatusOr<std::vector<Margins>> MarginsOf(const Operands& inputs) const override {
+    FENC_ASSIGN_OR_RETURN(const std::vector<int> axes, AxesOf(inputs));
+    const std::vector<int64_t> sizes = inputs[kPads].Integers();
+    if (!IsInteger(inputs[kPads].dtype) || sizes.size() != axes.size())
+      return Invalid("shape is ", ToString(inputs[kPads]), "; expected ", axes.size(), " integers");
+    std::vector<Margins> margins(axes.size());
+    for (size_t i = 0; i < axes.size(); ++i) {
+      if (sizes[i] < 0 || sizes[i] > INT32_MAX)
+        return Invalid("shape holds ", sizes[i], ", which is out of range");
+      const int64_t more = sizes[i] - inputs[kData].shape[axes[i]];
+      margins[i] = {axes[i], more / 2, more - more / 2};
+    }
+    return margins;
+  }
+};
+
+absl::StatusOr<Values> ExpandCenterCropPad(ParseContext& context) {
+  if (context.dtype() == DataType::kBytes)
+    return Unsupported("it does not work on ", NameOf(DataType::kBytes));
+  return Values{
+      context.Emit(std::make_shared<CenterCropPad>(),
+                   {context.input(), context.input(1), kNoValue, context.InputOrInts(2, "axes")})};
+}
 
 absl::StatusOr<Values> ExpandPad(ParseContext& context) {
   if (context.dtype() == DataType::kBytes)
@@ -131,6 +210,10 @@ absl::StatusOr<Values> ExpandPad(ParseContext& context) {
 
 std::span<const OperatorInfo> PadOperators() {
   static constexpr OperatorInfo kOperators[] = {
+      {.op_type = "CenterCropPad",
+       .expand = ExpandCenterCropPad,
+       .layout = Layout::kImageOfAnyOrder,
+       .inputs = 2},
       {.op_type = "Pad",
        .expand = ExpandPad,
        .layout = Layout::kImageOfAnyOrder,

@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "engine/ops/filter_builder.h"
 #include "engine/ops/primitives.h"
+#include "engine/ops/resample_builder.h"
 
 namespace fenc {
 namespace {
@@ -147,6 +148,16 @@ bool Pointwise::Compose(FilterBuilder& builder, const Operands& inputs,
   // A constant may also widen the image, as when grey becomes colour.
   return found && inputs[found->operand].shape == output.shape &&
          builder.AddArithmetic(std::move(found->element_op), found->axis, output.dtype);
+}
+
+bool Pointwise::Reframe(ResampleBuilder& builder, const Operands& inputs,
+                        const TensorType& output) const {
+  LevelOp op{*FunctionFor(inputs)};
+  const std::optional<ImageArithmetic> found = AsImageArithmetic(op.function, inputs);
+  if (!found || inputs[found->operand].shape != output.shape) return false;
+  if (inputs.size() == 2) op.constants = inputs[1 - found->operand].Integers();
+  op.constant_first = found->operand == 1;
+  return builder.AddArithmetic(std::move(op), found->axis);
 }
 
 OperationPtr Pointwise::Permuted(std::span<const int64_t> permutation) const {

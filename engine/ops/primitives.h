@@ -31,6 +31,8 @@ class Pointwise final : public Operation, public Composable, public Permutable {
   Link LinkOf(const Operands& inputs) const override;
   bool Compose(FilterBuilder& builder, const Operands& inputs,
                const TensorType& output) const override;
+  bool Reframe(ResampleBuilder& builder, const Operands& inputs,
+               const TensorType& output) const override;
   OperationPtr Permuted(std::span<const int64_t> permutation) const override;
 
  private:
@@ -118,6 +120,7 @@ ValueId EmitCast(ParseContext& context, ValueId input, DataType to);
 ValueId EmitScalar(ParseContext& context, double value, DataType type);
 
 ValueId EmitUnsqueeze(ParseContext& context, ValueId input, int64_t axis);
+ValueId EmitReverse(ParseContext& context, ValueId input, int64_t axis);
 ValueId EmitReshape(ParseContext& context, ValueId input, const std::vector<int64_t>& shape);
 
 }  // namespace fenc

@@ -18,6 +18,9 @@ using ValueId = int;
 using Values = std::vector<ValueId>;
 inline constexpr ValueId kNoValue = -1;
 
+// How the results for image files are joined. A decoder outside a sequence has just one file.
+enum class Stacking : uint8_t { kOneFile, kNewAxis, kFirstAxis };
+
 // One node of the model, and the plan that it is being added to. After an error Emit gives kNoValue
 // and keeps the error, so that a chain of calls needs no checks.
 class ParseContext {
@@ -29,8 +32,11 @@ class ParseContext {
   // `fallback` is one element of the values' type. Equal tables are stored once.
   virtual ValueId EmitLookup(ValueId input, const Literal& keys, const Literal& values,
                              const Literal& fallback, bool unknown_fails) = 0;
+  // Runs `body` on each decoded file of the node's first input. Its other inputs are the node's.
+  virtual ValueId EmitImageMap(Graph body, Stacking stacking) = 0;
   virtual ValueId Constant(const Literal& tensor) = 0;
   virtual Operand OperandOf(ValueId value) const = 0;
+  virtual const ImageSettings& image_settings() const = 0;
 
   // kNoValue for an optional input that was left out.
   ValueId input(size_t i = 0) const { return i < inputs.size() ? inputs[i] : kNoValue; }
@@ -75,6 +81,7 @@ struct OperatorInfo {
 std::span<const OperatorInfo> ArithmeticOperators();
 std::span<const OperatorInfo> BlockShuffleOperators();
 std::span<const OperatorInfo> ConvolutionOperators();
+std::span<const OperatorInfo> DecoderOperators();
 std::span<const OperatorInfo> EncoderOperators();
 std::span<const OperatorInfo> GeneratorOperators();
 std::span<const OperatorInfo> GridSampleOperators();

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/ops/image_operation.h"
+#include "engine/ops/resample_builder.h"
 #include "engine/ops/resize_axis.h"
 
 namespace fenc {
@@ -16,8 +17,14 @@ bool IsGiven(const Operand& operand) { return operand.present && Product(operand
 
 class Resize final : public ComposedOperation {
  public:
-  Resize(const ResizeMethod& method, std::vector<int> axes, Aspect aspect, float extrapolation)
-      : method_(method), axes_(std::move(axes)), aspect_(aspect), extrapolation_(extrapolation) {}
+  Resize(const ResizeMethod& method, std::vector<int> axes, Aspect aspect, float extrapolation,
+         const ImageSettings& settings)
+      : method_(method),
+        axes_(std::move(axes)),
+        aspect_(aspect),
+        extrapolation_(extrapolation),
+        as_opencv_(settings.resizes_as_opencv.value_or(false)),
+        as_pillow_13_(settings.resizes_as_pillow_13.value_or(false)) {}
 
   Traits traits() const override { return {.kind = "window", .composable = this}; }
 
@@ -30,6 +37,12 @@ class Resize final : public ComposedOperation {
     if (aspect_ != Aspect::kStretch && std::ranges::count(axes_, 0) > 0) return false;
     return std::ranges::none_of(
         *Resolve(inputs), [](const ResizeAxis& axis) { return axis.axis == 0 && axis.changes(); });
+  }
+
+  bool KeepsRowsLoosely(const Operands& inputs) const override {
+    if (std::ranges::count(axes_, 0) == 0) return OnlyFirstHasRows(inputs);
+    return inputs[kImage].has_rows && inputs[kSizes].has_rows && axes_[0] == 0 &&
+           aspect_ == Aspect::kStretch && !inputs[kRoi].present;
   }
 
   absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override {
@@ -61,6 +74,7 @@ class Resize final : public ComposedOperation {
                const TensorType& output) const override {
     const Word fill = ConvertedWord(extrapolation_, output.dtype);
     const std::vector<ResizeAxis> axes = *Resolve(inputs);
+    if (RoundingOf(inputs[kImage], axes)) return false;
     std::vector<Windows> windows;
     for (const ResizeAxis& axis : axes) {
       if (!axis.changes()) continue;
@@ -73,7 +87,47 @@ class Resize final : public ComposedOperation {
     return windows.empty() || builder.Filter(Reducer::kWeighted, std::move(windows), fill);
   }
 
+  bool Reframe(ResampleBuilder& builder, const Operands& inputs,
+               const TensorType& /*output*/) const override {
+    const Operand& image = inputs[kImage];
+    const std::vector<ResizeAxis> axes = *Resolve(inputs);
+    std::optional<ResampleRounding> rounding = RoundingOf(image, axes);
+    if (image.dtype == DataType::kFp32 && FitsFixedPoint()) rounding = ResampleRounding::kNone;
+    if (as_pillow_13_) builder.OrderPassesAsPillow13();
+    return rounding && builder.Resize(image.shape, axes, method_, *rounding);
+  }
+
+  Lowering Lower(const Operands& inputs, const Types& outputs) const override {
+    if (!RoundingOf(inputs[kImage], *Resolve(inputs)))
+      return ComposedOperation::Lower(inputs, outputs);
+    ResampleBuilder builder(inputs[kImage].shape);
+    Reframe(builder, inputs, outputs[0]);
+    return {*builder.Finish()};
+  }
+
  private:
+  // Whether every output has taps, whose weights are too small for a sum to overflow. The other
+  // transforms may place a pixel so far out that only a negative lobe is left of its filter.
+  bool FitsFixedPoint() const {
+    using enum ResizeMethod::Transform;
+    const bool is_usual_cubic = method_.mode == ResizeMethod::Mode::kCubic &&
+                                method_.cubic_coefficient >= -1 && method_.cubic_coefficient <= 0;
+    return (method_.mode == ResizeMethod::Mode::kLinear || is_usual_cubic) &&
+           (method_.transform == kHalfPixel || method_.transform == kPytorchHalfPixel);
+  }
+
+  // For a UINT8 picture that is resized in fixed point, whether or not it is fused. Antialiasing
+  // then equals Pillow's, as it does in ONNX Runtime.
+  std::optional<ResampleRounding> RoundingOf(const Operand& image,
+                                             std::span<const ResizeAxis> axes) const {
+    if (image.dtype != DataType::kUint8 || !FitsFixedPoint() || !RowAxisOf(image.shape, axes))
+      return std::nullopt;
+    if (method_.antialias) return ResampleRounding::kPillow;
+    const bool as_opencv = as_opencv_ && method_.mode == ResizeMethod::Mode::kLinear &&
+                           method_.transform == ResizeMethod::Transform::kHalfPixel;
+    return as_opencv ? std::optional(ResampleRounding::kOpenCv) : std::nullopt;
+  }
+
   // A batch may have no images, but an image must have pixels, before and after. The first axis is
   // the batch unless `axes` picks it out of three or fewer, as the height of a lone image.
   absl::Status CheckHasPixels(const ResizeAxis& axis, int rank) const {
@@ -155,6 +209,8 @@ class Resize final : public ComposedOperation {
   std::vector<int> axes_;
   Aspect aspect_;
   float extrapolation_;
+  bool as_opencv_;
+  bool as_pillow_13_;
 };
 
 ResizeMethod ParseMethod(Attributes& attributes) {
@@ -194,8 +250,9 @@ absl::StatusOr<Values> ExpandResize(ParseContext& context) {
   const auto aspect = static_cast<Aspect>(
       attributes.Choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"}));
   const float extrapolation = attributes.Float("extrapolation_value").value_or(0);
-  return Values{
-      context.Emit(std::make_shared<Resize>(method, axes, aspect, extrapolation), operands)};
+  return Values{context.Emit(
+      std::make_shared<Resize>(method, axes, aspect, extrapolation, context.image_settings()),
+      operands)};
 }
 
 }  // namespace

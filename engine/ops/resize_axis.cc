@@ -80,35 +80,42 @@ std::vector<int64_t> ResizeAxis::Nearest(const ResizeMethod& method) const {
   return positions;
 }
 
+std::optional<int64_t> ResizeAxis::WeightsAt(const ResizeMethod& method, int64_t position,
+                                             std::span<double> weights) const {
+  const std::optional<double> x = Coordinate(*this, method.transform, position);
+  if (!x) return std::nullopt;
+  const double reach = Reach(*this, method);
+  const double widening = Widening(*this, method);
+  const auto leftmost = static_cast<int64_t>(std::floor(*x - reach)) + 1;
+  const int64_t first = std::clamp<int64_t>(leftmost, 0, input - std::ssize(weights));
+  std::ranges::fill(weights, 0);
+  // What lies past an edge repeats the edge, unless it is excluded.
+  double total = 0;
+  for (int64_t place = leftmost; static_cast<double>(place) < *x + reach; ++place) {
+    if (method.exclude_outside && (place < 0 || place >= input)) continue;
+    const double distance = std::abs(static_cast<double>(place) - *x) / widening;
+    const double weight = method.mode == ResizeMethod::Mode::kLinear
+                              ? 1 - distance
+                              : CubicWeight(distance, method.cubic_coefficient);
+    weights[std::clamp<int64_t>(place - first, 0, std::ssize(weights) - 1)] += weight;
+    total += weight;
+  }
+  for (double& weight : weights) weight = weight == 0 ? 0 : weight / total;
+  return first;
+}
+
 Windows ResizeAxis::Interpolate(const ResizeMethod& method) const {
   Windows windows{axis, MaxTaps(method)};
   windows.table.resize(output * windows.taps, {Tap::kFilled, 0});
-  const double reach = Reach(*this, method);
+  std::vector<double> weights(windows.taps);
   for (int64_t position = 0; position < output; ++position) {
-    const std::optional<double> x = Coordinate(*this, method.transform, position);
-    if (!x) continue;
-    const auto taps = std::span(windows.table).subspan(position * windows.taps, windows.taps);
-    const auto leftmost = static_cast<int64_t>(std::floor(*x - reach)) + 1;
-    const int64_t first = std::clamp<int64_t>(leftmost, 0, input - windows.taps);
-    for (int64_t i = 0; i < windows.taps; ++i) taps[i].offset = first + i;
-
-    // What lies past an edge repeats the edge, unless it is excluded.
-    double total = 0;
-    for (int64_t place = leftmost; static_cast<double>(place) < *x + reach; ++place) {
-      if (method.exclude_outside && (place < 0 || place >= input)) continue;
-      const double distance = std::abs(static_cast<double>(place) - *x) / Widening(*this, method);
-      const double weight = method.mode == ResizeMethod::Mode::kLinear
-                                ? 1 - distance
-                                : CubicWeight(distance, method.cubic_coefficient);
-      taps[std::clamp<int64_t>(place - first, 0, windows.taps - 1)].weight += weight;
-      total += weight;
-    }
-    const DraftTap heaviest = std::ranges::max(taps, {}, &DraftTap::weight);
-    for (DraftTap& tap : taps) {
-      // 0 * NaN is NaN, so a tap of zero weight rereads the heaviest tap's pixel, not its own.
-      tap =
-          tap.weight == 0 ? DraftTap{heaviest.offset, 0} : DraftTap{tap.offset, tap.weight / total};
-    }
+    const std::optional<int64_t> first = WeightsAt(method, position, weights);
+    if (!first) continue;
+    const int64_t heaviest = std::ranges::max_element(weights) - weights.begin();
+    // 0 * NaN is NaN, so a tap of zero weight rereads the heaviest tap's pixel, not its own.
+    for (int64_t i = 0; i < windows.taps; ++i)
+      windows.table[position * windows.taps + i] = {*first + (weights[i] == 0 ? heaviest : i),
+                                                    weights[i]};
   }
   return windows;
 }

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "engine/ops/filter_builder.h"
@@ -38,6 +40,9 @@ struct ResizeAxis {
 
   // For nearest: an input position for each output one, or -1 outside the region of interest.
   std::vector<int64_t> Nearest(const ResizeMethod& method) const;
+  // Fills MaxTaps weights, and gives the input position of the first. Nothing outside that region.
+  std::optional<int64_t> WeightsAt(const ResizeMethod& method, int64_t position,
+                                   std::span<double> weights) const;
   Windows Interpolate(const ResizeMethod& method) const;
 
   int axis = 0;

@@ -6,7 +6,8 @@
 #include "base/checked.h"
 #include "base/status.h"
 #include "engine/ops/filter_builder.h"
-#include "engine/ops/registry.h"
+#include "engine/ops/primitives.h"
+#include "engine/ops/resample_builder.h"
 
 namespace fenc {
 namespace {
@@ -54,6 +55,16 @@ class Slicing : public Operation, public Composable, public RowMover {
     });
   }
 
+  bool Reframe(ResampleBuilder& builder, const Operands& inputs,
+               const TensorType& /*output*/) const override {
+    const std::vector<Range> ranges = *RangesOf(inputs);
+    return std::ranges::all_of(ranges, [&](const Range& range) {
+      if (range.step == 1) return builder.Window(range.axis, range.first, range.count);
+      return range.step == -1 && range.count == inputs[0].shape[range.axis] &&
+             builder.Reverse(range.axis);
+    });
+  }
+
   bool MovesWithinRows(const Operands& inputs) const override {
     return std::ranges::count(*RangesOf(inputs), 0, &Range::axis) == 0;
   }
@@ -87,6 +98,11 @@ class Slice final : public Slicing {
     TensorType output{inputs[0].dtype, inputs[0].shape};
     for (const int axis : axes) output.shape[axis] = kFreeDim;
     return Types{output};
+  }
+
+  bool KeepsRowsLoosely(const Operands& inputs) const override {
+    return OnlyFirstHasRows(inputs) && inputs[3].data &&
+           !ResolveAxes(inputs[3].Integers(), inputs[0].rank())->front();
   }
 
  private:
@@ -193,6 +209,12 @@ absl::StatusOr<Values> ExpandSplit(ParseContext& context) {
 }
 
 }  // namespace
+
+ValueId EmitReverse(ParseContext& context, ValueId input, int64_t axis) {
+  const auto list = [&](int64_t number) { return context.Constant(Literal::List({number})); };
+  return context.Emit(std::make_shared<Slice>(),
+                      {input, list(-1), list(INT64_MIN), list(axis), list(-1)});
+}
 
 std::span<const OperatorInfo> SlicingOperators() {
   static constexpr OperatorInfo kOperators[] = {

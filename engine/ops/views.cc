@@ -8,6 +8,7 @@
 #include "base/status.h"
 #include "engine/ops/filter_builder.h"
 #include "engine/ops/primitives.h"
+#include "engine/ops/resample_builder.h"
 
 namespace fenc {
 namespace {
@@ -34,6 +35,10 @@ class View final : public Operation, public Composable {
     return OnlyFirstHasRows(inputs) && !lists_none;
   }
 
+  bool KeepsRowsLoosely(const Operands& inputs) const override {
+    return is_reshape_ && inputs[0].has_rows && inputs[1].has_rows;
+  }
+
   absl::StatusOr<Types> Infer(const Operands& inputs) const override {
     FENC_ASSIGN_OR_RETURN(const std::optional<Shape> shape, reshape_(inputs));
     return Types{{inputs[0].dtype, shape.value_or(Shape{}), !shape}};
@@ -47,6 +52,10 @@ class View final : public Operation, public Composable {
 
   Link LinkOf(const Operands& /*inputs*/) const override { return {Link::kMoves}; }
   bool Compose(FilterBuilder& builder, const Operands& /*inputs*/,
+               const TensorType& output) const override {
+    return builder.Reshape(output.shape);
+  }
+  bool Reframe(ResampleBuilder& builder, const Operands& /*inputs*/,
                const TensorType& output) const override {
     return builder.Reshape(output.shape);
   }

@@ -38,6 +38,7 @@ class Binder {
       const ValueId id = plan_.outputs[signature_.outputs[i]].value;
       binding_.outputs.push_back(values_[id].type);
       binding_.output_bytes.push_back(values_[id].bytes);
+      if (i == 0) binding_.known_output = OwnerOf(id).data;
       OwnerOf(id).reply = OutputLocation(i);
     }
     binding_.bytes_made = BytesMade();
@@ -123,7 +124,8 @@ class Binder {
   }
 
   absl::Status Infer(const PlanNode& node) {
-    const Operands inputs = OperandsOf(node.inputs);
+    Operands inputs = OperandsOf(node.inputs);
+    if (node.image_map >= 0) inputs[0].images = &signature_.images.at(node.image_map);
     FENC_ASSIGN_OR_RETURN(const Types outputs, node.operation->Infer(inputs));
     if (outputs.size() != node.outputs.size())
       return absl::InternalError("its number of outputs has changed");
@@ -164,6 +166,7 @@ class Binder {
     if (std::ranges::all_of(node.outputs, is_empty)) return;
     Use(node.device);
     const Operands inputs = OperandsOf(node.inputs);
+    if (node.image_map >= 0) binding_.actions.emplace_back(MapImages{&node, inputs, outputs[0]});
     for (const LoweredStep& lowered : node.operation->Lower(inputs, TypesOf(node.outputs))) {
       if (is_empty(node.outputs[lowered.output])) continue;
       Launch launch{&node,
@@ -232,12 +235,13 @@ class Binder {
     if (device == Device::kCpu) return Keep(data);
     auto& kept = binding_.gpu_coefficients;
     if (kept == nullptr) kept = std::make_shared<std::vector<std::byte>>();
-    const int64_t offset = std::ssize(*kept);
+    const int64_t offset = RoundUp(std::ssize(*kept), alignof(FourWeights));
     if (offset + data.size() > Binding::kMaxCoefficientBytes) {
       const Location target = Reserve(data.size(), device);
       binding_.actions.emplace_back(Copy{Keep(data), target, data.size()});
       return target;
     }
+    kept->resize(offset);
     kept->insert(kept->end(), data.data<std::byte>(), data.data<std::byte>() + data.size());
     return Location{Space::kCoefficients, device, offset};
   }
@@ -274,7 +278,7 @@ bool Signature::operator==(const Signature& other) const {
     return std::ranges::equal(a, b, std::equal_to());
   };
   return std::ranges::equal(inputs, other.inputs, same) && outputs == other.outputs &&
-         memory == other.memory && parameters == other.parameters;
+         memory == other.memory && parameters == other.parameters && images == other.images;
 }
 
 uint64_t Signature::Digest() const {
@@ -290,6 +294,13 @@ absl::Status Binding::CheckBytesMade(int64_t max_bytes) const {
   return absl::ResourceExhaustedError(absl::StrCat("its outputs and intermediates would have ",
                                                    bytes_made, " bytes; the limit is ", max_bytes,
                                                    "; send smaller batches"));
+}
+
+int64_t Binding::HeldBytes() const {
+  constexpr int64_t kBesideElements = 128;
+  int64_t bytes = gpu_coefficients ? std::ssize(*gpu_coefficients) : 0;
+  for (const HostBuffer& data : evaluated) bytes += data.size() + kBesideElements;
+  return bytes + static_cast<int64_t>(sizeof(*this) + actions.size() * sizeof(Action));
 }
 
 absl::StatusOr<Binding> Bind(const Plan& plan, const Signature& signature, int64_t max_bytes) {

@@ -46,16 +46,27 @@ struct Launch {
   int status = 0;   // For a step that can fail without a table: its StepStatus.
 };
 
+// Runs an ImageMap. The files, and what their sizes decide, come with each job.
+struct MapImages {
+  const PlanNode* node = nullptr;
+  Operands inputs;
+  Location output;
+};
+
+using Action = std::variant<Copy, Launch, MapImages>;
+
 // It points into its plan.
 struct Binding {
   bool uses_gpu() const { return scratch_bytes.cuda > 0; }
   absl::Status CheckBytesMade(int64_t max_bytes) const;
+  int64_t HeldBytes() const;  // By the binding itself.
 
   // An executor keeps this much on the GPU from one request to the next. More go with each request.
   static constexpr int64_t kMaxCoefficientBytes = 1 << 20;
-  std::vector<std::variant<Copy, Launch>> actions;
+  std::vector<Action> actions;
   Types outputs;  // Those wanted.
   std::vector<int64_t> output_bytes;
+  std::optional<HostBuffer> known_output;  // The first one's elements, if they need no step.
   int64_t input_bytes = 0;
   int64_t bytes_made = 0;             // Of the outputs and intermediate tensors.
   std::vector<HostBuffer> evaluated;  // The results of shape arithmetic, and coefficients.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "engine/codecs/image_file.h"
 #include "engine/plan/binding.h"
 
 namespace fenc {
@@ -64,6 +65,12 @@ struct Estimator {
   double operator()(const LrnStep& step) const {
     return Times(int64_t{step.pixels} * step.channels, 2 + 0.2 * step.Last(0));
   }
+  double operator()(const ResampleStep& step) const {
+    const ResampleAxis& rows = step.rows;
+    const double first_pass = Times(rows.end_read - rows.first_read, 1 + 0.2 * step.columns.taps);
+    const double second_pass = Times(rows.size, 2 + 0.3 * rows.taps);
+    return Times(step.images * step.columns.size, first_pass + second_pass);
+  }
 
   double OfAllTables() const {
     double total = 0;
@@ -101,12 +108,14 @@ bool GpuIsSooner(const Binding& binding, int64_t input_bytes, int cores) {
 
 Cost CostOfCopying(int64_t bytes) { return kByteCopied * bytes; }
 
-Cost CostOnOneThread(const Binding& binding, int64_t copied_bytes) {
-  return binding.cpu_cost.cpu + kByteCopied * copied_bytes;
+Cost CostToWorker(const PerDevice<Cost>& cpu_cost) {
+  return cpu_cost.cpu + cpu_cost.cuda / kCoresPerGpu;
 }
 
-Cost CostToWorker(const Binding& binding) {
-  return binding.cpu_cost.cpu + binding.cpu_cost.cuda / kCoresPerGpu;
+Cost CostOfDecoding(const ImageFile& file) {
+  constexpr Cost kStart = microseconds(10);
+  const double for_pixel = file.format == ImageFormat::kJpeg ? 1.0 + file.scans : 10;
+  return kStart + Cost(Times(file.pixels(), for_pixel) + Times(std::ssize(file.bytes), 8));
 }
 
 }  // namespace fenc

@@ -10,6 +10,7 @@
 namespace fenc {
 
 struct Binding;
+struct ImageFile;
 
 using Cost = std::chrono::duration<double, std::nano>;
 
@@ -22,12 +23,10 @@ int SharesFor(Cost cpu_cost, int threads);
 // Whether a call that is bound for the GPU is answered sooner there than by the CPU's cores.
 bool GpuIsSooner(const Binding& binding, int64_t input_bytes, int cores);
 
-// For a call that is bound for the CPU: its steps, and copying this much in and out, on one core.
-Cost CostOnOneThread(const Binding& binding, int64_t copied_bytes);
+// How long a call keeps a worker busy, from what the work on each device would cost a core.
+Cost CostToWorker(const PerDevice<Cost>& cpu_cost);
 
-// How long a call keeps a worker of its device busy.
-Cost CostToWorker(const Binding& binding);
-
+Cost CostOfDecoding(const ImageFile& file);
 Cost CostOfCopying(int64_t bytes);
 
 }  // namespace fenc

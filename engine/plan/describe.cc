@@ -5,6 +5,7 @@
 
 #include "base/plan_text.h"
 #include "base/quote.h"
+#include "engine/plan/image_map.h"
 
 namespace fenc {
 namespace {
@@ -31,6 +32,7 @@ Json ToJson(const Plan& plan, const std::vector<Port>& ports) {
     if (!hints.columns.empty()) json["columns"] = hints.columns;
     if (!hints.null.empty()) json["null"] = ToJson(hints.null);
     if (!hints.empty_text.empty()) json["empty_text"] = ToJson(hints.empty_text);
+    if (hints.holds_files) json["image_files"] = true;
     if (hints.layout) json["layout"] = hints.layout == ImageLayout::kChannelsLast ? "NHWC" : "NCHW";
     if (hints.white) json["white"] = *hints.white;
     if (!hints.pixels_of_input) continue;
@@ -40,19 +42,31 @@ Json ToJson(const Plan& plan, const std::vector<Port>& ports) {
   return list;
 }
 
-void AddPlan(const Plan& plan, Json& model) {
-  model["warnings"] = plan.warnings;
+void AddSteps(const Plan& plan, bool for_each_image, Json& steps) {
   for (const PlanNode& node : plan.nodes) {
     if (!plan.IsStep(node)) continue;
     Json step = {{"kind", node.operation->traits().kind}, {"device", NameOf(node.device)}};
     if (node.channels_last) step["layout"] = "NHWC";
     if (const char* library = node.operation->traits().library) step["library"] = library;
+    if (for_each_image) step["for_each_image"] = true;
     step["nodes"] = node.names;
-    model["steps"].push_back(std::move(step));
+    steps.push_back(std::move(step));
+    if (const ImageMap* map = node.operation->traits().image_map)
+      AddSteps(map->body(), true, steps);
+  }
+}
+
+void AddPlan(const Plan& plan, Json& model) {
+  model["warnings"] = plan.warnings;
+  AddSteps(plan, false, model["steps"]);
+  for (const auto& [name, option, choices] : kImageSettings) {
+    const std::optional<bool> set = plan.image_settings.*option;
+    if (set || !plan.image_maps.empty()) model["images"][name] = choices[set == true ? 1 : 0];
   }
   model["inputs"] = ToJson(plan, plan.inputs);
   model["outputs"] = ToJson(plan, plan.outputs);
   model["row_wise"] = plan.row_wise;
+  if (!plan.row_wise) model["why_not_row_wise"] = plan.why_not_row_wise;
   model["also_on_cpu"] = plan.also_on_cpu;
   model["fallbacks"] = Json::array();
   for (const Fallback& node : plan.fallbacks) {

@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "engine/ops/nan_guard.h"
+#include "engine/plan/image_map.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/table/index.h"
 
@@ -30,6 +31,10 @@ absl::StatusOr<std::vector<HostBuffer>> Evaluate(const Operation& operation, con
   if (const ShapeReader* reader = operation.traits().shape_reader) {
     const Shape sizes = reader->FromShape(inputs);
     return std::vector{Literal::List({sizes.begin(), sizes.end()}).data};
+  }
+  if (const ImageMap* map = operation.traits().image_map) {
+    FENC_ASSIGN_OR_RETURN(const HostBuffer results, map->Evaluate(inputs, outputs[0]));
+    return std::vector{results};
   }
   if (operation.IsView(inputs)) return std::vector{*inputs[0].data};
 

@@ -7,6 +7,7 @@
 
 #include "base/quote.h"
 #include "base/status.h"
+#include "engine/plan/image_map.h"
 #include "engine/plan/passes.h"
 
 namespace fenc {
@@ -16,6 +17,8 @@ absl::Status ReportFallbacks(ParsedGraph& parsed, std::string_view strict_option
   std::set<std::string> on_host;
   for (const PlanNode& node : plan.nodes) {
     if (node.device != Device::kCpu || !plan.IsStep(node)) continue;
+    const ImageMap* map = node.operation->traits().image_map;
+    if (map != nullptr && map->is_from_sizes()) continue;
     on_host.insert(node.names.begin(), node.names.end());
   }
   std::vector<std::string> causes;

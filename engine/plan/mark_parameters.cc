@@ -2,6 +2,7 @@
 #include <ranges>
 
 #include "base/status.h"
+#include "engine/plan/image_map.h"
 #include "engine/plan/passes.h"
 
 namespace fenc {
@@ -15,7 +16,11 @@ absl::Status MarkParameters(Plan& plan) {
     if (node.runs_at_binding && !node.tables.empty()) {
       return Unsupported(Label(node), ": a shape cannot depend on what a table gives");
     }
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const ImageMap* map = node.operation->traits().image_map;
+    if (node.runs_at_binding && map != nullptr && !map->is_from_sizes())
+      return Unsupported(Label(node),
+                         ": a shape may depend on images' sizes, but not on their pixels");
+    for (size_t i = map != nullptr ? 1 : 0; i < node.inputs.size(); ++i) {
       if (node.inputs[i] == kNoValue || !(node.runs_at_binding || node.operation->IsParameter(i)))
         continue;
       Value& value = plan.values[node.inputs[i]];

@@ -6,6 +6,7 @@
 #include "engine/ops/image_operation.h"
 #include "engine/ops/primitives.h"
 #include "engine/plan/evaluate.h"
+#include "engine/plan/image_map.h"
 #include "engine/plan/missing_keys.h"
 
 namespace fenc {
@@ -35,6 +36,9 @@ absl::Status NodeParser::CheckCounts() const {
     return Invalid("it has ", node.outputs.size(), " outputs; expected ",
                    node.outputs.empty() ? 1 : info_.max_outputs);
   }
+  const auto is_bf16 = [&](ValueId id) { return OperandOf(id).dtype == DataType::kBf16; };
+  if (node.op_type != "Identity" && std::ranges::any_of(inputs, is_bf16))
+    return Unsupported("it does not work on BF16, which only an output may be; cast last");
   if (info_.takes_images() && OperandOf(input()).any_rank) {
     return Invalid("its input's rank is unknown; give the model's input a shape");
   }
@@ -76,6 +80,32 @@ ValueId NodeParser::EmitLookup(ValueId input, const Literal& keys, const Literal
                                const Literal& fallback, bool unknown_fails) {
   return status_.ok() ? FirstOrKeepError(AddLookup(input, keys, values, fallback, unknown_fails))
                       : kNoValue;
+}
+
+ValueId NodeParser::EmitImageMap(Graph body, Stacking stacking) {
+  return status_.ok() ? FirstOrKeepError(AddImageMap(std::move(body), stacking)) : kNoValue;
+}
+
+absl::StatusOr<Values> NodeParser::AddImageMap(Graph body, Stacking stacking) {
+  const auto files = std::ranges::find(graph_.plan.inputs, inputs[0], &Port::value);
+  if (files == graph_.plan.inputs.end() || !plan_body_ || body.inputs.size() != inputs.size())
+    return Unsupported("its files must come straight from an input of the model");
+  files->hints.holds_files = true;
+  // What is known at load becomes a constant of the body, and the rest its parameters.
+  Values operands = {inputs[0]};
+  std::vector<GraphInput> given = std::exchange(body.inputs, {body.inputs[0]});
+  for (size_t i = 1; i < inputs.size(); ++i) {
+    const Operand operand = OperandOf(inputs[i]);
+    if (operand.data) {
+      body.constants[given[i].name] = {operand, *operand.data};
+    } else {
+      body.inputs.push_back({given[i].name, operand});
+      operands.push_back(inputs[i]);
+    }
+  }
+  body.image_settings = image_settings();
+  FENC_ASSIGN_OR_RETURN(Plan plan, plan_body_(std::move(body)));
+  return Append(std::make_shared<ImageMap>(std::move(plan), stacking), operands);
 }
 
 absl::StatusOr<Values> NodeParser::Add(const OperationPtr& operation, Values operands) {

@@ -13,10 +13,11 @@ namespace fenc {
 class NodeParser final : public ParseContext {
  public:
   NodeParser(const Node& parsed, const OperatorInfo& info, const TableOptions& options,
-             TableStore& store, NanGuard& nans, ParsedGraph& graph)
+             const PlanBody& plan_body, TableStore& store, NanGuard& nans, ParsedGraph& graph)
       : ParseContext(parsed),
         info_(info),
         options_(options),
+        plan_body_(plan_body),
         store_(store),
         nans_(nans),
         graph_(graph) {}
@@ -27,6 +28,8 @@ class NodeParser final : public ParseContext {
   ValueId Emit(OperationPtr operation, const Values& operands) override;
   ValueId EmitLookup(ValueId input, const Literal& keys, const Literal& values,
                      const Literal& fallback, bool unknown_fails) override;
+  ValueId EmitImageMap(Graph body, Stacking stacking) override;
+  const ImageSettings& image_settings() const override { return graph_.plan.image_settings; }
   ValueId Constant(const Literal& tensor) override { return graph_.plan.AddConstant(tensor); }
   Operand OperandOf(ValueId value) const override { return graph_.plan.OperandOf(value); }
 
@@ -38,10 +41,12 @@ class NodeParser final : public ParseContext {
                                 std::vector<int> tables = {});
   absl::StatusOr<Values> AddLookup(ValueId input, const Literal& keys, const Literal& values,
                                    const Literal& fallback, bool unknown_fails);
+  absl::StatusOr<Values> AddImageMap(Graph body, Stacking stacking);
   ValueId FirstOrKeepError(const absl::StatusOr<Values>& outputs);
 
   const OperatorInfo& info_;
   const TableOptions& options_;
+  const PlanBody& plan_body_;
   TableStore& store_;
   NanGuard& nans_;
   ParsedGraph& graph_;

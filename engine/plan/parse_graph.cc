@@ -36,10 +36,13 @@ bool Contradicts(const TensorType& declared, const TensorType& inferred) {
 
 class GraphParser {
  public:
-  explicit GraphParser(const TableOptions& options)
-      : options_(options), store_(options.duplicates == TableOptions::Duplicates::kLast) {}
+  GraphParser(const TableOptions& options, const PlanBody& plan_body)
+      : options_(options),
+        plan_body_(plan_body),
+        store_(options.duplicates == TableOptions::Duplicates::kLast) {}
 
   absl::StatusOr<ParsedGraph> Parse(Graph& graph) {
+    plan_.image_settings = graph.image_settings;
     for (const GraphInput& input : graph.inputs) {
       plan_.inputs.push_back({input.name, plan_.AddValue(input.type)});
       FENC_RETURN_IF_ERROR(Define(input.name, plan_.inputs.back().value));
@@ -105,8 +108,9 @@ class GraphParser {
         return Invalid("nothing before it defines ", Quote(name));
       inputs.push_back(name.empty() ? kNoValue : found->second);
     }
-    FENC_ASSIGN_OR_RETURN(const Values outputs,
-                          NodeParser(node, info, options_, store_, nans_, parsed_).Parse(inputs));
+    FENC_ASSIGN_OR_RETURN(
+        const Values outputs,
+        NodeParser(node, info, options_, plan_body_, store_, nans_, parsed_).Parse(inputs));
     // A node may leave out its operator's last outputs.
     for (size_t i = 0; i < std::min(outputs.size(), node.outputs.size()); ++i)
       FENC_RETURN_IF_ERROR(Define(node.outputs[i], outputs[i]));
@@ -146,6 +150,7 @@ class GraphParser {
   }
 
   const TableOptions& options_;
+  const PlanBody& plan_body_;
   TableStore store_;
   NanGuard nans_;
   ParsedGraph parsed_;
@@ -157,8 +162,9 @@ class GraphParser {
 
 }  // namespace
 
-absl::StatusOr<ParsedGraph> ParseGraph(Graph graph, const TableOptions& options) {
-  return GraphParser(options).Parse(graph);
+absl::StatusOr<ParsedGraph> ParseGraph(Graph graph, const TableOptions& options,
+                                       const PlanBody& plan_body) {
+  return GraphParser(options, plan_body).Parse(graph);
 }
 
 }  // namespace fenc

@@ -1,6 +1,9 @@
 // The passes that make a plan, in the order they run. Each has a file of its own.
 #pragma once
 
+#include <functional>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include <absl/status/statusor.h>
@@ -10,6 +13,9 @@
 
 namespace fenc {
 
+// Makes the plan for what is done to each image.
+using PlanBody = std::function<absl::StatusOr<Plan>(Graph)>;
+
 struct ParsedGraph {
   Plan plan;
   std::vector<Table> tables;    // One for each of plan.tables.
@@ -18,7 +24,8 @@ struct ParsedGraph {
 
 // Gives every node its meaning and every value its type, and folds constants. It takes the graph so
 // that the tables' sources are freed before their indexes are built.
-absl::StatusOr<ParsedGraph> ParseGraph(Graph graph, const TableOptions& options);
+absl::StatusOr<ParsedGraph> ParseGraph(Graph graph, const TableOptions& options,
+                                       const PlanBody& plan_body = nullptr);
 
 // Runs image operators on channels-last data where the model transposes into them, and merges
 // Transposes that meet.
@@ -30,8 +37,9 @@ void Prune(ParsedGraph& parsed);
 // Finds the values that decide shapes, and the nodes that must run to make a binding.
 absl::Status MarkParameters(Plan& plan);
 
-// Whether it is proved that requests may be joined along their first axis and their outputs split.
-bool IsRowWise(const Plan& plan);
+// Nothing if it is proved that requests may be joined along their first axis and their outputs
+// split. Otherwise it names the input, node or output at which the proof ends.
+std::optional<std::string> WhyNotRowWise(const Plan& plan);
 
 // Says which input, or column of one, each table's keys are computed from, whether the table is
 // that feature's vocabulary, and so whether an unknown key refuses a request.

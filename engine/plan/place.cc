@@ -4,12 +4,15 @@
 #include <algorithm>
 #include <ranges>
 
+#include "engine/plan/image_map.h"
 #include "engine/plan/passes.h"
 
 namespace fenc {
 namespace {
 
 bool LacksGpuKernel(const Plan& plan, const PlanNode& node) {
+  // Arithmetic on sizes is done as it is bound.
+  if (const ImageMap* map = node.operation->traits().image_map) return map->is_from_sizes();
   const auto is_host_only = [&](ValueId id) {
     return WhyNoGpuKernel(plan.OperandOf(id).dtype) != nullptr;
   };
@@ -46,6 +49,11 @@ void Place(Plan& plan, Device target, bool (*has_cudnn)()) {
       table.device = Device::kCpu;
   }
   for (PlanNode& node : plan.nodes) {
+    if (const ImageMap* map = node.operation->traits().image_map) {
+      node.operation = map->PlacedOn(node.device);
+      node.image_map = static_cast<int>(plan.image_maps.size());
+      plan.image_maps.push_back(static_cast<int>(&node - plan.nodes.data()));
+    }
     if (node.device != Device::kCuda) continue;
     if (const CudnnCapable* capable = node.operation->traits().cudnn_capable) {
       OperationPtr faster = capable->ThroughCudnn(plan.OperandsOf(node.inputs));

@@ -7,6 +7,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "base/quote.h"
+#include "engine/plan/image_map.h"
 
 namespace fenc {
 namespace {
@@ -90,7 +91,17 @@ PerDevice<int64_t> MemoryOf(const Plan& plan) {
     bytes.cpu += value.constant->size();
     if (value.read_on_gpu) bytes.cuda += value.constant->size();
   }
+  for (const int map : plan.image_maps) {
+    const PerDevice<int64_t> body = MemoryOf(plan.nodes[map].operation->traits().image_map->body());
+    for (const Device device : kDevices) bytes[device] += body[device];
+  }
   return bytes;
+}
+
+std::string NameFile(const Plan& plan, const PlanNode& node, int64_t position) {
+  const Port& input = *std::ranges::find(plan.inputs, node.inputs[0], &Port::value);
+  return absl::StrCat("input ", Quote(input.name), ": ",
+                      node.operation->traits().image_map->NameFile(position));
 }
 
 std::string Label(const PlanNode& node) {

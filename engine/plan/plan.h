@@ -48,6 +48,7 @@ struct PlanNode {
   bool channels_last = false;
   bool uses_strings = false;     // Inside a fused node.
   bool runs_at_binding = false;  // It is shape arithmetic, and no step.
+  int image_map = -1;            // If it is one: its place in plan.image_maps.
   bool only_infers = false;      // Just its output's shape is needed, as inside a fused step.
 };
 
@@ -97,6 +98,9 @@ struct Plan {
   std::vector<PlanTable> tables;
   std::vector<Fallback> fallbacks;
   std::vector<std::string> warnings;
+  std::vector<int> image_maps;  // The nodes that take image files. Place lists them.
+  ImageSettings image_settings;
+  std::string why_not_row_wise;
   bool row_wise = false;          // Requests may be merged.
   bool also_on_cpu = false;       // The model has a second plan, for small requests.
   std::vector<HostBuffer> texts;  // Keeps alive what string constants and table values point to.
@@ -114,5 +118,8 @@ PerDevice<int64_t> MemoryOf(const Plan& plan);
 
 // Such as: node "pool" (MaxPool).
 std::string Label(const PlanNode& node);
+
+// For a node that takes image files. Such as: input "image": the file at position 3.
+std::string NameFile(const Plan& plan, const PlanNode& node, int64_t position);
 
 }  // namespace fenc

@@ -28,6 +28,7 @@ struct PortHints {
   // For an input of text, in a format such as CSV that writes null and the empty string alike.
   StandIns empty_text;
 
+  bool holds_files = false;  // An input of image files, which the model decodes.
   std::optional<ImageLayout> layout;
   // For a float input: the value of white, if the model's arithmetic shows it.
   std::optional<double> white;

@@ -2,90 +2,122 @@
 
 #include <algorithm>
 
+#include "base/quote.h"
 #include "engine/plan/evaluate.h"
 #include "engine/plan/passes.h"
 
 namespace fenc {
 namespace {
 
-// Stands for a free size, as -1 in a list of sizes means something to Reshape.
-constexpr int64_t kUnknownSize = INT64_MIN;
-
 class RowTracer {
  public:
   RowTracer(const Plan& plan, int64_t mark)
-      : plan_(plan), mark_(mark), from_shapes_(plan.values.size()) {
+      : plan_(plan), mark_(mark), origins_(plan.values.size(), Origin::kData) {
     for (ValueId id = 0; id < std::ssize(plan.values); ++id) values_.push_back(plan.OperandOf(id));
   }
 
-  bool Run() {
+  std::optional<std::string> Run() {
     for (const Port& port : plan_.inputs) {
       Operand& input = values_[port.value];
-      if (input.shape.empty() || input.shape[0] != kFreeDim) return false;
-      if (plan_.values[port.value].is_parameter) return false;
+      const std::string name = "input " + Quote(port.name);
+      if (port.hints.holds_files && input.dtype != DataType::kBytes) return name + " is one file";
+      if (input.shape.empty() || input.shape[0] != kFreeDim)
+        return name + " has no free first axis";
+      if (plan_.values[port.value].is_parameter) return name + " decides a shape";
       input.shape[0] = mark_;
       input.has_rows = true;
     }
-    const auto has_rows = [&](const Port& port) { return values_[port.value].has_rows; };
-    return std::ranges::all_of(plan_.nodes, [&](const PlanNode& node) { return Follow(node); }) &&
-           std::ranges::all_of(plan_.outputs, has_rows);
+    for (const PlanNode& node : plan_.nodes) {
+      if (!Follow(node)) return Label(node) + " may mix the rows, or depend on their number";
+    }
+    for (const Port& port : plan_.outputs) {
+      if (!values_[port.value].has_rows)
+        return "output " + Quote(port.name) + " has no axis of rows";
+    }
+    return std::nullopt;
   }
 
  private:
+  enum class Origin : uint8_t {
+    kData,
+    kOtherSizes,  // Arithmetic on sizes in which the rows have no part, such as an image's height.
+    kAnySizes,
+  };
+
   bool Follow(const PlanNode& node) {
     Operands inputs;
     for (const ValueId id : node.inputs)
       inputs.push_back(id == kNoValue ? plan_.OperandOf(id) : values_[id]);
-    if (node.runs_at_binding) {
-      if (node.outputs.size() > 1) return false;
-      Operand& output = values_[node.outputs[0]];
-      if (node.operation->traits().shape_reader != nullptr) {
-        if (inputs[0].any_rank) return false;
-        std::ranges::replace(inputs[0].shape, kFreeDim, kUnknownSize);
-      }
-      output.partial_data = EvaluatePartly(*node.operation, inputs, output);
-      from_shapes_[node.outputs[0]] = true;
-      return true;
-    }
+    if (node.runs_at_binding) return FollowSizes(node, inputs);
+    bool loose = false;
     for (size_t i = 0; i < inputs.size(); ++i) {
       const ValueId id = node.inputs[i];
-      if (id == kNoValue || !from_shapes_[id]) continue;
-      if (!SettleSizes(inputs[i]) || (inputs[i].has_rows && !node.operation->IsParameter(i)))
+      if (id == kNoValue || origins_[id] == Origin::kData) continue;
+      const bool is_parameter = node.operation->IsParameter(i);
+      if (!SettleSizes(inputs[i], origins_[id]) || (inputs[i].has_rows && !is_parameter))
         return false;
+      loose |= is_parameter && !inputs[i].data;
     }
     if (std::ranges::none_of(inputs, &Operand::has_rows)) return true;
     if (std::ranges::any_of(inputs, &Operand::any_rank)) return false;
-    const absl::StatusOr<Types> types = node.operation->Infer(inputs);
+    const Operation& operation = *node.operation;
+    const absl::StatusOr<Types> types =
+        loose ? operation.InferLoosely(inputs) : operation.Infer(inputs);
     if (!types.ok() || types->size() != node.outputs.size()) return false;
     for (size_t i = 0; i < types->size(); ++i) {
       Operand& output = values_[node.outputs[i]] = {(*types)[i]};
       output.has_rows = true;
-      if (output.shape.empty() || output.shape[0] != mark_) return false;
+      if (output.shape.empty() || (!loose && output.shape[0] != mark_)) return false;
+      output.shape[0] = mark_;
     }
-    return node.operation->KeepsRows(inputs);
+    return loose ? operation.KeepsRowsLoosely(inputs) : operation.KeepsRows(inputs);
   }
 
-  // Sizes that come from shapes must be known, and only the first may be the number of rows.
-  bool SettleSizes(Operand& operand) const {
-    if (!operand.partial_data) return false;
-    operand.data = operand.partial_data;
-    const std::vector<int64_t> sizes = operand.Integers();
+  bool FollowSizes(const PlanNode& node, Operands& inputs) {
+    if (node.outputs.size() > 1) return false;
+    Operand& output = values_[node.outputs[0]];
+    if (node.operation->traits().shape_reader != nullptr) {
+      if (inputs[0].any_rank) return false;
+      std::ranges::replace(inputs[0].shape, kFreeDim, kUnknownSize);
+    }
+    output.partial_data = EvaluatePartly(*node.operation, inputs, output);
+    const auto is_free_of_rows = [&](ValueId id) {
+      return id == kNoValue || values_[id].data || origins_[id] == Origin::kOtherSizes;
+    };
+    const bool free_of_rows = output.partial_data
+                                  ? std::ranges::count(output.KnownIntegers(), mark_) == 0
+                                  : std::ranges::all_of(node.inputs, is_free_of_rows);
+    origins_[node.outputs[0]] = free_of_rows ? Origin::kOtherSizes : Origin::kAnySizes;
+    // So that a list that it is joined into still shows where its rows are.
+    const int64_t size = output.any_rank ? kFreeDim : FreeProduct(output.shape);
+    if (free_of_rows && !output.partial_data && output.dtype == DataType::kInt64 && size >= 0 &&
+        size <= kMaxTensorRank)
+      output.partial_data = Literal::List(std::vector(size, kUnknownSize)).data;
+    return true;
+  }
+
+  // Of sizes that come from shapes, only the first may be the number of rows, and no other may
+  // depend on it. The operand gets its data if all of them are known.
+  bool SettleSizes(Operand& operand, Origin origin) const {
+    if (!operand.partial_data) return origin == Origin::kOtherSizes;
+    const std::vector<int64_t> sizes = operand.KnownIntegers();
+    if (std::ranges::count(sizes, kUnknownSize) == 0) operand.data = operand.partial_data;
     operand.has_rows = !sizes.empty() && sizes[0] == mark_;
-    return std::ranges::count(sizes, kUnknownSize) == 0 &&
-           std::ranges::count(sizes, mark_) == (operand.has_rows ? 1 : 0);
+    return std::ranges::count(sizes, mark_) == (operand.has_rows ? 1 : 0);
   }
 
   const Plan& plan_;
   const int64_t mark_;
-  std::vector<bool> from_shapes_;
+  std::vector<Origin> origins_;
   Operands values_;
 };
 
 }  // namespace
 
 // A constant of the model can pass for one mark, but not for both.
-bool IsRowWise(const Plan& plan) {
-  return RowTracer(plan, 101).Run() && RowTracer(plan, 103).Run();
+std::optional<std::string> WhyNotRowWise(const Plan& plan) {
+  const std::optional<std::string> why = RowTracer(plan, 101).Run();
+  return why ? why : RowTracer(plan, 103).Run();
 }
 
 }  // namespace fenc

@@ -14,8 +14,6 @@
 namespace fenc {
 namespace {
 
-using Action = std::variant<Copy, Launch>;
-
 constexpr int kNone = -1;
 constexpr size_t kForEver = SIZE_MAX;
 
@@ -29,6 +27,7 @@ void ForEachInScratch(Action& action, const Visit& visit) {
     offer(copy->to);
     return;
   }
+  if (auto* mapping = std::get_if<MapImages>(&action)) return offer(mapping->output);
   auto& launch = std::get<Launch>(action);
   std::ranges::for_each(launch.inputs, offer);
   std::ranges::for_each(launch.outputs, offer);

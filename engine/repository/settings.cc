@@ -36,7 +36,7 @@ struct Setting {
 };
 
 Setting Choice(const char* name, const std::vector<std::string>& choices,
-               void (*apply)(int choice, PlanOptions& options)) {
+               const std::function<void(int choice, PlanOptions& options)>& apply) {
   return {name, "one of " + absl::StrJoin(choices, ", "),
           [=](const std::string& text, Settings& settings) {
             const auto choice = std::ranges::find(choices, text);
@@ -75,6 +75,12 @@ bool SetMaxQueueDelay(const std::string& text, Settings& settings) {
   return delay >= absl::ZeroDuration() && delay <= kLongestQueueDelay;
 }
 
+Setting ImageChoice(const NamedImageSetting& setting) {
+  return Choice(
+      setting.name, {setting.choices.begin(), setting.choices.end()},
+      [&](int choice, PlanOptions& options) { options.images.*setting.option = choice == 1; });
+}
+
 const std::vector<Setting>& AllSettings() {
   static const auto& settings = *new std::vector<Setting>{
       Choice("device", {"auto", "cpu", "cuda"},
@@ -93,6 +99,11 @@ const std::vector<Setting>& AllSettings() {
              }),
       Choice("unknown_keys", {"default", "error"},
              [](int choice, PlanOptions& options) { options.tables.unknown_fails = choice == 1; }),
+      ImageChoice(kImageSettings[0]),
+      ImageChoice(kImageSettings[1]),
+      ImageChoice(kImageSettings[2]),
+      ImageChoice(kImageSettings[3]),
+      ImageChoice(kImageSettings[4]),
       {"gpu_min_bytes", "a whole number of bytes, such as 65536", SetGpuMinBytes},
       {"max_queue_delay", "a time with its unit, such as 500us or 2ms, of at most 10s",
        SetMaxQueueDelay},
@@ -216,6 +227,10 @@ std::string DescribeAnswers(const Settings& settings) {
       absl::StrCat(static_cast<int>(tables.duplicates), tables.unknown_fails ? "e" : "d");
   for (const auto& [feature, fails] : tables.unknown_fails_for)
     absl::StrAppend(&text, " ", feature.size(), ":", feature, fails ? "e" : "d");
+  for (const auto& [name, option, choices] : kImageSettings) {
+    if (const std::optional<bool> set = settings.plan.images.*option)
+      absl::StrAppend(&text, " ", name, "=", choices[*set ? 1 : 0]);
+  }
   for (const PortReshape& port : settings.reshapes) {
     absl::StrAppend(&text, " ", port.name.size(), ":", port.name, "[",
                     absl::StrJoin(port.outer, ","), "][", absl::StrJoin(port.inner, ","), "]");

@@ -5,12 +5,15 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 
 #include "base/host_buffer.h"
+#include "engine/codecs/image_file.h"
 #include "engine/options.h"
 #include "engine/plan/cost.h"
 #include "engine/plan/plan.h"
@@ -38,6 +41,15 @@ class Stream {
   virtual void CopyOnDevice(void* to, const void* from, int64_t bytes) = 0;
   virtual void Zero(void* to, int64_t bytes) = 0;
   virtual void Run(const Step& step, const StepArgs& args, Cost cpu_cost) = 0;
+  // `on_device` is a copy of the list, from which a GPU does them all in one launch.
+  virtual void Resample(std::span<const ResampleImage> images, const ResampleImage* /*on_device*/) {
+    for (const ResampleImage& image : images)
+      Run(image.step,
+          {.inputs = {&image.source, 1},
+           .outputs = {&image.output, 1},
+           .coefficients = image.coefficients},
+          {});
+  }
 
   // Until the next Wait, work goes on a cudaStream_t of the caller's, behind what is there.
   virtual void Join(void* /*cuda_stream*/) {}
@@ -50,6 +62,29 @@ class Stream {
 
   // The cudaStream_t, for code that orders or times its own work with this stream's. Else null.
   virtual void* native_handle() const { return nullptr; }
+};
+
+// A device's own decoder of plain JPEG files. Safe for any number of threads.
+class JpegDecoder {
+ public:
+  struct File {
+    const ImageFile* file = nullptr;
+    std::byte* rgb = nullptr;  // On the device, where nothing that is queued may use it.
+  };
+
+  virtual ~JpegDecoder() = default;
+
+  virtual bool is_hardware() const = 0;
+  // Into how many parts to cut files of this many pixels in all, for as many threads to decode at
+  // once.
+  virtual int PartsFor(int64_t files, int64_t pixels) const = 0;
+  // It waits. False if it could not take one of them. It takes damaged files too, and where their
+  // data ends early it leaves an earlier picture's pixels. So use none that Check does not pass.
+  virtual bool Decode(std::span<const File> files) = 0;
+  // Whether each file's data surely holds all its pixels. It waits, and may run beside Decode. Both
+  // buffers have each file's PackedScanBytes, and the second is the device's.
+  virtual std::vector<bool> Check(std::span<const File> files, std::byte* on_host,
+                                  std::byte* on_device) = 0;
 };
 
 class Backend {
@@ -68,12 +103,23 @@ class Backend {
   // For one request. It may wait for others to give theirs back.
   virtual absl::StatusOr<DeviceMemory> Borrow(int64_t bytes) = 0;
 
+  // The most that Borrow can give, to all requests together.
+  virtual int64_t pool_bytes() const { return kMaxIntermediateBytes; }
+
+  // The error says why it has none. The first call may take half a second.
+  virtual absl::StatusOr<JpegDecoder*> jpeg_decoder() {
+    return absl::UnimplementedError("it is not a GPU");
+  }
+
   virtual absl::StatusOr<std::unique_ptr<Stream>> NewStream() = 0;
 
   // For every stream of the process, and so for the work that streams were left with.
   virtual absl::Status WaitForAll() { return absl::OkStatus(); }
 
-  // Does the caller's own work, on as many threads as the back end has for steps.
+  // The threads that it has for steps.
+  virtual int cores() const { return 1; }
+
+  // Does the caller's own work on them.
   virtual void RunShares(int count, absl::FunctionRef<void(Share)> work) {
     for (int i = 0; i < count; ++i) work({i, count});
   }

@@ -55,6 +55,8 @@ class CpuBackend final : public Backend {
 
   std::string description() const override { return "cpu"; }
 
+  int cores() const override { return threads_.helpers() + 1; }
+
   void RunShares(int count, absl::FunctionRef<void(Share)> work) override {
     threads_.Run(count, work);
   }

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cstring>
+#include <mutex>
 
 #include "base/checked.h"
 #include "base/status.h"
 #include "engine/runtime/backend.h"
 #include "engine/runtime/buffer_pool.h"
+#include "engine/runtime/cuda_jpeg.h"
 #include "engine/runtime/cuda_stream.h"
 #include "engine/runtime/range_pool.h"
 #include "kernels/cuda/cudnn.h"
@@ -47,14 +49,15 @@ int64_t BytesFrom(const void* address) {
 class CudaBackend final : public Backend {
  public:
   CudaBackend(const CudaOptions& options, std::string name, const cuda::GpuLimits& limits,
-              DeviceMemory memory, int64_t pool_bytes, const HostBuffer& pinned)
+              DeviceMemory memory, int64_t pool_bytes)
       : device_(options.device),
         pool_bytes_name_(options.pool_bytes_name),
+        use_jpeg_hardware_(options.use_jpeg_hardware),
         name_(std::move(name)),
         limits_(limits),
         memory_(std::move(memory)),
         pool_(pool_bytes),
-        pinned_(pinned) {}
+        pinned_bytes_(options.pinned_bytes) {}
 
   std::string description() const override {
     return absl::StrCat("cuda:", device_, " (", name_, ")");
@@ -90,6 +93,15 @@ class CudaBackend final : public Backend {
                         [this, offset, size](std::byte*) { pool_.GiveBack(offset, size); });
   }
 
+  int64_t pool_bytes() const override { return pool_.size(); }
+
+  absl::StatusOr<JpegDecoder*> jpeg_decoder() override {
+    std::call_once(jpeg_opened_,
+                   [this] { jpeg_ = MakeCudaJpegDecoder(device_, use_jpeg_hardware_); });
+    if (!jpeg_.ok()) return jpeg_.status();
+    return jpeg_->get();
+  }
+
   absl::StatusOr<std::unique_ptr<Stream>> NewStream() override {
     return MakeCudaStream(device_, limits_);
   }
@@ -100,7 +112,22 @@ class CudaBackend final : public Backend {
   }
 
   std::optional<HostBuffer> BorrowPinned(int64_t bytes) override {
-    return pinned_.TryToBorrow(bytes);
+    return OpenPinnedPool().ok() ? pinned_->TryToBorrow(bytes) : std::nullopt;
+  }
+
+  const absl::Status& OpenPinnedPool() {
+    std::call_once(pinned_opened_, [this] {
+      void* memory = nullptr;
+      cudaSetDevice(device_);
+      const absl::Status status = FromCuda(cudaMallocHost(&memory, pinned_bytes_));
+      if (status.ok()) {
+        pinned_.emplace(
+            HostBuffer::Adopt(Own(device_, memory, cudaFreeHost), memory, pinned_bytes_));
+      } else {
+        pinned_ = Annotate(status, "cannot pin ", pinned_bytes_, " bytes of host memory");
+      }
+    });
+    return pinned_.status();
   }
 
   absl::StatusOr<DeviceMemory> Pin(std::byte* data, int64_t bytes) override {
@@ -145,11 +172,16 @@ class CudaBackend final : public Backend {
  private:
   const int device_;
   const char* const pool_bytes_name_;
+  const bool use_jpeg_hardware_;
   const std::string name_;
   const cuda::GpuLimits limits_;
   const DeviceMemory memory_;
   RangePool pool_;
-  const BufferPool pinned_;
+  const int64_t pinned_bytes_;
+  std::once_flag pinned_opened_;
+  absl::StatusOr<BufferPool> pinned_;
+  std::once_flag jpeg_opened_;
+  absl::StatusOr<std::unique_ptr<JpegDecoder>> jpeg_;
 };
 
 absl::Status CheckPresent(int device) {
@@ -188,12 +220,10 @@ absl::StatusOr<std::shared_ptr<Backend>> MakeCudaBackend(const CudaOptions& opti
   const int64_t pool_bytes =
       options.pool_bytes.value_or(std::min(kUsualPoolBytes, static_cast<int64_t>(free / 4)));
   FENC_ASSIGN_OR_RETURN(DeviceMemory memory, Allocate(options.device, pool_bytes));
-  void* pinned = nullptr;
-  FENC_RETURN_IF_ERROR(Annotate(FromCuda(cudaMallocHost(&pinned, options.pinned_bytes)),
-                                "cannot pin ", options.pinned_bytes, " bytes of host memory"));
-  return std::make_shared<CudaBackend>(
-      options, facts.name, limits, std::move(memory), pool_bytes,
-      HostBuffer::Adopt(Own(options.device, pinned, cudaFreeHost), pinned, options.pinned_bytes));
+  auto backend =
+      std::make_shared<CudaBackend>(options, facts.name, limits, std::move(memory), pool_bytes);
+  if (!options.pin_on_first_use) FENC_RETURN_IF_ERROR(backend->OpenPinnedPool());
+  return backend;
 }
 
 }  // namespace fenc

@@ -76,6 +76,12 @@ class CudaStream final : public Stream {
     error_.Update(cudnn_->Convolve(*convolution, args, queue_.stream));
   }
 
+  void Resample(std::span<const ResampleImage> images, const ResampleImage* on_device) override {
+    Select();
+    cuda::Launch(images, on_device, queue_);
+    Note(cudaGetLastError());
+  }
+
   void Join(void* cuda_stream) override { queue_.stream = static_cast<cudaStream_t>(cuda_stream); }
 
   absl::Status Leave() override {

@@ -9,6 +9,7 @@
 #include "base/quote.h"
 #include "base/status.h"
 #include "engine/plan/evaluate.h"
+#include "engine/runtime/map_images.h"
 
 namespace fenc {
 namespace {
@@ -34,6 +35,7 @@ bool CanRunOn(const Job& job) {
          std::ranges::all_of(job.binding->actions, [&](const auto& action) {
            if (const auto* copy = std::get_if<Copy>(&action))
              return is_lasting(copy->from) && is_lasting(copy->to);
+           if (std::holds_alternative<MapImages>(action)) return false;
            const auto& launch = std::get<Launch>(action);
            return std::ranges::all_of(launch.inputs, is_lasting) &&
                   std::ranges::all_of(launch.outputs, is_lasting) && !launch.workspace &&
@@ -66,7 +68,11 @@ absl::Status Executor::Start(const Job& job) {
   for (const Device device : kDevices) {
     const int64_t bytes = job.binding->scratch_bytes[device];
     if (bytes == 0) continue;
-    FENC_ASSIGN_OR_RETURN(scratch[device], backends_[device]->Borrow(bytes));
+    // In one loan, as two jobs that each held one and waited for another could wait for ever.
+    const bool has_arena = device == Device::kCuda && job.images != nullptr;
+    const int64_t arena_bytes = has_arena ? ArenaBytes(job, *backends_.cuda) : 0;
+    FENC_ASSIGN_OR_RETURN(scratch[device], backends_[device]->Borrow(bytes + arena_bytes));
+    if (has_arena) arena_ = std::span(scratch[device].get() + bytes, arena_bytes);
   }
   scratch_ = std::move(scratch);
   if (job.cuda_stream && scratch_.cuda != nullptr) stream(Device::kCuda).Join(*job.cuda_stream);
@@ -87,9 +93,7 @@ absl::Status Executor::Start(const Job& job) {
         .CopyFromHost(gpu_coefficients_.get(), wanted->data(), std::ssize(*wanted));
     sent_coefficients_ = wanted;
   }
-  for (const auto& action : job.binding->actions) {
-    std::visit([&](const auto& kind) { Perform(job, kind); }, action);
-  }
+  PerformAll(FrameOf(job));
   for (const Device device : kDevices) {
     if (!reports(device)) continue;
     stream(device).CopyToHost(statuses_[device].data(), scratch_[device].get(), status_bytes);
@@ -104,7 +108,7 @@ Outcome Executor::Finish(const Job& job) {
     if (scratch_[device] == nullptr) continue;
     error_.Update(runs_on ? stream(device).Leave() : stream(device).Wait());
   }
-  download_pending_ = false;
+  download_pending_ = arena_in_use_ = false;
   Outcome outcome{std::exchange(error_, absl::OkStatus())};
   if (outcome.status.ok()) {
     const std::vector<PlanTable>& tables = job.program->plan().tables;
@@ -114,13 +118,45 @@ Outcome Executor::Finish(const Job& job) {
       outcome.unknown_keys[table] = static_cast<int64_t>(statuses_.cpu[table].unknown_keys +
                                                          statuses_.cuda[table].unknown_keys);
     }
-    outcome.status = FirstFailure(job);
+    outcome.status = FirstFailure(FrameOf(job), statuses_);
   }
   scratch_ = {};
   return outcome;
 }
 
-void* Executor::AddressOf(const Job& job, const Location& location) const {
+int64_t Executor::BytesToRunInside(const Binding& body) {
+  return body.scratch_bytes.cuda + (body.gpu_coefficients ? std::ssize(*body.gpu_coefficients) : 0);
+}
+
+absl::Status Executor::RunInside(const Job& body, std::byte* gpu_memory) {
+  const Binding& binding = *body.binding;
+  const Frame frame{body, {.cuda = gpu_memory}, gpu_memory + binding.scratch_bytes.cuda};
+  Stream& gpu = stream(Device::kCuda);
+  if (const auto& tables = binding.gpu_coefficients)
+    gpu.CopyFromHost(frame.gpu_coefficients, tables->data(), std::ssize(*tables));
+  const bool may_fail = binding.statuses > 0 && binding.uses_gpu();
+  const auto status_bytes = static_cast<int64_t>(binding.statuses * sizeof(StepStatus));
+  if (may_fail) gpu.Zero(gpu_memory, status_bytes);
+  PerformAll(frame);
+  if (!may_fail) return absl::OkStatus();
+  PerDevice<std::vector<StepStatus>> statuses{.cuda = std::vector<StepStatus>(binding.statuses)};
+  gpu.CopyToHost(statuses.cuda.data(), gpu_memory, status_bytes);
+  FENC_RETURN_IF_ERROR(gpu.Wait());
+  return FirstFailure(frame, statuses);
+}
+
+Executor::Frame Executor::FrameOf(const Job& job) const {
+  return {job, {scratch_.cpu.get(), scratch_.cuda.get()}, gpu_coefficients_.get()};
+}
+
+void Executor::PerformAll(const Frame& frame) {
+  for (const Action& action : frame.job.binding->actions) {
+    std::visit([&](const auto& kind) { Perform(frame, kind); }, action);
+    if (!error_.ok()) return;
+  }
+}
+
+void* Executor::Frame::AddressOf(const Location& location) const {
   switch (location.space) {
     case Location::Space::kInput:
       return const_cast<void*>(job.inputs[location.at]);  // A binding never writes an input.
@@ -131,11 +167,11 @@ void* Executor::AddressOf(const Job& job, const Location& location) const {
     case Location::Space::kEvaluated:
       return job.binding->evaluated[location.at].data();
     case Location::Space::kCoefficients:
-      return gpu_coefficients_.get() + location.at;
+      return gpu_coefficients + location.at;
     case Location::Space::kScratch:
       break;
   }
-  return scratch_[location.device].get() + location.at;
+  return scratch[location.device] + location.at;
 }
 
 // The host may only read what the GPU sent once it has arrived.
@@ -146,9 +182,9 @@ Stream& Executor::StreamFor(Device device) {
   return stream(device);
 }
 
-void Executor::Perform(const Job& job, const Copy& copy) {
-  void* to = AddressOf(job, copy.to);
-  const void* from = AddressOf(job, copy.from);
+void Executor::Perform(const Frame& frame, const Copy& copy) {
+  void* to = frame.AddressOf(copy.to);
+  const void* from = frame.AddressOf(copy.from);
   if (copy.from.device == copy.to.device) {
     StreamFor(copy.to.device).CopyOnDevice(to, from, copy.bytes);
     return;
@@ -165,14 +201,15 @@ void Executor::Perform(const Job& job, const Copy& copy) {
   download_pending_ |= downloads;
 }
 
-void Executor::Perform(const Job& job, const Launch& launch) {
+void Executor::Perform(const Frame& frame, const Launch& launch) {
+  const Job& job = frame.job;
   const PlanNode& node = *launch.node;
   absl::InlinedVector<const void*, 64> inputs;
   absl::InlinedVector<void*, 4> outputs;
 
-  for (const Location& input : launch.inputs) inputs.push_back(AddressOf(job, input));
-  for (const Location& output : launch.outputs) outputs.push_back(AddressOf(job, output));
-  auto* statuses = reinterpret_cast<StepStatus*>(scratch_[node.device].get());
+  for (const Location& input : launch.inputs) inputs.push_back(frame.AddressOf(input));
+  for (const Location& output : launch.outputs) outputs.push_back(frame.AddressOf(output));
+  auto* statuses = reinterpret_cast<StepStatus*>(frame.scratch[node.device]);
   if (node.device == Device::kCuda && job.gpu_totals != nullptr) statuses = job.gpu_totals;
   StreamFor(node.device)
       .Run(launch.step,
@@ -182,39 +219,48 @@ void Executor::Perform(const Job& job, const Launch& launch) {
             job.program->resident_tables(node.device),
             statuses,
             statuses + launch.status,
-            launch.coefficients ? AddressOf(job, *launch.coefficients) : nullptr,
-            launch.workspace ? AddressOf(job, *launch.workspace) : nullptr,
+            launch.coefficients ? frame.AddressOf(*launch.coefficients) : nullptr,
+            launch.workspace ? frame.AddressOf(*launch.workspace) : nullptr,
             {},
             job.dictionaries},
            job.on_one_thread ? Cost{} : launch.cpu_cost);
 }
 
-absl::Status Executor::FirstFailure(const Job& job) {
-  for (const auto& action : job.binding->actions) {
+void Executor::Perform(const Frame& frame, const MapImages& mapping) {
+  auto* output = static_cast<std::byte*>(frame.AddressOf(mapping.output));
+  Stream& own = StreamFor(mapping.node->device);
+  if (mapping.node->device == Device::kCpu)
+    return error_.Update(MapImagesOnCpu(frame.job, mapping, *this, output));
+  if (std::exchange(arena_in_use_, true)) error_.Update(own.Wait());
+  error_.Update(MapImagesOnGpu(frame.job, mapping, *this, arena_, output));
+}
+
+absl::Status Executor::FirstFailure(const Frame& frame,
+                                    const PerDevice<std::vector<StepStatus>>& all) {
+  for (const Action& action : frame.job.binding->actions) {
     const auto* launch = std::get_if<Launch>(&action);
     if (launch == nullptr) continue;
-    const std::vector<StepStatus>& statuses = statuses_[launch->node->device];
+    const std::vector<StepStatus>& statuses = all[launch->node->device];
     for (const int table : launch->node->tables) {
-      if (statuses[table].failed()) return Explain(job, *launch, table);
+      if (statuses[table].failed()) return Explain(frame, *launch, table);
     }
     if (std::holds_alternative<GatherStep>(launch->step) && statuses[launch->status].failed()) {
-      return Explain(job, *launch, launch->status);
+      return Explain(frame, *launch, launch->status);
     }
   }
   return absl::OkStatus();
 }
 
 // The step runs again, because only then does a GPU know which element is at fault.
-absl::Status Executor::Explain(const Job& job, const Launch& launch, int slot) {
+absl::Status Executor::Explain(const Frame& frame, const Launch& launch, int slot) {
   const Device device = launch.node->device;
   StepStatus status;
-  Perform(job, launch);
-  stream(device).CopyToHost(&status, scratch_[device].get() + slot * sizeof(status),
-                            sizeof(status));
+  Perform(frame, launch);
+  stream(device).CopyToHost(&status, frame.scratch[device] + slot * sizeof(status), sizeof(status));
   FENC_RETURN_IF_ERROR(stream(device).Wait());
   if (launch.node->tables.empty())
     return Annotate(IndexOutOfRange(launch.step, status), Label(*launch.node));
-  const PlanTable& table = job.program->plan().tables[slot];
+  const PlanTable& table = frame.job.program->plan().tables[slot];
   const bool was_nan = status.bad_value == table.stand_in_for_nan;
   return Invalid(table.label, ": the key ",
                  was_nan ? "(cast from NaN, or from a number out of range)"

@@ -14,6 +14,8 @@
 
 namespace fenc {
 
+struct ImageWork;
+
 // One request. Everything here must stay alive until it has finished.
 struct Job {
   const Program* program = nullptr;
@@ -22,8 +24,9 @@ struct Job {
   std::span<void* const> outputs;       // Of binding->output_bytes each.
   std::span<const TextDictionary* const> dictionaries;
   bool on_one_thread = false;
-  std::optional<void*> cuda_stream;  // The caller's, in place of the executor's.
-  bool may_run_on = false;           // On that stream, after Finish has returned.
+  const ImageWork* images = nullptr;  // If the plan has image maps.
+  std::optional<void*> cuda_stream;   // The caller's, in place of the executor's.
+  bool may_run_on = false;            // On that stream, after Finish has returned.
   // If no step can fail, the GPU may add its unknown keys to these, which are in its memory, one
   // for each table. They are then not in the Outcome, which spares it a memset and a download.
   StepStatus* gpu_totals = nullptr;
@@ -47,18 +50,34 @@ class Executor {
   absl::Status Start(const Job& job);
   Outcome Finish(const Job& job);
 
+  // Queues the body of an ImageMap on the GPU, in the course of the job in hand.
+  absl::Status RunInside(const Job& body, std::byte* gpu_memory);
+  static int64_t BytesToRunInside(const Binding& body);
+
+  const Backends& backends() const { return backends_; }
   Backend* backend(Device device) const { return backends_[device].get(); }
   Stream& stream(Device device) { return *streams_[device]; }
 
  private:
   explicit Executor(Backends backends) : backends_(std::move(backends)) {}
 
-  void* AddressOf(const Job& job, const Location& location) const;
-  void Perform(const Job& job, const Copy& copy);
-  void Perform(const Job& job, const Launch& launch);
+  // A job, and the memory that its binding's locations refer to.
+  struct Frame {
+    void* AddressOf(const Location& location) const;
+
+    const Job& job;
+    PerDevice<std::byte*> scratch;
+    std::byte* gpu_coefficients;
+  };
+
+  Frame FrameOf(const Job& job) const;
+  void PerformAll(const Frame& frame);
+  void Perform(const Frame& frame, const Copy& copy);
+  void Perform(const Frame& frame, const Launch& launch);
+  void Perform(const Frame& frame, const MapImages& mapping);
   Stream& StreamFor(Device device);
-  absl::Status FirstFailure(const Job& job);
-  absl::Status Explain(const Job& job, const Launch& launch, int slot);
+  absl::Status FirstFailure(const Frame& frame, const PerDevice<std::vector<StepStatus>>& all);
+  absl::Status Explain(const Frame& frame, const Launch& launch, int slot);
 
   const Backends backends_;
   PerDevice<std::unique_ptr<Stream>> streams_;
@@ -71,6 +90,8 @@ class Executor {
   // The state of the job in hand.
   PerDevice<DeviceMemory> scratch_;
   PerDevice<std::vector<StepStatus>> statuses_;
+  std::span<std::byte> arena_;  // For decoded images, after the GPU's scratch.
+  bool arena_in_use_ = false;
   bool download_pending_ = false;
   absl::Status error_;
 };

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/status.h"
+#include "engine/plan/image_map.h"
 
 namespace fenc {
 namespace {
@@ -11,12 +12,6 @@ namespace {
 // Past either limit, the binding that has gone unused for longest is dropped.
 constexpr size_t kMaxBindings = 256;
 constexpr int64_t kMaxBindingBytes = 64 << 20;
-
-int64_t BytesOf(const Binding& binding) {
-  int64_t bytes = binding.gpu_coefficients ? std::ssize(*binding.gpu_coefficients) : 0;
-  for (const HostBuffer& data : binding.evaluated) bytes += data.size();
-  return bytes + static_cast<int64_t>(binding.actions.size() * sizeof(binding.actions[0]));
-}
 
 }  // namespace
 
@@ -26,6 +21,10 @@ absl::StatusOr<std::unique_ptr<Program>> Program::Create(PlannedModel planned,
   FENC_RETURN_IF_ERROR(program->UploadTables(planned.indexes, backends));
   if (program->plan_.Uses(Device::kCuda)) {
     FENC_RETURN_IF_ERROR(program->UploadConstants(*backends.cuda));
+  }
+  for (const int map : program->plan_.image_maps) {
+    const Plan& body = program->plan_.nodes[map].operation->traits().image_map->body();
+    FENC_ASSIGN_OR_RETURN(program->bodies_.emplace_back(), Create({body}, backends));
   }
   return program;
 }
@@ -79,7 +78,7 @@ absl::StatusOr<std::shared_ptr<const Binding>> Program::Bind(const Signature& si
   FENC_ASSIGN_OR_RETURN(Binding made, fenc::Bind(plan_, signature, max_bytes));
   auto binding = std::make_shared<const Binding>(std::move(made));
   const std::lock_guard lock(mutex_);
-  const int64_t bytes = BytesOf(*binding);
+  const int64_t bytes = binding->HeldBytes();
   if (bytes > kMaxBindingBytes) return binding;
   // Another thread may have made the same one meanwhile.
   if (bindings_.try_emplace(signature, Cached{binding, bytes, ++uses_}).second)

@@ -30,6 +30,9 @@ class Program {
     return device == Device::kCpu ? plan_.values[id].constant->data() : gpu_constants_[id];
   }
 
+  // For one of plan.image_maps. It holds the constants, and the ImageMap the bindings.
+  const Program& body(int image_map) const { return *bodies_[image_map]; }
+
   // Recent bindings are cached. A binding must not outlive its program.
   absl::StatusOr<std::shared_ptr<const Binding>> Bind(const Signature& signature,
                                                       int64_t max_bytes = INT64_MAX) const;
@@ -52,6 +55,7 @@ class Program {
   const TableView* gpu_tables_ = nullptr;
   std::vector<void*> gpu_constants_;  // By value.
   std::vector<DeviceMemory> memory_;
+  std::vector<std::unique_ptr<Program>> bodies_;
 
   mutable std::mutex mutex_;
   mutable int64_t binding_bytes_ = 0;

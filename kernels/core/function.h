@@ -70,6 +70,7 @@ FENC_HOST_DEVICE void WithCast(DataType to, Visit& visit) {
   if (to == DataType::kBool) return FENC_VISIT(x != 0);
   if (to == DataType::kFp64) return FENC_VISIT(static_cast<double>(x));
   if (to == DataType::kFp32 || to == DataType::kFp16) return FENC_VISIT(static_cast<float>(x));
+  if (to == DataType::kBf16) return FENC_VISIT(Bf16Bits(static_cast<float>(x)));
   if constexpr (std::is_integral_v<T>) {
     return FENC_VISIT(x);
   } else {

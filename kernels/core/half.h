@@ -47,6 +47,13 @@ struct Half {
   uint16_t bits;
 };
 
+// BF16 is the upper half of an FP32. This rounds to nearest, ties to even.
+FENC_HOST_DEVICE uint16_t Bf16Bits(float value) {
+  const auto bits = BitCast<uint32_t>(value);
+  const bool is_nan = (bits & 0x7fffffff) > 0x7f800000;
+  return static_cast<uint16_t>(is_nan ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
 // The type that arithmetic on T is done in.
 template <typename T>
 struct ComputeTypeOf {

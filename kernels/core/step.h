@@ -15,6 +15,7 @@
 #include "kernels/core/lrn_step.h"
 #include "kernels/core/map_step.h"
 #include "kernels/core/reduce_step.h"
+#include "kernels/core/resample_step.h"
 #include "kernels/core/sample_step.h"
 #include "kernels/core/table_view.h"
 
@@ -32,8 +33,9 @@ struct LookupStep {
   int table = 0;
 };
 
-using Step = std::variant<LookupStep, ColumnsStep, MapStep, PointwiseStep, GatherStep,
-                          AggregateStep, FilterStep, ReduceStep, ConvolveStep, SampleStep, LrnStep>;
+using Step =
+    std::variant<LookupStep, ColumnsStep, MapStep, PointwiseStep, GatherStep, AggregateStep,
+                 FilterStep, ReduceStep, ConvolveStep, SampleStep, LrnStep, ResampleStep>;
 
 // The spans are in host memory; what they point to is on the device that runs the step, aligned to
 // its elements. A step is never run to produce an empty output.

@@ -1,7 +1,7 @@
 // Elements of every type as 64-bit words, so that one piece of code can carry them all.
 //
-// An integer is sign- or zero-extended, FP16 and FP32 are FP32 bits in the low half, and a string
-// is a pointer (see text.h).
+// An integer is sign- or zero-extended, FP16 and FP32 are FP32 bits in the low half, BF16 is its
+// own 16 bits, and a string is a pointer (see text.h).
 #pragma once
 
 #include <cstdint>
@@ -50,6 +50,7 @@ FENC_HOST_DEVICE void WithStoredType(DataType type, Visit&& visit) {
     case DataType::kInt16:
       return visit(int16_t{});
     case DataType::kUint16:
+    case DataType::kBf16:
       return visit(uint16_t{});
     case DataType::kInt32:
       return visit(int32_t{});

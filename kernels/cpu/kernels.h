@@ -22,6 +22,7 @@ void Run(const ConvolveStep& step, const StepArgs& args);
 void Run(const SampleStep& step, const StepArgs& args);
 void Run(const LrnStep& step, const StepArgs& args);
 void Run(const ReduceStep& step, const StepArgs& args);
+void Run(const ResampleStep& step, const StepArgs& args);
 
 inline void Run(const Step& step, const StepArgs& args) {
   std::visit([&](const auto& kind) { Run(kind, args); }, step);

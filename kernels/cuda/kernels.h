@@ -4,6 +4,7 @@
 #include <cuda_runtime_api.h>
 
 #include <cstdint>
+#include <span>
 #include <variant>
 
 #include "kernels/core/step.h"
@@ -37,6 +38,9 @@ void Launch(const ConvolveStep& step, const StepArgs& args, const Queue& queue);
 void Launch(const SampleStep& step, const StepArgs& args, const Queue& queue);
 void Launch(const LrnStep& step, const StepArgs& args, const Queue& queue);
 void Launch(const ReduceStep& step, const StepArgs& args, const Queue& queue);
+void Launch(const ResampleStep& step, const StepArgs& args, const Queue& queue);
+// One launch for all. `on_gpu` is a copy of the list.
+void Launch(std::span<const ResampleImage> images, const ResampleImage* on_gpu, const Queue& queue);
 
 inline cudaError_t Launch(const Step& step, const StepArgs& args, const Queue& queue) {
   std::visit([&](const auto& kind) { Launch(kind, args, queue); }, step);

@@ -7,6 +7,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "engine/plan/plan.h"
 #include "python/native/errors.h"
 
 namespace fenc::python {
@@ -48,7 +49,14 @@ bool IsMasked(nb::handle array) {
 
 }  // namespace
 
-Inputs::Inputs(const nb::dict& arrays, nb::handle convert) : held_(arrays.size()) {
+Inputs::Inputs(const nb::dict& arrays, nb::handle convert, nb::handle like, const Plan* plan)
+    : plan_(plan), held_(arrays.size()) {
+  if (!like.is_none()) {
+    if (!nb::hasattr(like, "__dlpack__")) throw nb::type_error("like must be a tensor");
+    nb::object owner;
+    const DLDevice device = ViewDlpack(like, nullptr, owner).device;
+    if (IsOnGpu(device)) NoteGpu(like, device);
+  }
   tensors_.reserve(held_.size());
   // Converting runs Python, which may let another thread change the dict.
   std::vector<nb::object> values;
@@ -73,6 +81,19 @@ Inputs::Inputs(const nb::dict& arrays, nb::handle convert) : held_(arrays.size()
     gpu_->keeps_order = std::ranges::all_of(
         values, [&](nb::handle value) { return ExchangeOf(value) == exchange; });
   }
+}
+
+void Inputs::NoteGpu(nb::handle value, DLDevice device) {
+  const DLPackExchangeAPI* exchange = ExchangeOf(value);
+  gpu_ = {nb::borrow(value), device,
+          exchange != nullptr ? CurrentStream(*exchange, device) : nullptr};
+}
+
+bool Inputs::HoldsFiles(std::string_view name) const {
+  return plan_ != nullptr && !plan_->image_maps.empty() &&
+         std::ranges::any_of(plan_->inputs, [&](const Port& port) {
+           return port.hints.holds_files && port.name == name;
+         });
 }
 
 bool Inputs::Add(std::string_view name, nb::handle value, Held& held) {
@@ -129,11 +150,7 @@ bool Inputs::AddDlpack(std::string_view name, nb::handle value, Held& held) {
   if (!on_gpu && tensor.device.device_type != kDLCPU && tensor.device.device_type != kDLCUDAHost)
     refuse("it is on neither the host nor a CUDA device");
   if (!IsRowMajor(tensor)) return false;
-  if (on_gpu && !gpu_) {
-    const DLPackExchangeAPI* exchange = ExchangeOf(value);
-    gpu_ = {nb::borrow(value), tensor.device,
-            exchange != nullptr ? CurrentStream(*exchange, tensor.device) : nullptr};
-  }
+  if (on_gpu && !gpu_) NoteGpu(value, tensor.device);
   if (on_gpu && tensor.device.device_id != gpu_->device.device_id) {
     refuse("it is on cuda:", tensor.device.device_id,
            ", but another input is on cuda:", gpu_->device.device_id);
@@ -156,6 +173,17 @@ void Inputs::AddTexts(std::string_view name, std::span<PyObject* const> items, H
       Raise(Invalid("input ", Quote(name), ": element ", i, " is over 4 GiB"));
     size += kTextHeaderBytes + length;
   }
+  if (HoldsFiles(name)) {
+    for (PyObject* item : items)
+      held.files.push_back(BytesOf(held.file_owners.emplace_back(nb::borrow(item)).ptr()));
+    tensors_.push_back({.name = name,
+                        .datatype = DataType::kBytes,
+                        .shape = held.shape,
+                        .data = held.files.data(),
+                        .bytes = static_cast<int64_t>(std::span(held.files).size_bytes()),
+                        .as_views = true});
+    return;
+  }
   held.text.resize(size);
   char* next = held.text.data();
   held.index.reserve(items.size());
@@ -170,7 +198,10 @@ void Inputs::AddTexts(std::string_view name, std::span<PyObject* const> items, H
 }
 
 nb::object ToNumpy(DataType type, std::span<const int64_t> shape, void* data, nb::handle owner) {
-  if (type == DataType::kBf16) Raise(Unsupported("NumPy has no BF16"));
+  if (type == DataType::kBf16) {  // NumPy has none of its own.
+    return ToNumpy(DataType::kUint16, shape, data, owner)
+        .attr("view")(nb::module_::import_("ml_dtypes").attr("bfloat16"));
+  }
   const absl::InlinedVector<size_t, 6> sizes(shape.begin(), shape.end());
   const DLDataType element = ToDlpack(type);
   nb::object array = nb::ndarray<nb::numpy>(data, sizes.size(), sizes.data(), owner, nullptr,

@@ -14,6 +14,10 @@
 #include "base/text.h"
 #include "python/native/dlpack.h"
 
+namespace fenc {
+struct Plan;
+}
+
 namespace fenc::python {
 
 // Holds a call's inputs in place, so that they can be read without the GIL. Making and destroying
@@ -21,8 +25,10 @@ namespace fenc::python {
 class Inputs {
  public:
   // `convert(name, value)` is asked for an array in place of any value that cannot be read as it
-  // is.
-  Inputs(const nb::dict& arrays, nb::handle convert);
+  // is. `like` is None, or a tensor that counts as an input on the GPU. With the model's `plan`,
+  // image files are not copied.
+  Inputs(const nb::dict& arrays, nb::handle convert, nb::handle like = nb::none(),
+         const Plan* plan = nullptr);
 
   std::span<const TensorView> tensors() const { return tensors_; }
 
@@ -50,6 +56,8 @@ class Inputs {
     Shape shape;
     std::string text;
     absl::InlinedVector<Text, 1> index;  // Into `text`.
+    std::vector<nb::object> file_owners;
+    std::vector<std::string_view> files;
   };
 
   // Each is false if the value needs converting.
@@ -59,6 +67,10 @@ class Inputs {
 
   void AddTexts(std::string_view name, std::span<PyObject* const> items, Held& held);
 
+  void NoteGpu(nb::handle value, DLDevice device);
+  bool HoldsFiles(std::string_view name) const;
+
+  const Plan* plan_;
   std::vector<Held> held_;
   std::vector<TensorView> tensors_;
   std::optional<Gpu> gpu_;

@@ -33,10 +33,11 @@ Engine EngineFor(std::optional<Device> device, int gpu, std::optional<int> cores
   static auto& engines = *new std::map<
       std::tuple<pid_t, std::optional<Device>, int, std::optional<int>, std::optional<int64_t>>,
       Engine>();
-  // Only a server stages its requests in the engine's pinned memory.
+  // Here only image files pass through pinned memory.
   const CudaOptions cuda{.device = gpu,
                          .pool_bytes = pool_bytes,
-                         .pinned_bytes = 1 << 20,
+                         .pinned_bytes = 128 << 20,
+                         .pin_on_first_use = true,
                          .pool_bytes_name = "gpu_pool_bytes in fenc.load"};
   return engines
       .try_emplace({getpid(), device, gpu, cores, pool_bytes}, EngineOptions{device, cores, cuda})

@@ -91,7 +91,7 @@ std::shared_ptr<LocalModel> Load(const nb::bytes& path, const std::string& devic
 void DefineLocalModel(nb::module_& module) {
   module.def("load", Load, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
   nb::class_<LocalModel, RowModel>(module, "LocalModel")
-      .def("run", RunLocal)
+      .def("run", RunLocal, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def("unknown_keys",
            [](const LocalModel& local) {
              const KeepCurrentGpu keep(UsesGpu(local));

@@ -92,9 +92,9 @@ bool UsesGpu(const frames::RowModel& model) {
 }
 
 nb::dict RunLocal(const frames::LocalModel& local, const nb::dict& arrays, const Names& outputs,
-                  nb::handle convert, nb::handle allocate) {
+                  nb::handle convert, nb::handle allocate, nb::handle like) {
   const Model& model = local.model();
-  const Inputs inputs(arrays, convert);
+  const Inputs inputs(arrays, convert, like, &model.plan());
   const KeepCurrentGpu keep(UsesGpu(local));
   CallOptions options{.outputs = {outputs.begin(), outputs.end()}};
   const std::optional<Inputs::Gpu>& gpu = inputs.gpu();

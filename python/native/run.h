@@ -18,9 +18,9 @@ bool UsesGpu(const frames::RowModel& model);
 
 // If any input is on the GPU, so are the outputs, as tensors of that input's framework. Where that
 // has no table of functions, `allocate(example, shape, datatype)` makes them. See Inputs for
-// `convert`.
+// `convert` and `like`.
 nb::dict RunLocal(const frames::LocalModel& local, const nb::dict& arrays, const Names& outputs,
-                  nb::handle convert, nb::handle allocate);
+                  nb::handle convert, nb::handle allocate, nb::handle like);
 
 nb::dict RunRemote(const frames::RowModel& model, const nb::dict& arrays, const Names& outputs,
                    nb::handle convert);

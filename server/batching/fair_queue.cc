@@ -10,13 +10,19 @@ namespace {
 // A batch may take this many times as long as the last few did.
 constexpr int kSafetyFactor = 2;
 
-Cost WorkOf(const Request& request) { return CostToWorker(request.call().binding()); }
+Cost WorkOf(const Request& request) { return CostToWorker(request.call().cpu_cost()); }
+
+// Image files are held too, although they are not staged as tensors are.
+int64_t HeldBytes(const Request& request) {
+  const Call& call = request.call();
+  return request.input_bytes + call.input_bytes() - call.binding().input_bytes;
+}
 
 }  // namespace
 
 void FairQueue::Load::Add(const Request& request, int sign) {
   requests += sign;
-  input_bytes += sign * request.input_bytes;
+  input_bytes += sign * HeldBytes(request);
   all_bytes += sign * (request.input_bytes + request.output_bytes);
 }
 
@@ -24,7 +30,7 @@ absl::Status FairQueue::CheckRoomFor(const Request& request) const {
   const auto line = std::ranges::find(lines_, &request.call().program(), &Line::program);
   const Load own = line == lines_.end() ? Load{} : line->load;
   if (own.requests < limits_.requests - load_.requests &&
-      own.input_bytes + request.input_bytes <= limits_.bytes - load_.input_bytes) {
+      own.input_bytes + HeldBytes(request) <= limits_.bytes - load_.input_bytes) {
     return absl::OkStatus();
   }
   return absl::UnavailableError(absl::StrCat("its share of the queue is full, with ", own.requests,

@@ -50,7 +50,7 @@ bool Request::MergesWith(const Request& other) const {
   const Signature& theirs = other.call().signature();
   return mergeable && other.mergeable && &call().program() == &other.call().program() &&
          (&call().binding() == &other.call().binding() ||
-          (ours.outputs == theirs.outputs &&
+          (ours.outputs == theirs.outputs && ours.images == theirs.images &&
            std::ranges::equal(ours.inputs, theirs.inputs, rows_are_alike)));
 }
 

@@ -89,6 +89,9 @@ class Execution {
       FENC_ASSIGN_OR_RETURN(relocated,
                             first_.call().Relocated(first_.MemoriesWith(in.memory(), out.memory()),
                                                     merges ? std::optional(rows_) : std::nullopt));
+      absl::InlinedVector<const Call*, 16> calls;
+      for (const auto& request : requests_) calls.push_back(&request->call());
+      relocated->TakeFilesOf(calls);
     }
     const Call& call = relocated ? *relocated : first_.call();
     if (merges && !SplitsAsExpected(call.binding())) return Invalid("the requests do not merge");

@@ -18,7 +18,7 @@ constexpr Cost kMaxWhenBehind = microseconds(10);
 bool IsBrief(const Request& request) {
   const Call& call = request.call();
   return call.device() == Device::kCpu &&
-         CostOnOneThread(call.binding(), call.input_bytes() + request.output_bytes) <=
+         call.cpu_cost().cpu + CostOfCopying(call.input_bytes() + request.output_bytes) <=
              (request.waited > kTransportIsBehind ? kMaxWhenBehind : kMaxOnCallersThread);
 }
 

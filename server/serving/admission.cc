@@ -17,16 +17,16 @@ absl::Status CheckLimit(const char* what, Amount amount, const char* unit, const
 
 absl::StatusOr<Admission::Hold> Admission::Admit(const Request& request, int64_t message_bytes,
                                                  std::span<const Hold> own) {
-  const Binding& binding = request.call().binding();
-  const std::chrono::duration<double> work = binding.cpu_cost.cpu + binding.cpu_cost.cuda;
+  const Call& call = request.call();
+  const std::chrono::duration<double> work = call.cpu_cost().cpu + call.cpu_cost().cuda;
   FENC_RETURN_IF_ERROR(CheckReply(request.output_bytes));
-  FENC_RETURN_IF_ERROR(CheckLimit("the request needs", binding.scratch_bytes.cpu,
+  FENC_RETURN_IF_ERROR(CheckLimit("the request needs", call.working_host_bytes(),
                                   "bytes of working memory", "--max-intermediate-bytes",
                                   limits_.intermediate_bytes));
   FENC_RETURN_IF_ERROR(CheckLimit("the request would take a core about", work.count(), "seconds",
                                   "--max-work-seconds", limits_.work.count()));
   return Reserve(
-      message_bytes + request.input_bytes + request.output_bytes + binding.scratch_bytes.cpu, own);
+      message_bytes + request.input_bytes + request.output_bytes + call.working_host_bytes(), own);
 }
 
 absl::Status Admission::CheckReply(int64_t bytes) const {

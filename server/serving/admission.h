@@ -20,6 +20,7 @@ struct RequestLimits {
 
   int request_bytes = kUsualRequest;
   int64_t reply_bytes = kLargestReply;
+  int64_t request_pixels = int64_t{1} << 30;  // Of its image files.
   int64_t intermediate_bytes = kMaxIntermediateBytes;
   std::chrono::duration<double> work{30};  // On one core, by the cost model.
   int64_t in_flight_bytes = int64_t{8} << 30;

@@ -39,7 +39,9 @@ class Inference final : public Request {
     const RequestLimits& limits = parts_.admission.limits();
     FENC_RETURN_IF_ERROR(CheckClientWaits());
     const auto reserve = [this](int64_t bytes) { return Reserve(bytes); };
-    RequestReader reader(*model_, {parts_.regions, limits.request_bytes, reserve}, *this, decoded_);
+    RequestReader reader(*model_,
+                         {parts_.regions, limits.request_bytes, reserve, limits.request_pixels},
+                         *this, decoded_);
     FENC_RETURN_IF_ERROR(exchange_->Read(reader));
     FENC_RETURN_IF_ERROR(reader.Finish(limits.reply_bytes + limits.intermediate_bytes));
     FENC_ASSIGN_OR_RETURN(Admission::Hold hold,

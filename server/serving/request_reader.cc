@@ -61,7 +61,7 @@ absl::Status RequestReader::SetShared(const CallInput& input, const SharedRange&
   if (!IsText(input)) FENC_RETURN_IF_ERROR(input.CheckBytes(range.size()));
   decoded_.shared_inputs.push_back(range);
   std::optional<InPlace>& in_place = request_.inputs[input.position].in_place;
-  if (!input.is_parameter && !AnOutputOverlaps(range))
+  if (!input.is_parameter && !input.holds_files && !AnOutputOverlaps(range))
     in_place = range.InPlaceFor(input.type.dtype);
   if (in_place) return absl::OkStatus();
   FENC_RETURN_IF_ERROR(Annotate(Count(range.size()), "it cannot be read in place"));
@@ -78,6 +78,7 @@ absl::Status RequestReader::SetElements(const CallInput& input, const void* elem
 
 absl::Status RequestReader::Finish(int64_t max_bytes) {
   FENC_RETURN_IF_ERROR(IndexRawTexts());
+  FENC_RETURN_IF_ERROR(SetFiles());
   request_.outputs.resize(builder_.output_count());
   decoded_.shared_outputs.resize(builder_.output_count());
   bool uses_regions = !decoded_.shared_inputs.empty();
@@ -100,7 +101,23 @@ absl::Status RequestReader::Finish(int64_t max_bytes) {
   return absl::OkStatus();
 }
 
+absl::Status RequestReader::SetFiles() {
+  builder_.SetPixelLimit({options_.max_request_pixels, "--max-request-pixels"});
+  for (const CallInput& input : file_inputs_) {
+    Pieces& pieces = request_.inputs[input.position].pieces;
+    if (pieces.size() != 1) {
+      FENC_RETURN_IF_ERROR(Reserve(input.bytes));
+      FENC_ASSIGN_OR_RETURN(const HostBuffer whole, BorrowHostMemory(input.bytes));
+      Gather(pieces, whole.data());
+      pieces = {BytesOf(decoded_.buffers.emplace_back(whole))};
+    }
+    builder_.SetFiles(input, pieces[0].data());
+  }
+  return absl::OkStatus();
+}
+
 void RequestReader::Keep(const CallInput& input, Pieces elements) {
+  if (input.holds_files) file_inputs_.push_back(input);
   if (input.is_parameter) {
     std::string whole(input.bytes, '\0');
     Gather(elements, whole.data());

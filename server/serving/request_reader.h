@@ -32,6 +32,7 @@ struct ReadOptions {
   int64_t max_request_bytes = 0;
   // Asked before each large buffer is allocated, with its size.
   absl::FunctionRef<absl::Status(int64_t bytes)> reserve;
+  int64_t max_request_pixels = INT64_MAX;
 };
 
 // A codec adds the outputs first. Then it adds each input, and gives its data in one of three ways.
@@ -72,6 +73,7 @@ class RequestReader {
   };
 
   absl::Status IndexRawTexts();
+  absl::Status SetFiles();
   void Keep(const CallInput& input, Pieces elements);
   absl::Status KeepRaw(const CallInput& input, const Pieces& bytes, int64_t bytes_to_join,
                        bool as_offsets);
@@ -85,6 +87,7 @@ class RequestReader {
   Decoded& decoded_;
   CallBuilder builder_;
   std::vector<RawText> raw_texts_;
+  std::vector<CallInput> file_inputs_;
 };
 
 }  // namespace fenc

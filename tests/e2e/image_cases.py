@@ -303,4 +303,6 @@ def assert_right(actual, expected, operator, dtype, context=""):
             tolerance *= 10  # A position in the hundreds has few bits left for its fraction.
     else:
         expected, tolerance = np.clip(expected, np.iinfo(dtype).min, np.iinfo(dtype).max), 0.52
+        if dtype == np.uint8 and operator.attributes.get("antialias"):
+            tolerance += 0.5  # As in Pillow, the first pass is rounded too.
     np.testing.assert_allclose(np.float64(actual), expected, 0, tolerance, err_msg=message)

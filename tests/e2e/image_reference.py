@@ -344,6 +344,16 @@ def cast(x, to):
     return x.astype(dtype)
 
 
+def center_crop_pad(x, sizes, axes):
+    for size, axis in zip(sizes, axes, strict=True):
+        extra = max(size - x.shape[axis], 0)
+        x = np.pad(
+            x, [(extra // 2, extra - extra // 2) if i == axis else (0, 0) for i in range(x.ndim)]
+        )
+        x = x.take((x.shape[axis] - size) // 2 + np.arange(size), axis)
+    return x
+
+
 def arithmetic(function):
     def apply(x, constant):
         sizes = zip(x.shape[::-1], np.shape(constant)[::-1], strict=False)
@@ -356,6 +366,7 @@ def arithmetic(function):
 OPERATORS = {
     "AveragePool": average_pool,
     "BatchNormalization": batch_normalization,
+    "CenterCropPad": center_crop_pad,
     "Conv": conv,
     "ConvTranspose": conv_transpose,
     "DepthToSpace": depth_to_space,

@@ -31,6 +31,7 @@ OPERATORS = {
     for each in [
         op("AveragePool", **WINDOW),
         op("BatchNormalization", *STATISTICS),
+        op("CenterCropPad", np.int64([7, 17]), axes=[2, 3]),
         op("Conv", noise(RNG, "float32", (5, 12, 3, 2)), noise(RNG, "float32", 5), **WINDOW),
         op("ConvTranspose", noise(RNG, "float32", (12, 5, 3, 2)), **WINDOW),
         op("DepthToSpace", blocksize=2, mode="CRD"),
@@ -69,7 +70,7 @@ def test_between_two_transposes(assert_one_right_nhwc_step, name):
     assert_one_right_nhwc_step([to_nchw(), OPERATORS[name], to_nhwc()], OPERATORS[name])
 
 
-@pytest.mark.parametrize("name", sorted(OPERATORS.keys() - {"Resize", "Pad"}))
+@pytest.mark.parametrize("name", sorted(OPERATORS.keys() - {"Resize", "Pad", "CenterCropPad"}))
 def test_the_nhwc_domain_moves_only_the_image(assert_one_right_nhwc_step, name):
     assert_one_right_nhwc_step([replace(OPERATORS[name], domain=NHWC_DOMAIN)], OPERATORS[name], 20)
 

@@ -54,6 +54,7 @@ def many_empty(*path):
     ("path", "what"),
     [
         ((8,), "opset imports"),
+        ((25,), "functions"),
         ((7, 1), "nodes"),
         ((7, 5), "initializers"),
         ((7, 11), "inputs"),
@@ -72,8 +73,8 @@ def test_too_many_are_refused_before_they_take_memory(load, path, what):
 
 @pytest.mark.parametrize(
     "path",
-    [(14,), (25,), (20, 1, 1), (7, 13), (999,)],
-    ids=["metadata", "functions", "training nodes", "value_info", "unknown"],
+    [(14,), (20, 1, 1), (7, 13), (999,)],
+    ids=["metadata", "training nodes", "value_info", "unknown"],
 )
 def test_what_is_never_read_takes_no_memory(load, path):
     server, peak, _ = load(small_table().SerializeToString() + many_empty(*path))

@@ -29,6 +29,9 @@ TYPES = {
 OLDEST_OPSET = 7
 # These two miss the last corner, against the standard's text, PyTorch and ONNX Runtime.
 DISPUTED = {f"test_resize_downsample_scales_{mode}_align_corners" for mode in ("linear", "cubic")}
+OTHER_FORMATS = {
+    f"test_image_decoder_decode_{name}_rgb" for name in ("bmp", "jpeg2k", "pnm", "tiff")
+}
 
 
 def is_supported(name, model):
@@ -43,7 +46,7 @@ def is_supported(name, model):
         # An "expanded" case is the function body of some other operator.
         and "expanded" not in name
         and "training" not in name
-        and name not in DISPUTED
+        and name not in DISPUTED | OTHER_FORMATS
     )
 
 
@@ -72,7 +75,7 @@ def suite_repository(models, tmp_path_factory):
     repository = tmp_path_factory.mktemp("node_cases")
     for cases in models.values():
         for name, model in cases.items():
-            write_model(repository, name, model)
+            write_model(repository, name, model, jpeg_decoder="exact")
     return repository
 
 
@@ -109,6 +112,8 @@ def test_no_case_is_left_out(models):
 def test_node_cases(suite_server, models, operator):
     if operator not in models:
         pytest.skip(f"the standard has no case for {operator}")
+    if "Sequence" in operator:
+        pytest.skip("its cases have sequences of floats, which the protocol cannot carry")
     assert models[operator], "is_supported leaves out every case"
     for case, model in models[operator].items():
         outputs = Served(suite_server, case).run(read_tensors(case, "input", model.graph.input))

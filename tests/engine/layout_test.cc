@@ -56,13 +56,14 @@ TEST_F(LayoutTest, EveryImageOperatorInTheRegistryLosesItsTransposes) {
     if (op_type.starts_with("Conv")) inputs.push_back(Ones({12, 12, 3, 3}));
     if (op_type == "GridSample") inputs.push_back(Ones({1, 4, 5, 2}));
     if (op_type == "Pad") inputs.push_back(graph.Constant(Ints({0, 0, 1, 1, 0, 0, 1, 1})));
+    if (op_type == "CenterCropPad") inputs.push_back(graph.Constant(Ints({1, 12, 4, 5})));
     if (op_type == "Resize")
       inputs.insert(inputs.end(), {"", "", graph.Constant(Ints({1, 12, 4, 5}))});
     const std::string output = ToNhwc(graph.Add(op_type, inputs, attributes));
     EXPECT_THAT(StepsOf(graph.Plan({output})), ElementsAre(testing::EndsWith(" NHWC"))) << op_type;
     ++checked;
   }
-  EXPECT_EQ(checked, 14);
+  EXPECT_EQ(checked, 15);
 }
 
 TEST_F(LayoutTest, AChainNeedsNoTransposeWhetherOrNotEachLinkHasItsOwn) {

@@ -67,7 +67,7 @@ class SeveralOutputsTest : public TargetTest {
     const TableOptions options;
     TableStore store(false);
     NanGuard nans;
-    return NodeParser(node, kCut, options, store, nans, parsed).Parse({input}).value();
+    return NodeParser(node, kCut, options, {}, store, nans, parsed).Parse({input}).value();
   }
 
   // Runs the rows {1, 2, 3} and {4, 5, 6}.
@@ -80,7 +80,7 @@ class SeveralOutputsTest : public TargetTest {
     EXPECT_EQ(UseChannelsLast(plan), absl::OkStatus());
     Prune(parsed);
     EXPECT_EQ(MarkParameters(plan), absl::OkStatus());
-    EXPECT_TRUE(IsRowWise(plan));
+    EXPECT_EQ(WhyNotRowWise(plan), std::nullopt);
     EXPECT_EQ(NameFeatures(plan, {}), absl::OkStatus());
     FuseImages(plan);
     FuseColumns(plan);

@@ -1,5 +1,5 @@
-// Reads a file as the client does. An input's first byte chooses the reader, and its second the
-// reader's options.
+// Reads a file as the client or the engine does. An input's first byte chooses the reader, and its
+// second the reader's options.
 
 #include <zlib.h>
 
@@ -14,9 +14,12 @@
 #include "client/csv/reader.h"
 #include "client/files/npy.h"
 #include "client/image/image_input.h"
-#include "client/image/jpeg_codec.h"
-#include "client/image/png_codec.h"
 #include "client/table/table.h"
+#include "engine/codecs/image_file.h"
+#include "engine/codecs/jpeg_codec.h"
+#include "engine/codecs/pack_jpeg_scan.h"
+#include "engine/codecs/png_codec.h"
+#include "kernels/core/jpeg_scan.h"
 #include "tests/fuzz/scratch_folder.h"
 
 namespace fenc::client {
@@ -124,6 +127,35 @@ void ReadImage(std::string bytes, Choices choices) {
   ReadImageInput(file, {"image", type, shape}, options, notes).IgnoreError();
 }
 
+// As each of a GPU's threads first does, from a guess.
+void WalkScan(const ImageFile& file) {
+  std::vector<std::byte> packed(PackedScanBytes(file));
+  if (!PackJpegScan(file, packed.data())) return;
+  const auto& scan = *reinterpret_cast<const JpegScan*>(packed.data());
+  std::vector<ScanMove> moves(JpegScan::kListedMoves);
+  for (int i = 0; i < JpegScan::kListedMoves; ++i) moves[i] = scan.ListedMove(i);
+  for (int piece = 0; piece < kScanPieces; ++piece) {
+    const uint32_t until = scan.StartOf(piece + 1);
+    if (scan.Walk({scan.StartOf(piece), 0, 0}, until, moves.data()).end.bit < until) std::abort();
+  }
+}
+
+// As a model's decoder reads it. The file and the pixels have allocations of exactly their sizes.
+void DecodeForModel(std::string bytes, Choices choices) {
+  if (bytes.starts_with("\x89PNG")) RepairPngChecksums(bytes);
+  const std::vector<char> exact(bytes.begin(), bytes.end());
+  const absl::StatusOr<ImageFile> file =
+      ReadImageFile({exact.data(), exact.size()}, choices.Flag());
+  if (file.ok() && file->is_plain_jpeg) WalkScan(*file);
+  if (!file.ok() || file->pixels() > 1 << 14) return;
+  const PixelForm form{choices.Flag() ? 1 : 3, choices.Flag()};
+  const int32_t share = 1 + choices.Below(4);
+  const PixelBox box{(file->height - 1) / share, file->height, (file->width - 1) / share,
+                     file->width};
+  std::vector<uint8_t> pixels(file->pixels() * form.channels);
+  DecodeImageFile(*file, form, box, pixels.data()).IgnoreError();
+}
+
 void Read(char reader, Choices choices, const std::string& bytes) {
   switch (reader) {
     case 'r':
@@ -134,6 +166,8 @@ void Read(char reader, Choices choices, const std::string& bytes) {
       return ReadArray(bytes);
     case 'i':
       return ReadImage(bytes, choices);
+    case 'm':
+      return DecodeForModel(bytes, choices);
     default:
       return;
   }

@@ -1,4 +1,4 @@
-"""CSV, .npy, PNG and JPEG files, each after the two bytes that file_fuzzer.cc reads first."""
+"""CSV, .npy, PNG, JPEG and WebP files, each after the two bytes that file_fuzzer.cc reads first."""
 
 from io import BytesIO
 
@@ -41,6 +41,8 @@ def images():
         *((mode, "JPEG", {"optimize": True}) for mode in ("L", "CMYK")),
         ("RGB", "JPEG", {"progressive": True}),
         ("RGB", "JPEG", {"exif": rotated, "restart_marker_blocks": 1}),
+        ("RGB", "WEBP", {"exif": rotated}),
+        ("RGBA", "WEBP", {"lossless": True}),
     ]:
         file = BytesIO()
         source = picture.convert("L") if mode == "I;16" else picture
@@ -50,7 +52,8 @@ def images():
 
 def seeds():
     texts = [text.encode() for text in TEXTS]
-    for reader, files in {b"r": texts, b"t": texts, b"a": arrays(), b"i": images()}.items():
+    readers = {b"r": texts, b"t": texts, b"a": arrays(), b"i": images(), b"m": images()}
+    for reader, files in readers.items():
         for file in files:
             for options in 0, 54, 133, 218:
                 yield reader + bytes([options]) + file

@@ -12,6 +12,7 @@
 
 #include <onnx/onnx_pb.h>
 
+#include "engine/codecs/jpeg_codec.h"
 #include "engine/engine.h"
 #include "engine/onnx/import.h"
 #include "engine/plan/describe.h"
@@ -51,6 +52,21 @@ Literal RandomTensor(const TensorType& type, Dice& dice) {
   return tensor;
 }
 
+Literal RandomFiles(DataType type, Dice& dice) {
+  std::vector<std::string> files(type == DataType::kBytes ? dice() % 3 : 1);
+  for (std::string& file : files) {
+    const auto side = [&] { return static_cast<int64_t>(1 + dice() % 20); };
+    const Image image({.height = side(), .width = side(), .channels = 3});
+    std::generate(image.row(0), image.row(image.header().height), std::ref(dice));
+    file = EncodeJpeg(image).value();
+  }
+  if (type == DataType::kBytes)
+    return Literal::Texts(std::vector<std::string_view>(files.begin(), files.end()),
+                          {std::ssize(files)});
+  return {{type, {std::ssize(files[0])}},
+          HostBuffer::Of(std::vector(files[0].begin(), files[0].end()))};
+}
+
 // Nothing, if the model takes only large ones.
 std::optional<std::vector<Literal>> RandomInputs(const Plan& plan, Dice& dice) {
   constexpr int64_t kSizes[] = {0, 1, 1, 2, 2, 3, 4, 6, 12, 17};
@@ -58,6 +74,10 @@ std::optional<std::vector<Literal>> RandomInputs(const Plan& plan, Dice& dice) {
   const auto shape_seed = dice();
   std::vector<Literal> inputs;
   for (const Port& port : plan.inputs) {
+    if (port.hints.holds_files) {
+      inputs.push_back(RandomFiles(plan.TypeOf(port).dtype, dice));
+      continue;
+    }
     Dice shape_dice(shape_seed);
     TensorType type{plan.TypeOf(port).dtype, plan.TypeOf(port).shape};
     if (plan.TypeOf(port).any_rank) type.shape.assign(shape_dice() % 5, kFreeDim);
@@ -80,7 +100,7 @@ Model Load(PlannedModel planned) {
 void RunIfCheap(const Model& model, const std::vector<Literal>& inputs) {
   std::vector<HostBuffer> kept;
   const absl::StatusOr<Call> call = PrepareWith(model, inputs, kept, {.max_bytes = kMaxBoundBytes});
-  if (!call.ok() || !IsCheap(call->binding())) return;
+  if (!call.ok() || !IsCheap(*call)) return;
   std::vector<std::span<std::byte>> outputs;
   for (size_t i = 0; i < call->output_count(); ++i) {
     if (call->output_type(i).dtype == DataType::kBytes) return call->Run().IgnoreError();

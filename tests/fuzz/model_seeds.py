@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from tests.e2e import image_cases
+from tests.e2e import image_cases, photo_models
 from tests.e2e.image_graphs import (
     Graph,
     Sent,
@@ -176,6 +176,6 @@ def seeds():
     yield from (f"#\n{text}".encode() for text in SETTINGS)
     chains = (model_of(chain, "float32", ROWS) for chain in row_operators())
     sources = image_models(), chains, old_opsets(), irregular_models(), tables(), mixtures(500)
-    for model in itertools.chain(*sources):
+    for model in itertools.chain(*sources, photo_models.small_models()):
         if model.ByteSize() <= MOST_BYTES:
             yield model.SerializeToString()

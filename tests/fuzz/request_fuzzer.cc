@@ -185,7 +185,7 @@ void Serve(std::string_view bytes) {
   Batch batch;
   for (const size_t fragment_bytes : {bytes.size(), 1 + bytes.size() % 23}) {
     auto request = std::make_unique<FuzzedRequest>(bytes, fragment_bytes);
-    if (!request->Check(shared.regions()).ok() || !IsCheap(request->call().binding())) continue;
+    if (!request->Check(shared.regions()).ok() || !IsCheap(request->call())) continue;
     if (!batch.empty() && !request->MergesWith(*batch[0])) batch.clear();
     batch.push_back(std::move(request));
   }

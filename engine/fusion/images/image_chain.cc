@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/ops/filter_builder.h"
+#include "engine/ops/resample_builder.h"
 #include "engine/plan/evaluate.h"
 
 namespace fenc {
@@ -92,7 +93,27 @@ absl::StatusOr<Types> ImageChain::Infer(const Operands& inputs) const {
   return members_.back().operation->Infer(OperandsOf(members_.back(), inputs));
 }
 
+std::optional<LoweredStep> ImageChain::AsResampling(const Operands& inputs,
+                                                    const TensorType& output) const {
+  const Operand& source = inputs[members_[0].image];
+  if (source.dtype != DataType::kUint8) return std::nullopt;
+  ResampleBuilder builder(source.shape);
+  for (size_t i = 0; i < members_.size(); ++i) {
+    const Member& member = members_[i];
+    const TensorType& made = i + 1 < members_.size() ? inputs[members_[i + 1].image] : output;
+    if (member.exact) builder.NeedExactness();
+    if (Product(inputs[member.image].shape) == 0 || Product(made.shape) == 0 ||
+        !member.operation->traits().composable->Reframe(builder, OperandsOf(member, inputs), made))
+      return std::nullopt;
+  }
+  std::optional<LoweredStep> step =
+      CheckFilterSizes(source, output).ok() ? builder.Finish() : std::nullopt;
+  if (step) step->inputs = {members_[0].image};
+  return step;
+}
+
 Lowering ImageChain::Lower(const Operands& inputs, const Types& outputs) const {
+  if (std::optional<LoweredStep> step = AsResampling(inputs, outputs[0])) return {*std::move(step)};
   ChainLowering lowering(inputs, members_[0].image);
   for (size_t i = 0; i + 1 < members_.size(); ++i)
     lowering.Add(members_[i], inputs[members_[i + 1].image], members_[i + 1].image);

@@ -30,6 +30,8 @@ class ImageChain final : public Operation {
   Lowering Lower(const Operands& inputs, const Types& outputs) const override;
 
  private:
+  std::optional<LoweredStep> AsResampling(const Operands& inputs, const TensorType& output) const;
+
   std::vector<Member> members_;
   const char* kind_;
 };

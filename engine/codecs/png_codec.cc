@@ -1,4 +1,4 @@
-#include "client/image/png_codec.h"
+#include "engine/codecs/png_codec.h"
 
 #include <png.h>
 
@@ -7,9 +7,9 @@
 #include <absl/cleanup/cleanup.h>
 
 #include "base/status.h"
-#include "client/image/codec_error.h"
+#include "engine/codecs/codec_error.h"
 
-namespace fenc::client {
+namespace fenc {
 namespace {
 
 void FailReading(png_structp, const char* message) {
@@ -38,7 +38,7 @@ Orientation OrientationOf(png_structp png, png_infop info) {
   png_uint_32 size = 0;
   png_bytep exif = nullptr;
   if (png_get_eXIf_1(png, info, &size, &exif) == 0) return {};
-  return ExifOrientation({exif, size});
+  return ExifOrientation({reinterpret_cast<const char*>(exif), size});
 }
 
 // As png_set_expand will leave it. Asking libpng would make it allocate rows of the declared width.
@@ -67,6 +67,9 @@ absl::StatusOr<Image> DecodePng(std::string_view file, const HeaderCheck& check,
   png_set_read_fn(png, &file, ReadBytes);
   // `check` says more of an absurd size than libpng's "Invalid IHDR data".
   png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+  // Text and profiles are not used, and a small chunk of them may inflate to megabytes.
+  constexpr png_byte kUnused[] = "zTXt\0iTXt\0tEXt\0iCCP\0sPLT";
+  png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, kUnused, sizeof(kUnused) / 5);
   png_read_info(png, info);
   ImageHeader header = ExpandedHeader(png, info);
   const bool keeps_indices = header.has_palette && palette == PaletteUse::kIndices;
@@ -112,4 +115,4 @@ absl::StatusOr<std::string> EncodePng(const Image& image) try {
   return Invalid(error.what());
 }
 
-}  // namespace fenc::client
+}  // namespace fenc

@@ -1,4 +1,4 @@
-#include "client/image/orientation.h"
+#include "engine/codecs/orientation.h"
 
 #include <iterator>
 #include <memory>
@@ -6,7 +6,7 @@
 
 #include <libexif/exif-data.h>
 
-namespace fenc::client {
+namespace fenc {
 namespace {
 
 // Indexed by the tag's value, which runs from 1.
@@ -24,9 +24,9 @@ constexpr Orientation kOrientations[] = {
 
 }  // namespace
 
-Orientation ExifOrientation(absl::Span<const uint8_t> tiff) {
+Orientation ExifOrientation(std::string_view tiff) {
   // libexif wants the prefix that JPEG has and PNG lacks.
-  std::vector<uint8_t> block = {'E', 'x', 'i', 'f', 0, 0};
+  std::vector<uint8_t> block = {kExifPrefix.begin(), kExifPrefix.end()};
   block.insert(block.end(), tiff.begin(), tiff.end());
   const std::unique_ptr<ExifData, decltype(&exif_data_unref)> exif(
       exif_data_new_from_data(block.data(), block.size()), exif_data_unref);
@@ -38,4 +38,4 @@ Orientation ExifOrientation(absl::Span<const uint8_t> tiff) {
   return value < std::size(kOrientations) ? kOrientations[value] : Orientation{};
 }
 
-}  // namespace fenc::client
+}  // namespace fenc

@@ -6,10 +6,9 @@
 
 #include <absl/status/statusor.h>
 
-#include "client/image/image.h"
-#include "client/image/options.h"
+#include "engine/codecs/image.h"
 
-namespace fenc::client {
+namespace fenc {
 
 // A transparent colour becomes alpha, and fewer than 8 bits become 8. A palette's indices are one
 // channel of 8 bits, and are not scaled; its colours are RGB.
@@ -18,4 +17,4 @@ absl::StatusOr<Image> DecodePng(std::string_view file, const HeaderCheck& check,
 
 absl::StatusOr<std::string> EncodePng(const Image& image);
 
-}  // namespace fenc::client
+}  // namespace fenc

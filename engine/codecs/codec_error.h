@@ -7,7 +7,7 @@
 
 #include <stdexcept>
 
-namespace fenc::client {
+namespace fenc {
 
 // Thrown by a handler, and caught by the function that called the library. The x86-64 ABI gives C
 // code unwind tables too, so it passes through the library's frames.
@@ -15,5 +15,7 @@ using CodecError = std::runtime_error;
 
 inline constexpr char kTruncatedImage[] =
     "truncated: the file ends before the image does; copy or save it again";
+// Its size is not the one that was read before.
+inline constexpr char kChangedImage[] = "its header is damaged, or it changed while it was read";
 
-}  // namespace fenc::client
+}  // namespace fenc

@@ -10,9 +10,9 @@
 
 #include <absl/status/status.h>
 
-#include "client/image/orientation.h"
+#include "engine/codecs/orientation.h"
 
-namespace fenc::client {
+namespace fenc {
 
 struct ImageHeader {
   int64_t height = 0;  // As stored, before `orientation` applies.
@@ -40,7 +40,7 @@ class Image {
   const ImageHeader& header() const { return header_; }
   void set_orientation(Orientation orientation) { header_.orientation = orientation; }
 
-  uint8_t* row(int64_t y) const { return &bytes_[y * header_.row_bytes()]; }
+  uint8_t* row(int64_t y) const { return bytes_.get() + y * header_.row_bytes(); }
 
   uint32_t sample(size_t index) const {
     return header_.bits == 8 ? bytes_[index] : bytes_[2 * index] << 8 | bytes_[2 * index + 1];
@@ -60,10 +60,13 @@ class Image {
   std::unique_ptr<uint8_t[]> bytes_;
 };
 
+// A segmentation mask's classes are its indices; a compressed picture's pixels are its colours.
+enum class PaletteUse { kIndices, kColours };
+
 // A decoder calls this before it allocates any pixels, and stops if it fails.
 using HeaderCheck = std::function<absl::Status(const ImageHeader&)>;
 
 // What the user should know of a conversion that succeeded.
 using Notes = std::vector<std::string>;
 
-}  // namespace fenc::client
+}  // namespace fenc

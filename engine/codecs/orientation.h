@@ -1,11 +1,9 @@
 // How a camera was held, as the EXIF data of its picture says.
 #pragma once
 
-#include <cstdint>
+#include <string_view>
 
-#include <absl/types/span.h>
-
-namespace fenc::client {
+namespace fenc {
 
 // To stand the stored pixels upright, reverse them as given, and then transpose.
 struct Orientation {
@@ -16,7 +14,10 @@ struct Orientation {
   bool transposed = false;
 };
 
-// `tiff` starts at the byte-order mark. As in a viewer, a missing or damaged tag means upright.
-Orientation ExifOrientation(absl::Span<const uint8_t> tiff);
+// In a JPEG, this comes before the EXIF data. XMP uses the same marker without it.
+inline constexpr std::string_view kExifPrefix("Exif\0\0", 6);
 
-}  // namespace fenc::client
+// `tiff` starts at the byte-order mark. As in a viewer, a missing or damaged tag means upright.
+Orientation ExifOrientation(std::string_view tiff);
+
+}  // namespace fenc
