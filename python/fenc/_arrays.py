@@ -76,6 +76,8 @@ def convert(model: _native.RowModel, name: str, value: Any) -> object:
     if np.ma.is_masked(value):
         raise InvalidInputError(f"input {name!r}: it has masked elements; for nulls, use transform")
     datatype = next((kind for port, kind, _ in model.inputs if port == name), "BYTES")
+    if datatype == "UINT8" and isinstance(value, bytes):  # A file, for a decoder.
+        return np.frombuffer(value, np.uint8)
     is_plain = isinstance(value, list | tuple | int | float | str | bytes) and not isinstance(
         value, np.generic
     )

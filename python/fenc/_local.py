@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from fenc import _arrays, _native
@@ -56,18 +57,21 @@ class Model:
         self._package = package
         self._convert = partial(_arrays.convert, native)
 
-    def run(self, inputs: Mapping[str, Any], outputs: Labels = None) -> dict[str, Any]:
+    def run(
+        self, inputs: Mapping[str, Any], outputs: Labels = None, *, like: Any = None
+    ) -> dict[str, Any]:
         """Runs the model on one array for each input, and gives one for each output.
 
         An input is a NumPy array, a DLPack tensor, or a list. If any is on the GPU, the outputs are
-        tensors of its framework, on the GPU. Otherwise they are NumPy arrays.
+        tensors of its framework, on the GPU. So they are if `like` is a tensor there, which
+        suits image files. Otherwise they are NumPy arrays.
 
         >>> model.run({"city": ["Oslo", "Atlantis"]})
         {'city_index': array([ 1, -1])}
         """
         arrays = inputs if type(inputs) is dict else dict(inputs)
         wanted = () if outputs is None else listed(outputs)
-        return self._native.run(arrays, wanted, self._convert, _arrays.allocate)
+        return self._native.run(arrays, wanted, self._convert, _arrays.allocate, like)
 
     def transform(
         self,
@@ -91,6 +95,16 @@ class Model:
         """
         result: Frame = Transform(frame, keep, columns, outputs, round).by(self._native)
         return result
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Writes it as the next version in a model's folder, or as a file that ends in .onnx.
+
+        It appears in one step, so a server may be watching. The result is the ONNX file's path.
+
+        >>> model.save("published/cities").as_posix()
+        'published/cities/1/model.onnx'
+        """
+        return (self._package or Package.of(self._native)).save(Path(path))
 
     def unknown_keys(self) -> dict[str, int]:
         """For each feature, how many keys its tables have not known since the model was loaded."""

@@ -39,6 +39,7 @@ class LocalModel(RowModel):
         outputs: Sequence[str],
         convert: Convert,
         allocate: Callable[[Any, tuple[int, ...], str], object],
+        like: object,
         /,
     ) -> dict[str, Any]: ...
     def unknown_keys(self) -> dict[str, int]: ...

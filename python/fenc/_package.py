@@ -1,5 +1,6 @@
 """A model's files as bytes, which is how it travels to a process that cannot see them."""
 
+import errno
 import os
 import tempfile
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fenc import _native
-from fenc.errors import ModelChangedError
+from fenc.errors import InvalidInputError, ModelChangedError
 
 
 def _paths_of(model: _native.LocalModel) -> dict[str, Path]:
@@ -58,6 +59,61 @@ class Package:
         with tempfile.TemporaryDirectory(prefix="fenc-") as scratch:
             folder = Path(scratch) / (self.name or "model")
             for name, contents in self.files.items():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (folder / name).write_bytes(contents)
+                _write(folder / name, contents)
             yield folder / self.version
+
+    def save(self, path: Path) -> Path:
+        """See Model.save. Everything is written under a hidden name, which servers pass over."""
+        onnx = f"{self.version}/model.onnx"
+        is_one_file = path.suffix == ".onnx"
+        if is_one_file and len(self.files) > 1:
+            raise InvalidInputError(
+                f"model {self.name!r} has settings or external data; save it to a folder"
+            )
+        if not is_one_file:
+            self._check_folder(path)
+        folder = path.parent if is_one_file else path
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".fenc-", dir=folder) as hidden:
+            for name, contents in self.files.items():
+                _write(Path(hidden, name), contents, durably=True)
+            if is_one_file:
+                return Path(hidden, onnx).replace(path)
+            for name in self._settings():
+                Path(hidden, name).replace(path / name)
+            return _publish(Path(hidden, self.version), path) / "model.onnx"
+
+    def _settings(self) -> list[str]:
+        return [name for name in self.files if "/" not in name]
+
+    def _check_folder(self, path: Path) -> None:
+        if (path / "model.onnx").exists():
+            raise InvalidInputError(
+                f"{path} has a model.onnx of its own, and so no versions; save to a new folder"
+            )
+        for name in self._settings():
+            if (path / name).exists() and (path / name).read_bytes() != self.files[name]:
+                raise InvalidInputError(
+                    f"{path / name} is not this model's, and its versions would share it; delete"
+                    " it, or save to a new folder"
+                )
+
+
+def _write(path: Path, contents: bytes, durably: bool = False) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        file.write(contents)
+        if durably:
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def _publish(version: Path, model: Path) -> Path:
+    """Makes it the model's newest version, also if another writer is doing the same."""
+    while True:
+        numbers = [int(entry.name) for entry in model.iterdir() if entry.name.isdecimal()]
+        try:
+            return version.rename(model / str(max(numbers, default=0) + 1))
+        except OSError as error:
+            if error.errno != errno.ENOTEMPTY:
+                raise

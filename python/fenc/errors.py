@@ -25,6 +25,12 @@ class UnsupportedError(Error, NotImplementedError):
     code = "UNIMPLEMENTED"
 
 
+class ExportError(Error, ValueError):
+    """A pipeline has a step or an option that a model could not reproduce."""
+
+    code = "EXPORT"  # No server gives it.
+
+
 class ModelChangedError(Error):
     """The model's files changed meanwhile. Another try may succeed."""
 

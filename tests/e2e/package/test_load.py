@@ -186,4 +186,4 @@ def test_the_docstrings_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"fenc": fenc, "pandas": pd, "model": fenc.load("models/cities", "cpu")}
     result = doctest.testmod(fenc._local, extraglobs=names)
-    assert (result.attempted, result.failed) == (3, 0)
+    assert (result.attempted, result.failed) == (4, 0)
