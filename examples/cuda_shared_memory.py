@@ -5,6 +5,7 @@ usage: python -m examples.cuda_shared_memory
 It needs a GPU, PyTorch and tritonclient[cuda]. The client and the server must share that GPU.
 """
 
+import math
 import os
 import tempfile
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from tritonclient.grpc import InferenceServerClient, InferInput, InferRequestedOutput
-from tritonclient.utils import cuda_shared_memory
+from tritonclient.utils import cuda_shared_memory, triton_to_np_dtype
 
 from tests.support.local_server import local_server
 from tests.support.onnx_models import label_encoder, make_model, tensor
@@ -34,13 +35,16 @@ def write_model(file: Path) -> None:
 
 
 @contextmanager
-def shared_tensor(client: InferenceServerClient, name: str) -> Iterator[torch.Tensor]:
+def shared_tensor(
+    client: InferenceServerClient, name: str, datatype: str, shape: list[int]
+) -> Iterator[torch.Tensor]:
     """A tensor whose memory the server also sees, as the region `name`."""
-    region = cuda_shared_memory.create_shared_memory_region(name, BATCH_BYTES, GPU)
+    size = math.prod(shape) * np.dtype(triton_to_np_dtype(datatype)).itemsize
+    region = cuda_shared_memory.create_shared_memory_region(name, size, GPU)
     handle = cuda_shared_memory.get_raw_handle(region)
-    client.register_cuda_shared_memory(name, handle, GPU, BATCH_BYTES)
+    client.register_cuda_shared_memory(name, handle, GPU, size)
     try:
-        view = cuda_shared_memory.as_shared_memory_tensor(region, "INT64", [BATCH])
+        view = cuda_shared_memory.as_shared_memory_tensor(region, datatype, shape)
         yield torch.from_dlpack(view.__dlpack__())
     finally:
         client.unregister_cuda_shared_memory(name)
@@ -51,7 +55,10 @@ def encode_batches(client: InferenceServerClient) -> None:
     source, target = InferInput("id", [BATCH], "INT64"), InferRequestedOutput("code")
     source.set_shared_memory("ids", BATCH_BYTES)
     target.set_shared_memory("codes", BATCH_BYTES)
-    with shared_tensor(client, "ids") as ids, shared_tensor(client, "codes") as codes:
+    with (
+        shared_tensor(client, "ids", "INT64", [BATCH]) as ids,
+        shared_tensor(client, "codes", "INT64", [BATCH]) as codes,
+    ):
         for batch in range(3):
             ids.random_(USERS * ID_SPACING)
             # The server knows nothing of PyTorch's streams, so their work must be over first.

@@ -6,14 +6,11 @@ usage: PYTHONPATH=build/python python -m bench.frames OUTPUT_FOLDER
 import argparse
 import importlib
 import os
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.common.markdown import table
-from bench.common.result_files import write_results
-from bench.frames.timing import Comparison
+from bench.common.timing import Comparison, write_comparisons
 
 PARTS = ["frame", "row", "gpu", "remote", "files"]
 
@@ -70,13 +67,8 @@ def main() -> None:
     output.mkdir(parents=True, exist_ok=True)
     # gRPC would send even loopback calls to an http_proxy.
     os.environ["no_grpc_proxy"] = "127.0.0.1"  # noqa: SIM112
-    results: list[Comparison] = []
     with tempfile.TemporaryDirectory() as folder:
-        for result in measure(arguments, Path(folder)):
-            results.append(result)
-            print(" | ".join(result.row().values()), file=sys.stderr)
-            report = table("From Python", (each.row() for each in results))
-            write_results(output / "frames.json", results, output / "frames.md", report)
+        write_comparisons(measure(arguments, Path(folder)), "From Python", output / "frames")
 
 
 if __name__ == "__main__":

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import fenc
+from bench.common.timing import Comparison
 from bench.frames.criteo import FRAMES, ROWS, Criteo
-from bench.frames.timing import Comparison
 from tests.support.local_server import CLIENT
 
 TARGET = 0.8

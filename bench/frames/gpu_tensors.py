@@ -12,8 +12,8 @@ import torch
 
 import fenc
 from bench.common.tables import make_queries, make_table, save_model
+from bench.common.timing import Comparison, Work, take_turns
 from bench.frames.criteo import Criteo, arrays_of
-from bench.frames.timing import Comparison, Work, take_turns
 from tests.support.onnx_models import Operator, between_transposes, chain_model
 
 EXTRA_SECONDS = 30e-6

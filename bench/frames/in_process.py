@@ -7,9 +7,9 @@ import polars as pl
 
 import fenc
 from bench.common import model_bench, ort
+from bench.common.timing import Comparison, Work, take_turns
 from bench.frames import peers
 from bench.frames.criteo import FRAMES, ROWS, Criteo, Frame, arrays_of
-from bench.frames.timing import Comparison, Work, take_turns
 from bench.pipeline.data import make_batch
 from bench.pipeline.models import KEYS
 

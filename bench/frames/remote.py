@@ -11,9 +11,9 @@ import pandas as pd
 from tritonclient.grpc import InferenceServerClient, service_pb2, service_pb2_grpc
 
 import fenc
+from bench.common.timing import Comparison, Work, take_turns
 from bench.frames.criteo import ROWS, Criteo, arrays_of
 from bench.frames.in_process import checked
-from bench.frames.timing import Comparison, Work, take_turns
 from tests.support.inference import infer, to_inputs
 from tests.support.local_server import local_server
 

@@ -78,7 +78,9 @@ def run(folder: Path) -> None:
             replies[workload.name] = measured.last_reply
 
     after = {workload.name: replies[workload.name]["Y"] for workload in image_workloads}
-    after["cropped, normalising undone"] = classifier_input.to_photos(replies[classifier.name]["Y"])
+    after["from JPEG files, unnormalised"] = classifier_input.to_photos(
+        replies[classifier.name]["Y"]
+    )
     picture = folder / "before_and_after.png"
     side_by_side({"input": originals, **after}, photos.CREDIT).save(picture)
     print(f"\nBefore and after: {picture}")

@@ -1,4 +1,6 @@
-"""Photographs resized, cropped and normalised, as an ImageNet classifier takes them."""
+"""JPEG files of any sizes, decoded, resized, cropped and normalised for an ImageNet classifier."""
+
+from io import BytesIO
 
 import numpy as np
 from onnx import ModelProto, parser
@@ -15,62 +17,44 @@ DEVIATION = np.array([58.395, 57.12, 57.375], np.float32).reshape(3, 1, 1)
 
 
 def model() -> ModelProto:
-    """torchvision's Resize(256) and CenterCrop(224) on a Pillow image, for any aspect ratio.
-
-    Pillow resizes the width and then the height, and rounds to whole levels after each.
-    """
-    bilinear = 'mode = "linear", antialias = 1, exclude_outside = 1'
+    """What a Hugging Face processor does to each picture. fenc.from_image_processor writes such."""
     return parser.parse_model(f"""
     <ir_version: 10, opset_import: ["" : 22]>
-    classifier_input (uint8[N, H, W, 3] X) => (float[N, 3, {CROP}, {CROP}] Y)
-    <int64 side = {{{SHORTER_SIDE}}}, int64 crop = {{{CROP}}}, float half = {{0.5}},
-     int64[1] down = {{1}}, int64[1] across = {{2}},
+    classifier_input (seq(uint8[bytes]) X) => (float[N, 3, {CROP}, {CROP}] Y)
+    <int64 side = {{{SHORTER_SIDE}}}, int64[2] crop = {{{CROP}, {CROP}}},
      float[3] mean = {{{", ".join(map(str, MEAN.flat))}}},
      float[3] deviation = {{{", ".join(map(str, DEVIATION.flat))}}}>
     {{
-      size = Shape <start = 1, end = 3> (X)
-      shorter = ReduceMin (size)
-      scaled = Mul (size, side)
-      new_size = Div (scaled, shorter)
-      height, width = Split <num_outputs = 2> (new_size)
-
-      spare = Sub (new_size, crop)
-      spare_floats = Cast <to = 1> (spare)
-      margins = Mul (spare_floats, half)
-      whole_margins = Round (margins)
-      starts = Cast <to = 7> (whole_margins)
-      ends = Add (starts, crop)
-      top, left = Split <num_outputs = 2> (starts)
-      bottom, right = Split <num_outputs = 2> (ends)
-
-      floats = Cast <to = 1> (X)
-      narrow = Resize <{bilinear}, axes = [2]> (floats, , , width)
-      columns = Slice (narrow, left, right, across)
-      columns_raised = Add (columns, half)
-      columns_rounded = Floor (columns_raised)
-      short = Resize <{bilinear}, axes = [1]> (columns_rounded, , , height)
-      square = Slice (short, top, bottom, down)
-      square_raised = Add (square, half)
-      levels = Floor (square_raised)
-
-      centred = Sub (levels, mean)
-      normalised = Div (centred, deviation)
-      Y = Transpose <perm = [0, 3, 1, 2]> (normalised)
+      each = SequenceMap <body = one (uint8[bytes] file) => (float[3, {CROP}, {CROP}] planes) {{
+        image = ImageDecoder (file)
+        size = Shape <end = 2> (image)
+        shorter = ReduceMin (size)
+        scaled = Mul (size, side)
+        new_size = Div (scaled, shorter)
+        resized = Resize <mode = "linear", antialias = 1, exclude_outside = 1, axes = [0, 1]>
+            (image, , , new_size)
+        square = CenterCropPad <axes = [0, 1]> (resized, crop)
+        levels = Cast <to = 1> (square)
+        centred = Sub (levels, mean)
+        normalised = Div (centred, deviation)
+        planes = Transpose <perm = [2, 0, 1]> (normalised)
+      }}> (X)
+      Y = ConcatFromSequence <axis = 0, new_axis = 1> (each)
     }}""")
 
 
-def crop_with_pillow(photo: Array) -> Array:
-    image = Image.fromarray(photo)
+def as_jpeg(photo: Array) -> bytes:
+    file = BytesIO()
+    Image.fromarray(photo).save(file, "JPEG", quality=90)
+    return file.getvalue()
+
+
+def crop_with_pillow(file: bytes) -> Array:
+    image = Image.open(BytesIO(file)).convert("RGB")
     width, height = (length * SHORTER_SIDE // min(image.size) for length in image.size)
-    left, top = round((width - CROP) / 2), round((height - CROP) / 2)
+    left, top = (width - CROP) // 2, (height - CROP) // 2
     resized = image.resize((width, height), Image.Resampling.BILINEAR)
     return np.asarray(resized.crop((left, top, left + CROP, top + CROP)))
-
-
-def expected(photos: Array) -> Array:
-    planes = np.stack([crop_with_pillow(photo) for photo in photos]).transpose(0, 3, 1, 2)
-    normalised: Array = (planes - MEAN) / DEVIATION
-    return normalised
 
 
 def to_photos(normalised: Array) -> Array:
@@ -80,15 +64,18 @@ def to_photos(normalised: Array) -> Array:
 
 
 def workload(photos: Array) -> Workload:
-    result = expected(photos)
+    # The second becomes a portrait, so that one request has two sizes.
+    files = [as_jpeg(photos[0]), as_jpeg(photos[1][:, 170:470])]
+    planes = np.stack([crop_with_pillow(file) for file in files]).transpose(0, 3, 1, 2)
+    result = (planes - MEAN) / DEVIATION
     return Workload(
         "classifier_input",
-        f"Resize, crop and normalise on uint8 {list(photos.shape)},"
-        f" giving float32 {list(result.shape)}",
+        f"Decode, resize, crop and normalise JPEG files of {len(files)} sizes and"
+        f" {sum(map(len, files)) // 1000} kB, giving float32 {list(result.shape)}",
         model(),
-        [Call({"X": photos}, {"Y": result})],
+        [Call({"X": np.array(files, object)}, {"Y": result})],
         rounds=50,
         unit="photos",
-        # One level of uint8: Pillow sums in fixed point, so a near tie may round the other way.
-        absolute_tolerance=1.001 / float(DEVIATION.min()),
+        # The CPU gives Pillow's values, and a GPU's decoders are within three levels of them.
+        absolute_tolerance=3.001 / float(DEVIATION.min()),
     )

@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from examples.demo import classifier_input, photos
-from examples.demo.workload import Call, Workload, check, measure
+from examples.demo.workload import Call, Workload, measure
 from tests.support.local_server import ROOT
 
 from .harness import assert_mentions, import_package
@@ -25,17 +24,11 @@ def test_the_demo(tmp_path, no_gpu_reason):
     assert f"Device: {'cpu' if no_gpu_reason else 'cuda'}" in output
     assert output.count("all correct") == 6
     assert_mentions(output, "336,776 flights", "flights/s", "p99", "8.4% unknown", "CC BY 2.0")
+    assert_mentions(output, "JPEG files of 2 sizes", "2 steps: decode on ")
     assert int(re.search(r"tables of ([\d,]+) keys", output)[1].replace(",", "")) > 100_000
     assert re.search(r"flight_features: .*\n  plan +\d\d nodes in \d steps?: ", output)
     with Image.open(tmp_path / "before_and_after.png") as picture:
         assert len(picture.getcolors(2**24)) > 10_000
-
-
-def test_the_resized_values_that_the_demo_expects_are_onnxruntimes():
-    workload = classifier_input.workload(photos.read_photos())
-    session = import_package("onnxruntime").InferenceSession(workload.model.SerializeToString())
-    (call,) = workload.calls
-    check(workload, {"Y": session.run(None, call.inputs)[0]}, call)
 
 
 def test_the_demo_notices_one_wrong_value(cpu_server):

@@ -1,11 +1,14 @@
 """Wall-clock time from what the user holds to what the user gets, and one line of the report."""
 
 import statistics
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
-from bench.common.markdown import mark
+from bench.common.markdown import mark, table
+from bench.common.result_files import write_results
 
 Work = Callable[[int], object]  # It is given the number of its turn, to choose other rows by.
 
@@ -67,3 +70,13 @@ class Comparison:
             "Its time": _duration(self.other_seconds),
         }
         return {"Case": self.case, **times, "Result": result, "Target": target, "Note": self.note}
+
+
+def write_comparisons(comparisons: Iterable[Comparison], title: str, stem: Path) -> None:
+    """Prints each as it comes, and keeps STEM.json and STEM.md up to date."""
+    results: list[Comparison] = []
+    for result in comparisons:
+        results.append(result)
+        print(" | ".join(result.row().values()), file=sys.stderr)
+        report = table(title, (each.row() for each in results))
+        write_results(stem.with_suffix(".json"), results, stem.with_suffix(".md"), report)
