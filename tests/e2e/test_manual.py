@@ -103,6 +103,8 @@ def reader(tmp_path_factory):
     np.save(folder / "prices.npy", np.float32([[1], [2]]))
     np.save(folder / "keys.npy", np.arange(1_000_000))
     Image.new("RGB", (200, 100), "teal").save(folder / "photo.jpg")
+    (folder / "holiday").mkdir()
+    Image.new("RGB", (90, 160), "navy").save(folder / "holiday/sea.jpg")
     for name in ("users.csv", "ads.csv"):
         (folder / name).write_text("id\n1\n2\n")
 
