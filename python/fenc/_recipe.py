@@ -88,7 +88,8 @@ class Recipe:
 
 
 def checked_side(name: str, side: Any) -> int:
-    if isinstance(side, bool) or not isinstance(side, int | np.integer) or not 1 <= side <= 65_535:
+    is_number = isinstance(side, int | float | np.number) and not isinstance(side, bool)
+    if not is_number or not 1 <= side <= 65_535 or side % 1 != 0:
         raise ExportError(f"{name} has {side!r}; expected a whole number of pixels, 1 to 65535")
     return int(side)
 

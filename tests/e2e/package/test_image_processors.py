@@ -235,7 +235,7 @@ def test_the_file_is_standard_onnx(files, tmp_path, source):
 
 
 def test_a_saved_model_is_served_as_its_next_version(files, tmp_path, start_server):
-    models = [fenc.from_image_processor({"size": size, "resample": 2}, "cpu") for size in (16, 24)]
+    models = [fenc.from_image_processor({"size": size, "resample": 2}, "cpu") for size in (16, 24.0)]
     paths = [model.save(tmp_path / "photos").relative_to(tmp_path) for model in models]
     assert paths == [Path("photos/1/model.onnx"), Path("photos/2/model.onnx")]
     assert sorted(path.name for path in (tmp_path / "photos").iterdir()) == ["1", "2"]
@@ -254,6 +254,7 @@ def test_a_saved_model_is_served_as_its_next_version(files, tmp_path, start_serv
         ({"size": 224, "image_mean": [1, 2]}, "the mean"),
         ({"size": {"longest_edge": 9}, "resample": 2}, "longest_edge"),
         ({"size": "224"}, "whole number"),
+        ({"size": 224.5}, "whole number"),
         ({"image_processor_type": "DetrImageProcessor", "pad_size": 900}, "may be larger"),
         ({"input_size": [1, 224, 224]}, "3 channels"),
         ({"input_size": [3, 224, 224], "crop_mode": "border"}, "crop_mode 'border'"),
