@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <memory>
 
 #include <webp/decode.h>
@@ -13,18 +14,20 @@ namespace {
 
 constexpr int kRgb = 3;
 
-// Of 16 bits, the upper 8 are kept.
+// Of 16 bits, Pillow keeps the upper 8, but it clips plain grey.
 void ToRgb(const Image& image, bool over_white, uint8_t* rgb) {
   const ImageHeader& header = image.header();
   const int64_t sample_bytes = header.bits / 8;
   const int64_t pixel_bytes = header.channels * sample_bytes;
   const int64_t to_next_colour = header.channels < kRgb ? 0 : sample_bytes;
   const bool blends = over_white && header.has_alpha();
+  const bool clips = header.channels == 1 && sample_bytes == 2;
   for (const uint8_t* pixel = image.row(0); pixel < image.row(header.height);
        pixel += pixel_bytes) {
     const int alpha = pixel[pixel_bytes - sample_bytes];
     for (int64_t colour = 0; colour < kRgb; ++colour) {
-      const int level = pixel[colour * to_next_colour];
+      const int level =
+          clips ? std::min(pixel[0] << 8 | pixel[1], 255) : pixel[colour * to_next_colour];
       *rgb++ = blends ? 255 - ((255 - level) * alpha + 127) / 255 : level;
     }
   }

@@ -14,7 +14,9 @@ namespace {
 
 using Bytes = std::span<const uint8_t>;
 
-constexpr int kMostDcBits = 11;
+// All that baseline has, and so perhaps all that a decoder has room for.
+constexpr int kDcSymbols = 12;
+constexpr int kAcSymbols = 162;
 
 class HeaderReader {
  public:
@@ -44,8 +46,9 @@ class HeaderReader {
       case 0xDB:
         return ReadQuantisationTables(data);
       case 0xDD:
-        if (data.size() == 2) scan_.mcus_in_interval = data[0] << 8 | data[1];
-        return data.size() == 2;
+        if (data.size() != 2 || scan_.mcus_in_interval != 0) return false;
+        scan_.mcus_in_interval = data[0] << 8 | data[1];
+        return true;
       default:
         return (marker & 0xF0) == 0xE0 || marker == 0xFE;  // An application's, or a comment.
     }
@@ -66,11 +69,13 @@ class HeaderReader {
         table.limits[length - 1] = code << (kLongestCode - length);
       }
       data = data.subspan(1 + kLongestCode);
-      if (symbols > std::min(std::ssize(table.symbols), std::ssize(data))) return false;
+      table.is_dc = index < 2;
+      if (has_huffman_[index] || symbols > (table.is_dc ? kDcSymbols : kAcSymbols) ||
+          symbols > std::ssize(data))
+        return false;
       std::copy_n(data.begin(), symbols, table.symbols.begin());
       data = data.subspan(symbols);
-      table.is_dc = index < 2;
-      if (table.is_dc && std::ranges::max(table.symbols) > kMostDcBits) return false;
+      if (table.is_dc && std::ranges::max(table.symbols) >= kDcSymbols) return false;
       has_huffman_.set(index);
     }
     return data.empty();

@@ -57,7 +57,8 @@ class Lane {
     std::vector<nvjpegImage_t> targets;
     for (const auto& [file, rgb] : files) {
       data.push_back(reinterpret_cast<const unsigned char*>(file->bytes.data()));
-      sizes.push_back(file->bytes.size());
+      // Only up to its end marker, as far as it is checked. Phones put more pictures after that.
+      sizes.push_back(file->scan.data() - file->bytes.data() + file->scan.size() + 2);
       targets.push_back({{reinterpret_cast<unsigned char*>(rgb)}, {size_t{3} * file->width}});
     }
     const auto count = static_cast<int>(files.size());

@@ -104,6 +104,9 @@ def from_image_processor(
         _chosen("channel_order", str(channel_order).upper(), ["RGB", "BGR"]) == "BGR",
         _chosen("dtype", _DTYPE_SPELLINGS.get(type_name, type_name), list(ELEMENT_TYPES)),
     )
+    for name, flag in [("exif_orientation", exif_orientation), ("exact_pixels", exact_pixels)]:
+        if flag not in (True, False):
+            raise ExportError(f"{name} is {flag!r}; expected True or False")
     recipe = _recipe_of(config)
     by_shape = recipe.resizes_with_pillow and pillow_may_resize_the_height_first()
     settings = {

@@ -71,8 +71,17 @@ Inputs::Inputs(const nb::dict& arrays, nb::handle convert, nb::handle like, cons
     for (size_t i = 0; i < values.size(); ++i) {
       if ((ExchangeOf(values[i]) != nullptr) != has_table) continue;
       const std::string_view name = BytesOf(held_[i].name.ptr());
-      if (Add(name, values[i], held_[i]) || Add(name, convert(held_[i].name, values[i]), held_[i]))
-        continue;
+      if (Add(name, values[i], held_[i])) continue;
+      // NumPy's own strings have lost the zero bytes at their ends, which a file may have.
+      const bool may_be_cut =
+          HoldsFiles(name) && nb::hasattr(values[i], "dtype") &&
+          nb::getattr(values[i].attr("dtype"), "kind", nb::none()).equal(nb::str("S"));
+      if (!may_be_cut && Add(name, convert(held_[i].name, values[i]), held_[i])) continue;
+      if (HoldsFiles(name)) {
+        Raise(Invalid("input ", Quote(name),
+                      ": expected a list of each file's bytes, as "
+                      "Path.read_bytes gives them, or an array of those with dtype=object"));
+      }
       Raise(Invalid("input ", Quote(name), ": it is not an array of numbers or of text"));
     }
   }

@@ -15,7 +15,7 @@ from tritonclient.utils import InferenceServerException
 from tests.soak.watch import host_mib
 
 from . import photo_models as models
-from .harness import Served, assert_same_bits, refused
+from .harness import Served, assert_same_bits, import_package, refused
 from .models import write_model
 from .photo_models import PILLOW, as_input, decode, encode, picture
 
@@ -35,7 +35,7 @@ KINDS = {
     "4:4:4": lambda image: encode(image, subsampling=0, quality=95),
     "grey": lambda image: encode(image.convert("L")),
     "restarts": lambda image: encode(image, restart_marker_rows=1, optimize=True),
-    "bytes after its end": lambda image: encode(image) + b"\0\xff\xd8 a video",
+    "a picture after its end": lambda image: encode(image) + b"\0" + encode(picture(399, 299, 1)),
     "progressive": lambda image: encode(image, progressive=True),
     "CMYK": lambda image: encode(image.convert("CMYK")),
     "RGB JPEG": lambda image: encode(image, keep_rgb=True),
@@ -75,10 +75,11 @@ def test_files_decode_to_pillows_pixels(serve, levels, kind):
         assert_same_bits(exact(as_input(file))[0], decode(file))
 
 
-def test_a_16_bit_png_keeps_its_upper_bits(serve):
-    values = np.uint16([[0, 255, 256, 65535]])
-    [pixels] = serve(models.decoding())(as_input(encode(Image.fromarray(values), "PNG")))
-    assert pixels.tolist() == [[[level] * 3 for level in (0, 0, 1, 255)]]
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_16_bit_pngs_decode_as_in_pillow(serve, channels):
+    values = np.uint16([[0, 7, 255, 256, 4095, 65535]])[..., None].repeat(channels, 2)
+    file = import_package("cv2").imencode(".png", values)[1].tobytes()
+    assert_same_bits(serve(models.decoding())(as_input(file))[0], decode(file))
 
 
 @pytest.mark.parametrize("codec", ["PNG", "WEBP"])

@@ -235,7 +235,9 @@ def test_the_file_is_standard_onnx(files, tmp_path, source):
 
 
 def test_a_saved_model_is_served_as_its_next_version(files, tmp_path, start_server):
-    models = [fenc.from_image_processor({"size": size, "resample": 2}, "cpu") for size in (16, 24.0)]
+    models = [
+        fenc.from_image_processor({"size": size, "resample": 2}, "cpu") for size in (16, 24.0)
+    ]
     paths = [model.save(tmp_path / "photos").relative_to(tmp_path) for model in models]
     assert paths == [Path("photos/1/model.onnx"), Path("photos/2/model.onnx")]
     assert sorted(path.name for path in (tmp_path / "photos").iterdir()) == ["1", "2"]
@@ -267,6 +269,15 @@ def test_a_saved_model_is_served_as_its_next_version(files, tmp_path, start_serv
 def test_what_cannot_be_honoured_is_an_error(config, cause):
     with pytest.raises(fenc.ExportError, match=cause):
         fenc.from_image_processor(config, "cpu")
+
+
+def test_likely_mistakes_are_named(files):
+    with pytest.raises(fenc.ExportError, match="expected True or False"):
+        fenc.from_image_processor(CONFIGS["ViT"], "cpu", exif_orientation="ignore")
+    model = fenc.from_image_processor(CONFIGS["ViT"], "cpu")
+    for given in ([Path("cat.jpg")], [picture(9, 9)], np.array(files[:1])):
+        with pytest.raises(fenc.InvalidInputError, match="read_bytes"):
+            model.run({"image": given})
 
 
 def test_transforms_that_cannot_be_honoured(torchvision):
