@@ -9,13 +9,15 @@ fenc_library(fenc_codecs
 # From an ONNX file to a plan. Most of it runs once for each load.
 fenc_library(fenc_planner
   SOURCES planner.cc
-    graph/inline_functions.cc graph/literal.cc graph/sequences.cc
+    graph/choose_outputs.cc graph/inline_functions.cc graph/literal.cc graph/sequences.cc
+    graph/sort_nodes.cc
     onnx/checksums.cc onnx/digest.cc onnx/import.cc onnx/model_files.cc onnx/parse_model.cc
     onnx/tensor_import.cc
-    ops/arithmetic.cc ops/attributes.cc ops/block_shuffle.cc ops/convolution.cc ops/decoders.cc
-    ops/encoders.cc ops/filter_builder.cc ops/filter_draft.cc ops/generators.cc ops/grid_sample.cc ops/movement.cc
-    ops/nan_guard.cc ops/normalisation.cc ops/operation.cc ops/pad.cc ops/pixel_ops_builder.cc
-    ops/pointwise.cc ops/pooling.cc ops/reduction_draft.cc ops/reductions.cc ops/registry.cc
+    ops/arithmetic.cc ops/attributes.cc ops/binning.cc ops/block_shuffle.cc ops/convolution.cc
+    ops/decoders.cc ops/encoders.cc ops/filter_builder.cc ops/filter_draft.cc ops/gathers.cc
+    ops/generators.cc ops/grid_sample.cc ops/linear.cc ops/movement.cc ops/nan_guard.cc
+    ops/normalisation.cc ops/operation.cc ops/pad.cc ops/pixel_ops_builder.cc ops/pointwise.cc
+    ops/pooling.cc ops/reduction_draft.cc ops/reductions.cc ops/registry.cc ops/repetition.cc
     ops/resample_builder.cc ops/resize.cc ops/resize_axis.cc ops/scalers.cc ops/slicing.cc
     ops/views.cc ops/window_attributes.cc
     plan/binding.cc plan/channels_last.cc plan/cost.cc plan/describe.cc plan/evaluate.cc

@@ -33,15 +33,19 @@ Engine::Engine(const EngineOptions& options) : runtime_(std::make_shared<Runtime
 
 absl::Status Engine::Start() const { return runtime_->Start(); }
 
-absl::StatusOr<Model> Engine::Load(const std::filesystem::path& path) const {
+absl::StatusOr<Model> Engine::Load(const std::filesystem::path& path,
+                                   const std::vector<std::string>& outputs) const {
   FENC_RETURN_IF_ERROR(Start());
-  absl::StatusOr<Model> model = LoadPath(path);
+  absl::StatusOr<Model> model = LoadPath(path, outputs);
   if (!model.ok()) return Annotate(model.status(), Printable(path.string()));
   return model;
 }
 
-absl::StatusOr<Model> Engine::LoadPath(const std::filesystem::path& path) const {
-  FENC_ASSIGN_OR_RETURN(const ModelSource source, FindVersion(path));
+absl::StatusOr<Model> Engine::LoadPath(const std::filesystem::path& path,
+                                       const std::vector<std::string>& outputs) const {
+  FENC_ASSIGN_OR_RETURN(ModelSource source, FindVersion(path));
+  // As a setting, they stay with the model when it is saved or pickled.
+  if (!outputs.empty()) source.settings.yaml = WithOutputs(source.settings.yaml, outputs);
   Attempt attempt{.caution = {.waits = kUsualWaits}, .device = runtime_->options().device};
   FENC_ASSIGN_OR_RETURN(PlannedVersion version,
                         PlanModel(source, OptionsFor(*runtime_, {}), attempt));

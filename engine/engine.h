@@ -10,7 +10,9 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include <absl/status/statusor.h>
 
@@ -35,8 +37,10 @@ class Engine {
 
   // An ONNX file, with any external data beside it; a version's folder; or a model's folder, of
   // which it takes the version that a server would prefer. The model's fenc.yaml applies, but a
-  // device in the engine's options overrides its device.
-  absl::StatusOr<Model> Load(const std::filesystem::path& path) const;
+  // device in the engine's options overrides its device, and `outputs`, if there are any, its
+  // outputs.
+  absl::StatusOr<Model> Load(const std::filesystem::path& path,
+                             const std::vector<std::string>& outputs = {}) const;
 
   // The contents of an ONNX file that has no external data.
   absl::StatusOr<Model> LoadBytes(std::string_view onnx, const TableOptions& tables = {}) const;
@@ -52,7 +56,8 @@ class Engine {
                                     std::optional<int64_t> gpu_min_bytes = {}) const;
 
  private:
-  absl::StatusOr<Model> LoadPath(const std::filesystem::path& path) const;
+  absl::StatusOr<Model> LoadPath(const std::filesystem::path& path,
+                                 const std::vector<std::string>& outputs) const;
   absl::StatusOr<std::shared_ptr<LoadedModel>> Upload(PlannedModel planned,
                                                       std::optional<int64_t> gpu_min_bytes) const;
 

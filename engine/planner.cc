@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "engine/graph/choose_outputs.h"
 #include "engine/hints/image_hints.h"
 #include "engine/hints/stand_ins.h"
 #include "engine/onnx/checksums.h"
@@ -92,6 +93,7 @@ absl::StatusOr<Plan> MakeBody(Graph graph) {
 }  // namespace
 
 absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options) {
+  if (!options.outputs.empty()) FENC_RETURN_IF_ERROR(ChooseOutputs(options.outputs, graph));
   for (const NamedImageSetting& setting : kImageSettings) {
     if (options.images.*setting.option)
       graph.image_settings.*setting.option = options.images.*setting.option;

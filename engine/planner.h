@@ -15,8 +15,9 @@ namespace fenc {
 
 struct PlanOptions {
   Device device = Device::kCpu;
-  std::optional<IndexKind> index;  // By default: sorted on the GPU, hash on the CPU.
-  bool also_on_cpu = false;        // Beside a plan for the GPU, make one for the CPU.
+  std::optional<IndexKind> index;    // By default: sorted on the GPU, hash on the CPU.
+  bool also_on_cpu = false;          // Beside a plan for the GPU, make one for the CPU.
+  std::vector<std::string> outputs;  // If any, they replace the model's. See ChooseOutputs.
   TableOptions tables;
   ImageSettings images;  // Those that are set override the model's.
   // If a node with no GPU kernel is to be refused: the option that says so, which the error names.

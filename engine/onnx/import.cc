@@ -13,8 +13,11 @@
 #include "base/status.h"
 #include "engine/graph/inline_functions.h"
 #include "engine/graph/sequences.h"
+#include "engine/graph/sort_nodes.h"
 #include "engine/onnx/parse_model.h"
 #include "engine/onnx/tensor_import.h"
+#include "kernels/core/text_key.h"
+#include "kernels/core/word.h"
 
 namespace fenc {
 namespace {
@@ -88,6 +91,22 @@ absl::Status ImportMetadata(const std::string& key, const std::string& value, Gr
   return absl::OkStatus();
 }
 
+absl::Status NameColumnsByLabels(const Node& node, Graph& graph) {
+  if (node.op_type != "ZipMap" || node.outputs.size() != 1) return absl::OkStatus();
+  for (const auto& [key, attribute] : node.attributes) {
+    const auto* labels = std::get_if<Literal>(&attribute);
+    if (labels == nullptr || graph.column_names.contains(node.outputs[0])) continue;
+    for (const Word label : labels->Words()) {
+      const std::string name = labels->type.dtype == DataType::kBytes
+                                   ? std::string(ViewOf(TextOfWord(label)))
+                                   : absl::StrCat(label);
+      if (!IsUtf8(name)) return Invalid("the class label ", Quote(name), " is not UTF-8");
+      graph.column_names[node.outputs[0]].push_back(name);
+    }
+  }
+  return absl::OkStatus();
+}
+
 using Opsets = std::map<std::string, int64_t>;
 
 template <typename Proto>
@@ -121,6 +140,7 @@ class Importer {
     }
     FENC_RETURN_IF_ERROR(InlineFunctions(functions, graph));
     FENC_RETURN_IF_ERROR(FoldSequences(graph));
+    for (const Node& node : graph.nodes) FENC_RETURN_IF_ERROR(NameColumnsByLabels(node, graph));
     return graph;
   }
 
@@ -167,6 +187,7 @@ class Importer {
       while (!names.insert(name).second) name += place;
       FENC_ASSIGN_OR_RETURN(nodes.emplace_back(), TakeNode(proto, std::move(name)));
     }
+    SortNodes(nodes);
     return absl::OkStatus();
   }
 

@@ -1,10 +1,10 @@
-// The operators that make a tensor from no data: Constant, ConstantOfShape, Range and Shape.
+// The operators that make a tensor from no data: Constant, ConstantOfShape, Range, Shape and Size.
 
 #include <algorithm>
 #include <cmath>
 
 #include "base/status.h"
-#include "engine/ops/registry.h"
+#include "engine/ops/primitives.h"
 
 namespace fenc {
 namespace {
@@ -15,9 +15,10 @@ class Fill final : public Operation {
   bool IsParameter(size_t operand) const override { return operand == 1; }
 
   bool KeepsRows(const Operands& inputs) const override { return !inputs[0].has_rows; }
+  bool KeepsRowsLoosely(const Operands& inputs) const override { return KeepsRows(inputs); }
 
   absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override {
-    return Types{OfListedSizes(inputs[0].dtype, inputs[1])};
+    return Types{OfKnownSizes(inputs[0].dtype, inputs[1])};
   }
 
   absl::StatusOr<Types> Infer(const Operands& inputs) const override {
@@ -133,8 +134,13 @@ absl::StatusOr<Values> ExpandConstantOfShape(ParseContext& context) {
 }
 
 absl::StatusOr<Values> ExpandRange(ParseContext& context) {
-  const Values& in = context.inputs;
-  return Values{context.Emit(std::make_shared<Range>(), {in[0], in[2], in[0], in[1], in[2]})};
+  return Values{EmitRange(context, context.input(), context.input(1), context.input(2))};
+}
+
+absl::StatusOr<Values> ExpandSize(ParseContext& context) {
+  const ValueId shape = context.Emit(std::make_shared<ShapeOf>(0, INT64_MAX), context.inputs);
+  return Values{
+      EmitReduction(context, AggregateStep::Kind::kProduct, shape, {0}, /*keep_axes=*/false)};
 }
 
 absl::StatusOr<OperationPtr> ParseShape(ParseContext& context) {
@@ -144,12 +150,17 @@ absl::StatusOr<OperationPtr> ParseShape(ParseContext& context) {
 
 }  // namespace
 
+ValueId EmitRange(ParseContext& context, ValueId start, ValueId limit, ValueId delta) {
+  return context.Emit(std::make_shared<Range>(), {start, delta, start, limit, delta});
+}
+
 std::span<const OperatorInfo> GeneratorOperators() {
   static constexpr OperatorInfo kOperators[] = {
       {.op_type = "Constant", .expand = ExpandConstant, .inputs = 0},
       {.op_type = "ConstantOfShape", .expand = ExpandConstantOfShape},
       {.op_type = "Range", .expand = ExpandRange, .inputs = 3},
       {.op_type = "Shape", .parse = ParseShape},
+      {.op_type = "Size", .expand = ExpandSize},
   };
   return kOperators;
 }

@@ -1,4 +1,4 @@
-// Transpose, Concat, Gather and ArrayFeatureExtractor.
+// Transpose, Concat and FeatureVectorizer.
 
 #include "engine/ops/movement.h"
 
@@ -80,49 +80,6 @@ class Concat final : public Operation, public RowMover, public Permutable {
   int64_t axis_;
 };
 
-class Gather final : public Operation, public RowMover {
- public:
-  explicit Gather(int64_t axis) : axis_(axis) {}
-
-  Traits traits() const override {
-    return {.kind = "gather", .only_moves = true, .gathers = true, .row_mover = this};
-  }
-
-  bool KeepsRows(const Operands& inputs) const override {
-    const bool picks_rows = *ResolveAxis(axis_, inputs[0].rank()) == 0;
-    return inputs[0].has_rows != picks_rows && inputs[1].has_rows == picks_rows;
-  }
-
-  absl::StatusOr<Types> Infer(const Operands& inputs) const override {
-    FENC_ASSIGN_OR_RETURN(const int axis, ResolveAxis(axis_, inputs[0].rank()));
-    if (inputs[1].dtype != DataType::kInt32 && inputs[1].dtype != DataType::kInt64) {
-      return Invalid("its indices are ", NameOf(inputs[1].dtype), "; expected INT32 or INT64");
-    }
-    Shape shape = inputs[0].shape;
-    shape.insert(shape.erase(shape.begin() + axis), inputs[1].shape.begin(), inputs[1].shape.end());
-    return Types{{inputs[0].dtype, shape}};
-  }
-
-  bool MovesWithinRows(const Operands& inputs) const override {
-    return inputs[1].data && *ResolveAxis(axis_, inputs[0].rank()) != 0;
-  }
-
-  Lowering Lower(const Operands& inputs, const Types& outputs) const override {
-    const int axis = *ResolveAxis(axis_, inputs[0].rank());
-    return {{GatherStep{
-        .elements = Product(outputs[0].shape),
-        .bits = BitsOf(inputs[0].dtype),
-        .index_type = inputs[1].dtype,
-        .size = inputs[0].shape[axis],
-        .picks = Product(inputs[1].shape),
-        .inner = Product(std::span(inputs[0].shape).subspan(axis + 1)),
-        .filler = inputs[0].dtype == DataType::kBytes ? reinterpret_cast<Word>(kEmptyText) : 0}}};
-  }
-
- private:
-  int64_t axis_;
-};
-
 absl::StatusOr<OperationPtr> ParseConcat(ParseContext& context) {
   const std::optional<int64_t> axis = context.attributes.Int("axis");
   if (!axis) return Invalid("it has no axis");
@@ -130,19 +87,18 @@ absl::StatusOr<OperationPtr> ParseConcat(ParseContext& context) {
   return std::make_shared<Concat>(*axis);
 }
 
-absl::StatusOr<OperationPtr> ParseGather(ParseContext& context) {
-  return std::make_shared<Gather>(context.attributes.Int("axis").value_or(0));
-}
-
-// The indices count as a list whatever their shape, and a list of features gives one row.
-absl::StatusOr<Values> ExpandArrayFeatureExtractor(ParseContext& context) {
-  const Operand features = context.OperandOf(context.input());
-  if (features.any_rank)
-    return Invalid("its input's rank is unknown; give the model's input a shape");
-  const ValueId picked =
-      context.Emit(std::make_shared<Gather>(-1),
-                   {context.input(), EmitReshape(context, context.input(1), {-1})});
-  return Values{features.rank() == 1 ? EmitUnsqueeze(context, picked, 0) : picked};
+// Each input becomes rows of FP32, of its stated width. A list is one row.
+absl::StatusOr<Values> ExpandFeatureVectorizer(ParseContext& context) {
+  const std::optional<std::vector<int64_t>> widths = context.attributes.Ints("inputdimensions");
+  if (!widths || widths->size() != context.inputs.size() || std::ranges::min(*widths) < 1)
+    return Invalid("inputdimensions must have a width for each input");
+  Values parts;
+  for (size_t i = 0; i < widths->size(); ++i) {
+    FENC_ASSIGN_OR_RETURN(const int rank, KnownRank(context, context.input(i)));
+    const ValueId floats = EmitCast(context, context.input(i), DataType::kFp32);
+    parts.push_back(EmitReshape(context, floats, {rank > 1 ? 0 : 1, (*widths)[i]}));
+  }
+  return Values{EmitConcat(context, parts, 1)};
 }
 
 absl::StatusOr<OperationPtr> ParseTranspose(ParseContext& context) {
@@ -162,6 +118,10 @@ absl::StatusOr<OperationPtr> ParseTranspose(ParseContext& context) {
 }
 
 }  // namespace
+
+ValueId EmitConcat(ParseContext& context, const Values& inputs, int64_t axis) {
+  return context.Emit(std::make_shared<Concat>(axis), inputs);
+}
 
 Permutation ToChannelsLast(int rank) {
   Permutation order(rank);
@@ -214,15 +174,14 @@ Lowering Transpose::Lower(const Operands& inputs, const Types& /*outputs*/) cons
 
 std::span<const OperatorInfo> MovementOperators() {
   static constexpr OperatorInfo kOperators[] = {
-      {.domain = "ai.onnx.ml",
-       .op_type = "ArrayFeatureExtractor",
-       .expand = ExpandArrayFeatureExtractor,
-       .inputs = 2},
       {.op_type = "Concat",
        .parse = ParseConcat,
        .layout = Layout::kAny,
        .optional_inputs = OperatorInfo::kAny},
-      {.op_type = "Gather", .parse = ParseGather, .inputs = 2},
+      {.domain = "ai.onnx.ml",
+       .op_type = "FeatureVectorizer",
+       .expand = ExpandFeatureVectorizer,
+       .optional_inputs = OperatorInfo::kAny},
       {.op_type = "Transpose", .parse = ParseTranspose},
   };
   return kOperators;

@@ -67,6 +67,15 @@ std::vector<int64_t> Operand::KnownIntegers() const {
   return Literal{*this, data ? *data : *partial_data}.Words();
 }
 
+TensorType OfKnownSizes(DataType dtype, const Operand& sizes) {
+  TensorType type = OfListedSizes(dtype, sizes);
+  const std::vector<int64_t> known = sizes.KnownIntegers();
+  if (known.size() != type.shape.size()) return type;
+  std::ranges::transform(known, type.shape.begin(),
+                         [](int64_t size) { return std::max(size, kFreeDim); });
+  return type;
+}
+
 DataType BitsOf(DataType type) {
   const int size = SizeOf(type);
   if (size <= 2) return size == 1 ? DataType::kUint8 : DataType::kUint16;

@@ -227,6 +227,9 @@ inline TensorType OfListedSizes(DataType dtype, const TensorType& sizes) {
   return {dtype, Shape(rank, kFreeDim)};
 }
 
+// The same, with those of the sizes that are known already.
+TensorType OfKnownSizes(DataType dtype, const Operand& sizes);
+
 // A number as an element of the type.
 Word ConvertedWord(double value, DataType type);
 

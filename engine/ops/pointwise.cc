@@ -20,31 +20,12 @@ bool Accepts(Op op, DataType type) {
       return type == DataType::kBool;
     case OpTraits::kNumbers:
       return IsInteger(type) || IsFloat(type);
+    case OpTraits::kIntegers:
+      return IsInteger(type);
     case OpTraits::kFloats:
       return IsFloat(type);
   }
   __builtin_unreachable();
-}
-
-absl::StatusOr<Shape> Broadcast(const Operands& inputs) {
-  Shape shape;
-  for (const Operand& input : inputs) {
-    if (input.shape.size() > shape.size())
-      shape.insert(shape.begin(), input.shape.size() - shape.size(), 1);
-    for (int back = 1; back <= input.rank(); ++back) {
-      int64_t& size = shape[shape.size() - back];
-      const int64_t mine = input.shape[input.rank() - back];
-      if (mine == 1 || mine == size || (mine == kFreeDim && size != 1)) continue;
-      if (size != 1 && size != kFreeDim) {
-        return Invalid(ToString(input), " cannot be broadcast with ",
-                       ToString({input.dtype, shape}));
-      }
-      size = mine;
-    }
-  }
-  if (shape.size() > kMaxStepAxes)
-    return Unsupported("rank ", shape.size(), " is past ", kMaxStepAxes);
-  return shape;
 }
 
 // A function of one tensor, and of a constant that varies along one of its axes at most.
@@ -165,6 +146,27 @@ OperationPtr Pointwise::Permuted(std::span<const int64_t> permutation) const {
   return std::make_shared<Pointwise>(op_, to_, AxisAfter(permutation, *feature_axis_));
 }
 
+absl::StatusOr<Shape> Broadcast(const Operands& inputs) {
+  Shape shape;
+  for (const Operand& input : inputs) {
+    if (input.shape.size() > shape.size())
+      shape.insert(shape.begin(), input.shape.size() - shape.size(), 1);
+    for (int back = 1; back <= input.rank(); ++back) {
+      int64_t& size = shape[shape.size() - back];
+      const int64_t mine = input.shape[input.rank() - back];
+      if (mine == 1 || mine == size || (mine == kFreeDim && size != 1)) continue;
+      if (size != 1 && size != kFreeDim) {
+        return Invalid(ToString(input), " cannot be broadcast with ",
+                       ToString({input.dtype, shape}));
+      }
+      size = mine;
+    }
+  }
+  if (shape.size() > kMaxStepAxes)
+    return Unsupported("rank ", shape.size(), " is past ", kMaxStepAxes);
+  return shape;
+}
+
 std::vector<MapAxis> BroadcastAxes(const Shape& input, const Shape& output) {
   const Shape strides = DenseStrides(input);
   const size_t missing = output.size() - input.size();
@@ -173,6 +175,13 @@ std::vector<MapAxis> BroadcastAxes(const Shape& input, const Shape& output) {
     axes[i] = {output[i], i < missing || input[i - missing] == 1 ? 0 : strides[i - missing]};
   }
   return axes;
+}
+
+absl::StatusOr<int> KnownRank(const ParseContext& context, ValueId value) {
+  const Operand operand = context.OperandOf(value);
+  if (operand.any_rank)
+    return Invalid("its input's rank is unknown; give the model's input a shape");
+  return operand.rank();
 }
 
 ValueId EmitCast(ParseContext& context, ValueId input, DataType to) {

@@ -41,6 +41,7 @@ class Pointwise final : public Operation, public Composable, public Permutable {
   std::optional<int> feature_axis_;
 };
 
+absl::StatusOr<Shape> Broadcast(const Operands& inputs);
 // The axes of `output`, with the strides at which a broadcast `input` is read along them.
 std::vector<MapAxis> BroadcastAxes(const Shape& input, const Shape& output);
 
@@ -115,10 +116,19 @@ inline ValueId Emit(ParseContext& context, Op op, const Values& operands) {
   return context.Emit(std::make_shared<Pointwise>(op), operands);
 }
 
-// Helpers for parsers. They add no node where it would leave its input unchanged.
+// For an operator whose meaning depends on it.
+absl::StatusOr<int> KnownRank(const ParseContext& context, ValueId value);
+
+// Helpers for parsers. A Cast to the same type adds no node.
 ValueId EmitCast(ParseContext& context, ValueId input, DataType to);
 ValueId EmitScalar(ParseContext& context, double value, DataType type);
 
+ValueId EmitReduction(ParseContext& context, AggregateStep::Kind how, ValueId input,
+                      const std::vector<int64_t>& axes, bool keep_axes);
+ValueId EmitSoftmax(ParseContext& context, ValueId input, const std::vector<int64_t>& axes);
+ValueId EmitGather(ParseContext& context, ValueId data, ValueId indices, int64_t axis);
+ValueId EmitConcat(ParseContext& context, const Values& inputs, int64_t axis);
+ValueId EmitRange(ParseContext& context, ValueId start, ValueId limit, ValueId delta);
 ValueId EmitUnsqueeze(ParseContext& context, ValueId input, int64_t axis);
 ValueId EmitReverse(ParseContext& context, ValueId input, int64_t axis);
 ValueId EmitReshape(ParseContext& context, ValueId input, const std::vector<int64_t>& shape);

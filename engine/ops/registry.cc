@@ -11,10 +11,13 @@ namespace fenc {
 std::vector<const OperatorInfo*> AllOperators() {
   std::vector<const OperatorInfo*> all;
   for (const auto family :
-       {ArithmeticOperators(), BlockShuffleOperators(), ConvolutionOperators(), DecoderOperators(),
-        EncoderOperators(), GeneratorOperators(), GridSampleOperators(), MovementOperators(),
-        NormalisationOperators(), PadOperators(), PoolingOperators(), ReductionOperators(),
-        ResizeOperators(), ScalerOperators(), SlicingOperators(), ViewOperators()}) {
+       {ArithmeticOperators(),    BinningOperators(),    GatherOperators(),
+        LinearOperators(),        RepetitionOperators(), BlockShuffleOperators(),
+        ConvolutionOperators(),   DecoderOperators(),    EncoderOperators(),
+        GeneratorOperators(),     GridSampleOperators(), MovementOperators(),
+        NormalisationOperators(), PadOperators(),        PoolingOperators(),
+        ReductionOperators(),     ResizeOperators(),     ScalerOperators(),
+        SlicingOperators(),       ViewOperators()}) {
     for (const OperatorInfo& info : family) all.push_back(&info);
   }
   return all;

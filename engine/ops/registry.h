@@ -79,17 +79,21 @@ struct OperatorInfo {
 
 // Each family's file lists its own operators.
 std::span<const OperatorInfo> ArithmeticOperators();
+std::span<const OperatorInfo> BinningOperators();
 std::span<const OperatorInfo> BlockShuffleOperators();
 std::span<const OperatorInfo> ConvolutionOperators();
 std::span<const OperatorInfo> DecoderOperators();
 std::span<const OperatorInfo> EncoderOperators();
+std::span<const OperatorInfo> GatherOperators();
 std::span<const OperatorInfo> GeneratorOperators();
 std::span<const OperatorInfo> GridSampleOperators();
+std::span<const OperatorInfo> LinearOperators();
 std::span<const OperatorInfo> MovementOperators();
 std::span<const OperatorInfo> NormalisationOperators();
 std::span<const OperatorInfo> PadOperators();
 std::span<const OperatorInfo> PoolingOperators();
 std::span<const OperatorInfo> ReductionOperators();
+std::span<const OperatorInfo> RepetitionOperators();
 std::span<const OperatorInfo> ResizeOperators();
 std::span<const OperatorInfo> ScalerOperators();
 std::span<const OperatorInfo> SlicingOperators();

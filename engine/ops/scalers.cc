@@ -55,8 +55,7 @@ absl::StatusOr<Values> ExpandNormalizer(ParseContext& context) {
   const ValueId x = EmitCast(context, context.input(), DataType::kFp64);
   const ValueId terms = norm == 2 ? Emit(context, Op::kMul, {x, x}) : Emit(context, Op::kAbs, {x});
   const auto how = norm == 0 ? AggregateStep::Kind::kMax : AggregateStep::Kind::kSum;
-  ValueId size = context.Emit(std::make_shared<Reduction>(how, true),
-                              {terms, context.Constant(Literal::List({-1}))});
+  ValueId size = EmitReduction(context, how, terms, {-1}, /*keep_axes=*/true);
   if (norm == 2) size = Emit(context, Op::kSqrt, {size});
   const ValueId zero = Emit(context, Op::kEqual, {size, EmitScalar(context, 0, DataType::kFp64)});
   const ValueId divisor =

@@ -47,6 +47,10 @@ struct Estimator {
   double operator()(const AggregateStep& step) const {
     return Times(step.elements, Times(step.length + 1, 8));
   }
+  double operator()(const MatMulStep& step) const {
+    const double each = IsFloat(step.left.type) ? 0.03 + 0.3 / Times(step.columns, 1) : 1;
+    return Times(step.elements, Times(step.inner + 4, each));
+  }
   double operator()(const FilterStep& step) const {
     double taps = 1;
     for (int i = 0; i < step.axis_count; ++i) taps *= step.axes[i].taps;

@@ -4,11 +4,27 @@
 
 #include "base/status.h"
 #include "engine/ops/nan_guard.h"
+#include "engine/ops/primitives.h"
 #include "engine/plan/image_map.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/table/index.h"
 
 namespace fenc {
+namespace {
+
+// TensorFlow's are INT32.
+bool HoldsSizes(DataType type) { return type == DataType::kInt64 || type == DataType::kInt32; }
+
+// Whether it is a Cast that changes none of the sizes, or the marks that stand for unknown ones.
+bool CastsSizes(const Operation& operation, const Operands& inputs, const TensorType& output) {
+  const Pointwise* pointwise = operation.traits().pointwise;
+  return pointwise != nullptr && pointwise->FunctionFor(inputs)->op == Op::kCast &&
+         inputs[0].partial_data && std::ranges::all_of(inputs[0].KnownIntegers(), [&](Word size) {
+           return Narrow(output.dtype, size) == size;
+         });
+}
+
+}  // namespace
 
 bool IsSmallEnough(const TensorType& output, const Operands& inputs) {
   constexpr int64_t kMaxBytes = 1 << 20;
@@ -83,10 +99,10 @@ absl::StatusOr<std::optional<Literal>> EvaluateLookup(LookupStep step, const Tab
 std::optional<HostBuffer> EvaluatePartly(const Operation& operation, Operands inputs,
                                          const TensorType& output) {
   const int64_t size = FreeProduct(output.shape);
-  if (output.dtype != DataType::kInt64 || size == kFreeDim || size > kMaxTensorRank)
-    return std::nullopt;
+  if (!HoldsSizes(output.dtype) || size == kFreeDim || size > kMaxTensorRank) return std::nullopt;
   if (operation.traits().shape_reader == nullptr) {
-    if (!operation.traits().only_moves) return std::nullopt;
+    if (!operation.traits().only_moves && !CastsSizes(operation, inputs, output))
+      return std::nullopt;
     for (size_t i = 0; i < inputs.size(); ++i) {
       Operand& input = inputs[i];
       if (!input.present || input.data) continue;
@@ -104,8 +120,10 @@ absl::Status IndexOutOfRange(const Step& step, const StepStatus& status) {
     return Invalid("the index at position ", status.first_failing_element(),
                    " was cast from NaN or from a number out of range; impute or clip it first");
   }
+  const auto& gather = std::get<GatherStep>(step);
   return Invalid("the index ", status.bad_value, " at position ", status.first_failing_element(),
-                 " is out of range for an axis of size ", std::get<GatherStep>(step).size);
+                 " is out of range for an axis of size ",
+                 gather.indexed[status.first_failing_element() % gather.depth].size);
 }
 
 }  // namespace fenc

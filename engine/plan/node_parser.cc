@@ -149,8 +149,16 @@ absl::StatusOr<Values> NodeParser::Append(const OperationPtr& operation, const V
     FENC_ASSIGN_OR_RETURN(const std::vector<HostBuffer> data, Evaluate(*operation, given, types));
     for (size_t i = 0; i < data.size(); ++i) plan.values[outputs[i]].constant = data[i];
   } else {
-    if (!loose && outputs.size() == 1)
-      plan.values[outputs[0]].partial_data = EvaluatePartly(*operation, given, types[0]);
+    if (!loose && outputs.size() == 1) {
+      Value& value = plan.values[outputs[0]];
+      value.partial_data = EvaluatePartly(*operation, given, types[0]);
+      // Such as the height, from a shape of which only the number of images is free.
+      if (value.partial_data &&
+          std::ranges::count(plan.OperandOf(outputs[0]).KnownIntegers(), kFreeDim) == 0) {
+        value.constant = std::exchange(value.partial_data, std::nullopt);
+        return outputs;
+      }
+    }
     plan.nodes.push_back({{node.name}, &info_, operation, operands, outputs, std::move(tables)});
     plan.nodes.back().channels_last =
         operation->traits().channels_last || node.domain == kChannelsLastDomain;

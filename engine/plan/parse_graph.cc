@@ -4,9 +4,11 @@
 #include <string>
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/strings/str_join.h>
 
 #include "base/quote.h"
 #include "base/status.h"
+#include "engine/graph/choose_outputs.h"
 #include "engine/plan/node_parser.h"
 #include "engine/plan/passes.h"
 
@@ -34,6 +36,32 @@ bool Contradicts(const TensorType& declared, const TensorType& inferred) {
          !std::ranges::equal(declared.shape, inferred.shape, std::not_fn(Differ));
 }
 
+bool IsIf(const Node& node) { return node.domain == "ai.onnx" && node.op_type == "If"; }
+
+std::string NameOperator(const Node& node) {
+  return absl::StrCat("node ", Quote(node.name), ": the operator ", Quote(node.op_type),
+                      " (domain ", Quote(node.domain), ", opset ", node.opset, ")");
+}
+
+// Names every operator that fenc lacks, each with its first node.
+absl::Status CheckOperators(const std::vector<Node>& nodes) {
+  constexpr size_t kMaxNamed = 50;
+  std::set<std::pair<std::string_view, std::string_view>> seen;
+  std::vector<std::string> faults;
+  bool lacks_estimator = false;
+  for (const Node& node : nodes) {
+    if (faults.size() == kMaxNamed || !seen.emplace(node.domain, node.op_type).second ||
+        IsIf(node) || FindOperator(node.domain, node.op_type) != nullptr)
+      continue;
+    faults.push_back(NameOperator(node) + " is not supported");
+    lacks_estimator |= IsEstimator(node);
+  }
+  if (faults.empty()) return absl::OkStatus();
+  if (lacks_estimator)
+    faults.push_back(absl::StrCat("to serve its features, set outputs to ", kBeforeEstimator));
+  return Unsupported(absl::StrJoin(faults, "; "));
+}
+
 class GraphParser {
  public:
   GraphParser(const TableOptions& options, const PlanBody& plan_body)
@@ -47,13 +75,7 @@ class GraphParser {
       plan_.inputs.push_back({input.name, plan_.AddValue(input.type)});
       FENC_RETURN_IF_ERROR(Define(input.name, plan_.inputs.back().value));
     }
-    for (const auto& [name, tensor] : graph.constants)
-      FENC_RETURN_IF_ERROR(Define(name, plan_.AddConstant(tensor)));
-    for (Node& node : graph.nodes) {
-      const size_t first_new = plan_.values.size();
-      FENC_RETURN_IF_ERROR(AddNode(node));
-      FENC_RETURN_IF_ERROR(CountFolded(node, first_new));
-    }
+    FENC_RETURN_IF_ERROR(AddNodes(graph));
     if (graph.outputs.empty()) return Invalid("the model has no outputs");
     for (const GraphOutput& output : graph.outputs) FENC_RETURN_IF_ERROR(AddOutput(output));
     for (std::vector<Port>* ports : {&plan_.inputs, &plan_.outputs}) {
@@ -69,6 +91,40 @@ class GraphParser {
     return Invalid("the value ", Quote(name), " is defined twice");
   }
 
+  absl::Status AddNodes(Graph& graph) {
+    FENC_RETURN_IF_ERROR(CheckOperators(graph.nodes));
+    for (const auto& [name, tensor] : graph.constants)
+      FENC_RETURN_IF_ERROR(Define(name, plan_.AddConstant(tensor)));
+    for (Node& node : graph.nodes) {
+      const size_t first_new = plan_.values.size();
+      FENC_RETURN_IF_ERROR(IsIf(node) ? AddBranch(node) : AddNode(node));
+      if (!IsIf(node)) FENC_RETURN_IF_ERROR(CountFolded(node, first_new));
+    }
+    return absl::OkStatus();
+  }
+
+  // An If becomes the branch that it would take. InlineFunctions has made its names unique.
+  absl::Status AddBranch(const Node& node) {
+    const std::string label = absl::StrCat("node ", Quote(node.name), " (If)");
+    const auto found = node.inputs.size() == 1 ? ids_.find(node.inputs[0]) : ids_.end();
+    const Operand condition = plan_.OperandOf(found != ids_.end() ? found->second : kNoValue);
+    if (!condition.data || condition.dtype != DataType::kBool || Product(condition.shape) != 1) {
+      return Unsupported(label,
+                         ": its condition must be one BOOL that is known when the model is "
+                         "loaded; if it depends on an input's sizes, export with fixed ones");
+    }
+    Attributes attributes(node);
+    const Subgraph taken =
+        attributes.Body(condition.Integers()[0] != 0 ? "then_branch" : "else_branch");
+    FENC_RETURN_IF_ERROR(Annotate(attributes.status(), label));
+    if (taken == nullptr || taken->outputs.size() != node.outputs.size())
+      return Invalid(label, ": each branch must have as many outputs as it has");
+    Graph branch = *taken;
+    for (size_t i = 0; i < node.outputs.size(); ++i)
+      branch.nodes.push_back(IdentityNode(node.name, branch.outputs[i].name, node.outputs[i]));
+    return AddNodes(branch);
+  }
+
   // A small file could otherwise fold into any amount of memory.
   absl::Status CountFolded(const Node& node, size_t first_new) {
     if (node.inputs.empty()) return absl::OkStatus();
@@ -82,10 +138,8 @@ class GraphParser {
   absl::Status AddNode(Node& node) {
     const OperatorInfo* info = FindOperator(node.domain, node.op_type);
     const auto refuse = [&](const std::string& why) {
-      return Unsupported("node ", Quote(node.name), ": the operator ", Quote(node.op_type),
-                         " (domain ", Quote(node.domain), ", opset ", node.opset, ") ", why);
+      return Unsupported(NameOperator(node), " ", why);
     };
-    if (info == nullptr) return refuse("is not supported");
     if (const int64_t newest = NewestOpset(node.domain); node.opset > newest) {
       return refuse(absl::StrCat("may have changed since opset ", newest,
                                  ", the newest that fenc knows; export the model for that opset, "

@@ -20,6 +20,7 @@
 
 #include "base/quote.h"
 #include "base/status.h"
+#include "engine/graph/choose_outputs.h"
 #include "engine/repository/triton_config.h"
 
 namespace fenc {
@@ -104,6 +105,7 @@ const std::vector<Setting>& AllSettings() {
       ImageChoice(kImageSettings[2]),
       ImageChoice(kImageSettings[3]),
       ImageChoice(kImageSettings[4]),
+      {"outputs"},  // SetOutputs reads it.
       {"gpu_min_bytes", "a whole number of bytes, such as 65536", SetGpuMinBytes},
       {"max_queue_delay", "a time with its unit, such as 500us or 2ms, of at most 10s",
        SetMaxQueueDelay},
@@ -132,8 +134,18 @@ absl::Status SetUnknownKeys(const YAML::Node& features, TableOptions& tables) {
   return absl::OkStatus();
 }
 
+// One name or a list of them, which keep their case.
+absl::Status SetOutputs(const YAML::Node& value, std::vector<std::string>& outputs) {
+  if (value.IsScalar()) outputs.push_back(value.Scalar());
+  for (size_t i = 0; value.IsSequence() && i < value.size(); ++i)
+    outputs.push_back(value[i].Scalar());
+  if (!outputs.empty() && std::ranges::count(outputs, "") == 0) return absl::OkStatus();
+  return Invalid("outputs must be ", kBeforeEstimator, ", a tensor's name, or a list of those");
+}
+
 absl::Status Apply(const std::string& name, const YAML::Node& value, Settings& settings) {
   if (name == "unknown_keys" && value.IsMap()) return SetUnknownKeys(value, settings.plan.tables);
+  if (name == "outputs") return SetOutputs(value, settings.plan.outputs);
   const auto setting = std::ranges::find(AllSettings(), name, &Setting::name);
   if (setting == AllSettings().end()) {
     const auto add_name = [](std::string* list, const Setting& each) { *list += each.name; };
@@ -221,6 +233,16 @@ absl::StatusOr<Settings> ParseSettingsFiles(const SettingsText& text, const Plan
   return settings;
 }
 
+std::string WithOutputs(const std::string& yaml, const std::vector<std::string>& outputs) {
+  YAML::Node settings;
+  for (const YAML::Node& document : LoadDocuments(yaml)) {
+    for (const auto& entry : document)
+      settings[absl::AsciiStrToLower(entry.first.Scalar())] = entry.second;
+  }
+  settings["outputs"] = outputs;
+  return YAML::Dump(settings) + "\n";
+}
+
 std::string DescribeAnswers(const Settings& settings) {
   const TableOptions& tables = settings.plan.tables;
   std::string text =
@@ -231,6 +253,8 @@ std::string DescribeAnswers(const Settings& settings) {
     if (const std::optional<bool> set = settings.plan.images.*option)
       absl::StrAppend(&text, " ", name, "=", choices[*set ? 1 : 0]);
   }
+  for (const std::string& name : settings.plan.outputs)
+    absl::StrAppend(&text, " >", name.size(), ":", name);
   for (const PortReshape& port : settings.reshapes) {
     absl::StrAppend(&text, " ", port.name.size(), ":", port.name, "[",
                     absl::StrJoin(port.outer, ","), "][", absl::StrJoin(port.inner, ","), "]");

@@ -32,6 +32,9 @@ absl::StatusOr<Settings> ParseSettings(const std::string& yaml, const PlanOption
 absl::StatusOr<Settings> ParseSettingsFiles(const SettingsText& text, const PlanOptions& defaults,
                                             const std::string& yaml_name = kSettingsFile);
 
+// A fenc.yaml that ParseSettings has accepted, with these outputs in place of any that it sets.
+std::string WithOutputs(const std::string& yaml, const std::vector<std::string>& outputs);
+
 // The settings that decide answers, as text that does not depend on how the files spell them.
 std::string DescribeAnswers(const Settings& settings);
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <limits>
 #include <type_traits>
+#include <utility>
 
 #include "kernels/core/op.h"
 #include "kernels/core/reducer.h"
@@ -46,6 +47,50 @@ FENC_HOST_DEVICE T Magnitude(T x) {
     return std::fabs(x);
   } else {
     return x > 0 ? x : static_cast<T>(0 - static_cast<uint64_t>(x));
+  }
+}
+
+// The functions of the maths library. FP32 goes through FP64 too, as the two devices' float
+// versions differ in the last bit.
+FENC_OUT_OF_LINE double Elementary(Op op, double x, double y) {
+  if (op == Op::kLog) return std::log(x);
+  if (op == Op::kExp) return std::exp(x);
+  if (op == Op::kSigmoid) return 1 / (1 + std::exp(-x));
+  if (op == Op::kPow) return std::pow(x, y);
+  if (op == Op::kRemainder) return std::fmod(x, y);
+  if (op == Op::kTanh) return std::tanh(x);
+  if (op == Op::kErf) return std::erf(x);
+  if (op == Op::kSin) return std::sin(x);
+  return op == Op::kCos ? std::cos(x) : std::numeric_limits<double>::quiet_NaN();
+}
+
+template <typename T>
+FENC_HOST_DEVICE T Remainder(T x, T y) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return static_cast<T>(Elementary(Op::kRemainder, x, y));
+  } else {
+    return y == 0 || (std::is_signed_v<T> && y == static_cast<T>(-1)) ? 0 : x % y;
+  }
+}
+
+template <typename T>
+FENC_HOST_DEVICE T Modulo(T x, T y) {
+  const T remainder = Remainder(x, y);
+  return remainder != 0 && (remainder > 0) != (y > 0) ? remainder + y : remainder;
+}
+
+// For integers, a negative power is a fraction, and so 0, unless the base is 1 or -1.
+template <typename T>
+FENC_HOST_DEVICE T Power(T x, T y) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return static_cast<T>(Elementary(Op::kPow, x, y));
+  } else {
+    if (std::cmp_less(y, 0) && Magnitude(x) != 1) return 0;
+    uint64_t result = 1;
+    FENC_NO_UNROLL
+    for (uint64_t base = x, bits = y; bits != 0; bits /= 2, base *= base)
+      result *= bits % 2 != 0 ? base : 1;
+    return static_cast<T>(result);
   }
 }
 
@@ -106,6 +151,21 @@ FENC_HOST_DEVICE void WithArithmetic(Function function, Visit& visit) {
       return FENC_VISIT(static_cast<W>(x) * static_cast<W>(y));
     case Op::kDiv:
       return FENC_VISIT(Divide(x, y));
+    case Op::kMod:
+      return FENC_VISIT(Modulo(x, y));
+    case Op::kRemainder:
+      return FENC_VISIT(Remainder(x, y));
+    case Op::kPow:
+      return FENC_VISIT(Power(x, y));
+    // A shift by 64 or more, or by a negative amount, moves every bit out.
+    case Op::kShiftLeft:
+      if constexpr (std::is_integral_v<T>)
+        FENC_VISIT(static_cast<W>(y) < 64 ? static_cast<W>(x) << y : 0);
+      return;
+    case Op::kShiftRight:
+      if constexpr (std::is_integral_v<T>)
+        FENC_VISIT(static_cast<W>(y) < 64 ? x >> y : x >> 63 >> 1);
+      return;
     case Op::kMin:
       return FENC_VISIT(y < x || IsNan(y) ? y : x);
     case Op::kMax:
@@ -114,6 +174,10 @@ FENC_HOST_DEVICE void WithArithmetic(Function function, Visit& visit) {
       return FENC_VISIT(Magnitude(x));
     case Op::kNeg:
       return FENC_VISIT(static_cast<W>(x) * static_cast<W>(-1));
+    case Op::kSign:
+      return FENC_VISIT(x == 0 || IsNan(x) ? x : static_cast<T>(x > 0 ? 1 : -1));
+    case Op::kLessOrEqual:
+      return FENC_VISIT(x <= y);
     case Op::kLess:
       return FENC_VISIT(x < y);
     case Op::kGreater:
@@ -130,12 +194,14 @@ FENC_HOST_DEVICE void WithArithmetic(Function function, Visit& visit) {
     case Op::kSqrt:
       FENC_VISIT_FLOAT(std::sqrt(x));
       return;
-    // Log and Exp go through double: the two devices' float versions differ in the last bit.
     case Op::kLog:
-      FENC_VISIT_FLOAT(static_cast<T>(std::log(static_cast<double>(x))));
-      return;
     case Op::kExp:
-      FENC_VISIT_FLOAT(static_cast<T>(std::exp(static_cast<double>(x))));
+    case Op::kSigmoid:
+    case Op::kTanh:
+    case Op::kErf:
+    case Op::kSin:
+    case Op::kCos:
+      FENC_VISIT_FLOAT(static_cast<T>(Elementary(function.op, x, 0)));
       return;
     case Op::kFloor:
       FENC_VISIT_FLOAT(std::floor(x));

@@ -58,41 +58,89 @@ struct PointwiseStep {
   StridedView output;
 };
 
-// Picks from the middle axis of [outer, size, inner]. A negative index counts from the end, and one
-// out of range fails the step.
+// Picks elements of input 0 by the indices in input 1, which are `depth` neighbours for each. A
+// negative index counts from the end, and one out of range fails the step.
 struct GatherStep {
   FENC_HOST_DEVICE void Compute(int64_t element, const StepBuffers& buffers) const {
-    const int64_t pick = element / inner % picks;
-    const Word given = LoadWord(index_type, buffers.inputs[1], pick);
-    const int64_t index = given < 0 ? given + size : given;
-    if (index < 0 || index >= size) {
-      // A step that follows must still find something valid, a string included.
-      StoreWord(bits, buffers.output, element, filler);
-      return buffers.status->Fail(pick, given);
+    const int64_t first = indices.PlaceOf(element);
+    int64_t place = data.PlaceOf(element);
+    for (int i = 0; i < depth; ++i) {
+      const Word given = LoadWord(indices.type, buffers.inputs[1], first + i);
+      const int64_t index = given < 0 ? given + indexed[i].size : given;
+      if (index < 0 || index >= indexed[i].size) {
+        // A step that follows must still find something valid, a string included.
+        StoreWord(data.type, buffers.output, element, filler);
+        return buffers.status->Fail(first + i, given);
+      }
+      place += index * indexed[i].stride;
     }
-    const int64_t place = (element / inner / picks * size + index) * inner + element % inner;
-    StoreWord(bits, buffers.output, element, LoadWord(bits, buffers.inputs[0], place));
+    StoreWord(data.type, buffers.output, element, LoadWord(data.type, buffers.inputs[0], place));
   }
 
   int64_t elements = 0;
-  DataType bits = DataType::kUint32;
-  DataType index_type = DataType::kInt64;
-  int64_t size = 0;
-  int64_t picks = 0;
-  int64_t inner = 0;
+  StridedView data;  // Where an element would be if its indices were 0.
+  StridedView indices;
+  int depth = 1;
+  std::array<MapAxis, kMaxStepAxes> indexed;  // The data's axis that each index is along.
   Word filler = 0;
+};
+
+// A batch of products of [rows, inner] and [inner, columns], in FP32, FP64 or INT64. Each sum is
+// taken in order, so a row's values do not depend on the rows around it.
+struct MatMulStep {
+  template <typename T>
+  FENC_HOST_DEVICE void ComputeAs(int64_t element, const StepBuffers& buffers) const {
+    const int64_t row = element / columns;
+    const T* a = LeftRow<T>(row, buffers);
+    const T* b = RightMatrix<T>(row, buffers) + element % columns;
+    T sum = 0;
+    for (int64_t k = 0; k < inner; ++k) {
+      if constexpr (std::is_integral_v<T>) {
+        sum += a[k] * b[k * columns];
+      } else {
+        sum = std::fma(a[k], b[k * columns], sum);
+      }
+    }
+    static_cast<T*>(buffers.output)[element] = sum;
+  }
+
+  FENC_HOST_DEVICE void Compute(int64_t element, const StepBuffers& buffers) const {
+    if (left.type == DataType::kFp32) return ComputeAs<float>(element, buffers);
+    if (left.type == DataType::kFp64) return ComputeAs<double>(element, buffers);
+    ComputeAs<uint64_t>(element, buffers);
+  }
+
+  // `row` counts through the whole batch.
+  template <typename T>
+  FENC_HOST_DEVICE const T* LeftRow(int64_t row, const StepBuffers& buffers) const {
+    return static_cast<const T*>(buffers.inputs[0]) + left.PlaceOf(row / rows) + row % rows * inner;
+  }
+  template <typename T>
+  FENC_HOST_DEVICE const T* RightMatrix(int64_t row, const StepBuffers& buffers) const {
+    return static_cast<const T*>(buffers.inputs[1]) + right.PlaceOf(row / rows);
+  }
+
+  int64_t elements = 0;
+  int64_t rows = 0;
+  int64_t inner = 0;
+  int64_t columns = 0;
+  StridedView left;  // Where each matrix of the batch starts.
+  StridedView right;
 };
 
 // Reduces any set of axes, in order. Floats are reduced as FP64.
 struct AggregateStep {
-  enum class Kind : uint8_t { kSum, kMean, kMax, kMin, kFirstMax, kLastMax };
+  enum class Kind : uint8_t { kSum, kMean, kProduct, kMax, kMin, kFirstMax, kLastMax };
 
   FENC_HOST_DEVICE void Compute(int64_t element, const StepBuffers& buffers) const {
     const DataType type = kept.type;
     const bool floating = IsFloat(type);
     const DataType wide = floating ? DataType::kFp64 : type;
     const bool finds_place = kind == Kind::kFirstMax || kind == Kind::kLastMax;
-    const Op join = kind == Kind::kMax ? Op::kMax : kind == Kind::kMin ? Op::kMin : Op::kAdd;
+    const Op join = kind == Kind::kMax       ? Op::kMax
+                    : kind == Kind::kMin     ? Op::kMin
+                    : kind == Kind::kProduct ? Op::kMul
+                                             : Op::kAdd;
     const int64_t first = kept.PlaceOf(element);
     Word total = start;
     int64_t best = 0;

@@ -18,11 +18,18 @@ enum class Op : uint8_t {
   kSub,
   kMul,
   kDiv,
+  kMod,        // It has the divisor's sign.
+  kRemainder,  // It has the dividend's.
+  kPow,
+  kShiftLeft,
+  kShiftRight,
   kMin,
   kMax,
   kAbs,
   kNeg,
+  kSign,
   kLess,
+  kLessOrEqual,
   kGreater,
   kEqual,
   kReplacesMax,  // Whether a replaces b as the maximum: it is greater, or the first NaN.
@@ -31,13 +38,18 @@ enum class Op : uint8_t {
   kSqrt,
   kLog,
   kExp,
+  kSigmoid,
+  kTanh,
+  kErf,
+  kSin,
+  kCos,
   kFloor,
   kCeil,
   kRound,
 };
 
 struct OpTraits {
-  enum Operands : uint8_t { kAnything, kNoText, kBools, kNumbers, kFloats };
+  enum Operands : uint8_t { kAnything, kNoText, kBools, kNumbers, kIntegers, kFloats };
 
   Operands takes = kNumbers;
   bool is_test = false;  // It gives BOOL, whatever it takes.
@@ -61,15 +73,23 @@ constexpr OpTraits TraitsOf(Op op) {
     case Op::kSub:
     case Op::kMul:
     case Op::kDiv:
+    case Op::kPow:
     case Op::kMin:
     case Op::kMax:
     case Op::kAbs:
     case Op::kNeg:
     case Op::kRamp:
       return {OpTraits::kNumbers};
+    case Op::kShiftLeft:
+    case Op::kShiftRight:
+      return {OpTraits::kIntegers};
     case Op::kLess:
+    case Op::kLessOrEqual:
     case Op::kGreater:
       return {.takes = OpTraits::kNumbers, .is_test = true, .jumps = true};
+    case Op::kMod:
+    case Op::kRemainder:
+    case Op::kSign:
     case Op::kReplacesMax:
       return {.takes = OpTraits::kNumbers, .jumps = true};
     case Op::kIsNan:
@@ -77,6 +97,11 @@ constexpr OpTraits TraitsOf(Op op) {
     case Op::kSqrt:
     case Op::kLog:
     case Op::kExp:
+    case Op::kSigmoid:
+    case Op::kTanh:
+    case Op::kErf:
+    case Op::kSin:
+    case Op::kCos:
       return {OpTraits::kFloats};
     case Op::kFloor:
     case Op::kCeil:

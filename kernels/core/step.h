@@ -33,9 +33,9 @@ struct LookupStep {
   int table = 0;
 };
 
-using Step =
-    std::variant<LookupStep, ColumnsStep, MapStep, PointwiseStep, GatherStep, AggregateStep,
-                 FilterStep, ReduceStep, ConvolveStep, SampleStep, LrnStep, ResampleStep>;
+using Step = std::variant<LookupStep, ColumnsStep, MapStep, PointwiseStep, GatherStep,
+                          AggregateStep, MatMulStep, FilterStep, ReduceStep, ConvolveStep,
+                          SampleStep, LrnStep, ResampleStep>;
 
 // The spans are in host memory; what they point to is on the device that runs the step, aligned to
 // its elements. A step is never run to produce an empty output.

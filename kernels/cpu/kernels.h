@@ -17,6 +17,7 @@ void Run(const MapStep& step, const StepArgs& args);
 void Run(const PointwiseStep& step, const StepArgs& args);
 void Run(const GatherStep& step, const StepArgs& args);
 void Run(const AggregateStep& step, const StepArgs& args);
+void Run(const MatMulStep& step, const StepArgs& args);
 void Run(const FilterStep& step, const StepArgs& args);
 void Run(const ConvolveStep& step, const StepArgs& args);
 void Run(const SampleStep& step, const StepArgs& args);

@@ -24,6 +24,9 @@ void Launch(const PointwiseStep& step, const StepArgs& args, const Queue& queue)
 void Launch(const GatherStep& step, const StepArgs& args, const Queue& queue) {
   LaunchEach(step, args, queue);
 }
+void Launch(const MatMulStep& step, const StepArgs& args, const Queue& queue) {
+  LaunchEach(step, args, queue);
+}
 void Launch(const AggregateStep& step, const StepArgs& args, const Queue& queue) {
   LaunchEach(step, args, queue);
 }

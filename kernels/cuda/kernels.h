@@ -33,6 +33,7 @@ void Launch(const MapStep& step, const StepArgs& args, const Queue& queue);
 void Launch(const PointwiseStep& step, const StepArgs& args, const Queue& queue);
 void Launch(const GatherStep& step, const StepArgs& args, const Queue& queue);
 void Launch(const AggregateStep& step, const StepArgs& args, const Queue& queue);
+void Launch(const MatMulStep& step, const StepArgs& args, const Queue& queue);
 void Launch(const FilterStep& step, const StepArgs& args, const Queue& queue);
 void Launch(const ConvolveStep& step, const StepArgs& args, const Queue& queue);
 void Launch(const SampleStep& step, const StepArgs& args, const Queue& queue);

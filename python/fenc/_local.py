@@ -30,7 +30,7 @@ class Placement(NamedTuple):
     threads: int | None
     gpu_pool_bytes: int | None
 
-    def load(self, path: str | os.PathLike[str]) -> _native.LocalModel:
+    def load(self, path: str | os.PathLike[str], outputs: Labels = None) -> _native.LocalModel:
         match = re.fullmatch(r"(auto|cpu|cuda)|cuda:(\d{1,4})", self.device)
         if match is None:
             raise InvalidInputError(
@@ -41,8 +41,16 @@ class Placement(NamedTuple):
         # Spark, Ray and joblib tell each worker its share of the cores in this way.
         share = re.fullmatch(r"[1-9]\d{0,2}", os.environ.get("OMP_NUM_THREADS", ""))
         threads = self.threads or (int(share[0]) if share else None)
+        names = [] if outputs is None else listed(outputs)
+        if outputs is not None and not names:
+            raise InvalidInputError("outputs is empty; leave it out for the model's own")
         return _native.load(
-            os.fsencode(path), match[1] or "cuda", int(match[2] or 0), threads, self.gpu_pool_bytes
+            os.fsencode(path),
+            match[1] or "cuda",
+            int(match[2] or 0),
+            threads,
+            self.gpu_pool_bytes,
+            names,
         )
 
 
@@ -157,6 +165,7 @@ def load(
     path: str | os.PathLike[str],
     device: str = "auto",
     *,
+    outputs: Labels = None,
     threads: int | None = None,
     gpu_pool_bytes: int | None = None,
 ) -> Model:
@@ -166,11 +175,14 @@ def load(
     for the calls that it answers sooner. One call uses up to `threads` cores: by default
     OMP_NUM_THREADS, or all. `gpu_pool_bytes` is the GPU's working memory: by default 2 GiB.
 
+    `outputs` names tensors to give in place of the model's own outputs. "before_estimator" stands
+    for the features of a whole pipeline.
+
     >>> fenc.load("models/cities").outputs
     [Port(name='city_index', datatype='INT64', shape=(-1,))]
     """
     placement = Placement(str(device), threads, gpu_pool_bytes)
-    native = placement.load(path)
+    native = placement.load(path, outputs)
     package = None
     with suppress(OSError, ModelChangedError):  # Pickling says so, if it is ever asked for.
         package = Package.of(native) if size_of(native) <= _MAX_KEPT_BYTES else None

@@ -73,6 +73,12 @@ class Client:
     ) -> PinnedModel: ...
 
 def load(
-    path: bytes, device: str, gpu: int, threads: int | None, pool_bytes: int | None, /
+    path: bytes,
+    device: str,
+    gpu: int,
+    threads: int | None,
+    pool_bytes: int | None,
+    outputs: list[str],
+    /,
 ) -> LocalModel: ...
 def connect(options: dict[str, object], /) -> Client: ...

@@ -76,12 +76,13 @@ void DefineRowModel(nb::module_& module) {
 }
 
 std::shared_ptr<LocalModel> Load(const nb::bytes& path, const std::string& device, int gpu,
-                                 std::optional<int> threads, std::optional<int64_t> pool_bytes) {
+                                 std::optional<int> threads, std::optional<int64_t> pool_bytes,
+                                 const std::vector<std::string>& outputs) {
   std::optional<Device> chosen;
   if (device != "auto") chosen = device == "cpu" ? Device::kCpu : Device::kCuda;
   const Engine engine = EngineFor(chosen, gpu, threads, pool_bytes);
   const KeepCurrentGpu keep(chosen != Device::kCpu);
-  const Model model = WithoutGil([&, file = Text(path)] { return engine.Load(file); });
+  const Model model = WithoutGil([&, file = Text(path)] { return engine.Load(file, outputs); });
   return {new LocalModel(model), [](LocalModel* local) {
             const KeepCurrentGpu while_freeing(UsesGpu(*local));
             delete local;
@@ -89,7 +90,8 @@ std::shared_ptr<LocalModel> Load(const nb::bytes& path, const std::string& devic
 }
 
 void DefineLocalModel(nb::module_& module) {
-  module.def("load", Load, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
+  module.def("load", Load, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
+             nb::arg());
   nb::class_<LocalModel, RowModel>(module, "LocalModel")
       .def("run", RunLocal, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def("unknown_keys",

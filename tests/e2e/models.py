@@ -117,3 +117,9 @@ def with_column_names(model, **names):
         {f"fenc.columns.{port}": json.dumps(list(columns)) for port, columns in names.items()},
     )
     return model
+
+
+def written(graph, opset=20):
+    """From a graph in ONNX's text form."""
+    header = f'<ir_version: 10, opset_import: ["" : {opset}, "ai.onnx.ml" : 3]>'
+    return onnx.parser.parse_model(header + graph)

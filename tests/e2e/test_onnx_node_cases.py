@@ -41,7 +41,7 @@ def is_supported(name, model):
     return (
         operators.issubset(OPERATORS)
         and types <= TYPES
-        and not ("Cast" in operators and TensorProto.STRING in types)
+        and not (operators & {"Cast", "CastLike"} and TensorProto.STRING in types)
         and all(opset.domain or opset.version >= OLDEST_OPSET for opset in model.opset_import)
         # An "expanded" case is the function body of some other operator.
         and "expanded" not in name
@@ -105,7 +105,7 @@ def assert_matches(actual, expected, case):
 
 def test_no_case_is_left_out(models):
     # A floor, counted with onnx 1.21, so that a new operator needs no change here.
-    assert sum(map(len, models.values())) >= 430
+    assert sum(map(len, models.values())) >= 611
 
 
 @pytest.mark.parametrize("operator", OPERATORS)

@@ -87,10 +87,11 @@ TEST(Settings, OnlyThoseThatDecideAnswersAreInTheFingerprint) {
 }
 
 TEST(Settings, MistakesNameTheLineAndTheWayOut) {
-  EXPECT_EQ(ErrorOf("\nindexes: hash"),
-            "line 2: unknown setting \"indexes\"; the settings are device, index, duplicate_keys, "
-            "unknown_keys, exif_orientation, jpeg_decoder, transparency, bilinear_rounding, "
-            "resize_order, gpu_min_bytes, max_queue_delay, newest_versions, pinned_versions");
+  EXPECT_EQ(
+      ErrorOf("\nindexes: hash"),
+      "line 2: unknown setting \"indexes\"; the settings are device, index, duplicate_keys, "
+      "unknown_keys, exif_orientation, jpeg_decoder, transparency, bilinear_rounding, "
+      "resize_order, outputs, gpu_min_bytes, max_queue_delay, newest_versions, pinned_versions");
   EXPECT_EQ(ErrorOf("index: tree"),
             "line 1: index is \"tree\"; expected one of auto, sorted, hash");
   EXPECT_EQ(ErrorOf("index: hash\nindex: sorted"), "line 2: index is set twice");

@@ -64,10 +64,7 @@ std::optional<ColumnTrace::Row> ColumnTrace::Trace(const PlanNode& node) {
   if (inputs[0].data) return std::nullopt;
   if (const auto* lookup = operation->traits().lookup) return TraceLookup(node, lookup->step());
   if (const auto* reduction = operation->traits().reduction) {
-    // Only ArgMax is traced. A sum is not, as another order of addition would change its rounding.
-    const bool along_row = *reduction->ReducedAxes(inputs) == std::vector{false, true};
-    if (!along_row || !reduction->finds_place()) return std::nullopt;
-    return TraceArgMax(node, reduction->how() == AggregateStep::Kind::kLastMax);
+    return TraceReduction(node, *reduction, inputs);
   }
   if (operation->IsView(inputs)) {
     const bool same_rows =
@@ -153,25 +150,60 @@ std::optional<ColumnTrace::Row> ColumnTrace::TraceLookup(const PlanNode& node,
   return row;
 }
 
-std::optional<ColumnTrace::Row> ColumnTrace::TraceArgMax(const PlanNode& node, bool last_wins) {
-  constexpr int kConstant = Formula::kConstant;
-  const DataType type = plan_.values[node.inputs[0]].type.dtype;
+// Along the last axis. A sum is not traced: it is usually long, and its terms are used again.
+std::optional<ColumnTrace::Row> ColumnTrace::TraceReduction(const PlanNode& node,
+                                                            const Reduction& reduction,
+                                                            const Operands& inputs) {
+  constexpr int64_t kMostFactors = 8;
+  const std::vector<bool> reduced = *reduction.ReducedAxes(inputs);
+  const int64_t length = inputs[0].shape.back();
+  const bool multiplies =
+      reduction.how() == AggregateStep::Kind::kProduct && length <= kMostFactors;
+  if (reduced.front() || !reduced.back() || std::ranges::count(reduced, true) > 1 ||
+      !(multiplies || (reduction.finds_place() && length > 1)))
+    return std::nullopt;
   const Row& row = *Read(node.inputs[0]);
-  const auto width = static_cast<int64_t>(row.columns.size());
-  if (width < 2) return std::nullopt;
+  const bool last_wins = reduction.how() == AggregateStep::Kind::kLastMax;
+  Row result{.row_group = row.row_group};
+  for (int64_t first = 0; first < std::ssize(row.columns); first += length) {
+    const std::span<const int> terms = std::span(row.columns).subspan(first, length);
+    result.columns.push_back(multiplies ? AddProduct(terms, inputs[0].dtype)
+                                        : AddArgMax(terms, inputs[0].dtype, last_wins));
+  }
+  return result;
+}
+
+// As AggregateStep has it: in order, and FP32 as FP64.
+int ColumnTrace::AddProduct(std::span<const int> factors, DataType type) {
+  constexpr int kConstant = Formula::kConstant;
+  const DataType wide = IsFloat(type) ? DataType::kFp64 : type;
+  const auto cast = [&](int formula, DataType from, DataType to) {
+    return from == to ? formula
+                      : Add({{.function = {Op::kCast, from, to}}, {formula, kConstant, kConstant}});
+  };
+  int product = cast(factors[0], type, wide);
+  for (const int factor : factors.subspan(1))
+    product =
+        Add({{.function = {Op::kMul, wide, wide}}, {cast(factor, type, wide), product, kConstant}});
+  return cast(product, wide, type);
+}
+
+int ColumnTrace::AddArgMax(std::span<const int> terms, DataType type, bool last_wins) {
+  constexpr int kConstant = Formula::kConstant;
+  const int64_t width = std::ssize(terms);
   const int64_t first = last_wins ? width - 1 : 0;
-  int best = row.columns[first];
+  int best = terms[first];
   int place = kConstant;
   for (int64_t step = 1; step < width; ++step) {
     const int64_t i = last_wins ? first - step : step;
-    const int replaces = Add({{.function = {Op::kReplacesMax, type, DataType::kBool}},
-                              {row.columns[i], best, kConstant}});
+    const int replaces =
+        Add({{.function = {Op::kReplacesMax, type, DataType::kBool}}, {terms[i], best, kConstant}});
     place = Add(
         {{.function = {Op::kWhere, DataType::kInt64, DataType::kInt64}, .constants = {0, i, first}},
          {replaces, kConstant, place}});
-    best = Add({{.function = {Op::kMax, type, type}}, {best, row.columns[i], kConstant}});
+    best = Add({{.function = {Op::kMax, type, type}}, {best, terms[i], kConstant}});
   }
-  return Row{{place}, row.row_group};
+  return place;
 }
 
 // The row that a reader of the value sees. A model's output is in memory anyway, so it is loaded

@@ -55,7 +55,10 @@ class ColumnTrace {
   std::optional<Row> TracePointwise(const PlanNode& node, const Operands& inputs,
                                     Function function);
   std::optional<Row> TraceLookup(const PlanNode& node, const LookupStep& step);
-  std::optional<Row> TraceArgMax(const PlanNode& node, bool last_wins);
+  std::optional<Row> TraceReduction(const PlanNode& node, const Reduction& reduction,
+                                    const Operands& inputs);
+  int AddProduct(std::span<const int> factors, DataType type);
+  int AddArgMax(std::span<const int> terms, DataType type, bool last_wins);
 
   const Row* Read(ValueId id);
   int Add(Formula formula);
