@@ -82,9 +82,10 @@ absl::StatusOr<std::shared_ptr<LoadedModel>> Engine::Upload(
     return absl::FailedPreconditionError("the plan is for a GPU, but the engine is not using one");
   if (!planned.plan.image_maps.empty() && planned.plan.Uses(Device::kCuda) &&
       !planned.plan.image_settings.exact_pixels.value_or(false)) {
-    if (const absl::Status lacking = backends.cuda->jpeg_decoder().status(); !lacking.ok())
+    if (const absl::Status lacking = backends.cuda->jpeg_decoder().status(); !lacking.ok()) {
       planned.plan.warnings.push_back(
           absl::StrCat("its JPEG files are decoded on the CPU: ", lacking.message()));
+    }
   }
   auto model = std::make_shared<LoadedModel>();
   model->runtime = runtime_;

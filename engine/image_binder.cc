@@ -111,7 +111,8 @@ absl::Status ImageBinder::BindEach(const MapImages& action, std::vector<BoundIma
     auto body = map.BindImage(UprightSize(image.file), action.inputs);
     FENC_RETURN_IF_ERROR(Explain(body.status(), node, unbound[i]));
     image.body = *std::move(body);
-    if ((bytes += image.body->HeldBytes()) <= kMaxBodiesBytes) return absl::OkStatus();
+    bytes += image.body->HeldBytes();
+    if (bytes <= kMaxBodiesBytes) return absl::OkStatus();
     return absl::ResourceExhaustedError(
         "the filters for its images' sizes take over 256 MiB; send smaller batches");
   };

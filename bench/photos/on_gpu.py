@@ -104,7 +104,7 @@ def against_copy(folder: Path) -> Iterator[Comparison]:
             load_dense_model(folder, width, height, "cuda"),
             photos.images_of_size(width, height),
         )
-        pixels = torch.from_numpy(np.stack(images)).cuda().repeat(count // len(images), 1, 1, 1)
+        pixels = torch.from_numpy(np.array(images)).cuda().repeat(count // len(images), 1, 1, 1)
         result = model.run({"X": pixels})["Y"]
         np.testing.assert_allclose(result[-1].cpu(), photos.with_pillow(images[-1]), atol=1e-5)
         source = torch.empty((pixels.nbytes + result.nbytes) // 2, dtype=torch.uint8, device="cuda")

@@ -33,9 +33,10 @@ class Stack {
     FENC_ASSIGN_OR_RETURN(const Tensor tensor, result.Output(name_));
     Shape shape(tensor.shape().begin(), tensor.shape().end());
     if (!has_rows) shape.insert(shape.begin(), 1);
-    if (shape.empty() || shape[0] != rows)
+    if (shape.empty() || shape[0] != rows) {
       return Invalid("output ", Quote(name_), " is ", FormatShape(shape),
                      ", with no row for each file");
+    }
     shape[0] = rows_;
     if (shape_.empty()) {
       FENC_ASSIGN_OR_RETURN(const std::string header, EncodeNpyHeader(tensor.datatype(), shape));
@@ -120,9 +121,10 @@ absl::Status InferPhotos(const PinnedModel& model, const FileBinding& folder,
     }
     FENC_ASSIGN_OR_RETURN(const auto replies, calls.front().get());
     for (const auto& [result, files] : replies) {
-      for (Stack& stack : stacks)
+      for (Stack& stack : stacks) {
         FENC_RETURN_IF_ERROR(
             Annotate(stack.Append(result, files, takes_lists), Printable((*paths)[saved])));
+      }
       saved += files;
     }
     progress.Update(folder.path, saved, static_cast<double>(saved) / static_cast<double>(count));

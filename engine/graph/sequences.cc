@@ -136,9 +136,10 @@ class Folder {
     if (body_nodes_ > kMaxBodyNodes)
       return Invalid("the model's sequences take more than ", kMaxBodyNodes, " nodes to make");
     if (files.empty()) files = {FilesBehind(node.inputs[0])};
-    if (files.size() > 1 || !elements_.contains(files[0]))
+    if (files.size() > 1 || !elements_.contains(files[0])) {
       return Unsupported("each element must be made from one input sequence, not ",
                          QuoteList(files));
+    }
     for (const size_t member : members) body.nodes.push_back(per_image_[member]);
     FENC_ASSIGN_OR_RETURN(const TensorType image, MarkDecoders(files[0], body));
     body.inputs = {{files[0], image}};

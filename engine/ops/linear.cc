@@ -114,9 +114,10 @@ absl::StatusOr<Values> ExpandGemm(ParseContext& context) {
                        : Emit(context, Op::kMul, {value, EmitScalar(context, factor, type)});
   };
   ValueId result = times(alpha, EmitProduct(context, factors[0], factors[1], type));
-  if (context.input(2) != kNoValue && beta != 0)
+  if (context.input(2) != kNoValue && beta != 0) {
     result =
         Emit(context, Op::kAdd, {result, times(beta, EmitCast(context, context.input(2), type))});
+  }
   return Values{EmitCast(context, result, context.dtype())};
 }
 
@@ -125,18 +126,20 @@ absl::StatusOr<ValueId> EmitScores(ParseContext& context, int64_t targets) {
   const std::optional<Literal> coefficients = context.attributes.AnyTensor("coefficients");
   const std::optional<Literal> intercepts = context.attributes.AnyTensor("intercepts");
   if (!coefficients || targets < 1 || coefficients->size() % targets != 0 ||
-      (intercepts && intercepts->size() != targets))
+      (intercepts && intercepts->size() != targets)) {
     return Unsupported("it needs a row of coefficients, and any intercept, for each of ", targets,
                        " scores");
+  }
   FENC_ASSIGN_OR_RETURN(const int rank, KnownRank(context, context.input()));
   if (rank > 2) return Invalid("its input has rank ", rank, "; expected 1 or 2");
   const DataType type = context.dtype() == DataType::kFp64 ? DataType::kFp64 : DataType::kFp32;
   const ValueId rows = rank == 2 ? context.input() : EmitUnsqueeze(context, context.input(), 0);
   const ValueId weights = EmitReshape(context, context.Constant(*coefficients), {targets, -1});
   ValueId scores = EmitProduct(context, rows, EmitTranspose(context, weights), type);
-  if (intercepts)
+  if (intercepts) {
     scores =
         Emit(context, Op::kAdd, {scores, EmitCast(context, context.Constant(*intercepts), type)});
+  }
   return EmitCast(context, scores, DataType::kFp32);
 }
 

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 #include <tuple>
 
 #include "base/checked.h"
@@ -164,8 +165,8 @@ bool ResampleBuilder::PlaceAxes(ResampleStep& step) const {
 
   std::vector<int64_t> strides(channel_axis + 1);
   int64_t stride = 1;
-  for (auto axis = order_.rbegin(); axis != order_.rend(); ++axis) {
-    if (*axis != kAdded) strides[*axis] = std::exchange(stride, stride * axes_[*axis].size);
+  for (const int axis : std::views::reverse(order_)) {
+    if (axis != kAdded) strides[axis] = std::exchange(stride, stride * axes_[axis].size);
   }
   const int64_t image = axes_[row_axis_].size * axes_[row_axis_ + 1].size * channels.size;
   for (int axis = row_axis_ + 1; axis >= 0; --axis) {
@@ -249,9 +250,10 @@ void ResampleBuilder::AddTaps(const Axis& axis, bool is_columns, ResampleAxis& e
                    : static_cast<int32_t>(weight * (1 << kPillowBits) + (weight < 0 ? -0.5 : 0.5));
       });
       // So that a flat picture stays flat.
-      if (rounding_ == ResampleRounding::kNone && is_columns)
+      if (rounding_ == ResampleRounding::kNone && is_columns) {
         *std::ranges::max_element(weights) +=
             (1 << kPillowBits) - std::reduce(weights.begin(), weights.end());
+      }
     }
     words[encoded.firsts + i] = static_cast<int32_t>(axis.cropped + first);
   }

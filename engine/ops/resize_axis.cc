@@ -113,9 +113,10 @@ Windows ResizeAxis::Interpolate(const ResizeMethod& method) const {
     if (!first) continue;
     const int64_t heaviest = std::ranges::max_element(weights) - weights.begin();
     // 0 * NaN is NaN, so a tap of zero weight rereads the heaviest tap's pixel, not its own.
-    for (int64_t i = 0; i < windows.taps; ++i)
+    for (int64_t i = 0; i < windows.taps; ++i) {
       windows.table[position * windows.taps + i] = {*first + (weights[i] == 0 ? heaviest : i),
                                                     weights[i]};
+    }
   }
   return windows;
 }

@@ -53,16 +53,17 @@ ImageMap::Key ImageMap::KeyOf(ImageSize size, const Operands& inputs) {
   return key;
 }
 
-void ImageMap::Keep(Key key, std::shared_ptr<const Binding> binding) const {
+void ImageMap::Keep(Key key, const std::shared_ptr<const Binding>& binding) const {
   Bindings dropped;  // It is freed outside the lock.
   const int64_t bytes = binding->HeldBytes() + std::ssize(key.second);
   if (bytes > kMaxRecentBytes) return;
   const std::lock_guard lock(mutex_);
-  if ((recent_bytes_ += bytes) > kMaxRecentBytes) {
+  recent_bytes_ += bytes;
+  if (recent_bytes_ > kMaxRecentBytes) {
     dropped = std::exchange(older_, std::exchange(recent_, {}));
     recent_bytes_ = bytes;
   }
-  recent_.try_emplace(std::move(key), std::move(binding));
+  recent_.try_emplace(std::move(key), binding);
 }
 
 std::shared_ptr<const Binding> ImageMap::FindBinding(ImageSize size, const Operands& inputs) const {

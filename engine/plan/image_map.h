@@ -59,7 +59,7 @@ class ImageMap final : public Operation {
   using Bindings = absl::flat_hash_map<Key, std::shared_ptr<const Binding>>;
 
   static Key KeyOf(ImageSize size, const Operands& inputs);
-  void Keep(Key key, std::shared_ptr<const Binding> binding) const;
+  void Keep(Key key, const std::shared_ptr<const Binding>& binding) const;
 
   const Plan body_;
   const Stacking stacking_;

@@ -17,9 +17,10 @@ absl::Status MarkParameters(Plan& plan) {
       return Unsupported(Label(node), ": a shape cannot depend on what a table gives");
     }
     const ImageMap* map = node.operation->traits().image_map;
-    if (node.runs_at_binding && map != nullptr && !map->is_from_sizes())
+    if (node.runs_at_binding && map != nullptr && !map->is_from_sizes()) {
       return Unsupported(Label(node),
                          ": a shape may depend on images' sizes, but not on their pixels");
+    }
     for (size_t i = map != nullptr ? 1 : 0; i < node.inputs.size(); ++i) {
       if (node.inputs[i] == kNoValue || !(node.runs_at_binding || node.operation->IsParameter(i)))
         continue;

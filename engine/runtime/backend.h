@@ -43,12 +43,13 @@ class Stream {
   virtual void Run(const Step& step, const StepArgs& args, Cost cpu_cost) = 0;
   // `on_device` is a copy of the list, from which a GPU does them all in one launch.
   virtual void Resample(std::span<const ResampleImage> images, const ResampleImage* /*on_device*/) {
-    for (const ResampleImage& image : images)
+    for (const ResampleImage& image : images) {
       Run(image.step,
           {.inputs = {&image.source, 1},
            .outputs = {&image.output, 1},
            .coefficients = image.coefficients},
           {});
+    }
   }
 
   // Until the next Wait, work goes on a cudaStream_t of the caller's, behind what is there.

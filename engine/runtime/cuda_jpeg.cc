@@ -160,9 +160,10 @@ class CudaJpegDecoder final : public JpegDecoder {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<JpegDecoder>> MakeCudaJpegDecoder(int device, bool use_hardware) {
-  if (Library() == nullptr)
+  if (Library() == nullptr) {
     return absl::NotFoundError(
         absl::StrCat("libnvjpeg.so.", NVJPEG_VER_MAJOR, " cannot be loaded"));
+  }
   cudaSetDevice(device);
   for (const nvjpegBackend_t backend : {NVJPEG_BACKEND_HARDWARE, NVJPEG_BACKEND_DEFAULT}) {
     const bool is_hardware = backend == NVJPEG_BACKEND_HARDWARE;

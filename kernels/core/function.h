@@ -137,6 +137,8 @@ FENC_HOST_DEVICE void WithCast(DataType to, Visit& visit) {
 #define FENC_VISIT_FLOAT(result) \
   if constexpr (std::is_floating_point_v<T>) FENC_VISIT(result)
 
+// A shift by 64 or more, or by a negative amount, moves every bit out. The last five cases are the
+// same for every type, and WithAnyFunction has dealt with them.
 template <typename T, typename Visit>
 FENC_HOST_DEVICE void WithArithmetic(Function function, Visit& visit) {
   using W = Wrapping<T>;
@@ -157,7 +159,6 @@ FENC_HOST_DEVICE void WithArithmetic(Function function, Visit& visit) {
       return FENC_VISIT(Remainder(x, y));
     case Op::kPow:
       return FENC_VISIT(Power(x, y));
-    // A shift by 64 or more, or by a negative amount, moves every bit out.
     case Op::kShiftLeft:
       if constexpr (std::is_integral_v<T>)
         FENC_VISIT(static_cast<W>(y) < 64 ? static_cast<W>(x) << y : 0);
@@ -212,7 +213,6 @@ FENC_HOST_DEVICE void WithArithmetic(Function function, Visit& visit) {
     case Op::kRound:
       FENC_VISIT_FLOAT(std::rint(x));
       return;
-    // These are the same for every type, and WithAnyFunction has dealt with them.
     case Op::kCopy:
     case Op::kWhere:
     case Op::kNot:

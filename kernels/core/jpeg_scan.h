@@ -118,7 +118,7 @@ struct alignas(16) JpegScan {
       const uint32_t next_bits = FollowCodes(walk, std::min(until, end - 7), moves);
       const bool ends_mcu = at.coefficient == 0 && at.block == 0;
       if (at.bit + 8 <= end ||
-          (at.bit < end && !(ends_mcu && (next_bits | ~0U >> (end - at.bit)) == ~0U)))
+          (at.bit < end && (!ends_mcu || (next_bits | ~0U >> (end - at.bit)) != ~0U)))
         continue;
       const int32_t before = std::min(++interval * mcus_in_interval, mcus) - walk.mcus;
       walk.is_damaged |= at.bit > end || !ends_mcu || before < 0 || !walk.Follows(before);

@@ -51,8 +51,9 @@ struct ResampleAxis {
   // For rows, a weight is an int32_t, or a float if nothing is rounded.
   template <typename Weights>
   FENC_HOST_DEVICE const Weights* WeightsAt(const void* coefficients, int32_t position) const {
+    const int32_t first = (position - begin) * taps;
     return reinterpret_cast<const Weights*>(static_cast<const int32_t*>(coefficients) + weights +
-                                            (position - begin) * taps);
+                                            first);
   }
 
   int32_t source_size = 0;

@@ -60,7 +60,7 @@ void SumColumns(const ResampleAxis& columns, const void* coefficients, int begin
     hn::Vec<decltype(ints)> highs[kVectors];
     HWY_UNROLL(4)
     for (int v = 0; v < kVectors; ++v) lows[v] = highs[v] = hn::Zero(ints);
-    for (int tap = 0; tap < columns.taps; tap += 4, at += 4 * kChannels, ++weights) {
+    for (int tap = 0; tap < columns.taps; tap += 4, at += int64_t{4} * kChannels, ++weights) {
       HWY_UNROLL(4)
       for (int v = 0; v < kVectors; ++v) {
 #if HWY_MAX_BYTES > 16
@@ -101,9 +101,10 @@ void SumColumnsSlowly(const ResampleStep& step, const void* coefficients, int be
     const FourWeights* weights = columns.WeightsAt<FourWeights>(coefficients, column);
     const int first = columns.FirstAt(coefficients, column);
     for (int tap = 0; tap < std::min(columns.taps, columns.source_size - first); ++tap) {
-      for (int channel = 0; channel < step.channel_count; ++channel)
+      for (int channel = 0; channel < step.channel_count; ++channel) {
         sums[channel] +=
             weights[tap / 4][tap % 4] * row[(first + tap) * step.channel_count + channel];
+      }
     }
   }
 }
@@ -119,12 +120,14 @@ void Store(const ResampleStep& step, const void* coefficients, int count,
   for (int channel = 0; channel < kChannels; ++channel) {
     const ResampleChannel facts = step.channels[channel];
     const auto each = [&](auto bits_of) {
-      for (int i = 0; i < count; ++i)
+      for (int i = 0; i < count; ++i) {
         output[facts.offset + i * stride] =
             static_cast<Bits>(bits_of(totals[i * kLanes + channel]));
+      }
     };
     if constexpr (kRounding != ResampleRounding::kNone) {
-      const uint32_t* table = static_cast<const uint32_t*>(coefficients) + channel * kLevels;
+      const uint32_t* table =
+          static_cast<const uint32_t*>(coefficients) + int64_t{channel} * kLevels;
       each([&](int32_t level) { return table[level]; });
     } else if constexpr (sizeof(Bits) == sizeof(float)) {
       each([&](float sum) { return BitCast<uint32_t>(sum * facts.scale + facts.bias); });

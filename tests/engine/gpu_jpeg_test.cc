@@ -102,7 +102,7 @@ class JpegScanTest : public TargetTest {
         file[file.find("\xFF\xC0") + 5] = 1;  // 256 more rows.
         return file;
       default:
-        file[Uniform(2, at)] ^= static_cast<char>(1 << Uniform(0, 7));
+        reinterpret_cast<uint8_t&>(file[Uniform(2, at)]) ^= 1U << Uniform(0, 7);
         return file;
     }
   }

@@ -60,9 +60,10 @@ Literal RandomFiles(DataType type, Dice& dice) {
     std::generate(image.row(0), image.row(image.header().height), std::ref(dice));
     file = EncodeJpeg(image).value();
   }
-  if (type == DataType::kBytes)
+  if (type == DataType::kBytes) {
     return Literal::Texts(std::vector<std::string_view>(files.begin(), files.end()),
                           {std::ssize(files)});
+  }
   return {{type, {std::ssize(files[0])}},
           HostBuffer::Of(std::vector(files[0].begin(), files[0].end()))};
 }

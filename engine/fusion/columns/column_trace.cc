@@ -160,7 +160,7 @@ std::optional<ColumnTrace::Row> ColumnTrace::TraceReduction(const PlanNode& node
   const bool multiplies =
       reduction.how() == AggregateStep::Kind::kProduct && length <= kMostFactors;
   if (reduced.front() || !reduced.back() || std::ranges::count(reduced, true) > 1 ||
-      !(multiplies || (reduction.finds_place() && length > 1)))
+      (!multiplies && (!reduction.finds_place() || length < 2)))
     return std::nullopt;
   const Row& row = *Read(node.inputs[0]);
   const bool last_wins = reduction.how() == AggregateStep::Kind::kLastMax;
@@ -182,9 +182,10 @@ int ColumnTrace::AddProduct(std::span<const int> factors, DataType type) {
                       : Add({{.function = {Op::kCast, from, to}}, {formula, kConstant, kConstant}});
   };
   int product = cast(factors[0], type, wide);
-  for (const int factor : factors.subspan(1))
+  for (const int factor : factors.subspan(1)) {
     product =
         Add({{.function = {Op::kMul, wide, wide}}, {cast(factor, type, wide), product, kConstant}});
+  }
   return cast(product, wide, type);
 }
 
