@@ -1,8 +1,8 @@
 """Feature preprocessing on the CPU or the GPU, with the values that training saw.
 
 `load` gives a model in this process, and `connect` one on a server. Both have `run`, for arrays,
-and `transform`, for pandas, Polars and Arrow frames. `from_image_processor` makes a model
-that takes photographs.
+and `transform`, for pandas, Polars and Arrow frames. `from_sklearn` makes a model from a fitted
+pipeline, and `from_image_processor` one that takes photographs.
 """
 
 from fenc import aio, ray, spark
@@ -12,6 +12,7 @@ from fenc._local import Model, load
 from fenc._native import version as __version__
 from fenc._recipe import Letterbox
 from fenc._remote import Client, ModelStatus, RemoteModel, connect
+from fenc._sklearn import from_sklearn
 from fenc.errors import (
     DeadlineError,
     Error,
@@ -46,6 +47,7 @@ __all__ = [
     "aio",
     "connect",
     "from_image_processor",
+    "from_sklearn",
     "load",
     "ray",
     "spark",

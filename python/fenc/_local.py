@@ -181,18 +181,28 @@ def load(
     >>> fenc.load("models/cities").outputs
     [Port(name='city_index', datatype='INT64', shape=(-1,))]
     """
-    placement = Placement(str(device), threads, gpu_pool_bytes)
+    return open_model(path, Placement(str(device), threads, gpu_pool_bytes), outputs)
+
+
+def open_model(
+    path: str | os.PathLike[str],
+    placement: Placement,
+    outputs: Labels = None,
+    *,
+    is_scratch: bool = False,
+) -> Model:
+    """A model whose files are scratch keeps a copy of them, whatever their size."""
     native = placement.load(path, outputs)
     package = None
     with suppress(OSError, ModelChangedError):  # Pickling says so, if it is ever asked for.
-        package = Package.of(native) if size_of(native) <= _MAX_KEPT_BYTES else None
+        package = Package.of(native) if is_scratch or size_of(native) <= _MAX_KEPT_BYTES else None
     model = Model(native, placement, package)
     notes = model.plan["warnings"]
     # One is for each node that the GPU cannot run, causes first. With "auto", that is no surprise.
     fallbacks = [note for note in notes if ") runs on the CPU: " in note]
     spared = set(fallbacks if placement.device == "auto" else fallbacks[1:])
     for warning in (note for note in notes if note not in spared):
-        warnings.warn(f"model {model.name!r}: {warning}", stacklevel=2)
+        warnings.warn(f"model {model.name!r}: {warning}", stacklevel=3)
     return model
 
 
