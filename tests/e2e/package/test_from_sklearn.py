@@ -408,6 +408,7 @@ def how_it_is_exported(kind, rows):
     from fenc._sklearn.steps import CONVERTERS
 
     fewer = {"n_components": 2, "alpha": 1, "features": "all", "max_iter": 3, "n_quantiles": 9}
+    fewer["random_state"] = 0
     try:
         step = kind()
         step.set_params(**{key: fewer[key] for key in fewer.keys() & step.get_params().keys()})
