@@ -123,8 +123,8 @@ absl::StatusOr<Call> CallBuilder::Finish(int64_t max_bytes, bool prefer_cpu) && 
   const bool has_choice =
       model_.on_cpu != nullptr && std::ranges::count(signature.memory, Memory::kGpu) == 0;
   if (!model_.main->plan().image_maps.empty()) {
-    // The two devices' decoders differ by a level, so a file's values must not hang on the size of
-    // its call, unless the model's settings ask for that.
+    // The cost model needs a binding, and files are bound for one program only. So they go to the
+    // GPU, unless the model's settings give a size below which they do not.
     int64_t bytes = 0;
     for (const auto& [position, files] : files_) {
       for (const std::string_view file : files) bytes += std::ssize(file);

@@ -104,8 +104,7 @@ absl::StatusOr<Values> ExpandFeatureVectorizer(ParseContext& context) {
 absl::StatusOr<OperationPtr> ParseTranspose(ParseContext& context) {
   const Operand input = context.OperandOf(context.input());
   const std::optional<Permutation> given = context.attributes.Ints("perm");
-  if (input.any_rank && !given)
-    return Invalid("its input's rank is unknown; give the model's input a shape");
+  if (!given) FENC_RETURN_IF_ERROR(KnownRank(context, context.input()).status());
   const size_t rank = given ? given->size() : input.rank();
   if (rank > kMaxStepAxes)
     return Unsupported("rank ", rank, " is past the limit of ", kMaxStepAxes);

@@ -39,10 +39,7 @@ absl::Status NodeParser::CheckCounts() const {
   const auto is_bf16 = [&](ValueId id) { return OperandOf(id).dtype == DataType::kBf16; };
   if (node.op_type != "Identity" && std::ranges::any_of(inputs, is_bf16))
     return Unsupported("it does not work on BF16, which only an output may be; cast last");
-  if (info_.takes_images() && OperandOf(input()).any_rank) {
-    return Invalid("its input's rank is unknown; give the model's input a shape");
-  }
-  return absl::OkStatus();
+  return info_.takes_images() ? KnownRank(*this, input()).status() : absl::OkStatus();
 }
 
 absl::StatusOr<Values> NodeParser::Parse(const Values& node_inputs) {

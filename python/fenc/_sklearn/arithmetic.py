@@ -82,9 +82,7 @@ def max_abs(graph: Graph, step: Any, columns: Columns, dtype: np.dtype[Any]) -> 
 
 
 def weighted(graph: Graph, columns: Columns, weight: float) -> Columns:
-    floats = [
-        column if column.dtype.kind == "f" else graph.as_type(column, FLOAT64) for column in columns
-    ]
+    floats = map(graph.as_floats, columns)
     return [_in_place(graph, column, np.multiply, weight) for column in floats]
 
 
@@ -115,22 +113,21 @@ def polynomials(graph: Graph, step: Any, columns: Columns, dtype: np.dtype[Any])
 
 
 def _choose(graph: Graph, x: str, comparison: str, number: float, yes: str, no: str) -> str:
-    return graph.add("Where", graph.add(comparison, x, graph.constant(number, FLOAT64)), yes, no)
+    return graph.add("Where", graph.add(comparison, x, number), yes, no)
 
 
 # ONNX lacks these two. Each undoes the rounding of 1 + x, or of the exponential, by Kahan's method.
 def _log1p(graph: Graph, x: str) -> str:
-    one = graph.constant(1.0)
-    rounded = graph.add("Add", x, one)
+    rounded = graph.add("Add", x, 1)
     logarithm = graph.add("Log", rounded)
-    corrected = graph.add("Mul", logarithm, graph.add("Div", x, graph.add("Sub", rounded, one)))
+    corrected = graph.add("Mul", logarithm, graph.add("Div", x, graph.add("Sub", rounded, 1)))
     result = _choose(graph, x, "Greater", 2.0**53, logarithm, corrected)
     return _choose(graph, rounded, "Equal", 1, x, result)
 
 
 def _expm1(graph: Graph, x: str) -> str:
     rounded = graph.add("Exp", x)
-    plain = graph.add("Sub", rounded, graph.constant(1.0))
+    plain = graph.add("Sub", rounded, 1)
     corrected = graph.add("Mul", plain, graph.add("Div", x, graph.add("Log", rounded)))
     result = _choose(graph, graph.add("Abs", x), "Less", 1, corrected, plain)
     return _choose(graph, rounded, "Equal", 1, x, result)
@@ -144,9 +141,9 @@ def _logarithm(base: float) -> Write:
     """It is exact at the base's powers, where a floor would show its last bit."""
 
     def write(graph: Graph, x: str) -> str:
-        quotient = graph.add("Div", graph.add("Log", x), graph.constant(np.log(base)))
+        quotient = graph.add("Div", graph.add("Log", x), np.log(base))
         whole = graph.add("Round", quotient)
-        is_power = graph.add("Equal", graph.add("Pow", graph.constant(base, FLOAT64), whole), x)
+        is_power = graph.add("Equal", graph.add("Pow", base, whole), x)
         return graph.add("Where", is_power, whole, quotient)
 
     return write
@@ -191,9 +188,7 @@ def function(graph: Graph, step: Any, columns: Columns, _dtype: Any) -> Columns:
     if not isinstance(step.func, np.ufunc) or step.func not in FUNCTIONS or step.kw_args:
         names = ", ".join(sorted(known.__name__ for known in FUNCTIONS))
         raise Refusal(f"its function is {step.func!r}; fenc knows NumPy's {names}, with no kw_args")
-    floats = [
-        column if column.dtype.kind == "f" else graph.as_type(column, FLOAT64) for column in columns
-    ]
+    floats = map(graph.as_floats, columns)
     rising = step.func if step.func in _RISING else None
     return [_through_fp64(graph, column, FUNCTIONS[step.func], rising) for column in floats]
 
@@ -201,8 +196,7 @@ def function(graph: Graph, step: Any, columns: Columns, _dtype: Any) -> Columns:
 def _box_cox_of_log(graph: Graph, logarithm: str, power: float) -> str:
     if abs(power) < np.spacing(1.0):
         return logarithm
-    constant = graph.constant(power, FLOAT64)
-    return graph.add("Div", _expm1(graph, graph.add("Mul", logarithm, constant)), constant)
+    return graph.add("Div", _expm1(graph, graph.add("Mul", logarithm, power)), power)
 
 
 def _box_cox(graph: Graph, x: str, power: float) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fenc._sklearn.encoders import one_hot_of
-from fenc._sklearn.graph import FLOAT64, INT64, Array, Column, Columns, Graph, columns_of
+from fenc._sklearn.graph import FLOAT64, INT64, Array, Column, Columns, Graph, columns_of, holding
 from fenc._sklearn.intervals import interval_of
 
 
@@ -79,9 +79,7 @@ def _spline(graph: Graph, step: Any, column: Column, spline: Any) -> Columns:
         terms[:, [0, -1]] = np.nan
     width = terms.shape[2] - (0 if step.include_bias else 1)
     edges = np.append(knots[:-1], np.nextafter(last, np.inf))
-    interval = interval_of(
-        graph, replace(column, tensor=x, position=0, width=1, source=None), edges
-    )
+    interval = interval_of(graph, replace(holding(column, x), source=None), edges)
     return columns_of(
         _piecewise(graph, x, interval, starts, terms[..., :width]), FLOAT64, width, is_exact=False
     )
@@ -125,15 +123,7 @@ def _rank(graph: Graph, column: Column, quantiles: Array, ranks: Array, margin: 
 def _normal_quantile(graph: Graph, rank: str, margin: float) -> str:
     """The inverse of Erf, by Newton's method from Winitzki's estimate, which is within 0.2%."""
 
-    def on(op_type: str, *operands: str | float) -> str:
-        return graph.add(
-            op_type,
-            *(
-                each if isinstance(each, str) else graph.constant(each, FLOAT64)
-                for each in operands
-            ),
-        )
-
+    on = graph.add
     least = margin - np.spacing(1)
     wanted = on("Sub", on("Mul", on("Clip", rank, least, 1 - least), 2), 1)
     scaled = on("Div", logarithm := on("Log", on("Sub", 1, on("Mul", wanted, wanted))), 0.147)

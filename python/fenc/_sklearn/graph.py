@@ -59,7 +59,7 @@ class Graph:
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._made: dict[tuple[Any, ...], str] = {}
-        self.strict_features: set[str] = set()  # An unknown key in one refuses the request.
+        self._strict: dict[str, str] = {}  # The feature of each lookup that refuses unknown keys.
         # By input column: the values at which a step's result jumps, and the keys that it knows.
         self.telling_values: dict[str, list[Array]] = defaultdict(list)
         self.unusable: dict[str, str] = {}  # Input columns of no type that fenc takes, and why.
@@ -85,7 +85,9 @@ class Graph:
         self._constants.append(numpy_helper.from_array(np.asarray(value, dtype), name))
         return name
 
-    def add(self, op_type: str, *inputs: str, domain: str = "", **attributes: Any) -> str:
+    def add(self, op_type: str, *operands: str | float, domain: str = "", **attributes: Any) -> str:
+        """An operand that is a number becomes an FP64 constant."""
+        inputs = [x if isinstance(x, str) else self.constant(x, FLOAT64) for x in operands]
         name = self.unique(f"{op_type}_{len(self._nodes)}")
         self._nodes.append(
             helper.make_node(op_type, inputs, [name], name, domain=domain, **attributes)
@@ -163,6 +165,9 @@ class Graph:
         tensor = self._once((column.tensor, dtype), lambda: self.cast(column.tensor, dtype))
         return replace(column, tensor=tensor, dtype=dtype, may_be_null=False, source=source)
 
+    def as_floats(self, column: Column) -> Column:
+        return column if column.dtype.kind == "f" else self.as_type(column, FLOAT64)
+
     def load(
         self, columns: Columns, names: list[str] | None, placement: Placement = ON_CPU
     ) -> Model:
@@ -192,9 +197,7 @@ class Graph:
             producer_name="fenc",
         )
         helper.set_model_props(model, metadata)
-        strict = {
-            node.doc_string: "error" for node in nodes if node.doc_string in self.strict_features
-        }
+        strict = {label: "error" for tensor, label in self._strict.items() if tensor in needed}
         return load_proto(model, {"unknown_keys": strict} if strict else None, placement)
 
     def look_up(
@@ -211,8 +214,7 @@ class Graph:
         if strict:
             if column.label is None:
                 raise Refusal("it refuses unknown keys in a column that mixes several inputs")
-            self._nodes[-1].doc_string = column.label
-            self.strict_features.add(column.label)
+            self._strict[tensor] = column.label
         return tensor
 
 

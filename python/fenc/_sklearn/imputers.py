@@ -22,10 +22,8 @@ def _is_missing(graph: Graph, column: Column, marker: Any) -> str:
         if column.is_raw and column.label is not None:
             graph.telling_values[column.label].append(np.array([marker], TEXT if is_text else None))
         if not is_text:
-            column = graph.as_type(column, column.dtype if column.dtype.kind == "f" else FLOAT64)
+            column = graph.as_floats(column)
         return graph.add("Equal", graph.value(column), graph.constant(marker, column.dtype))
-    elif not is_text:
-        column = graph.as_type(column, FLOAT64)
     never = graph.constant(False)
     return graph.add("And", graph.is_null(column), never)
 

@@ -133,10 +133,9 @@ class Walk:
             return Tap(path, columns, rows)
         name = f"step {path!r} ({type(step).__name__})" if path else type(step).__name__
         if not hasattr(step, "transform"):
-            way_out = "; export the steps in front of it, as fitted[:-1]" * isinstance(
-                step, Pipeline
-            )
-            raise ExportError(f"{name} has no transform method{way_out}")
+            way_out = "; export the steps in front of it, as fitted[:-1]"
+            problem = f"{name} has no transform method"
+            raise ExportError(problem + way_out if isinstance(step, Pipeline) else problem)
         try:
             result = step.transform(deepcopy(rows))
         except Exception as error:
@@ -152,9 +151,8 @@ class Walk:
             ]
         except Refusal as refusal:
             labels = [label for label in dict.fromkeys(each.label for each in columns) if label]
-            where = f", on {', '.join(map(repr, labels[:5]))}{', ...' * (len(labels) > 5)}" * bool(
-                labels
-            )
+            shown = ", ".join(map(repr, labels[:5])) + (", ..." if len(labels) > 5 else "")
+            where = f", on {shown}" if labels else ""
             raise ExportError(f"{name}{where}: {refusal}") from refusal.__cause__
         self.taps.append(Tap(name, made, result))
         return self.taps[-1]
