@@ -3,6 +3,7 @@
 import itertools
 import socket
 import subprocess
+import time
 from collections import Counter
 from contextlib import ExitStack
 from urllib.parse import urlsplit
@@ -83,6 +84,29 @@ def test_unread_streams_neither_fill_the_budget_nor_keep_their_share(start_serve
         wait_until(lambda: server.metrics().total("fenc_in_flight_bytes") < 32 * MB)
         for stream in streams:
             stream.cancel()
+
+
+def test_a_stream_that_is_held_back_buffers_no_more_than_its_window(start_server, tmp_path):
+    write_model(tmp_path, "small", small_table())
+    server = start_server(tmp_path, max_in_flight_bytes=256 * MB)
+    request, sent = request_for("small", [1] * (MB // 8)), []
+
+    def requests():
+        while len(sent) < 2000:
+            sent.append(time.monotonic())
+            yield request
+
+    # So that the client itself takes in next to none of the replies.
+    options = [*OWN_CONNECTION, ("grpc.http2.bdp_probe", 0)]
+    with grpc.insecure_channel(server.local.address, options) as channel:
+        stuck = service_pb2_grpc.GRPCInferenceServiceStub(channel)
+        streams = [stuck.ModelStreamInfer(requests()) for _ in range(16)]
+        wait_until(lambda: len(sent) > 16 and time.monotonic() - sent[-1] > 1)
+        for stream in streams:
+            stream.cancel()
+    # A request and its reply hold 3 MiB until half the budget is taken. Then each stream has its
+    # window of 4 MiB, and one request on either side of that.
+    assert len(sent) <= 128 // 2 + 16 * (4 + 3)
 
 
 def test_a_stream_may_pause_while_nobody_needs_its_memory(start_server, tmp_path):
