@@ -211,7 +211,9 @@ __device__ const T* Stage(const T* from, int count, uint64_t*& shared) {
   return reinterpret_cast<const T*>(shared - words);
 }
 
-template <bool kStagesCode>
+// Programs can call any function, which costs registers and a stack, so a step of plain columns has
+// a kernel without them.
+template <bool kStagesCode, bool kHasPrograms>
 __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
     Columns(const __grid_constant__ Job job) {
   extern __shared__ uint64_t shared[];
@@ -234,7 +236,7 @@ __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
     int task = threadIdx.x / kWarp;
     for (; task < job.step.plain_columns; task += kWarps)
       MakePlainColumn(job, plain[task], tables, rows, unknown, tile);
-    for (int program = task - job.step.plain_columns; program < job.step.programs;
+    for (int program = task - job.step.plain_columns; kHasPrograms && program < job.step.programs;
          program += kWarps) {
       const ColumnInstruction* at = code + job.starts[program];
       const ColumnInstruction* end = code + job.starts[program + 1];
@@ -289,8 +291,9 @@ void Launch(const ColumnsStep& step, const StepArgs& args, const Queue& queue) {
                               job.tile_pitch * kTileRows * job.element_size;
   const auto blocks = std::min<int64_t>(CeilDiv(step.rows, kTileRows),
                                         queue.limits.multiprocessors * kBlocksPerMultiprocessor);
-  (stages_code ? Columns<true>
-               : Columns<false>)<<<blocks, kBlockThreads, shared_bytes, queue.stream>>>(job);
+  auto* kernel = step.programs > 0 ? Columns<true, true> : Columns<true, false>;
+  if (!stages_code) kernel = Columns<false, true>;
+  kernel<<<blocks, kBlockThreads, shared_bytes, queue.stream>>>(job);
 }
 
 }  // namespace fenc::cuda
