@@ -83,9 +83,10 @@ class JpegDecoder {
   // data ends early it leaves an earlier picture's pixels. So use none that Check does not pass.
   virtual bool Decode(std::span<const File> files) = 0;
   // Whether each file's data surely holds all its pixels. It waits, and may run beside Decode. Both
-  // buffers have each file's PackedScanBytes, and the second is the device's.
+  // buffers have each file's PackedScanBytes, and the second is the device's. It calls `meanwhile`
+  // once the device has the work.
   virtual std::vector<bool> Check(std::span<const File> files, std::byte* on_host,
-                                  std::byte* on_device) = 0;
+                                  std::byte* on_device, absl::FunctionRef<void()> meanwhile) = 0;
 };
 
 class Backend {

@@ -123,8 +123,8 @@ class CudaJpegDecoder final : public JpegDecoder {
   }
 
   // The list comes first, so that one copy sends it with the scans.
-  std::vector<bool> Check(std::span<const File> files, std::byte* on_host,
-                          std::byte* on_device) override {
+  std::vector<bool> Check(std::span<const File> files, std::byte* on_host, std::byte* on_device,
+                          absl::FunctionRef<void()> meanwhile) override {
     const auto count = static_cast<int>(files.size());
     auto* const list = reinterpret_cast<cuda::ScanCheck*>(on_host);
     const size_t list_bytes = count * sizeof(*list);
@@ -135,12 +135,14 @@ class CudaJpegDecoder final : public JpegDecoder {
       bytes += PackedScanBytes(*files[i].file) - sizeof(*list);
     }
     cudaStream_t stream = cudaStreamPerThread;
-    const bool queued =
+    bool queued =
         cudaSetDevice(device_) == cudaSuccess &&
         cudaMemcpyAsync(on_device, list, bytes, cudaMemcpyHostToDevice, stream) == cudaSuccess &&
         cuda::CheckScans(reinterpret_cast<cuda::ScanCheck*>(on_device), count, stream) ==
-            cudaSuccess &&
-        cudaMemcpyAsync(list, on_device, list_bytes, cudaMemcpyDeviceToHost, stream) == cudaSuccess;
+            cudaSuccess;
+    meanwhile();  // A copy to memory that is not pinned would wait.
+    queued = queued && cudaMemcpyAsync(list, on_device, list_bytes, cudaMemcpyDeviceToHost,
+                                       stream) == cudaSuccess;
     const bool checked = cudaStreamSynchronize(stream) == cudaSuccess && queued;
     std::vector<bool> are_whole(count);
     for (int i = 0; i < count; ++i) are_whole[i] = checked && list[i].is_whole;

@@ -49,9 +49,20 @@ class Decoding {
       return Positions(for_gpu).subspan(first, end - first);
     };
 
-    for (int i = 0; i < parts; ++i) tasks_.emplace_back([&, i] { DecodeOnGpu(part({i, parts})); });
-    for (int i = 0; i < checks; ++i) tasks_.emplace_back([&, i] { Check(part({i, checks})); });
-    tasks_.emplace_back(meanwhile);
+    if (parts == 1 && for_gpu.size() <= kFewFiles) {
+      tasks_.emplace_back([&] {
+        Check(for_gpu, [&] {
+          meanwhile();
+          DecodeOnGpu(for_gpu);
+        });
+      });
+    } else {
+      for (int i = 0; i < parts; ++i)
+        tasks_.emplace_back([&, i] { DecodeOnGpu(part({i, parts})); });
+      for (int i = 0; i < checks; ++i)
+        tasks_.emplace_back([&, i] { Check(part({i, checks}), [] {}); });
+      tasks_.emplace_back(meanwhile);
+    }
     RunTasksAndDecodeOnCpu(for_cpu);
 
     // nvJPEG does not say what is wrong with a file. libjpeg does, or decodes it after all.
@@ -64,6 +75,8 @@ class Decoding {
   // Two threads lay out files for checking faster than the GPU decodes them.
   static constexpr int64_t kMaxChecks = 2;
   static constexpr int kFilesInCheck = 8;
+  // These are laid out in less time than it takes to wake another thread.
+  static constexpr size_t kFewFiles = 3;
 
   struct Outcome {
     bool decoded = false;
@@ -102,13 +115,13 @@ class Decoding {
     }
   }
 
-  void Check(Positions positions) {
+  void Check(Positions positions, absl::FunctionRef<void()> meanwhile) {
     int64_t bytes = 0;
     for (const size_t i : positions) bytes += PackedScanBytes(*pictures_[i].file);
     const absl::StatusOr<HostBuffer> staging = BorrowStaging(bytes);
-    if (positions.empty() || !staging.ok()) return;
-    const std::vector<bool> are_whole =
-        decoder_->Check(FilesAt(positions), staging->data(), pictures_[positions[0]].scan);
+    if (positions.empty() || !staging.ok()) return meanwhile();
+    const std::vector<bool> are_whole = decoder_->Check(FilesAt(positions), staging->data(),
+                                                        pictures_[positions[0]].scan, meanwhile);
     for (size_t i = 0; i < positions.size(); ++i) outcomes_[positions[i]].is_whole = are_whole[i];
   }
 

@@ -127,7 +127,7 @@ class JpegScanTest : public TargetTest {
     if (GetParam().device == Device::kCpu) return are_whole;
     const auto gpu = MakeCudaBackend({.pool_bytes = 64 << 20, .pinned_bytes = 1 << 20}).value();
     const std::vector<bool> on_gpu = gpu->jpeg_decoder().value()->Check(
-        list, HostBuffer::Allocate(bytes)->data(), gpu->Borrow(bytes).value().get());
+        list, HostBuffer::Allocate(bytes)->data(), gpu->Borrow(bytes).value().get(), [] {});
     for (size_t i = 0; i < plain.size(); ++i) are_whole[positions[i]] = on_gpu[i];
     return are_whole;
   }
