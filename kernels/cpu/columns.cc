@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "kernels/cpu/kernels.h"
 
@@ -25,7 +26,9 @@ class ColumnMachine {
   void RunBlock(int64_t first_row, std::span<const ColumnInstruction> instructions) {
     first_row_ = first_row;
     size_ = static_cast<int>(std::min<int64_t>(kRows, step_.rows - first_row));
-    for (const ColumnInstruction& instruction : instructions) {
+    for (size_t i = 0; i < instructions.size(); ++i) {
+      i += StoreOneHot(instructions.subspan(i));
+      const ColumnInstruction& instruction = instructions[i];
       // A result goes to the spare register and then swaps in, so it never overlaps its sources.
       Word*& result = registers_[kColumnRegisters];
       switch (instruction.kind) {
@@ -46,6 +49,50 @@ class ColumnMachine {
   }
 
  private:
+  // Whether the two make one column of a one-hot: Cast(register == constant), stored as FP32.
+  static bool IsOneHotPair(const ColumnInstruction& test, const ColumnInstruction& cast) {
+    return test.function.op == Op::kEqual && test.function.operand == DataType::kInt64 &&
+           test.sources[0] >= 0 && test.sources[1] < 0 && test.output_column < 0 &&
+           cast.function.op == Op::kCast && cast.function.result == DataType::kFp32 &&
+           std::cmp_equal(cast.sources[0], test.target) && cast.output_column >= 0;
+  }
+
+  // A one-hot is such a pair for each category. Row by row it is a few vectors, so this writes all
+  // but the last pair's columns that way, and returns how many instructions it has done. No one
+  // misses their results, as the last pair writes over the same registers.
+  size_t StoreOneHot(std::span<const ColumnInstruction> code) const {
+    namespace hn = hwy::HWY_NAMESPACE;
+    if (code.size() < 4 || !IsOneHotPair(code[0], code[1])) return 0;
+    const ColumnInstruction& test = code[0];
+    const ColumnInstruction& cast = code[1];
+    if (std::cmp_equal(test.target, test.sources[0]) ||
+        std::cmp_equal(cast.target, test.sources[0]))
+      return 0;
+    const auto first = static_cast<uint64_t>(test.constants[1]);
+    size_t count = 0;
+    for (; 2 * count + 3 < code.size(); ++count) {
+      const ColumnInstruction& next_test = code[2 * count + 2];
+      const ColumnInstruction& next_cast = code[2 * count + 3];
+      if (!IsOneHotPair(next_test, next_cast) || next_test.sources[0] != test.sources[0] ||
+          next_test.target != test.target || next_cast.target != cast.target ||
+          static_cast<uint64_t>(next_test.constants[1]) != first + count + 1 ||
+          std::cmp_not_equal(next_cast.output_column, cast.output_column + count + 1))
+        break;
+    }
+    const hn::ScalableTag<float> d;
+    float* row =
+        static_cast<float*>(args_.outputs[0]) + first_row_ * step_.width + cast.output_column;
+    for (int i = 0; i < size_ && count > 0; ++i, row += step_.width) {
+      const uint64_t place = static_cast<uint64_t>(registers_[test.sources[0]][i]) - first;
+      const auto hot = hn::Set(d, static_cast<float>(static_cast<int>(std::min(place, count))));
+      for (size_t at = 0; at < count; at += hn::Lanes(d)) {
+        const auto is_hot = hn::Eq(hn::Iota(d, static_cast<int>(at)), hot);
+        hn::StoreN(hn::IfThenElseZero(is_hot, hn::Set(d, 1)), d, row + at, count - at);
+      }
+    }
+    return 2 * count;
+  }
+
   void Load(const ColumnInstruction& instruction, Word* result) const {
     const Word* words = LoadColumn(
         instruction.function.result, args_.inputs[ColumnsStep::kFirstTensor + instruction.which],
