@@ -48,6 +48,11 @@ std::vector<std::string> PlanLines(const nlohmann::ordered_json& model, PlanDeta
       settings.push_back(absl::StrCat(Printable(name), ": ", Printable(choice.get<std::string>())));
     add("images", absl::StrJoin(settings, ", "));
   }
+  if (model.contains("inputs_with_defaults")) {
+    add("default", "a request may also send ",
+        QuoteList(model.at("inputs_with_defaults").get<Strings>()));
+  }
+  if (model.contains("self_test")) add("test", "each load checks the answers for its stored rows");
   if (model.at("also_on_cpu")) add("route", "small requests run the same steps on the cpu");
   add("batch",
       model.at("row_wise") ? "row-wise, so requests may be merged"

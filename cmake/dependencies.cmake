@@ -20,6 +20,9 @@ find_package(yaml-cpp CONFIG REQUIRED)
 # ONNX's target leaves protobuf out.
 target_link_libraries(ONNX::onnx_proto INTERFACE protobuf::libprotobuf)
 
+# By its file, so that the installed package need not find it again.
+find_library(ONNXRUNTIME_LIBRARY onnxruntime REQUIRED)
+
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(exif REQUIRED libexif)
 pkg_check_modules(jpeg REQUIRED libjpeg)

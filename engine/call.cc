@@ -10,6 +10,36 @@
 #include "engine/runtime/host_pool.h"
 
 namespace fenc {
+namespace {
+
+class CallSupervisor final : public Supervisor {
+ public:
+  CallSupervisor(int64_t max_bytes, std::chrono::steady_clock::time_point deadline,
+                 bool (*is_interrupted)())
+      : max_bytes_(max_bytes), deadline_(deadline), is_interrupted_(is_interrupted) {}
+
+  absl::Status CheckWanted() override {
+    if (is_interrupted_ != nullptr && is_interrupted_()) return absl::CancelledError("interrupted");
+    if (std::chrono::steady_clock::now() <= deadline_) return absl::OkStatus();
+    return absl::DeadlineExceededError("the call's deadline has passed");
+  }
+
+  absl::Status Hold(int64_t total_bytes) override {
+    if (total_bytes <= max_bytes_) return absl::OkStatus();
+    return absl::ResourceExhaustedError(absl::StrCat("it would hold ", total_bytes,
+                                                     " bytes; the limit is ", max_bytes_,
+                                                     "; send smaller batches"));
+  }
+
+ private:
+  const int64_t max_bytes_;
+  const std::chrono::steady_clock::time_point deadline_;
+  bool (*const is_interrupted_)();
+};
+
+}  // namespace
+
+bool Call::has_late_outputs() const { return !binding_->late_outputs.empty(); }
 
 Device Call::device() const { return binding_->uses_gpu() ? Device::kCuda : Device::kCpu; }
 
@@ -38,10 +68,19 @@ int64_t Call::output_bytes(size_t output) const { return binding_->output_bytes[
 absl::StatusOr<std::vector<Tensor>> Call::Run(void* cuda_stream) const {
   if (output_count() > 0 && signature_.memory.back() != Memory::kPageable)
     return Invalid("the outputs are wanted in pinned or GPU memory, so Run needs buffers for them");
-  FENC_ASSIGN_OR_RETURN(std::vector<HostBuffer> buffers, Compute(cuda_stream));
+  std::vector<HostBuffer> buffers;
+  absl::InlinedVector<void*, 8> addresses;
+  for (const int64_t bytes : binding_->output_bytes) {
+    FENC_ASSIGN_OR_RETURN(HostBuffer buffer, BorrowHostMemory(bytes));
+    addresses.push_back(buffers.emplace_back(std::move(buffer)).data());
+  }
+  const Outcome outcome = Execute(addresses, cuda_stream);
+  FENC_RETURN_IF_ERROR(outcome.status);
   std::vector<Tensor> tensors;
   for (size_t i = 0; i < buffers.size(); ++i) {
-    const TensorType& type = output_type(i);
+    const Literal* late = outcome.LateOutput(i);
+    const TensorType& type = late != nullptr ? late->type : output_type(i);
+    if (late != nullptr) buffers[i] = late->data;
     if (type.dtype == DataType::kBytes) {
       const std::span<const Text> texts(buffers[i].data<Text>(), Product(type.shape));
       FENC_ASSIGN_OR_RETURN(buffers[i], JoinTexts(texts, BytesOfTexts(texts)));
@@ -59,6 +98,8 @@ absl::Status Call::Run(absl::Span<const std::span<std::byte>> outputs, void* cud
     return Invalid("the call has ", output_count(), " outputs, but got ", outputs.size(),
                    " buffers");
   }
+  if (has_late_outputs())
+    return Invalid("ONNX Runtime decides the size of an output, so call Run without buffers");
   absl::InlinedVector<void*, 8> addresses;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const auto refuse = [&](const auto&... why) {
@@ -72,7 +113,7 @@ absl::Status Call::Run(absl::Span<const std::span<std::byte>> outputs, void* cud
       return refuse("its address is not a multiple of ", SizeOf(type));
     addresses.push_back(outputs[i].data());
   }
-  return Execute(addresses, cuda_stream);
+  return Execute(addresses, cuda_stream).status;
 }
 
 absl::StatusOr<Call> Call::Relocated(Memories memories, std::optional<int64_t> rows) const {
@@ -106,31 +147,27 @@ absl::Status Call::Bind(const Program& program, int64_t max_bytes) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<HostBuffer>> Call::Compute(void* cuda_stream) const {
-  std::vector<HostBuffer> buffers;
-  absl::InlinedVector<void*, 8> addresses;
-  for (const int64_t bytes : binding_->output_bytes) {
-    FENC_ASSIGN_OR_RETURN(HostBuffer buffer, BorrowHostMemory(bytes));
-    addresses.push_back(buffers.emplace_back(std::move(buffer)).data());
-  }
-  FENC_RETURN_IF_ERROR(Execute(addresses, cuda_stream));
-  return buffers;
-}
-
-absl::Status Call::Execute(std::span<void* const> outputs, void* cuda_stream) const {
-  FENC_ASSIGN_OR_RETURN(const auto executor, model_->runtime->BorrowExecutor(device()));
+Outcome Call::Execute(std::span<void* const> outputs, void* cuda_stream) const {
+  const auto executor = model_->runtime->BorrowExecutor(device());
+  if (!executor.ok()) return {executor.status()};
+  // Other routines may run on several threads, and do end.
+  const bool may_be_endless = program_->plan().has_late_outputs;
+  CallSupervisor supervisor(std::min(max_bytes_, kMaxIntermediateBytes), deadline_,
+                            may_be_endless ? model_->runtime->options().is_interrupted : nullptr);
   Job job = JobFor(outputs);
+  job.supervisor = &supervisor;
+  job.allows_unknown_keys = is_trial_;
   if (std::ranges::count(signature_.memory, Memory::kGpu) > 0) {
     job.cuda_stream = cuda_stream;
     job.may_run_on = !waits_;
     job.gpu_totals = reinterpret_cast<StepStatus*>(model_->gpu_totals.get());
   }
-  const Outcome outcome = executor->Run(job);
-  if (!outcome.status.ok() || !counts_unknown_keys_) return outcome.status;
+  Outcome outcome = (*executor)->Run(job);
+  if (!outcome.status.ok() || is_trial_) return outcome;
   for (size_t table = 0; table < outcome.unknown_keys.size(); ++table) {
     if (outcome.unknown_keys[table] > 0) model_->unknown_keys[table] += outcome.unknown_keys[table];
   }
-  return absl::OkStatus();
+  return outcome;
 }
 
 }  // namespace fenc

@@ -25,6 +25,7 @@ struct Binding;
 struct ImageWork;
 struct Job;
 struct LoadedModel;
+struct Outcome;
 
 // Model::Prepare makes one. It keeps its model alive, but not its inputs' data. It may run any
 // number of times, on any threads.
@@ -37,12 +38,16 @@ class Call {
   const std::string& output_name(size_t output) const;
   const TensorType& output_type(size_t output) const;
   int64_t output_bytes(size_t output) const;
+  // Whether ONNX Runtime decides the size of an output as it runs. The two above then give that
+  // output no elements.
+  bool has_late_outputs() const;
 
   // Gives the outputs in new host memory. See below for the stream.
   absl::StatusOr<std::vector<Tensor>> Run(void* cuda_stream = nullptr) const;
 
   // Writes the outputs to the caller's buffers, which are in CallOptions::output_memory and have at
-  // least output_bytes each. Text is refused, as its size is not known beforehand.
+  // least output_bytes each. Text and late outputs are refused, as their sizes are not known
+  // beforehand.
   //
   // If any tensor is in GPU memory, the work starts after what is queued on `cuda_stream`, a
   // cudaStream_t. It has finished when this returns, unless CallOptions::wait is false.
@@ -76,9 +81,7 @@ class Call {
   Call() = default;
 
   absl::Status Bind(const Program& program, int64_t max_bytes);
-  // The outputs as the steps leave them, so with a pointer for each string.
-  absl::StatusOr<std::vector<HostBuffer>> Compute(void* cuda_stream = nullptr) const;
-  absl::Status Execute(std::span<void* const> outputs, void* cuda_stream) const;
+  Outcome Execute(std::span<void* const> outputs, void* cuda_stream) const;
 
   std::shared_ptr<const LoadedModel> model_;
   Signature signature_;
@@ -90,7 +93,9 @@ class Call {
   std::span<const TextDictionary* const> dictionaries_;
   bool on_one_thread_ = false;
   bool waits_ = true;
-  bool counts_unknown_keys_ = true;
+  bool is_trial_ = false;  // Its unknown keys are neither counted nor refused.
+  int64_t max_bytes_ = INT64_MAX;
+  std::chrono::steady_clock::time_point deadline_ = std::chrono::steady_clock::time_point::max();
 };
 
 }  // namespace fenc

@@ -45,6 +45,7 @@ absl::Status CallInput::CheckBytes(int64_t given) const {
 
 CallBuilder::CallBuilder(const Model& model)
     : model_(*model.loaded_),
+      main_(model_.main.get()),
       has_input_(model_.inputs.list.size()),
       has_output_(model_.outputs.list.size()) {
   call_.signature_.inputs.resize(has_input_.size());
@@ -63,14 +64,27 @@ size_t CallBuilder::output_count() const {
   return call_.output_count() > 0 ? call_.output_count() : has_output_.size();
 }
 
+absl::StatusOr<int> CallBuilder::PositionOf(std::string_view input) {
+  const auto found = model_.inputs.positions.find(input);
+  if (found != model_.inputs.positions.end()) return found->second;
+  const Plan& usual = model_.main->plan();
+  const auto with_default = std::ranges::find(usual.defaults, input);
+  if (with_default == usual.defaults.end()) return NoSuch("input", input, model_.inputs);
+  if (model_.for_overrides == nullptr)
+    return Invalid("input ", Quote(input), " must keep its default: ", usual.why_no_overrides);
+  main_ = model_.for_overrides.get();
+  has_input_.resize(main_->plan().inputs.size());
+  call_.signature_.inputs.resize(has_input_.size(), Signature::LeftOut());
+  return static_cast<int>(std::ssize(usual.inputs) + (with_default - usual.defaults.begin()));
+}
+
 absl::StatusOr<CallInput> CallBuilder::AddInput(std::string_view name, DataType datatype,
                                                 std::span<const int64_t> shape) {
-  const auto found = model_.inputs.positions.find(name);
-  if (found == model_.inputs.positions.end()) return NoSuch("input", name, model_.inputs);
-  CallInput input{.position = found->second};
-  if (has_input_[input.position]) return Invalid("input ", Quote(name), " is sent twice");
-  has_input_[input.position] = true;
-  const Plan& plan = model_.main->plan();
+  FENC_ASSIGN_OR_RETURN(const int position, PositionOf(name));
+  const Plan& plan = main_->plan();
+  CallInput input{.name = plan.inputs[position].name, .position = position};
+  if (has_input_[position]) return Invalid("input ", Quote(name), " is sent twice");
+  has_input_[position] = true;
   const Value& declared = plan.values[plan.inputs[input.position].value];
   if (const absl::Status fits = Fill(input, declared, datatype, shape); !fits.ok())
     return Annotate(fits, "input ", Quote(name));
@@ -107,8 +121,8 @@ absl::Status CallBuilder::BindWithFiles(const Program& program, int64_t max_byte
   return absl::OkStatus();
 }
 
-absl::StatusOr<Call> CallBuilder::Finish(int64_t max_bytes, bool prefer_cpu) && {
-  for (size_t i = 0; i < has_input_.size(); ++i) {
+absl::StatusOr<Call> CallBuilder::Finish(int64_t max_bytes, std::optional<Device> preferred) && {
+  for (size_t i = 0; i < model_.inputs.list.size(); ++i) {
     if (!has_input_[i]) return Invalid("input ", Quote(model_.inputs.list[i].name), " is missing");
   }
   Signature& signature = call_.signature_;
@@ -120,8 +134,10 @@ absl::StatusOr<Call> CallBuilder::Finish(int64_t max_bytes, bool prefer_cpu) && 
   for (auto& [position, elements] : parameters_)
     signature.parameters.push_back(std::move(elements));
 
-  const bool has_choice =
-      model_.on_cpu != nullptr && std::ranges::count(signature.memory, Memory::kGpu) == 0;
+  const bool prefer_cpu = preferred == Device::kCpu;
+  const bool has_choice = model_.on_cpu != nullptr && main_ == model_.main.get() &&
+                          preferred != Device::kCuda &&
+                          std::ranges::count(signature.memory, Memory::kGpu) == 0;
   if (!model_.main->plan().image_maps.empty()) {
     // The cost model needs a binding, and files are bound for one program only. So they go to the
     // GPU, unless the model's settings give a size below which they do not.
@@ -129,12 +145,11 @@ absl::StatusOr<Call> CallBuilder::Finish(int64_t max_bytes, bool prefer_cpu) && 
     for (const auto& [position, files] : files_) {
       for (const std::string_view file : files) bytes += std::ssize(file);
     }
-    const bool on_cpu = has_choice && bytes < model_.gpu_min_bytes.value_or(0);
-    FENC_RETURN_IF_ERROR(BindWithFiles(on_cpu ? *model_.on_cpu : *model_.main, max_bytes));
+    const bool on_cpu = has_choice && (prefer_cpu || bytes < model_.gpu_min_bytes.value_or(0));
+    FENC_RETURN_IF_ERROR(BindWithFiles(on_cpu ? *model_.on_cpu : *main_, max_bytes));
     return std::move(call_);
   }
-  FENC_RETURN_IF_ERROR(
-      call_.Bind(has_choice && prefer_cpu ? *model_.on_cpu : *model_.main, max_bytes));
+  FENC_RETURN_IF_ERROR(call_.Bind(has_choice && prefer_cpu ? *model_.on_cpu : *main_, max_bytes));
   if (!has_choice || prefer_cpu) return std::move(call_);
   const bool on_gpu = model_.gpu_min_bytes ? call_.input_bytes() >= *model_.gpu_min_bytes
                                            : GpuIsSooner(call_.binding(), call_.input_bytes(),

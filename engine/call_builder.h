@@ -21,7 +21,8 @@ struct CallInput {
   // For any type but BYTES: fails unless its data has the right size.
   absl::Status CheckBytes(int64_t given) const;
 
-  int position = 0;  // Among the model's inputs.
+  std::string_view name;
+  int position = 0;  // Among the model's inputs, which those with defaults follow.
   TensorType type;
   int64_t bytes = 0;          // As steps read it, so with a pointer for each string.
   bool is_parameter = false;  // Some shape depends on its elements, so SetParameter needs them.
@@ -39,6 +40,8 @@ class CallBuilder {
 
   absl::StatusOr<CallInput> AddInput(std::string_view name, DataType datatype,
                                      std::span<const int64_t> shape);
+  // It grows once an input that has a default is added.
+  size_t input_count() const { return has_input_.size(); }
   void SetParameter(const CallInput& input, std::string elements);
   // `elements` are as steps read them, and must stay as they are until the call has run.
   void SetFiles(const CallInput& input, const void* elements);
@@ -48,14 +51,17 @@ class CallBuilder {
   // Without this, every tensor is in pageable memory.
   void SetMemories(Memories memories) { call_.signature_.memory = std::move(memories); }
 
-  // Binds the call to the program that should answer it soonest. It is refused if its outputs and
+  // Binds the call to the program that should answer it soonest, or to that of the `preferred`
+  // device if there is a choice. It is refused if its outputs and
   // intermediate tensors would have more than `max_bytes`.
-  absl::StatusOr<Call> Finish(int64_t max_bytes, bool prefer_cpu = false) &&;
+  absl::StatusOr<Call> Finish(int64_t max_bytes, std::optional<Device> preferred = {}) &&;
 
  private:
+  absl::StatusOr<int> PositionOf(std::string_view input);
   absl::Status BindWithFiles(const Program& program, int64_t max_bytes);
 
   const LoadedModel& model_;
+  const Program* main_;
   Call call_;
   std::vector<bool> has_input_;
   std::vector<bool> has_output_;

@@ -88,22 +88,28 @@ absl::StatusOr<std::shared_ptr<LoadedModel>> Engine::Upload(
     }
   }
   auto model = std::make_shared<LoadedModel>();
+  const std::unique_ptr<PlannedModel> planned_overrides = std::move(planned.for_overrides);
   model->runtime = runtime_;
   model->gpu_min_bytes = gpu_min_bytes;
   if (planned.on_cpu != nullptr) {
     FENC_ASSIGN_OR_RETURN(model->on_cpu, Program::Create(std::move(*planned.on_cpu), backends));
   }
   FENC_ASSIGN_OR_RETURN(model->main, Program::Create(std::move(planned), backends));
+  if (planned_overrides != nullptr) {
+    FENC_ASSIGN_OR_RETURN(model->for_overrides,
+                          Program::Create(std::move(*planned_overrides), backends));
+  }
   const Plan& plan = model->main->plan();
   model->inputs = PortsOf(plan, plan.inputs);
   model->outputs = PortsOf(plan, plan.outputs);
   model->unknown_keys = std::vector<std::atomic<int64_t>>(plan.tables.size());
   const auto gathers = [](const PlanNode& node) { return node.operation->traits().gathers; };
   if (plan.Uses(Device::kCuda) && std::ranges::none_of(plan.tables, &PlanTable::unknown_fails) &&
-      std::ranges::none_of(plan.nodes, gathers)) {
+      std::ranges::none_of(plan.nodes, gathers) && model->for_overrides == nullptr) {
     const HostBuffer zeros = HostBuffer::Of(std::vector<StepStatus>(plan.tables.size()));
     FENC_ASSIGN_OR_RETURN(model->gpu_totals, backends.cuda->Upload(zeros));
   }
+  FENC_RETURN_IF_ERROR(Model(model).RunSelfTest());
   return model;
 }
 

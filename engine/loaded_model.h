@@ -34,8 +34,9 @@ struct ModelOrigin {
 struct LoadedModel {
   std::shared_ptr<Runtime> runtime;  // It comes first, as the programs' memory must go before it.
   std::unique_ptr<Program> main;
-  std::unique_ptr<Program> on_cpu;       // If the main one uses the GPU, and need not.
-  std::optional<int64_t> gpu_min_bytes;  // Of inputs. It replaces the cost model.
+  std::unique_ptr<Program> on_cpu;         // If the main one uses the GPU, and need not.
+  std::unique_ptr<Program> for_overrides;  // For a call that sends an input that has a default.
+  std::optional<int64_t> gpu_min_bytes;    // Of inputs. It replaces the cost model.
   Ports inputs;
   Ports outputs;
   ModelOrigin origin;  // Empty unless it came from Engine::Load.

@@ -8,6 +8,7 @@
 #include "engine/call_builder.h"
 #include "engine/codecs/jpeg_codec.h"
 #include "engine/loaded_model.h"
+#include "engine/self_test.h"
 
 namespace fenc {
 namespace {
@@ -17,6 +18,15 @@ constexpr Cost kMaxWarmUpWork = std::chrono::milliseconds(100);
 // For free axes after the first: large enough for the usual windows, and divisible by the usual
 // blocks.
 constexpr int64_t kWarmUpSide = 24;
+constexpr int64_t kMaxSelfTestBytes = 1 << 30;
+
+// For a call that the engine makes up as a model is loaded.
+CallOptions TrialOptions(int64_t max_bytes) {
+  constexpr std::chrono::seconds kLongest(10);
+  return {.max_bytes = max_bytes,
+          .pixel_limit = {max_bytes / 4, "the limit at load"},
+          .deadline = std::chrono::steady_clock::now() + kLongest};
+}
 
 // Where steps will find the input's elements. Strings need an index, which goes into `kept`.
 absl::StatusOr<const void*> ElementsOf(const TensorView& view, const CallInput& input,
@@ -79,6 +89,13 @@ std::map<std::string, int64_t> Model::unknown_keys() const {
 
 absl::StatusOr<Call> Model::Prepare(absl::Span<const TensorView> inputs,
                                     const CallOptions& options) const {
+  // Files are slow to decode, so a call that is one of many still takes them to the GPU.
+  const bool on_cpu = options.prefer_cpu && plan().image_maps.empty();
+  return Prepare(inputs, options, on_cpu ? std::optional(Device::kCpu) : std::nullopt);
+}
+
+absl::StatusOr<Call> Model::Prepare(absl::Span<const TensorView> inputs, const CallOptions& options,
+                                    std::optional<Device> preferred) const {
   CallBuilder builder(*this);
   for (const std::string_view name : options.outputs)
     FENC_RETURN_IF_ERROR(builder.AddOutput(name).status());
@@ -88,6 +105,8 @@ absl::StatusOr<Call> Model::Prepare(absl::Span<const TensorView> inputs,
   for (const TensorView& view : inputs) {
     FENC_ASSIGN_OR_RETURN(const CallInput input,
                           builder.AddInput(view.name, view.datatype, view.shape));
+    elements.resize(builder.input_count());
+    memories.resize(builder.input_count(), Memory::kPageable);
     if (view.as_views) {
       // No step reads the elements of a sequence, so it needs none.
       const std::span files(static_cast<const std::string_view*>(view.data), Product(view.shape));
@@ -115,18 +134,45 @@ absl::StatusOr<Call> Model::Prepare(absl::Span<const TensorView> inputs,
   if (std::ranges::count(memories, memories[0]) == std::ssize(memories)) memories.resize(1);
   builder.SetPixelLimit(options.pixel_limit);
   builder.SetMemories(std::move(memories));
-  FENC_ASSIGN_OR_RETURN(Call call,
-                        std::move(builder).Finish(options.max_bytes, options.prefer_cpu));
+  FENC_ASSIGN_OR_RETURN(Call call, std::move(builder).Finish(options.max_bytes, preferred));
   call.model_ = loaded_;
   call.inputs_ = std::move(elements);
   call.texts_ = std::move(kept);
   call.dictionaries_ = options.dictionaries;
   call.on_one_thread_ = options.on_one_thread;
   call.waits_ = options.wait;
+  call.max_bytes_ = options.max_bytes;
+  call.deadline_ = options.deadline;
   return call;
 }
 
+std::vector<Device> Model::devices() const {
+  if (loaded_->on_cpu != nullptr) return {Device::kCuda, Device::kCpu};
+  return {plan().Uses(Device::kCuda) ? Device::kCuda : Device::kCpu};
+}
+
+absl::Status Model::RunSelfTest() const {
+  if (plan().self_test.empty()) return absl::OkStatus();
+  const absl::StatusOr<SelfTest> test = SelfTest::Parse(plan().self_test);
+  if (!test.ok()) return Annotate(test.status(), "the metadata ", Quote(kSelfTestKey));
+  for (const Device device : devices()) {
+    absl::StatusOr<Call> call = Prepare(test->inputs(), TrialOptions(kMaxSelfTestBytes), device);
+    if (call.ok()) call->is_trial_ = true;
+    const absl::StatusOr<std::vector<Tensor>> outputs = call.ok() ? call->Run() : call.status();
+    if (absl::IsInternal(outputs.status())) return outputs.status();
+    const absl::Status agrees = outputs.ok() ? test->Compare(*outputs) : outputs.status();
+    if (agrees.ok()) continue;
+    return Invalid("on the ", NameOf(device),
+                   " it fails the test that its exporter stored: ", agrees.message(),
+                   "; export it again, or if its graph was changed on purpose, ",
+                   "remove the metadata ", Quote(kSelfTestKey));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Model::WarmUp() const {
+  // Made-up inputs could make ONNX Runtime's nodes do anything.
+  if (plan().has_late_outputs) return absl::OkStatus();
   std::vector<Tensor> zeros;
   int64_t bytes_left = kMaxWarmUpBytes;
   for (const Port& port : plan().inputs) {
@@ -149,15 +195,11 @@ absl::Status Model::WarmUp() const {
   }
   std::vector<TensorView> views(zeros.size());
   std::ranges::transform(zeros, views.begin(), &Tensor::view);
-  absl::StatusOr<Call> call = Prepare(views, {.max_bytes = kMaxWarmUpBytes});
-  if (call.ok()) call->counts_unknown_keys_ = false;
-  for (const Program* program : {loaded_->main.get(), loaded_->on_cpu.get()}) {
-    if (!call.ok() || program == nullptr) continue;
-    // Files are bound for one program only.
-    const bool is_bound = plan().image_maps.empty() ? call->Bind(*program, kMaxWarmUpBytes).ok()
-                                                    : program == &call->program();
-    if (!is_bound || call->cpu_cost().cpu + call->cpu_cost().cuda > kMaxWarmUpWork) continue;
-    if (absl::Status ran = call->Compute().status(); absl::IsInternal(ran)) return ran;
+  for (const Device device : devices()) {
+    absl::StatusOr<Call> call = Prepare(views, TrialOptions(kMaxWarmUpBytes), device);
+    if (!call.ok() || call->cpu_cost().cpu + call->cpu_cost().cuda > kMaxWarmUpWork) continue;
+    call->is_trial_ = true;
+    if (absl::Status ran = call->Run().status(); absl::IsInternal(ran)) return ran;
   }
   return absl::OkStatus();
 }

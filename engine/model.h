@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include <absl/status/statusor.h>
 #include <absl/types/span.h>
@@ -59,6 +61,13 @@ class Model {
   friend class Engine;
 
   explicit Model(std::shared_ptr<const LoadedModel> loaded) : loaded_(std::move(loaded)) {}
+
+  absl::StatusOr<Call> Prepare(absl::Span<const TensorView> inputs, const CallOptions& options,
+                               std::optional<Device> preferred) const;
+  // The devices that it has a program for.
+  std::vector<Device> devices() const;
+  // Fails if the model has stored rows, and gives other answers for them on any device.
+  absl::Status RunSelfTest() const;
 
   std::shared_ptr<const LoadedModel> loaded_;
 };

@@ -1,6 +1,7 @@
 // What a program may choose about an engine, a model and a call.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -31,6 +32,9 @@ struct EngineOptions {
   std::optional<Device> device;
   std::optional<int> cores;  // That one call may use. By default, all that the container allows.
   CudaOptions cuda;
+  // Asked now and then, on the calling thread, while ONNX Runtime runs what may be an endless Loop.
+  // True ends the call.
+  bool (*is_interrupted)() = nullptr;
 };
 
 struct TableOptions {
@@ -54,6 +58,8 @@ struct CallOptions {
   Memory output_memory = Memory::kPageable;
   int64_t max_bytes = INT64_MAX;  // Of the outputs and intermediate tensors together.
   PixelLimit pixel_limit;
+  // It ends the nodes that ONNX Runtime runs, whose time is not known beforehand.
+  std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
   // If false, a call whose tensors are all on the GPU may return once it is queued on the stream.
   bool wait = true;
 

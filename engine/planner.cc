@@ -7,8 +7,10 @@
 #include <map>
 #include <utility>
 
+#include "base/quote.h"
 #include "base/status.h"
 #include "engine/graph/choose_outputs.h"
+#include "engine/hints/export_warnings.h"
 #include "engine/hints/image_hints.h"
 #include "engine/hints/stand_ins.h"
 #include "engine/onnx/checksums.h"
@@ -90,15 +92,9 @@ absl::StatusOr<Plan> MakeBody(Graph graph) {
   return std::move(plan);
 }
 
-}  // namespace
-
-absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options) {
-  if (!options.outputs.empty()) FENC_RETURN_IF_ERROR(ChooseOutputs(options.outputs, graph));
-  for (const NamedImageSetting& setting : kImageSettings) {
-    if (options.images.*setting.option)
-      graph.image_settings.*setting.option = options.images.*setting.option;
-  }
-  FENC_ASSIGN_OR_RETURN(ParsedGraph parsed, ParseGraph(std::move(graph), options.tables, MakeBody));
+absl::StatusOr<PlannedModel> RunPasses(Graph graph, const PlanOptions& options) {
+  FENC_ASSIGN_OR_RETURN(ParsedGraph parsed,
+                        ParseGraph(std::move(graph), options.tables, MakeBody, options.delegate));
   Plan& plan = parsed.plan;
 
   const auto verify = [&](const char* pass) {
@@ -110,11 +106,12 @@ absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options) {
   FENC_RETURN_IF_ERROR(verify("UseChannelsLast"));
   Prune(parsed);
   FENC_RETURN_IF_ERROR(verify("Prune"));
-  // These four only annotate the plan.
+  // These only annotate the plan.
   FENC_RETURN_IF_ERROR(MarkParameters(plan));
   plan.why_not_row_wise = WhyNotRowWise(plan).value_or("");
   plan.row_wise = plan.why_not_row_wise.empty();
   FENC_RETURN_IF_ERROR(NameFeatures(plan, options.tables));
+  WarnOfLosses(plan, options.tables);
   const InputReaders readers = FindColumnReaders(plan);
   if (options.fuse) {
     FuseImages(plan);
@@ -125,8 +122,8 @@ absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options) {
   auto on_cpu = options.also_on_cpu ? std::make_unique<PlannedModel>(PlannedModel{plan}) : nullptr;
   Place(plan, options.device, options.has_cudnn);
   FENC_RETURN_IF_ERROR(verify("Place"));
-  if (options.device == Device::kCuda)
-    FENC_RETURN_IF_ERROR(ReportFallbacks(parsed, options.strict_placement));
+  FENC_RETURN_IF_ERROR(ReportFallbacks(parsed, options.device, options.strict_placement));
+  KeepDeclaredShapes(plan);
   plan.also_on_cpu = on_cpu != nullptr && plan.Uses(Device::kCuda);
 
   PlannedModel model{std::move(plan)};
@@ -138,6 +135,50 @@ absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options) {
   FENC_RETURN_IF_ERROR(AddIndexes(std::move(parsed.tables), options.index, model));
   ChooseStandIns(readers, model.indexes, model.plan);
   ReturnFreedMemory(model.plan);
+  return model;
+}
+
+// The plan in which the defaults are inputs. `usual` has them as constants, to fold and to fuse.
+absl::StatusOr<PlannedModel> PlanForOverrides(Graph graph, PlanOptions options, const Plan& usual) {
+  std::vector<Literal> defaults;
+  for (const GraphInput& input : graph.defaults) {
+    auto constant = graph.constants.extract(input.name);
+    if (!constant) return Invalid("the input ", Quote(input.name), " is listed twice");
+    defaults.push_back(std::move(constant.mapped()));
+    graph.inputs.push_back(input);
+  }
+  options.also_on_cpu = false;
+  FENC_ASSIGN_OR_RETURN(PlannedModel model, RunPasses(std::move(graph), options));
+  Plan& plan = model.plan;
+  // The model's metrics and warnings are those of the usual plan.
+  if (plan.fallbacks.size() > usual.fallbacks.size() ||
+      !std::ranges::equal(plan.tables, usual.tables, {}, &PlanTable::name, &PlanTable::name))
+    return Unsupported("its nodes need their defaults to be constants");
+  for (size_t i = 0; i < defaults.size(); ++i)
+    plan.inputs[usual.inputs.size() + i].default_value = plan.AddConstant(defaults[i]);
+  plan.row_wise = false;
+  return model;
+}
+
+}  // namespace
+
+absl::StatusOr<PlannedModel> MakePlan(Graph graph, const PlanOptions& options) {
+  if (!options.outputs.empty()) FENC_RETURN_IF_ERROR(ChooseOutputs(options.outputs, graph));
+  for (const NamedImageSetting& setting : kImageSettings) {
+    const std::optional<bool> given = options.images.*setting.option;
+    if (!given || given == graph.image_settings.*setting.option) continue;
+    graph.image_settings.*setting.option = given;
+    graph.self_test.clear();
+  }
+  if (graph.defaults.empty()) return RunPasses(std::move(graph), options);
+  FENC_ASSIGN_OR_RETURN(PlannedModel model, RunPasses(graph, options));
+  for (const GraphInput& input : graph.defaults) model.plan.defaults.push_back(input.name);
+  absl::StatusOr<PlannedModel> second = PlanForOverrides(std::move(graph), options, model.plan);
+  model.plan.why_no_overrides = second.status().message();
+  if (!second.ok()) return model;
+  model.plan.bytes_for_overrides = MemoryOf(second->plan);
+  model.plan.has_late_outputs |= second->plan.has_late_outputs;
+  model.for_overrides = std::make_unique<PlannedModel>(*std::move(second));
   return model;
 }
 

@@ -23,6 +23,7 @@ struct PlanOptions {
   // If a node with no GPU kernel is to be refused: the option that says so, which the error names.
   std::string_view strict_placement;
   bool (*has_cudnn)() = nullptr;  // Asked only by a model that could use it.
+  bool delegate = true;           // Off for fuzzers, whose subject is fenc and not ONNX Runtime.
   bool fuse = true;               // Off only to check that fusion changes nothing.
   bool verify = false;            // Checks the plan after each pass, for tests and fuzzers.
 };

@@ -40,6 +40,12 @@ absl::StatusOr<Plan> PlanAndPack(const ModelSource& source, const PlanOptions& o
   PlannedModel& planned = version.planned;
   FENC_RETURN_IF_ERROR(
       packing.Add({source.name, source.version, attempt.peak_bytes, MemoryOf(planned.plan)}));
+  // A plan for the GPU may be checked where there is none, so only the CPU's is tested.
+  PlannedModel& for_cpu = planned.on_cpu != nullptr ? *planned.on_cpu : planned;
+  if (!for_cpu.plan.self_test.empty() && !for_cpu.plan.Uses(Device::kCuda)) {
+    const Engine engine({.device = Device::kCpu});
+    FENC_RETURN_IF_ERROR(engine.LoadPlanned({for_cpu.plan, for_cpu.indexes}).status());
+  }
   return std::move(planned.plan);
 }
 

@@ -30,6 +30,7 @@ groups:
     - libwebp-base
     - nanobind
     - nlohmann_json
+    - onnxruntime-cpp 1.24.* *_cpu
     - openssl=3
     - prometheus-cpp
     - spdlog

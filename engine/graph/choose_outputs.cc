@@ -41,6 +41,8 @@ absl::StatusOr<std::string> FindFeatures(const Graph& graph) {
   return *frontier.begin();
 }
 
+}  // namespace
+
 void DropUnneeded(Graph& graph) {
   std::set<std::string> needed;
   for (const GraphOutput& output : graph.outputs) needed.insert(output.name);
@@ -54,8 +56,6 @@ void DropUnneeded(Graph& graph) {
   std::ranges::reverse(kept);
   graph.nodes = std::move(kept);
 }
-
-}  // namespace
 
 bool IsEstimator(const Node& node) {
   if (node.domain == "ai.onnx.ml") {
@@ -81,6 +81,7 @@ absl::Status ChooseOutputs(const std::vector<std::string>& names, Graph& graph) 
   };
 
   graph.outputs.clear();
+  graph.self_test.clear();
   for (std::string name : names) {
     if (name == kBeforeEstimator) {
       const absl::StatusOr<std::string> features = FindFeatures(graph);

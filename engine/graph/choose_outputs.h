@@ -17,6 +17,9 @@ inline constexpr char kBeforeEstimator[] = "before_estimator";
 // Trees, a linear model, a support vector machine, or a layer of one of skl2onnx's networks.
 bool IsEstimator(const Node& node);
 
+// Drops the nodes that no output needs.
+void DropUnneeded(Graph& graph);
+
 // Drops the nodes that these outputs do not need, so those may have any operator.
 absl::Status ChooseOutputs(const std::vector<std::string>& names, Graph& graph);
 

@@ -47,6 +47,7 @@ struct GraphInput {
   std::string name;
   TensorType type;  // Of a sequence's elements, until FoldSequences.
   bool is_sequence = false;
+  bool is_typed = true;  // A subgraph need not declare its inputs.
 };
 
 struct GraphOutput {
@@ -54,14 +55,18 @@ struct GraphOutput {
   std::optional<TensorType> declared_type;
 };
 
+inline constexpr char kSelfTestKey[] = "fenc.self_test";  // In a model's metadata.
+
 struct Graph {
   std::vector<GraphInput> inputs;
   std::vector<GraphOutput> outputs;
   std::map<std::string, Literal> constants;
+  std::vector<GraphInput> defaults;  // The constants that a request may override.
   std::vector<Node> nodes;
   // The names that the model's metadata gives to the columns of an input or an output.
   std::map<std::string, std::vector<std::string>> column_names;
   ImageSettings image_settings;
+  std::string self_test;  // See SelfTest. Empty if it has none.
 };
 
 }  // namespace fenc

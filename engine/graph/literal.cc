@@ -1,5 +1,6 @@
 #include "engine/graph/literal.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/status.h"
@@ -7,11 +8,21 @@
 #include "kernels/core/word.h"
 
 namespace fenc {
+namespace {
+
+using enum DataType;
+constexpr DataType kFromOne[] = {kFp32,  kUint8, kInt8, kUint16, kInt16,  kInt32, kInt64,
+                                 kBytes, kBool,  kFp16, kFp64,   kUint32, kUint64};
+
+}  // namespace
+
+int OnnxCodeOf(DataType type) {
+  constexpr int kOfBf16 = 16;
+  return type == kBf16 ? kOfBf16
+                       : 1 + static_cast<int>(std::ranges::find(kFromOne, type) - kFromOne);
+}
 
 absl::StatusOr<DataType> DataTypeOfOnnxCode(int64_t code) {
-  using enum DataType;
-  constexpr DataType kFromOne[] = {kFp32,  kUint8, kInt8, kUint16, kInt16,  kInt32, kInt64,
-                                   kBytes, kBool,  kFp16, kFp64,   kUint32, kUint64};
   constexpr const char* kOthers[] = {"COMPLEX64", "COMPLEX128", "BFLOAT16"};
   constexpr int64_t kFirstOther = 1 + std::ssize(kFromOne);
   if (code >= 1 && code < kFirstOther) return kFromOne[code - 1];

@@ -15,6 +15,7 @@ namespace fenc {
 
 // From ONNX's TensorProto.DataType.
 absl::StatusOr<DataType> DataTypeOfOnnxCode(int64_t code);
+int OnnxCodeOf(DataType type);
 
 // It is laid out as steps read it, so strings are pointers (see base/text.h). Their data also owns
 // the bytes that they point to.
@@ -34,6 +35,7 @@ struct Literal {
 
   TensorType type;
   HostBuffer data;
+  bool is_list = false;  // For an attribute: the file has a list, and not a tensor.
 };
 
 }  // namespace fenc

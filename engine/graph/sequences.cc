@@ -188,12 +188,7 @@ class Folder {
 }  // namespace
 
 absl::Status FoldSequences(Graph& graph) {
-  const auto reads_sequence = [](const Node& node) {
-    return Is(node, "SequenceMap") || Is(node, "ConcatFromSequence");
-  };
-  if (std::ranges::none_of(graph.inputs, &GraphInput::is_sequence) &&
-      std::ranges::none_of(graph.nodes, reads_sequence))
-    return absl::OkStatus();
+  if (std::ranges::none_of(graph.inputs, &GraphInput::is_sequence)) return absl::OkStatus();
   return Folder(graph).Run();
 }
 

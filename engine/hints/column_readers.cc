@@ -142,9 +142,10 @@ class Tracer {
       const absl::StatusOr<Function> function = pointwise->FunctionFor(inputs);
       if (function.ok() && FollowPointwise(node, *function)) return;
     }
-    // No operator but a lookup makes new text.
+    // No operator but a lookup or a routine makes new text.
     if (operation->traits().only_moves || operation->traits().transpose != nullptr ||
-        TypeOf(node.outputs[0]).dtype == DataType::kBytes)
+        (TypeOf(node.outputs[0]).dtype == DataType::kBytes &&
+         operation->traits().routine == nullptr))
       return FollowMovement(node, inputs);
     for (const ValueId id : node.inputs) UseAsNumber(id);
   }

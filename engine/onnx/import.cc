@@ -12,6 +12,7 @@
 #include "base/quote.h"
 #include "base/status.h"
 #include "engine/graph/inline_functions.h"
+#include "engine/graph/multi_hot.h"
 #include "engine/graph/sequences.h"
 #include "engine/graph/sort_nodes.h"
 #include "engine/onnx/parse_model.h"
@@ -73,7 +74,14 @@ absl::StatusOr<GraphInput> ImportInput(const onnx::ValueInfoProto& proto) {
       "; a sequence must hold files, as UINT8 [-1], or images, as UINT8 [-1, -1, 3]");
 }
 
+// A subgraph's types follow from what it is given, and only ONNX Runtime reads those declared.
+GraphInput ImportInnerInput(const onnx::ValueInfoProto& proto) {
+  const absl::StatusOr<TensorType> type = ImportType(proto.type());
+  return {.name = proto.name(), .type = type.value_or(TensorType{}), .is_typed = type.ok()};
+}
+
 absl::Status ImportMetadata(const std::string& key, const std::string& value, Graph& graph) {
+  if (key == kSelfTestKey) graph.self_test = value;
   if (key.starts_with(kColumnNamesKey)) {
     const auto names = nlohmann::json::parse(value, nullptr, /*allow_exceptions=*/false);
     if (!names.is_array() || !std::ranges::all_of(names, &nlohmann::json::is_string))
@@ -140,6 +148,7 @@ class Importer {
     }
     FENC_RETURN_IF_ERROR(InlineFunctions(functions, graph));
     FENC_RETURN_IF_ERROR(FoldSequences(graph));
+    SimplifyMultiHot(graph);
     for (const Node& node : graph.nodes) FENC_RETURN_IF_ERROR(NameColumnsByLabels(node, graph));
     return graph;
   }
@@ -153,11 +162,12 @@ class Importer {
       graph.constants[initializer.name()] = *std::move(tensor);
     }
     for (const onnx::ValueInfoProto& given : proto.input()) {
-      // Old exporters list their initializers as inputs too.
-      if (graph.constants.contains(given.name())) continue;
+      if (graph.constants.contains(given.name())) {
+        if (is_main) AddDefault(given, graph);
+        continue;
+      }
       FENC_RETURN_IF_ERROR(CheckName("input", given.name()));
-      // A subgraph's types follow from what it is given.
-      absl::StatusOr<GraphInput> input = is_main ? ImportInput(given) : GraphInput{given.name()};
+      absl::StatusOr<GraphInput> input = is_main ? ImportInput(given) : ImportInnerInput(given);
       if (!input.ok()) return Annotate(input.status(), "input ", Quote(given.name()));
       graph.inputs.push_back(*std::move(input));
     }
@@ -168,6 +178,15 @@ class Importer {
     }
     FENC_RETURN_IF_ERROR(TakeNodes(*proto.mutable_node(), graph.nodes));
     return graph;
+  }
+
+  // Before version 4, every initializer had to be listed as an input too.
+  void AddDefault(const onnx::ValueInfoProto& given, Graph& graph) const {
+    constexpr int kFirstWithDefaults = 4;
+    const absl::StatusOr<TensorType> type = ImportType(given.type());
+    if (model_.proto.ir_version() >= kFirstWithDefaults && type.ok() && IsUtf8(given.name()) &&
+        Matches(*type, graph.constants.at(given.name()).type))
+      graph.defaults.push_back({given.name(), *type});
   }
 
   absl::Status TakeFunction(onnx::FunctionProto& proto, LocalFunction& function) {
@@ -236,8 +255,11 @@ class Importer {
         return proto.s();
       case onnx::AttributeProto::INTS:
       case onnx::AttributeProto::FLOATS:
-      case onnx::AttributeProto::STRINGS:
-        return model_.lists.at(&proto);
+      case onnx::AttributeProto::STRINGS: {
+        Literal list = model_.lists.at(&proto);
+        list.is_list = true;
+        return list;
+      }
       case onnx::AttributeProto::TENSOR: {
         absl::StatusOr<Literal> tensor = ImportTensor(*proto.mutable_t());
         return tensor.ok() ? Attribute(*std::move(tensor)) : Attribute(tensor.status());

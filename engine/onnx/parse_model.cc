@@ -53,6 +53,8 @@ class Parser {
            Count(bytes, Proto::kFunctionsFieldNumber, functions_) &&
            ForEachField(bytes, [&](const Field& field) {
              switch (field.tag) {
+               case Tag(Proto::kIrVersionFieldNumber, kVarint):
+                 return Keep(field, model_.proto, {field.tag});
                case Tag(Proto::kGraphFieldNumber):
                  return ParseGraph(field.payload, *model_.proto.mutable_graph());
                case Tag(Proto::kMetadataPropsFieldNumber):

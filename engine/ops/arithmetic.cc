@@ -55,9 +55,8 @@ absl::StatusOr<Values> ExpandCast(ParseContext& context) {
   // These two concern only 8-bit floats.
   context.attributes.Flag("saturate");
   context.attributes.String("round_mode");
-  constexpr int64_t kOnnxBf16 = 16;
   const int64_t code = context.attributes.Int("to").value_or(0);
-  if (code == kOnnxBf16)
+  if (code == OnnxCodeOf(DataType::kBf16))
     return Values{context.Emit(std::make_shared<CastToBf16>(), context.inputs)};
   FENC_ASSIGN_OR_RETURN(const DataType to, DataTypeOfOnnxCode(code));
   return Values{EmitCast(context, context.input(), to)};

@@ -63,6 +63,8 @@ class Operation;
 class Pointwise;
 class Reduction;
 class ResampleBuilder;
+class Routine;
+class TextCast;
 class Transpose;
 using OperationPtr = std::shared_ptr<const Operation>;
 using Operands = std::vector<Operand>;
@@ -144,13 +146,15 @@ struct Traits {
   const ShapeReader* shape_reader = nullptr;
   const Permutable* permutable = nullptr;
   const CudnnCapable* cudnn_capable = nullptr;
+  const Routine* routine = nullptr;
 
-  // Likewise for the five primitives whose meaning the passes follow.
+  // Likewise for the six primitives whose meaning the passes follow.
   const Pointwise* pointwise = nullptr;
   const Lookup* lookup = nullptr;
   const Reduction* reduction = nullptr;
   const Transpose* transpose = nullptr;
   const ImageMap* image_map = nullptr;
+  const TextCast* text_cast = nullptr;
 };
 
 // Immutable, so that any number of requests can bind it at once. One that has several outputs is

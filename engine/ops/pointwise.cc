@@ -6,6 +6,7 @@
 #include "engine/ops/filter_builder.h"
 #include "engine/ops/primitives.h"
 #include "engine/ops/resample_builder.h"
+#include "engine/ops/text_cast.h"
 
 namespace fenc {
 namespace {
@@ -71,9 +72,7 @@ absl::StatusOr<Function> Pointwise::FunctionFor(const Operands& inputs) const {
                      inputs[i].present ? NameOf(inputs[i].dtype) : "none");
     }
   }
-  if (!Accepts(op_, type) || to_ == DataType::kBytes) {
-    return Unsupported("it does not work on ", NameOf(to_ == DataType::kBytes ? to_ : type));
-  }
+  if (!Accepts(op_, type)) return Unsupported("it does not work on ", NameOf(type));
   return Function{op_, type, op_ == Op::kCast || TraitsOf(op_).is_test ? to_ : type};
 }
 
@@ -185,7 +184,10 @@ absl::StatusOr<int> KnownRank(const ParseContext& context, ValueId value) {
 }
 
 ValueId EmitCast(ParseContext& context, ValueId input, DataType to) {
-  if (context.OperandOf(input).dtype == to) return input;
+  const DataType from = context.OperandOf(input).dtype;
+  if (from == to) return input;
+  if (from == DataType::kBytes || to == DataType::kBytes)
+    return context.Emit(std::make_shared<TextCast>(to), {input});
   return context.Emit(std::make_shared<Pointwise>(Op::kCast, to), {input});
 }
 

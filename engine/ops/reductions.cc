@@ -142,7 +142,9 @@ AggregateStep Aggregate(Kind how, const StridedView& kept, const StridedView& re
 // Reductions over an image's pixels, which is how PyTorch exports a global pool, have their own
 // kernel.
 Link Reduction::LinkOf(const Operands& inputs) const {
-  const bool pools = how_ == Kind::kMax || (how_ == Kind::kMean && IsFloat(inputs[0].dtype));
+  // No image is INT64, and column fusion may take that.
+  const bool pools = (how_ == Kind::kMax && inputs[0].dtype != DataType::kInt64) ||
+                     (how_ == Kind::kMean && IsFloat(inputs[0].dtype));
   return {pools && inputs[0].rank() >= 3 ? Link::kEnds : Link::kNone};
 }
 

@@ -6,6 +6,7 @@
 #include "base/checked.h"
 #include "base/status.h"
 #include "engine/ops/primitives.h"
+#include "engine/ops/routine.h"
 #include "engine/plan/evaluate.h"
 #include "engine/plan/scratch.h"
 
@@ -95,6 +96,7 @@ class Binder {
   }
 
   absl::Status Define(ValueId id, TensorType type) {
+    if (plan_.values[id].is_late) type = {type.dtype, {0}};
     FENC_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(type));
     values_[id] = {std::move(type), bytes, id};
     return absl::OkStatus();
@@ -112,6 +114,10 @@ class Binder {
     auto parameter = signature_.parameters.begin();
     for (int64_t i = 0; i < std::ssize(plan_.inputs); ++i) {
       const Port& input = plan_.inputs[i];
+      if (input.default_value != kNoValue && signature_.inputs[i] == Signature::LeftOut()) {
+        values_[input.value] = values_[input.default_value];
+        continue;
+      }
       FENC_RETURN_IF_ERROR(Define(input.value, {plan_.TypeOf(input).dtype, signature_.inputs[i]}));
       binding_.input_bytes += values_[input.value].bytes;
       const Location given = CallersBuffer(Space::kInput, i);
@@ -163,9 +169,11 @@ class Binder {
     outputs.reserve(node.outputs.size());
     for (const ValueId id : node.outputs) outputs.push_back(PlaceOutput(values_[id], node));
     const auto is_empty = [&](ValueId id) { return values_[id].bytes == 0; };
-    if (std::ranges::all_of(node.outputs, is_empty)) return;
+    if (std::ranges::all_of(node.outputs, is_empty) && !plan_.values[node.outputs[0]].is_late)
+      return;
     Use(node.device);
     const Operands inputs = OperandsOf(node.inputs);
+    if (node.operation->traits().routine != nullptr) return ScheduleRoutine(node, inputs, outputs);
     if (node.image_map >= 0) binding_.actions.emplace_back(MapImages{&node, inputs, outputs[0]});
     for (const LoweredStep& lowered : node.operation->Lower(inputs, TypesOf(node.outputs))) {
       if (is_empty(node.outputs[lowered.output])) continue;
@@ -192,6 +200,26 @@ class Binder {
             lookup != nullptr ? lookup->count : values_[node.outputs[0]].type.shape[0];
       }
       binding_.actions.emplace_back(std::move(launch));
+    }
+  }
+
+  void ScheduleRoutine(const PlanNode& node, const Operands& inputs,
+                       const std::vector<Location>& outputs) {
+    const Routine& routine = *node.operation->traits().routine;
+    CallRoutine call{&node,
+                     TypesOf(node.inputs),
+                     TypesOf(node.outputs),
+                     {},
+                     outputs,
+                     Cost(routine.Nanoseconds(inputs))};
+    for (const ValueId id : node.inputs) call.inputs.push_back(Fetch(OwnerOf(id), node));
+    binding_.cpu_cost.cpu += call.cpu_cost;
+    binding_.actions.emplace_back(std::move(call));
+    for (size_t i = 0; i < signature_.outputs.size() && routine.has_late_outputs(); ++i) {
+      const auto found =
+          std::ranges::find(node.outputs, plan_.outputs[signature_.outputs[i]].value);
+      if (found != node.outputs.end())
+        binding_.late_outputs.emplace_back(i, found - node.outputs.begin());
     }
   }
 

@@ -53,7 +53,16 @@ struct MapImages {
   Location output;
 };
 
-using Action = std::variant<Copy, Launch, MapImages>;
+struct CallRoutine {
+  const PlanNode* node = nullptr;
+  Types input_types;
+  Types output_types;
+  std::vector<Location> inputs;
+  std::vector<Location> outputs;
+  Cost cpu_cost{};
+};
+
+using Action = std::variant<Copy, Launch, MapImages, CallRoutine>;
 
 // It points into its plan.
 struct Binding {
@@ -66,6 +75,8 @@ struct Binding {
   std::vector<Action> actions;
   Types outputs;  // Those wanted.
   std::vector<int64_t> output_bytes;
+  // For each of them that is late, and so is empty here: its place among its routine's outputs.
+  std::vector<std::pair<size_t, size_t>> late_outputs;
   std::optional<HostBuffer> known_output;  // The first one's elements, if they need no step.
   int64_t input_bytes = 0;
   int64_t bytes_made = 0;             // Of the outputs and intermediate tensors.

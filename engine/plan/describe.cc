@@ -65,6 +65,8 @@ void AddPlan(const Plan& plan, Json& model) {
   }
   model["inputs"] = ToJson(plan, plan.inputs);
   model["outputs"] = ToJson(plan, plan.outputs);
+  if (!plan.defaults.empty()) model["inputs_with_defaults"] = plan.defaults;
+  if (!plan.self_test.empty()) model["self_test"] = true;
   model["row_wise"] = plan.row_wise;
   if (!plan.row_wise) model["why_not_row_wise"] = plan.why_not_row_wise;
   model["also_on_cpu"] = plan.also_on_cpu;
@@ -74,7 +76,8 @@ void AddPlan(const Plan& plan, Json& model) {
                                   {"operator", node.op_type},
                                   {"domain", node.domain},
                                   {"version", node.opset},
-                                  {"reason", node.reason}});
+                                  {"reason", node.reason},
+                                  {"runs_on", node.is_delegated ? "onnxruntime" : "cpu"}});
   }
   model["tables"] = Json::array();
   for (const PlanTable& table : plan.tables) {

@@ -13,9 +13,6 @@ absl::Status MarkParameters(Plan& plan) {
     const bool reads_only_shapes = node.operation->traits().shape_reader != nullptr;
     node.runs_at_binding = reads_only_shapes || std::ranges::any_of(node.outputs, is_parameter);
     if (reads_only_shapes) continue;
-    if (node.runs_at_binding && !node.tables.empty()) {
-      return Unsupported(Label(node), ": a shape cannot depend on what a table gives");
-    }
     const ImageMap* map = node.operation->traits().image_map;
     if (node.runs_at_binding && map != nullptr && !map->is_from_sizes()) {
       return Unsupported(Label(node),

@@ -1,10 +1,12 @@
 #include "engine/plan/node_parser.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/status.h"
 #include "engine/ops/image_operation.h"
 #include "engine/ops/primitives.h"
+#include "engine/ops/routine.h"
 #include "engine/plan/evaluate.h"
 #include "engine/plan/image_map.h"
 #include "engine/plan/missing_keys.h"
@@ -15,10 +17,24 @@ namespace {
 bool CanFold(const Operation& operation, const Operands& inputs, const Types& outputs) {
   if (const ShapeReader* reader = operation.traits().shape_reader)
     return FreeProduct(reader->FromShape(inputs)) != kFreeDim;
+  if (operation.traits().routine != nullptr) return false;
   const auto is_known = [](const Operand& input) { return !input.present || input.data; };
   const auto is_small = [&](const TensorType& type) { return IsSmallEnough(type, inputs); };
   return std::ranges::all_of(inputs, is_known) &&
          (operation.IsView(inputs) || std::ranges::all_of(outputs, is_small));
+}
+
+bool HasWideKeys(const Literal& keys) {
+  constexpr int64_t kWidest = 1 << 24;
+  const auto is_wide = [](auto key) { return key > kWidest || key < -kWidest; };
+  if (keys.type.dtype == DataType::kInt64)
+    return std::ranges::any_of(keys.values<int64_t>(), is_wide);
+  if (keys.type.dtype == DataType::kInt32)
+    return std::ranges::any_of(keys.values<int32_t>(), is_wide);
+  return keys.type.dtype == DataType::kFp32 &&
+         std::ranges::any_of(keys.values<float>(), [&](float key) {
+           return is_wide(double{key}) && std::abs(key) < 0x1p63;
+         });
 }
 
 }  // namespace
@@ -85,7 +101,7 @@ ValueId NodeParser::EmitImageMap(Graph body, Stacking stacking) {
 
 absl::StatusOr<Values> NodeParser::AddImageMap(Graph body, Stacking stacking) {
   const auto files = std::ranges::find(graph_.plan.inputs, inputs[0], &Port::value);
-  if (files == graph_.plan.inputs.end() || !plan_body_ || body.inputs.size() != inputs.size())
+  if (files == graph_.plan.inputs.end() || !state_.plan_body || body.inputs.size() != inputs.size())
     return Unsupported("its files must come straight from an input of the model");
   files->hints.holds_files = true;
   // What is known at load becomes a constant of the body, and the rest its parameters.
@@ -101,11 +117,38 @@ absl::StatusOr<Values> NodeParser::AddImageMap(Graph body, Stacking stacking) {
     }
   }
   body.image_settings = image_settings();
-  FENC_ASSIGN_OR_RETURN(Plan plan, plan_body_(std::move(body)));
+  FENC_ASSIGN_OR_RETURN(Plan plan, state_.plan_body(std::move(body)));
   return Append(std::make_shared<ImageMap>(std::move(plan), stacking), operands);
 }
 
+absl::StatusOr<Values> NodeParser::AddRoutine(const OperationPtr& operation, Values operands) {
+  const Values given = operands;
+  // The guard cannot follow a NaN inside, so it goes in as the integer that ONNX Runtime casts it
+  // to.
+  for (ValueId& id : operands) {
+    const DataType type = OperandOf(id).dtype;
+    if (!nans_.Follows(id) || (type != DataType::kInt32 && type != DataType::kInt64)) continue;
+    id = EmitCast(*this, nans_.Replace(*this, id, type == DataType::kInt32 ? INT32_MIN : INT64_MIN),
+                  type);
+  }
+  FENC_RETURN_IF_ERROR(status_);
+  const Routine& routine = *operation->traits().routine;
+  if (const Operand only = OperandOf(operands[0]); only.data && !routine.has_late_outputs()) {
+    Allowance any(nullptr);
+    FENC_ASSIGN_OR_RETURN(const auto results, routine.Run({{Literal{only, *only.data}}}, any));
+    Values constants;
+    for (const Literal& result : results) constants.push_back(Constant(result));
+    return constants;
+  }
+  FENC_ASSIGN_OR_RETURN(Values outputs, Append(operation, operands));
+  for (const ValueId id : outputs) graph_.plan.values[id].is_late = routine.has_late_outputs();
+  if (OperandOf(outputs[0]).dtype == DataType::kBytes)
+    state_.integer_keys.Note(*this, operation, given, outputs[0]);
+  return outputs;
+}
+
 absl::StatusOr<Values> NodeParser::Add(const OperationPtr& operation, Values operands) {
+  if (operation->traits().routine != nullptr) return AddRoutine(operation, std::move(operands));
   if (operation->traits().gathers && nans_.Follows(operands[1])) {
     const DataType type = OperandOf(operands[1]).dtype;
     if (type == DataType::kInt32 || type == DataType::kInt64)
@@ -114,6 +157,8 @@ absl::StatusOr<Values> NodeParser::Add(const OperationPtr& operation, Values ope
   }
   FENC_ASSIGN_OR_RETURN(Values outputs, Append(operation, operands));
   if (outputs.size() == 1) {
+    if (OperandOf(outputs[0]).dtype == DataType::kBytes)
+      state_.integer_keys.Note(*this, operation, operands, outputs[0]);
     outputs[0] = nans_.Note(*this, operation, operands, outputs[0]);
   } else if (std::ranges::any_of(operands, [&](ValueId id) { return nans_.Follows(id); })) {
     // The guard follows one output, and a NaN that it lost would find the key 0.
@@ -132,14 +177,25 @@ absl::StatusOr<Values> NodeParser::Append(const OperationPtr& operation, const V
     const bool parameter = operation->IsParameter(i) && given[i].present;
     if (parameter && given[i].dtype == DataType::kBytes)
       return Invalid("input ", i, " cannot be strings");
+    if (parameter && plan.values[operands[i]].needs_steps)
+      return Unsupported("a shape cannot depend on what a table, a model or text gives");
     loose |= given[i].any_rank || (parameter && !given[i].data);
   }
   FENC_ASSIGN_OR_RETURN(const Types types,
                         loose ? operation->InferLoosely(given) : operation->Infer(given));
+  const auto reads_steps = [&](ValueId id) {
+    return id != kNoValue && !plan.values[id].constant &&
+           (plan.values[id].needs_steps || plan.values[id].type.dtype == DataType::kBytes);
+  };
+  const Traits traits = operation->traits();
+  const bool needs_steps =
+      traits.shape_reader == nullptr && traits.image_map == nullptr &&
+      (!tables.empty() || traits.routine != nullptr || std::ranges::any_of(operands, reads_steps));
   Values outputs;
   for (const TensorType& type : types) {
     FENC_RETURN_IF_ERROR(CheckSize(type));
     outputs.push_back(plan.AddValue(type));
+    plan.values.back().needs_steps = needs_steps;
   }
   // Tables have no index yet.
   if (!loose && tables.empty() && CanFold(*operation, given, types)) {
@@ -166,20 +222,23 @@ absl::StatusOr<Values> NodeParser::Append(const OperationPtr& operation, const V
 absl::StatusOr<Values> NodeParser::AddLookup(ValueId input, const Literal& keys,
                                              const Literal& values, const Literal& fallback,
                                              bool unknown_fails) {
+  const std::optional<ValueId> integers = state_.integer_keys.IntegersOf(input);
+  if (integers && keys.type.dtype == DataType::kBytes && keys.size() == values.size()) {
+    const auto [integer_keys, their_values] = WithIntegerKeys(keys, values);
+    return AddLookup(*integers, integer_keys, their_values, fallback, unknown_fails);
+  }
   Plan& plan = graph_.plan;
   const std::string label = Label({.names = {node.name}, .info = &info_});
-  FENC_ASSIGN_OR_RETURN(const TableStore::Added added, store_.Add(keys, values));
+  FENC_ASSIGN_OR_RETURN(const TableStore::Added added, state_.store.Add(keys, values));
   const Table& table = added.table;
-  if (table.duplicates > 0) {
-    const std::string count =
-        absl::StrCat(table.duplicates, " duplicate key", table.duplicates == 1 ? "" : "s");
-    if (options_.duplicates == TableOptions::Duplicates::kError) {
-      return Invalid("it has ", count, ", and fenc.yaml says \"duplicate_keys: error\"");
-    }
-    const char* winner = options_.duplicates == TableOptions::Duplicates::kFirst ? "first" : "last";
-    plan.warnings.push_back(absl::StrCat(label, ": ", count, "; the ", winner, " of each wins"));
+  if (table.duplicates > 0 && state_.options.duplicates == TableOptions::Duplicates::kError) {
+    return Invalid("it has ", table.duplicates, " duplicate key", table.duplicates == 1 ? "" : "s",
+                   ", and fenc.yaml says \"duplicate_keys: error\"");
   }
-  PlanTable facts{node.name, label, keys.type.dtype, values.type.dtype, table.size};
+  PlanTable facts{node.name,         label,      keys.type.dtype,
+                  values.type.dtype, table.size, table.duplicates};
+  // It matters only for keys that come from floats.
+  facts.has_wide_keys = (IsFloat(keys.type.dtype) || nans_.Follows(input)) && HasWideKeys(keys);
   if (values.type.dtype == DataType::kBytes) {
     plan.texts.push_back(fallback.data);
     plan.text_bytes += BytesOfTexts(fallback.values<Text>());

@@ -5,25 +5,37 @@
 #include <absl/status/statusor.h>
 
 #include "engine/ops/nan_guard.h"
+#include "engine/plan/integer_keys.h"
 #include "engine/plan/passes.h"
 #include "engine/plan/table_store.h"
 
 namespace fenc {
 
+// What the parsers of one model's nodes share.
+struct ParseState {
+  ParseState(const TableOptions& table_options, const PlanBody& body_planner)
+      : options(table_options),
+        plan_body(body_planner),
+        store(options.duplicates == TableOptions::Duplicates::kLast) {}
+
+  const TableOptions& options;
+  const PlanBody& plan_body;
+  TableStore store;
+  NanGuard nans;
+  IntegerKeys integer_keys;
+  ParsedGraph graph;
+};
+
 class NodeParser final : public ParseContext {
  public:
-  NodeParser(const Node& parsed, const OperatorInfo& info, const TableOptions& options,
-             const PlanBody& plan_body, TableStore& store, NanGuard& nans, ParsedGraph& graph)
-      : ParseContext(parsed),
-        info_(info),
-        options_(options),
-        plan_body_(plan_body),
-        store_(store),
-        nans_(nans),
-        graph_(graph) {}
+  NodeParser(const Node& parsed, const OperatorInfo& info, ParseState& state)
+      : ParseContext(parsed), info_(info), state_(state), graph_(state.graph), nans_(state.nans) {}
 
   // Gives the node's outputs.
   absl::StatusOr<Values> Parse(const Values& node_inputs);
+
+  // In place of that, for an operation that has been made already.
+  absl::StatusOr<Values> Add(const OperationPtr& operation, Values operands);
 
   ValueId Emit(OperationPtr operation, const Values& operands) override;
   ValueId EmitLookup(ValueId input, const Literal& keys, const Literal& values,
@@ -35,8 +47,8 @@ class NodeParser final : public ParseContext {
 
  private:
   absl::Status CheckCounts() const;
-  // Add puts the operation under the NaN guard, and Append into the plan.
-  absl::StatusOr<Values> Add(const OperationPtr& operation, Values operands);
+  absl::StatusOr<Values> AddRoutine(const OperationPtr& operation, Values operands);
+  // Puts the operation into the plan, but not under the NaN guard.
   absl::StatusOr<Values> Append(const OperationPtr& operation, const Values& operands,
                                 std::vector<int> tables = {});
   absl::StatusOr<Values> AddLookup(ValueId input, const Literal& keys, const Literal& values,
@@ -45,11 +57,9 @@ class NodeParser final : public ParseContext {
   ValueId FirstOrKeepError(const absl::StatusOr<Values>& outputs);
 
   const OperatorInfo& info_;
-  const TableOptions& options_;
-  const PlanBody& plan_body_;
-  TableStore& store_;
-  NanGuard& nans_;
+  ParseState& state_;
   ParsedGraph& graph_;
+  NanGuard& nans_;
   absl::Status status_;
 };
 

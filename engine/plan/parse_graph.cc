@@ -4,11 +4,14 @@
 #include <string>
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/strings/str_join.h>
+#include <absl/strings/strip.h>
 
 #include "base/quote.h"
 #include "base/status.h"
-#include "engine/graph/choose_outputs.h"
+#include "engine/delegate/delegate.h"
+#include "engine/graph/sequences.h"
+#include "engine/graph/sort_nodes.h"
+#include "engine/plan/long_tail.h"
 #include "engine/plan/node_parser.h"
 #include "engine/plan/passes.h"
 
@@ -43,40 +46,29 @@ std::string NameOperator(const Node& node) {
                       " (domain ", Quote(node.domain), ", opset ", node.opset, ")");
 }
 
-// Names every operator that fenc lacks, each with its first node.
-absl::Status CheckOperators(const std::vector<Node>& nodes) {
-  constexpr size_t kMaxNamed = 50;
-  std::set<std::pair<std::string_view, std::string_view>> seen;
-  std::vector<std::string> faults;
-  bool lacks_estimator = false;
-  for (const Node& node : nodes) {
-    if (faults.size() == kMaxNamed || !seen.emplace(node.domain, node.op_type).second ||
-        IsIf(node) || FindOperator(node.domain, node.op_type) != nullptr)
-      continue;
-    faults.push_back(NameOperator(node) + " is not supported");
-    lacks_estimator |= IsEstimator(node);
-  }
-  if (faults.empty()) return absl::OkStatus();
-  if (lacks_estimator)
-    faults.push_back(absl::StrCat("to serve its features, set outputs to ", kBeforeEstimator));
-  return Unsupported(absl::StrJoin(faults, "; "));
+absl::Status CheckOpset(const Node& node) {
+  const int64_t newest = NewestOpset(node.domain);
+  if (node.opset <= newest) return absl::OkStatus();
+  return Unsupported(NameOperator(node), " may have changed since opset ", newest,
+                     ", the newest that fenc knows; export the model for that opset, or upgrade "
+                     "fenc");
 }
 
 class GraphParser {
  public:
-  GraphParser(const TableOptions& options, const PlanBody& plan_body)
-      : options_(options),
-        plan_body_(plan_body),
-        store_(options.duplicates == TableOptions::Duplicates::kLast) {}
+  GraphParser(const TableOptions& options, const PlanBody& plan_body, bool may_delegate)
+      : state_(options, plan_body), may_delegate_(may_delegate) {}
 
   absl::StatusOr<ParsedGraph> Parse(Graph& graph) {
     plan_.image_settings = graph.image_settings;
+    plan_.self_test = std::move(graph.self_test);
     for (const GraphInput& input : graph.inputs) {
       plan_.inputs.push_back({input.name, plan_.AddValue(input.type)});
       FENC_RETURN_IF_ERROR(Define(input.name, plan_.inputs.back().value));
     }
     FENC_RETURN_IF_ERROR(AddNodes(graph));
     if (graph.outputs.empty()) return Invalid("the model has no outputs");
+    FENC_RETURN_IF_ERROR(AddLongTail(graph.outputs));
     for (const GraphOutput& output : graph.outputs) FENC_RETURN_IF_ERROR(AddOutput(output));
     for (std::vector<Port>* ports : {&plan_.inputs, &plan_.outputs}) {
       for (Port& port : *ports)
@@ -92,14 +84,91 @@ class GraphParser {
   }
 
   absl::Status AddNodes(Graph& graph) {
-    FENC_RETURN_IF_ERROR(CheckOperators(graph.nodes));
     for (const auto& [name, tensor] : graph.constants)
       FENC_RETURN_IF_ERROR(Define(name, plan_.AddConstant(tensor)));
     for (Node& node : graph.nodes) {
-      const size_t first_new = plan_.values.size();
-      FENC_RETURN_IF_ERROR(IsIf(node) ? AddBranch(node) : AddNode(node));
-      if (!IsIf(node)) FENC_RETURN_IF_ERROR(CountFolded(node, first_new));
+      const OperatorInfo* info = FindOperator(node.domain, node.op_type);
+      if (info != nullptr) FENC_RETURN_IF_ERROR(CheckOpset(node));
+      const absl::Status lacking = info != nullptr || IsIf(node)
+                                       ? absl::OkStatus()
+                                       : Unsupported(NameOperator(node), " is not supported");
+      if (!lacking.ok() || tail_.Feeds(node)) {
+        FENC_RETURN_IF_ERROR(HandOver(node, lacking));
+      } else if (IsIf(node)) {
+        FENC_RETURN_IF_ERROR(AddBranch(node));
+      } else {
+        FENC_RETURN_IF_ERROR(AddNode(node, *info));
+      }
     }
+    return absl::OkStatus();
+  }
+
+  // To ONNX Runtime. `why` is fenc's refusal, unless the node only follows one that it refused.
+  absl::Status HandOver(const Node& node, const absl::Status& why) {
+    std::string_view reason = why.message();
+    absl::ConsumePrefix(&reason,
+                        absl::StrCat("node ", Quote(node.name), " (", node.op_type, "): "));
+    if (reason.starts_with(NameOperator(node))) reason = "fenc lacks this operator";
+    parsed_.nodes.push_back(
+        {node.name, node.op_type, node.domain, node.opset, std::string(reason), true});
+    const auto input = node.inputs.empty() ? ids_.end() : ids_.find(node.inputs[0]);
+    if (!may_delegate_ || input == ids_.end() || plan_.values[input->second].constant ||
+        !PredictsEachRow(node, plan_.values[input->second].type)) {
+      tail_.Add(node, why);
+      return absl::OkStatus();
+    }
+    Graph part{.nodes = {node}};
+    for (const std::string& name : node.outputs) {
+      if (!name.empty()) part.outputs.push_back({name});
+    }
+    const absl::Status added = AddDelegated(std::move(part));
+    if (added.ok()) return absl::OkStatus();
+    tail_.Add(node, why);
+    return tail_.Refusal(added);
+  }
+
+  absl::Status AddLongTail(const std::vector<GraphOutput>& outputs) {
+    Graph part = tail_.PartFor(outputs);
+    if (part.outputs.empty()) return absl::OkStatus();
+    if (!may_delegate_) return tail_.Refusal(absl::OkStatus());
+    plan_.has_late_outputs = true;
+    const absl::Status added = AddDelegated(std::move(part));
+    return added.ok() ? added : tail_.Refusal(added);
+  }
+
+  // Gives the part its inputs and constants, which are the plan's values, and defines its outputs.
+  absl::Status AddDelegated(Graph part) {
+    if (part.outputs.empty()) return Invalid("it has no outputs");
+    std::set<std::string> known;
+    std::vector<std::string> names;
+    Values operands;
+    for (const Node& node : part.nodes) {
+      for (const std::string& name : ValuesReadBy(node)) {
+        if (!known.insert(name).second) continue;
+        FENC_ASSIGN_OR_RETURN(const ValueId id, Find(name));
+        if (const Operand operand = plan_.OperandOf(id); operand.data) {
+          part.constants[name] = {operand, *operand.data};
+        } else {
+          part.inputs.push_back({name, operand});
+          operands.push_back(id);
+        }
+      }
+      known.insert(node.outputs.begin(), node.outputs.end());
+      names.push_back(node.name);
+    }
+    if (operands.empty()) {  // The passes expect every operation to have one.
+      operands = {plan_.AddConstant(Literal::Scalar(DataType::kInt64, 0))};
+      part.inputs = {{"fenc/unused", {DataType::kInt64}}};
+    }
+    const Node first{.name = names[0]};
+    const std::vector<GraphOutput> wanted = part.outputs;
+    FENC_ASSIGN_OR_RETURN(const OperationPtr operation, Delegate(std::move(part), state_.options));
+    static constexpr OperatorInfo kInfo{.op_type = "delegated"};
+    FENC_ASSIGN_OR_RETURN(const Values outputs,
+                          NodeParser(first, kInfo, state_).Add(operation, operands));
+    plan_.nodes.back().names = std::move(names);
+    for (size_t i = 0; i < outputs.size(); ++i)
+      FENC_RETURN_IF_ERROR(Define(wanted[i].name, outputs[i]));
     return absl::OkStatus();
   }
 
@@ -108,11 +177,8 @@ class GraphParser {
     const std::string label = absl::StrCat("node ", Quote(node.name), " (If)");
     const auto found = node.inputs.size() == 1 ? ids_.find(node.inputs[0]) : ids_.end();
     const Operand condition = plan_.OperandOf(found != ids_.end() ? found->second : kNoValue);
-    if (!condition.data || condition.dtype != DataType::kBool || Product(condition.shape) != 1) {
-      return Unsupported(label,
-                         ": its condition must be one BOOL that is known when the model is "
-                         "loaded; if it depends on an input's sizes, export with fixed ones");
-    }
+    if (!condition.data || condition.dtype != DataType::kBool || Product(condition.shape) != 1)
+      return HandOver(node, Unsupported(label, ": its condition is not known at load"));
     Attributes attributes(node);
     const Subgraph taken =
         attributes.Body(condition.Integers()[0] != 0 ? "then_branch" : "else_branch");
@@ -135,36 +201,35 @@ class GraphParser {
                    " bytes; the limit is ", kMaxFoldedBytes);
   }
 
-  absl::Status AddNode(Node& node) {
-    const OperatorInfo* info = FindOperator(node.domain, node.op_type);
-    const auto refuse = [&](const std::string& why) {
-      return Unsupported(NameOperator(node), " ", why);
-    };
-    if (const int64_t newest = NewestOpset(node.domain); node.opset > newest) {
-      return refuse(absl::StrCat("may have changed since opset ", newest,
-                                 ", the newest that fenc knows; export the model for that opset, "
-                                 "or upgrade fenc"));
-    }
+  absl::Status AddNode(Node& node, const OperatorInfo& info) {
     // Before opset 7, broadcasting had other rules.
-    if (node.domain == "ai.onnx" && node.opset < 7 && info->inputs == 2 &&
-        info->layout != Layout::kImage)
-      return refuse("needs opset 7 or later");
+    if (node.domain == "ai.onnx" && node.opset < 7 && info.inputs == 2 &&
+        info.layout != Layout::kImage)
+      return Unsupported(NameOperator(node), " needs opset 7 or later");
     DropOmitted(node.inputs);
-    if (info->max_outputs != OperatorInfo::kAny) DropOmitted(node.outputs);
-    return Annotate(ParseNode(node, *info), Label({.names = {node.name}, .info = info}));
+    if (info.max_outputs != OperatorInfo::kAny) DropOmitted(node.outputs);
+    const size_t first_new = plan_.values.size();
+    const absl::Status parsed =
+        Annotate(ParseNode(node, info), Label({.names = {node.name}, .info = &info}));
+    if (parsed.ok()) return CountFolded(node, first_new);
+    // ONNX Runtime has no decoders. What was added to the plan meanwhile will be pruned.
+    const bool takes_files = IsDecoder(node) || node.attributes.contains("body");
+    return absl::IsUnimplemented(parsed) && !takes_files ? HandOver(node, parsed) : parsed;
+  }
+
+  absl::StatusOr<ValueId> Find(const std::string& name) const {
+    if (name.empty()) return kNoValue;
+    const auto found = ids_.find(name);
+    if (found == ids_.end()) return Invalid("nothing before it defines ", Quote(name));
+    return found->second;
   }
 
   absl::Status ParseNode(const Node& node, const OperatorInfo& info) {
     Values inputs;
     for (const std::string& name : node.inputs) {
-      const auto found = ids_.find(name);
-      if (found == ids_.end() && !name.empty())
-        return Invalid("nothing before it defines ", Quote(name));
-      inputs.push_back(name.empty() ? kNoValue : found->second);
+      FENC_ASSIGN_OR_RETURN(inputs.emplace_back(), Find(name));
     }
-    FENC_ASSIGN_OR_RETURN(
-        const Values outputs,
-        NodeParser(node, info, options_, plan_body_, store_, nans_, parsed_).Parse(inputs));
+    FENC_ASSIGN_OR_RETURN(const Values outputs, NodeParser(node, info, state_).Parse(inputs));
     // A node may leave out its operator's last outputs.
     for (size_t i = 0; i < std::min(outputs.size(), node.outputs.size()); ++i)
       FENC_RETURN_IF_ERROR(Define(node.outputs[i], outputs[i]));
@@ -199,15 +264,16 @@ class GraphParser {
       plan_.warnings.push_back(absl::StrCat("output ", Quote(output.name), " is declared as ",
                                             ToString(*output.declared_type), ", but is ",
                                             ToString(inferred)));
+    } else {
+      plan_.outputs.back().declared_type = output.declared_type;
     }
     return absl::OkStatus();
   }
 
-  const TableOptions& options_;
-  const PlanBody& plan_body_;
-  TableStore store_;
-  NanGuard nans_;
-  ParsedGraph parsed_;
+  ParseState state_;
+  const bool may_delegate_;
+  LongTail tail_;
+  ParsedGraph& parsed_ = state_.graph;
   Plan& plan_ = parsed_.plan;
   absl::flat_hash_map<std::string, ValueId> ids_;
   std::set<std::string> output_names_;
@@ -217,8 +283,8 @@ class GraphParser {
 }  // namespace
 
 absl::StatusOr<ParsedGraph> ParseGraph(Graph graph, const TableOptions& options,
-                                       const PlanBody& plan_body) {
-  return GraphParser(options, plan_body).Parse(graph);
+                                       const PlanBody& plan_body, bool may_delegate) {
+  return GraphParser(options, plan_body, may_delegate).Parse(graph);
 }
 
 }  // namespace fenc

@@ -19,13 +19,15 @@ using PlanBody = std::function<absl::StatusOr<Plan>(Graph)>;
 struct ParsedGraph {
   Plan plan;
   std::vector<Table> tables;    // One for each of plan.tables.
-  std::vector<Fallback> nodes;  // All of the model's, with a reason if one has no GPU kernel.
+  std::vector<Fallback> nodes;  // All of the model's, with a reason if one cannot be on a GPU.
 };
 
 // Gives every node its meaning and every value its type, and folds constants. It takes the graph so
-// that the tables' sources are freed before their indexes are built.
+// that the tables' sources are freed before their indexes are built. With `may_delegate`, the nodes
+// that fenc cannot run go to ONNX Runtime.
 absl::StatusOr<ParsedGraph> ParseGraph(Graph graph, const TableOptions& options,
-                                       const PlanBody& plan_body = nullptr);
+                                       const PlanBody& plan_body = nullptr,
+                                       bool may_delegate = false);
 
 // Runs image operators on channels-last data where the model transposes into them, and merges
 // Transposes that meet.
@@ -54,9 +56,12 @@ void FuseColumns(Plan& plan);
 // Puts each node, with its tables, on `target` if it can run there, and gives cuDNN its part.
 void Place(Plan& plan, Device target, bool (*has_cudnn)());
 
-// For a plan made for the GPU: warns of each node that is on the CPU, or refuses it in the name of
-// `strict_option` if that is not empty.
-absl::Status ReportFallbacks(ParsedGraph& parsed, std::string_view strict_option);
+// Warns of the nodes that are not on `target`, or that ONNX Runtime runs, or refuses them in the
+// name of `strict_option` if that is not empty.
+absl::Status ReportFallbacks(ParsedGraph& parsed, Device target, std::string_view strict_option);
+
+// Gives the outputs the sizes that the model declares, where those prove right.
+void KeepDeclaredShapes(Plan& plan);
 
 // INTERNAL unless every value is made once, before it is read, and every table exists.
 absl::Status Verify(const Plan& plan);

@@ -1,5 +1,6 @@
 // Strings exist only on the host. Whatever feeds a step on the host runs there too, so data crosses
-// to the GPU at most once, and back once.
+// to the GPU at most once, and back once. ONNX Runtime's nodes are where it crosses back: what
+// feeds them may be on the GPU, and what follows them stays on the host.
 
 #include <algorithm>
 #include <ranges>
@@ -20,11 +21,28 @@ bool LacksGpuKernel(const Plan& plan, const PlanNode& node) {
          std::ranges::any_of(node.outputs, is_host_only);
 }
 
+bool IsDelegated(const PlanNode& node) {
+  const Traits traits = node.operation->traits();
+  return traits.routine != nullptr && traits.text_cast == nullptr;
+}
+
+// For each value: whether ONNX Runtime has a part in it.
+std::vector<bool> FindDelegated(const Plan& plan) {
+  std::vector<bool> found(plan.values.size());
+  for (const PlanNode& node : plan.nodes) {
+    const bool follows = IsDelegated(node) || std::ranges::any_of(node.inputs, [&](ValueId id) {
+                           return id != kNoValue && found[id];
+                         });
+    for (const ValueId id : node.outputs) found[id] = follows && !node.runs_at_binding;
+  }
+  return found;
+}
+
 }  // namespace
 
 void Place(Plan& plan, Device target, bool (*has_cudnn)()) {
   for (PlanTable& table : plan.tables) table.device = target;
-  std::vector<bool> read_on_host(plan.values.size());
+  std::vector<bool> read_on_host = FindDelegated(plan);
   // Fused steps may share a table, which then takes all of its readers to the host.
   for (bool moved_a_table = true; std::exchange(moved_a_table, false);) {
     for (PlanNode& node : std::views::reverse(plan.nodes)) {
@@ -35,7 +53,7 @@ void Place(Plan& plan, Device target, bool (*has_cudnn)()) {
           std::ranges::any_of(node.tables,
                               [&](int table) { return plan.tables[table].device == Device::kCpu; });
       node.device = on_host ? Device::kCpu : target;
-      if (!on_host) continue;
+      if (!on_host || IsDelegated(node)) continue;
       for (const ValueId id : node.inputs) {
         if (id != kNoValue) read_on_host[id] = true;
       }

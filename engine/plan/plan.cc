@@ -7,6 +7,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "base/quote.h"
+#include "engine/ops/routine.h"
 #include "engine/plan/image_map.h"
 
 namespace fenc {
@@ -82,6 +83,11 @@ bool Plan::Uses(Device device) const {
 
 PerDevice<int64_t> MemoryOf(const Plan& plan) {
   PerDevice<int64_t> bytes{.cpu = plan.text_bytes + OverheadOf(plan)};
+  for (const Device device : kDevices) bytes[device] += plan.bytes_for_overrides[device];
+  for (const PlanNode& node : plan.nodes) {
+    if (const Routine* routine = node.operation->traits().routine)
+      bytes.cpu += routine->held_bytes();
+  }
   for (const PlanTable& table : plan.tables) {
     bytes[table.device] += table.bytes;
     bytes.cpu += table.host_copy_bytes;

@@ -25,6 +25,8 @@ struct Value {
   std::optional<HostBuffer> partial_data;  // See Operand.
   bool is_parameter = false;               // Some shape depends on its elements.
   bool read_on_gpu = false;
+  bool needs_steps = false;  // A table, a routine or text has a part in it, so it is no parameter.
+  bool is_late = false;      // Its size is known only once it has been computed; see Routine.
 };
 
 // A model's input or output.
@@ -32,6 +34,8 @@ struct Port {
   std::string name;
   ValueId value = 0;
   PortHints hints;
+  std::optional<TensorType> declared_type;  // For an output, unless inference contradicts it.
+  ValueId default_value = kNoValue;         // For an input that a request may leave out.
 };
 
 struct PlanNode {
@@ -58,6 +62,8 @@ struct PlanTable {
   DataType key_type = DataType::kInt64;
   DataType value_type = DataType::kInt64;
   int64_t keys = 0;
+  int64_t duplicates = 0;
+  bool has_wide_keys = false;  // Some are integers that FP32 cannot tell from their neighbours.
   Device device = Device::kCpu;
   IndexKind index = IndexKind::kSorted;
   int64_t bytes = 0;            // 0 if an equal table holds the memory.
@@ -72,13 +78,15 @@ struct PlanTable {
   std::optional<KeyValue> marker;  // The key that would mean "missing", were it an imputer's.
 };
 
-// A node of the model that runs on the CPU, although the plan is for the GPU.
+// A node of the model that ONNX Runtime runs, or that is on the CPU although the plan is for the
+// GPU.
 struct Fallback {
   std::string name;
   std::string op_type;
   std::string domain;
   int64_t opset = 0;
   std::string reason;
+  bool is_delegated = false;
 };
 
 struct Plan {
@@ -101,8 +109,15 @@ struct Plan {
   std::vector<int> image_maps;  // The nodes that take image files. Place lists them.
   ImageSettings image_settings;
   std::string why_not_row_wise;
-  bool row_wise = false;          // Requests may be merged.
-  bool also_on_cpu = false;       // The model has a second plan, for small requests.
+  bool row_wise = false;     // Requests may be merged.
+  bool also_on_cpu = false;  // The model has a second plan, for small requests.
+  bool has_late_outputs = false;
+  std::string self_test;
+  // Inputs that this plan takes as constants. A request that sends one runs another plan, which
+  // takes this much memory, or is refused for this reason.
+  std::vector<std::string> defaults;
+  PerDevice<int64_t> bytes_for_overrides;
+  std::string why_no_overrides;
   std::vector<HostBuffer> texts;  // Keeps alive what string constants and table values point to.
   int64_t text_bytes = 0;         // The memory that this takes.
 };
@@ -111,6 +126,8 @@ struct PlannedModel {
   Plan plan;
   std::vector<Index> indexes;            // One for each of plan.tables, still in host memory.
   std::unique_ptr<PlannedModel> on_cpu;  // If plan.also_on_cpu.
+  std::unique_ptr<PlannedModel>
+      for_overrides;  // Its inputs are the first plan's, and its defaults.
 };
 
 // What a model holds for as long as it is loaded.

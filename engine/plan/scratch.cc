@@ -28,6 +28,11 @@ void ForEachInScratch(Action& action, const Visit& visit) {
     return;
   }
   if (auto* mapping = std::get_if<MapImages>(&action)) return offer(mapping->output);
+  if (auto* call = std::get_if<CallRoutine>(&action)) {
+    std::ranges::for_each(call->inputs, offer);
+    std::ranges::for_each(call->outputs, offer);
+    return;
+  }
   auto& launch = std::get<Launch>(action);
   std::ranges::for_each(launch.inputs, offer);
   std::ranges::for_each(launch.outputs, offer);

@@ -52,6 +52,9 @@ struct Signature {
                          signature.parameters, signature.images);
   }
 
+  // The shape of an input that has a default, and is not sent.
+  static Shape LeftOut() { return {kFreeDim}; }
+
   // A quick hash of the shapes. Hashing dozens of them properly would slow a one-row call.
   uint64_t Digest() const;
 

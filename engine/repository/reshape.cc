@@ -97,13 +97,7 @@ class Wrapper {
   }
 
   void Finish() {
-    for (Node& node : graph_.nodes) {
-      for (auto* names : {&node.inputs, &node.outputs}) {
-        for (std::string& name : *names) {
-          if (const auto found = renamed_.find(name); found != renamed_.end()) name = found->second;
-        }
-      }
-    }
+    Rename(graph_.nodes);
     for (const auto& [name, inner] : renamed_) {
       auto constant = graph_.constants.extract(name);
       if (!constant.empty()) graph_.constants[inner] = std::move(constant.mapped());
@@ -113,6 +107,26 @@ class Wrapper {
   }
 
  private:
+  void Rename(std::string& name) const {
+    if (const auto found = renamed_.find(name); found != renamed_.end()) name = found->second;
+  }
+
+  // A subgraph reads the values around it by their names.
+  void Rename(std::vector<Node>& nodes) const {
+    for (Node& node : nodes) {
+      for (std::string& name : node.inputs) Rename(name);
+      for (std::string& name : node.outputs) Rename(name);
+      for (auto& [key, attribute] : node.attributes) {
+        auto* subgraph = std::get_if<Subgraph>(&attribute);
+        if (subgraph == nullptr) continue;
+        Graph body = **subgraph;
+        Rename(body.nodes);
+        for (GraphOutput& output : body.outputs) Rename(output.name);
+        *subgraph = std::make_shared<const Graph>(std::move(body));
+      }
+    }
+  }
+
   std::string NewName(const std::string& port) {
     std::string name = port + ".reshape";
     while (!names_.insert(name).second) name = absl::StrCat(port, ".reshape", names_made_++);
@@ -165,6 +179,7 @@ class Wrapper {
 absl::Status ApplyReshapes(std::span<const PortReshape> reshapes, Graph& graph,
                            std::vector<std::string>& warnings) {
   if (reshapes.empty()) return absl::OkStatus();
+  graph.self_test.clear();
   Wrapper wrapper(graph);
   for (const PortReshape& port : reshapes) {
     const std::string label = absl::StrCat("config.pbtxt: the reshape of ",

@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "engine/plan/evaluate.h"
 #include "engine/runtime/map_images.h"
+#include "engine/runtime/run_routine.h"
 
 namespace fenc {
 namespace {
@@ -35,7 +36,7 @@ bool CanRunOn(const Job& job) {
          std::ranges::all_of(job.binding->actions, [&](const auto& action) {
            if (const auto* copy = std::get_if<Copy>(&action))
              return is_lasting(copy->from) && is_lasting(copy->to);
-           if (std::holds_alternative<MapImages>(action)) return false;
+           if (!std::holds_alternative<Launch>(action)) return false;
            const auto& launch = std::get<Launch>(action);
            return std::ranges::all_of(launch.inputs, is_lasting) &&
                   std::ranges::all_of(launch.outputs, is_lasting) && !launch.workspace &&
@@ -119,6 +120,15 @@ Outcome Executor::Finish(const Job& job) {
                                                          statuses_.cuda[table].unknown_keys);
     }
     outcome.status = FirstFailure(FrameOf(job), statuses_);
+  }
+  if (allowance_) {
+    allowance_.reset();
+    outcome.texts = std::exchange(texts_, {});
+    if (!late_results_.empty()) outcome.late_outputs.resize(job.outputs.size());
+    for (const auto& [output, result] : job.binding->late_outputs) {
+      if (outcome.status.ok()) outcome.late_outputs[output] = late_results_[result];
+    }
+    late_results_.clear();
   }
   scratch_ = {};
   return outcome;
@@ -235,6 +245,22 @@ void Executor::Perform(const Frame& frame, const MapImages& mapping) {
   error_.Update(MapImagesOnGpu(frame.job, mapping, *this, arena_, output));
 }
 
+void Executor::Perform(const Frame& frame, const CallRoutine& call) {
+  StreamFor(Device::kCpu);
+  if (!error_.ok()) return;
+  if (!allowance_) allowance_.emplace(frame.job.supervisor);
+  absl::InlinedVector<void*, 8> inputs;
+  absl::InlinedVector<void*, 8> outputs;
+  for (const Location& input : call.inputs) inputs.push_back(frame.AddressOf(input));
+  for (const Location& output : call.outputs) outputs.push_back(frame.AddressOf(output));
+  const absl::StatusOr<std::vector<Literal>> kept =
+      RunRoutine(call, inputs, outputs, *backends_.cpu, frame.job.on_one_thread, *allowance_);
+  if (!kept.ok()) return error_.Update(Annotate(kept.status(), Label(*call.node)));
+  std::vector<Literal>& list =
+      call.node->operation->traits().routine->has_late_outputs() ? late_results_ : texts_;
+  list.insert(list.end(), kept->begin(), kept->end());
+}
+
 absl::Status Executor::FirstFailure(const Frame& frame,
                                     const PerDevice<std::vector<StepStatus>>& all) {
   for (const Action& action : frame.job.binding->actions) {
@@ -242,7 +268,8 @@ absl::Status Executor::FirstFailure(const Frame& frame,
     if (launch == nullptr) continue;
     const std::vector<StepStatus>& statuses = all[launch->node->device];
     for (const int table : launch->node->tables) {
-      if (statuses[table].failed()) return Explain(frame, *launch, table);
+      if (statuses[table].failed() && !frame.job.allows_unknown_keys)
+        return Explain(frame, *launch, table);
     }
     if (std::holds_alternative<GatherStep>(launch->step) && statuses[launch->status].failed()) {
       return Explain(frame, *launch, launch->status);

@@ -9,6 +9,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "engine/ops/routine.h"
 #include "engine/runtime/backend.h"
 #include "engine/runtime/program.h"
 
@@ -30,12 +31,21 @@ struct Job {
   // If no step can fail, the GPU may add its unknown keys to these, which are in its memory, one
   // for each table. They are then not in the Outcome, which spares it a memset and a download.
   StepStatus* gpu_totals = nullptr;
+  Supervisor* supervisor = nullptr;
+  bool allows_unknown_keys = false;  // Whatever the model's settings say.
 };
 
 struct Outcome {
+  // Null unless this wanted output is late.
+  const Literal* LateOutput(size_t output) const {
+    return output < late_outputs.size() && late_outputs[output] ? &*late_outputs[output] : nullptr;
+  }
+
   absl::Status status;
   // By table. Empty unless the steps ran; an unknown key may still have failed the request.
   std::vector<int64_t> unknown_keys;
+  std::vector<std::optional<Literal>> late_outputs;  // By wanted output, if any is late.
+  std::vector<Literal> texts;  // That routines made, and that the outputs may point to.
 };
 
 // For one thread at a time.
@@ -75,6 +85,7 @@ class Executor {
   void Perform(const Frame& frame, const Copy& copy);
   void Perform(const Frame& frame, const Launch& launch);
   void Perform(const Frame& frame, const MapImages& mapping);
+  void Perform(const Frame& frame, const CallRoutine& call);
   Stream& StreamFor(Device device);
   absl::Status FirstFailure(const Frame& frame, const PerDevice<std::vector<StepStatus>>& all);
   absl::Status Explain(const Frame& frame, const Launch& launch, int slot);
@@ -93,6 +104,9 @@ class Executor {
   std::span<std::byte> arena_;  // For decoded images, after the GPU's scratch.
   bool arena_in_use_ = false;
   bool download_pending_ = false;
+  std::optional<Allowance> allowance_;
+  std::vector<Literal> late_results_;
+  std::vector<Literal> texts_;
   absl::Status error_;
 };
 

@@ -2,18 +2,23 @@
 
 import json
 import os
+import struct
 import tempfile
+import zlib
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fenc._installed import pillow_may_resize_the_height_first
 from fenc._local import Model, load
 from fenc._read_torchvision import is_torchvisions, recipe_of_timm, recipe_of_torchvision
 from fenc._read_transformers import recipe_of_transformers
 from fenc._recipe import TO_UNIT_RANGE, Letterbox, Recipe, checked_size
+from fenc._self_test import KEY, Answer, self_test
 from fenc.errors import ExportError, InvalidInputError, NotFoundError
 
 _CONFIG_FILES = ("preprocessor_config.json", "processor_config.json", "config.json")
@@ -73,6 +78,33 @@ def _chosen(name: str, given: str, choices: list[str]) -> str:
     return given
 
 
+def _made_up_picture() -> bytes:
+    """A PNG file, as those give the same pixels on every device."""
+    height, width = 24, 32
+    rows, columns, channels = np.indices((height, width, 3))
+    pixels = (rows * rows + 7 * columns + 80 * channels).astype(np.uint8).reshape(height, -1)
+    chunks = {
+        b"IHDR": struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0),
+        b"IDAT": zlib.compress(np.insert(pixels, 0, 0, axis=1).tobytes()),  # Rows are not filtered.
+        b"IEND": b"",
+    }
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
+        for name, data in chunks.items()
+    )
+
+
+def _self_test_of(on_cpu: Model) -> str:
+    """A config brings no processor to ask, so the answers are those of this CPU."""
+    inputs = {"image": np.array([_made_up_picture()], object)}
+    answers = {}
+    for name, values in on_cpu.run(inputs).items():
+        # Devices may differ in a float's last bits.
+        share = {"float32": 1e-5, "float16": 2**-10, "bfloat16": 2**-7}.get(values.dtype.name, 0)
+        answers[name] = Answer(values, share * np.abs(values.astype(float)).max())
+    return self_test(inputs, answers)
+
+
 def from_image_processor(
     config: Any,
     device: str = "auto",
@@ -116,7 +148,10 @@ def from_image_processor(
         "bilinear_rounding": "opencv" if isinstance(config, Letterbox) else "nearest",
         "resize_order": "pillow_13" if by_shape else "width_first",
     }
+    model = write_recipe(recipe, form, settings)
     with tempfile.TemporaryDirectory(prefix="fenc-") as folder:
         file = Path(folder, "image_processor.onnx")
-        file.write_bytes(write_recipe(recipe, form, settings).SerializeToString())
+        file.write_bytes(model.SerializeToString())
+        model.metadata_props.add(key=KEY, value=_self_test_of(load(file, "cpu", threads=threads)))
+        file.write_bytes(model.SerializeToString())
         return load(file, device, threads=threads, gpu_pool_bytes=gpu_pool_bytes)

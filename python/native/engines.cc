@@ -6,6 +6,8 @@
 #include <map>
 #include <tuple>
 
+#include <nanobind/nanobind.h>
+
 namespace fenc::python {
 namespace {
 
@@ -26,6 +28,12 @@ const Driver& TheDriver() {
   return driver;
 }
 
+// Runs Python's handlers of signals, such as that of Ctrl-C, and leaves any exception set.
+bool IsInterrupted() {
+  const nanobind::gil_scoped_acquire gil;
+  return PyErr_CheckSignals() != 0;
+}
+
 }  // namespace
 
 Engine EngineFor(std::optional<Device> device, int gpu, std::optional<int> cores,
@@ -40,7 +48,8 @@ Engine EngineFor(std::optional<Device> device, int gpu, std::optional<int> cores
                          .pin_on_first_use = true,
                          .pool_bytes_name = "gpu_pool_bytes in fenc.load"};
   return engines
-      .try_emplace({getpid(), device, gpu, cores, pool_bytes}, EngineOptions{device, cores, cuda})
+      .try_emplace({getpid(), device, gpu, cores, pool_bytes},
+                   EngineOptions{device, cores, cuda, IsInterrupted})
       .first->second;
 }
 

@@ -15,6 +15,7 @@ namespace nb = nanobind;
 // These need the GIL.
 
 [[noreturn]] inline void Raise(const absl::Status& status) {
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();  // A signal's handler ended the call.
   const nb::object error = nb::module_::import_("fenc.errors")
                                .attr("from_status")(absl::StatusCodeToString(status.code()).c_str(),
                                                     Printable(status.message()).c_str());

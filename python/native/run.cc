@@ -104,7 +104,7 @@ nb::dict RunLocal(const frames::LocalModel& local, const nb::dict& arrays, const
                   UsesGpu(local) ? absl::StrCat("cuda:", ours) : "the CPU",
                   "; load it with device=\"cuda:", gpu->device.device_id, "\""));
   }
-  if (gpu && !GivesText(model, outputs)) {
+  if (gpu && !GivesText(model, outputs) && !model.plan().has_late_outputs) {
     options.output_memory = Memory::kGpu;
     options.wait = !gpu->keeps_order;
     return RunOnGpu(WithoutGil([&] { return model.Prepare(inputs.tensors(), options); }), *gpu,

@@ -58,6 +58,12 @@ class Request {
   // An error, such as an expired deadline, drops the request. It never turns back to OK.
   virtual absl::Status CheckWanted() const = 0;
 
+  // As a Supervisor's two, for work that began at `started`.
+  virtual absl::Status CheckRunning(Clock::time_point /*started*/) const {
+    return absl::OkStatus();
+  }
+  virtual absl::Status HoldWorkingMemory(int64_t /*total_bytes*/) { return absl::OkStatus(); }
+
   // Called exactly once, whatever happens.
   virtual void Complete(Completion completion) = 0;
 

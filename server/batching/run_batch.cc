@@ -44,7 +44,7 @@ class Staging {
   int64_t used_ = 0;
 };
 
-class Execution {
+class Execution final : public Supervisor {
  public:
   Execution(Requests requests, Executor& executor)
       : requests_(requests),
@@ -68,6 +68,14 @@ class Execution {
       std::ranges::fill(shared_.outcome.unknown_keys, 0);
     }
     return true;
+  }
+
+  // Merged requests have no work that is endless, and the first holds the memory of all.
+  absl::Status CheckWanted() override {
+    return requests_.size() > 1 ? absl::OkStatus() : first_.CheckRunning(*shared_.started);
+  }
+  absl::Status Hold(int64_t total_bytes) override {
+    return requests_[0]->HoldWorkingMemory(total_bytes);
   }
 
  private:
@@ -104,7 +112,9 @@ class Execution {
       outputs.push_back(in_place ? in_place->data : results_.data() + offsets_.back());
     }
     shared_.gathered = Clock::now();
-    shared_.outcome = executor_.Run(call.JobFor(inputs, outputs));
+    Job job = call.JobFor(inputs, outputs);
+    job.supervisor = this;
+    shared_.outcome = executor_.Run(job);
     shared_.computed = Clock::now();
     return absl::OkStatus();
   }

@@ -18,13 +18,9 @@ absl::Status CheckLimit(const char* what, Amount amount, const char* unit, const
 absl::StatusOr<Admission::Hold> Admission::Admit(const Request& request, int64_t message_bytes,
                                                  std::span<const Hold> own) {
   const Call& call = request.call();
-  const std::chrono::duration<double> work = call.cpu_cost().cpu + call.cpu_cost().cuda;
   FENC_RETURN_IF_ERROR(CheckReply(request.output_bytes));
-  FENC_RETURN_IF_ERROR(CheckLimit("the request needs", call.working_host_bytes(),
-                                  "bytes of working memory", "--max-intermediate-bytes",
-                                  limits_.intermediate_bytes));
-  FENC_RETURN_IF_ERROR(CheckLimit("the request would take a core about", work.count(), "seconds",
-                                  "--max-work-seconds", limits_.work.count()));
+  FENC_RETURN_IF_ERROR(CheckWorkingMemory(call.working_host_bytes()));
+  FENC_RETURN_IF_ERROR(CheckWork(call.cpu_cost().cpu + call.cpu_cost().cuda));
   return Reserve(
       message_bytes + request.input_bytes + request.output_bytes + call.working_host_bytes(), own);
 }
@@ -32,6 +28,16 @@ absl::StatusOr<Admission::Hold> Admission::Admit(const Request& request, int64_t
 absl::Status Admission::CheckReply(int64_t bytes) const {
   return CheckLimit("the reply would have", bytes, "bytes", "--max-reply-bytes",
                     limits_.reply_bytes);
+}
+
+absl::Status Admission::CheckWorkingMemory(int64_t bytes) const {
+  return CheckLimit("the request needs", bytes, "bytes of working memory",
+                    "--max-intermediate-bytes", limits_.intermediate_bytes);
+}
+
+absl::Status Admission::CheckWork(std::chrono::duration<double> work) const {
+  return CheckLimit("the request would take a core about", work.count(), "seconds",
+                    "--max-work-seconds", limits_.work.count());
 }
 
 absl::StatusOr<Admission::Hold> Admission::Reserve(int64_t bytes, std::span<const Hold> own) {

@@ -45,6 +45,8 @@ class Admission {
                              std::span<const Hold> own = {});
 
   absl::Status CheckReply(int64_t bytes) const;
+  absl::Status CheckWorkingMemory(int64_t bytes) const;
+  absl::Status CheckWork(std::chrono::duration<double> work) const;
 
   // Beside others, a request may take only half of what is free, so small ones still get in.
   absl::StatusOr<Hold> Reserve(int64_t bytes, std::span<const Hold> own = {});

@@ -61,6 +61,19 @@ class Inference final : public Request {
     return CheckClientWaits();
   }
 
+  absl::Status CheckRunning(Clock::time_point started) const override {
+    FENC_RETURN_IF_ERROR(parts_.admission.CheckWork(Clock::now() - started));
+    return CheckClientWaits();
+  }
+
+  absl::Status HoldWorkingMemory(int64_t total_bytes) override {
+    if (total_bytes <= working_bytes_) return absl::OkStatus();
+    FENC_RETURN_IF_ERROR(parts_.admission.CheckWorkingMemory(total_bytes));
+    FENC_RETURN_IF_ERROR(Reserve(total_bytes - working_bytes_));
+    working_bytes_ = total_bytes;
+    return absl::OkStatus();
+  }
+
   void Complete(Completion completion) override {
     absl::Status status;
     // What was read from a region that has shrunk is not what the client wrote.
@@ -71,7 +84,7 @@ class Inference final : public Request {
     if (status.ok()) {
       response_.model = model_.get();
       response_.with_fingerprint = decoded_.wants_fingerprint;
-      status = AddOutputs(*this, decoded_, completion.outputs, parts_.admission, response_);
+      status = AddOutputs(*this, decoded_, completion, parts_.admission, response_);
     }
     Report(status, completion);
     exchange_->Finish(status.ok() ? status : Annotate(status, "model ", Quote(model_->name)),
@@ -131,6 +144,7 @@ class Inference final : public Request {
   const Clock::time_point arrival_ = exchange_->arrival();
   std::optional<Clock::time_point> checked_;
   Clock::time_point queue_deadline_ = Clock::time_point::max();
+  int64_t working_bytes_ = 0;  // That have been held since it was admitted.
   const InferParts& parts_;
   std::shared_ptr<const ServedModel> model_;
   Decoded decoded_;

@@ -34,7 +34,8 @@ absl::Status RequestReader::AddOutput(std::string_view name, std::optional<Share
   FENC_ASSIGN_OR_RETURN(const DataType type, builder_.AddOutput(name));
   if (range && AnOutputOverlaps(*range))
     return Invalid("output ", Quote(name), " overlaps another in shared memory");
-  request_.outputs.push_back(range ? range->InPlaceFor(type) : std::nullopt);
+  const bool is_sized = !model_.plan().has_late_outputs;
+  request_.outputs.push_back(range && is_sized ? range->InPlaceFor(type) : std::nullopt);
   decoded_.shared_outputs.push_back(std::move(range));
   return absl::OkStatus();
 }
@@ -45,6 +46,7 @@ absl::StatusOr<CallInput> RequestReader::AddInput(std::string_view name, std::st
   absl::StatusOr<CallInput> input =
       dtype ? builder_.AddInput(name, *dtype, shape)
             : Invalid("input ", Quote(name), ": there is no datatype ", Quote(datatype));
+  request_.inputs.resize(builder_.input_count());
   if (input.ok()) return input;
   return Invalid(input.status().message(), "; see fenc describe ", Quote(model_.name));
 }
@@ -173,8 +175,7 @@ absl::Status RequestReader::IndexRawTexts() {
                                     });
   for (size_t i = 0; i < statuses.size(); ++i) {
     if (!statuses[i].ok()) {
-      return Annotate(statuses[i], "input ",
-                      Quote(model_.model.inputs()[raw_texts_[i].input.position].name));
+      return Annotate(statuses[i], "input ", Quote(raw_texts_[i].input.name));
     }
   }
   return absl::OkStatus();

@@ -21,13 +21,20 @@ absl::StatusOr<HostBuffer> WriteTexts(const HostBuffer& pointers, int64_t& reply
 
 }  // namespace
 
-absl::Status AddOutputs(const Request& request, const Decoded& decoded,
-                        std::span<HostBuffer> outputs, Admission& admission, Response& response) {
+absl::Status AddOutputs(const Request& request, const Decoded& decoded, Completion& completion,
+                        Admission& admission, Response& response) {
+  std::vector<HostBuffer>& outputs = completion.outputs;
   const Call& call = request.call();
   int64_t reply_bytes = request.output_bytes;
   response.outputs.reserve(outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
-    ResponseOutput output{call.output_name(i), call.output_type(i), std::move(outputs[i])};
+    const Literal* late = completion.outcome.LateOutput(i);
+    ResponseOutput output{call.output_name(i), late != nullptr ? late->type : call.output_type(i),
+                          std::move(outputs[i])};
+    if (late != nullptr) {
+      output.data = late->data;
+      FENC_RETURN_IF_ERROR(admission.CheckReply(reply_bytes += late->data.size()));
+    }
     if (output.type.dtype == DataType::kBytes) {
       FENC_ASSIGN_OR_RETURN(output.data, WriteTexts(output.data, reply_bytes, admission, response));
     }

@@ -21,7 +21,7 @@ struct ResponseOutput {
   int64_t bytes_in_range = 0;
 };
 
-// It refers to its request and its model.
+// It refers to its request, its completion and its model.
 struct Response {
   const ServedModel* model = nullptr;
   bool with_fingerprint = false;
@@ -30,7 +30,7 @@ struct Response {
 };
 
 // Adds the outputs to the response, or writes them to their regions.
-absl::Status AddOutputs(const Request& request, const Decoded& decoded,
-                        std::span<HostBuffer> outputs, Admission& admission, Response& response);
+absl::Status AddOutputs(const Request& request, const Decoded& decoded, Completion& completion,
+                        Admission& admission, Response& response);
 
 }  // namespace fenc

@@ -64,9 +64,10 @@ ModelMetrics::ModelMetrics(const prometheus::Labels& labels, const Plan& plan)
     stages_[i] = &stages.Add({{"stage", kStageNames[i]}}, LatencyBuckets());
   }
 
-  AddFamily<prometheus::Gauge>(registry_, "fenc_cpu_fallback_nodes",
-                               "Nodes that run on the CPU although the model is on the GPU.",
-                               labels)
+  AddFamily<prometheus::Gauge>(
+      registry_, "fenc_cpu_fallback_nodes",
+      "Nodes that ONNX Runtime runs, or that are on the CPU although the model is on the GPU.",
+      labels)
       .Add({})
       .Set(static_cast<double>(plan.fallbacks.size()));
 

@@ -160,6 +160,6 @@ tests:
           - exp_labels: {severity: info, job: fenc, model: ads, version: "1"}
             exp_annotations:
               summary: >-
-                Version 1 of ads is for the GPU, but runs 3 of its nodes on the CPU.
+                Version 1 of ads runs 3 of its nodes in ONNX Runtime, or on the CPU in place of the GPU.
                 "fenc describe" has the reasons.
       - {alertname: FencCpuFallback, eval_time: 20m}

@@ -43,7 +43,7 @@ def doubling(depth):
         (f"{FUNCTION} f0 (x) => (y) {{ y = local.f0 (x) }}", "calls itself"),
         (doubling(30), "once they are inlined"),
         (f"{FUNCTION} f0 () => (y) {{ y = Constant <value_int = 1> () }}", "more inputs"),
-        (f"{FUNCTION} f0 (x) => (y) {{ y = Hardmax (x) }}", '"f0_0/Hardmax_0"'),
+        (f"{FUNCTION} f0 (x) => (y) {{ y = Stir (x) }}", '"f0_0/Stir_0"'),
     ],
     ids=["recursion", "a billion nodes", "too many inputs", "an unknown operator"],
 )

@@ -51,7 +51,7 @@ def fallbacks(gpu_plan):
 
 def test_the_plan_lists_each_node_on_the_cpu(gpu_plan):
     plan = gpu_plan(mixed_model())
-    assert all(fallback.keys() == set(FACTS) for fallback in plan["fallbacks"])
+    assert all(fallback.keys() == {*FACTS, "runs_on"} for fallback in plan["fallbacks"])
     listed = [(f["node"], f["operator"], f["domain"], int(f["version"])) for f in plan["fallbacks"]]
     assert sorted(listed) == [
         ("double", "Concat", "ai.onnx", 22),
@@ -125,7 +125,7 @@ def test_a_strict_server_serves_only_the_other_models(gpu, start_server, reposit
 @pytest.mark.parametrize(
     ("operator", "opset", "facts"),
     [
-        (op("LpPool", kernel_shape=[2, 2]), 18, ["ai.onnx", "18"]),
+        (op("Stir"), 18, ["ai.onnx", "18"]),
         (op("LpPool", domain="com.ms.internal.nhwc"), 18, ["com.ms.internal.nhwc", "18"]),
         (op("MaxPool", kernel_shape=[2, 2], domain="com.example"), 17, ["com.example", "17"]),
         (op("Add", np.float32(1)), 6, ["ai.onnx", "6"]),

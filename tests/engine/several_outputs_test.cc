@@ -64,10 +64,7 @@ class SeveralOutputsTest : public TargetTest {
         },
         .max_outputs = 2};
     const Node node{.name = "cut", .outputs = {"left", "right"}, .attributes = {{"at", at}}};
-    const TableOptions options;
-    TableStore store(false);
-    NanGuard nans;
-    return NodeParser(node, kCut, options, {}, store, nans, parsed).Parse({input}).value();
+    return NodeParser(node, kCut, state).Parse({input}).value();
   }
 
   // Runs the rows {1, 2, 3} and {4, 5, 6}.
@@ -103,7 +100,10 @@ class SeveralOutputsTest : public TargetTest {
     return outputs;
   }
 
-  ParsedGraph parsed;
+  const TableOptions options;
+  const PlanBody no_bodies;
+  ParseState state{options, no_bodies};
+  ParsedGraph& parsed = state.graph;
   Plan& plan = parsed.plan;
   const ValueId x = 0;
 };

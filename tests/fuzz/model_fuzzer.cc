@@ -126,6 +126,7 @@ absl::StatusOr<Graph> Import(std::string_view bytes) {
 
 absl::StatusOr<PlannedModel> PlanVerified(const Graph& graph, PlanOptions options) {
   options.verify = true;
+  options.delegate = false;
   absl::StatusOr<PlannedModel> planned = MakePlan(graph, options);
   if (absl::IsInternal(planned.status())) throw std::logic_error(planned.status().ToString());
   return planned;

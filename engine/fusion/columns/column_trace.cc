@@ -51,7 +51,9 @@ ColumnTrace::ColumnTrace(const Plan& plan)
 std::optional<ColumnTrace::Row> ColumnTrace::Trace(const PlanNode& node) {
   const TensorType& output = plan_.values[node.outputs[0]].type;
   const Operands inputs = plan_.OperandsOf(node.inputs);
-  if (node.runs_at_binding || node.only_infers || WidthOf(output) == 0) return std::nullopt;
+  if (node.runs_at_binding || node.only_infers || WidthOf(output) == 0 ||
+      node.operation->traits().routine != nullptr)
+    return std::nullopt;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].present || inputs[i].data) continue;
     if (node.operation->IsParameter(i) || WidthOf(inputs[i]) == 0) return std::nullopt;
@@ -155,20 +157,24 @@ std::optional<ColumnTrace::Row> ColumnTrace::TraceReduction(const PlanNode& node
                                                             const Reduction& reduction,
                                                             const Operands& inputs) {
   constexpr int64_t kMostFactors = 8;
+  constexpr int64_t kMostTerms = 64;
   const std::vector<bool> reduced = *reduction.ReducedAxes(inputs);
   const int64_t length = inputs[0].shape.back();
   const bool multiplies =
       reduction.how() == AggregateStep::Kind::kProduct && length <= kMostFactors;
+  const bool takes_max = reduction.how() == AggregateStep::Kind::kMax && length <= kMostTerms &&
+                         IsInteger(inputs[0].dtype);
   if (reduced.front() || !reduced.back() || std::ranges::count(reduced, true) > 1 ||
-      (!multiplies && (!reduction.finds_place() || length < 2)))
+      (!multiplies && !takes_max && (!reduction.finds_place() || length < 2)))
     return std::nullopt;
   const Row& row = *Read(node.inputs[0]);
   const bool last_wins = reduction.how() == AggregateStep::Kind::kLastMax;
   Row result{.row_group = row.row_group};
   for (int64_t first = 0; first < std::ssize(row.columns); first += length) {
     const std::span<const int> terms = std::span(row.columns).subspan(first, length);
-    result.columns.push_back(multiplies ? AddProduct(terms, inputs[0].dtype)
-                                        : AddArgMax(terms, inputs[0].dtype, last_wins));
+    result.columns.push_back(multiplies  ? AddProduct(terms, inputs[0].dtype)
+                             : takes_max ? AddMax(terms, inputs[0].dtype)
+                                         : AddArgMax(terms, inputs[0].dtype, last_wins));
   }
   return result;
 }
@@ -187,6 +193,13 @@ int ColumnTrace::AddProduct(std::span<const int> factors, DataType type) {
         Add({{.function = {Op::kMul, wide, wide}}, {cast(factor, type, wide), product, kConstant}});
   }
   return cast(product, wide, type);
+}
+
+int ColumnTrace::AddMax(std::span<const int> terms, DataType type) {
+  int best = terms[0];
+  for (const int term : terms.subspan(1))
+    best = Add({{.function = {Op::kMax, type, type}}, {best, term, Formula::kConstant}});
+  return best;
 }
 
 int ColumnTrace::AddArgMax(std::span<const int> terms, DataType type, bool last_wins) {

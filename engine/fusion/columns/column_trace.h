@@ -58,6 +58,7 @@ class ColumnTrace {
   std::optional<Row> TraceReduction(const PlanNode& node, const Reduction& reduction,
                                     const Operands& inputs);
   int AddProduct(std::span<const int> factors, DataType type);
+  int AddMax(std::span<const int> terms, DataType type);
   int AddArgMax(std::span<const int> terms, DataType type, bool last_wins);
 
   const Row* Read(ValueId id);

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import deepcopy
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from fenc._local import Model, Placement
+from fenc._self_test import KEY, Answer, self_test
 from fenc._sklearn.graph import FLOAT64, TEXT, Array, Columns, describe
 from fenc._sklearn.sample import Sample
 from fenc._sklearn.steps import Tap, Walk, as_frame
@@ -49,10 +51,21 @@ def _names_of(fitted: Any, result: Any) -> list[str] | None:
     return None
 
 
+def _allowed(expected: Array, columns: Columns, tolerance: float) -> Array:
+    """For each float. Arithmetic may be off by a share of the value, or of the row's largest."""
+    is_inexact = np.array([not column.is_exact for column in columns], bool)
+    sizes = np.where(np.isfinite(expected) & is_inexact, np.abs(expected), 0)
+    # Sums cancel only within a step that mixes columns, and those have no label.
+    is_mixed = np.array([column.label is None for column in columns], bool)
+    largest = np.max(sizes * is_mixed, axis=1, keepdims=True, initial=0) * is_mixed
+    allowed: Array = tolerance * is_inexact * (1 + np.maximum(sizes, largest))
+    return allowed
+
+
 def _differences(
     actual: pd.DataFrame, expected: pd.DataFrame, columns: Columns, tolerance: float
 ) -> Array:
-    """For each cell. Arithmetic may be off by a share of the value, or of the row's largest."""
+    """For each cell."""
     differs = np.zeros(expected.shape, bool)
     are_floats = np.array([column.dtype.kind == "f" for column in columns])
     for position in np.flatnonzero(~are_floats):
@@ -62,12 +75,7 @@ def _differences(
     ours, theirs = (
         frame.loc[:, are_floats].to_numpy(FLOAT64, na_value=np.nan) for frame in (actual, expected)
     )
-    is_inexact = np.array([not column.is_exact for column in columns])[are_floats]
-    sizes = np.where(np.isfinite(theirs) & is_inexact, np.abs(theirs), 0)
-    # Sums cancel only within a step that mixes columns, and those have no label.
-    is_mixed = np.array([column.label is None for column in columns])[are_floats]
-    largest = np.max(sizes * is_mixed, axis=1, keepdims=True, initial=0) * is_mixed
-    allowed = tolerance * is_inexact * (1 + np.maximum(sizes, largest))
+    allowed = _allowed(theirs, list(compress(columns, are_floats)), tolerance)
     differs[:, are_floats] = ~np.isclose(ours, theirs, 0, allowed, equal_nan=True)
     return differs
 
@@ -126,6 +134,35 @@ class _Export:
                 if differs.any():
                     raise ExportError(self._explain(part.iloc[[np.argwhere(differs)[0, 0]]]))
 
+    def self_test(self, model: Model, rows: pd.DataFrame) -> dict[str, str]:
+        """Metadata with the rows that scikit-learn takes, and its results for them."""
+        self.compare(model, rows)
+        accepted = list(self._accepted(rows))
+        if not accepted:
+            return {}
+        rows = pd.concat([part for part, _ in accepted]).set_axis(self._sample.labels, axis=1)
+        expected = pd.concat([as_frame(result) for _, result in accepted])
+        types = {column.tensor: column.dtype for column in self._inputs}
+        inputs = {
+            port.name: (rows[[port.name]] if port.name in rows else rows).to_numpy(types[port.name])
+            for port in model.inputs
+        }
+        columns = self.last.columns
+        are_floats = np.array([column.dtype.kind == "f" for column in columns])
+        allowed = np.zeros(expected.shape)
+        allowed[:, are_floats] = _allowed(
+            expected.loc[:, are_floats].to_numpy(FLOAT64, na_value=np.nan),
+            list(compress(columns, are_floats)),
+            self._tolerance,
+        )
+        answers, first = {}, 0
+        for port in model.outputs:
+            assert port.shape is not None
+            span = slice(first, first + port.shape[1])
+            values = expected.iloc[:, span].to_numpy(columns[first].dtype)
+            answers[port.name], first = Answer(values, allowed[:, span]), span.stop
+        return {KEY: self_test(inputs, answers)}
+
     def _explain(self, row: pd.DataFrame) -> str:
         """Finds the first step that differs, by exporting again with the row as the sample."""
         again = _Export(self._fitted, self._sample, row)
@@ -183,5 +220,5 @@ def export_and_check(fitted: Any, given: Any, placement: Placement) -> Model:
         used = [label for label in model.input_columns() if label in sample.labels] or sample.labels
         for rows in sample.made_up(export.graph, used, export.taking_nulls(used)):
             export.compare(model, rows)
-    # Anew, so that its counts of unknown keys start from nothing.
-    return export.graph.load(export.last.columns, names, placement)
+        metadata = export.self_test(model, sample.invented(export.graph, used))
+    return export.graph.load(export.last.columns, names, placement, metadata)

@@ -169,13 +169,17 @@ class Graph:
         return column if column.dtype.kind == "f" else self.as_type(column, FLOAT64)
 
     def load(
-        self, columns: Columns, names: list[str] | None, placement: Placement = ON_CPU
+        self,
+        columns: Columns,
+        names: list[str] | None,
+        placement: Placement = ON_CPU,
+        metadata: dict[str, str] | None = None,
     ) -> Model:
         """Neighbouring columns of one type are one output. The graph is left as it was."""
         nodes_before, taken_before = len(self._nodes), set(self._taken)
         made_before = dict(self._made)
         runs = [list(run) for _, run in groupby(columns, lambda column: column.dtype)]
-        outputs, metadata, first = [], {}, 0
+        outputs, metadata, first = [], dict(metadata or {}), 0
         for number, run in enumerate(runs):
             name = self.unique("features" if len(runs) == 1 else f"features_{number}")
             self._nodes.append(helper.make_node("Identity", [self.matrix(run)], [name]))

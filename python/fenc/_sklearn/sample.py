@@ -15,6 +15,7 @@ from fenc.errors import ExportError
 
 # Of a column's categories. A table comes from the encoder itself, so a part of it is enough.
 _MAX_TELLING_VALUES = 1000
+_INVENTED_ROWS = 8
 
 
 def _plain(values: pd.Series) -> pd.Series:
@@ -46,6 +47,14 @@ def _type_of(values: pd.Series) -> np.dtype[Any] | str:
     kind = str(pd.api.types.infer_dtype(_plain(values).dropna()))
     types = {"string": TEXT, "empty": TEXT, "integer": INT64, "boolean": INT64}
     return (types | {"floating": FLOAT64, "mixed-integer-float": FLOAT64}).get(kind, kind)
+
+
+def _holds(dtype: np.dtype[Any], kind: str, number: Any) -> bool:
+    """Whether a column has room for it. `kind` is that of its input."""
+    if kind == "f":
+        return bool(np.isfinite(number))
+    limits = np.iinfo(dtype if dtype.kind in "iu" else np.int64)
+    return bool(limits.min < number <= limits.max and number == int(number))
 
 
 class Sample:
@@ -139,6 +148,26 @@ class Sample:
                 yield self._changed(
                     {label: np.array([self._null_of(label)], TEXT) for label in labels}
                 )
+
+    def invented(self, graph: Graph, used: list[str]) -> pd.DataFrame:
+        """Rows whose used columns take nothing from the sample, so that they may be stored."""
+        rows = self.frame.iloc[[self.frame.notna().sum(axis=1).argmax()] * _INVENTED_ROWS]
+        cells, random = dict(rows.reset_index(drop=True)), np.random.default_rng(0)
+        for label in used:
+            plain, kind = _plain(cells[self._keys[label]]), np.dtype(self._types[label]).kind
+            # These are the model's own keys and edges.
+            known = np.concatenate([np.array([], TEXT), *graph.telling_values[label]], dtype=TEXT)
+            known = known[~pd.isna(known)]
+            others = np.array([unknown_to(known)] if kind == "O" else [0, 1, 3, 20, 100], TEXT)
+            if pd.api.types.infer_dtype(plain) == "boolean" or plain.dtype.kind == "b":
+                known = others = np.array([False, True])
+            elif kind != "O":
+                own = getattr(plain.dtype, "numpy_dtype", plain.dtype)
+                known = np.array([x for x in known if _holds(own, kind, x)], TEXT)
+            values = random.choice(known if len(known) else others, _INVENTED_ROWS)
+            values[-1] = others[-1]
+            cells[self._keys[label]] = pd.Series(values.tolist(), dtype=plain.dtype)
+        return pd.DataFrame(cells)
 
     def _is_large(self, label: str) -> bool:
         return bool(

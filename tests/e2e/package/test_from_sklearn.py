@@ -416,18 +416,26 @@ def how_it_is_exported(kind, rows):
     except (AttributeError, TypeError, ValueError):
         return None
     try:
-        fenc.from_sklearn(step, rows, "cpu")
+        model = fenc.from_sklearn(step, rows, "cpu")
     except fenc.ExportError:
         return "Not at all: ExportError"
+    if model.plan["fallbacks"]:
+        return "Through skl2onnx, to run in ONNX Runtime"
     is_own = kind in CONVERTERS or issubclass(kind, SelectorMixin)
     return "By fenc" if is_own else "Through skl2onnx"
 
 
+@pytest.mark.filterwarnings("ignore:.*ONNX Runtime")
 def test_the_manuals_table_of_classes():
     rows, names = ROWS[["small", "count"]].astype(float).assign(noise=np.abs(TARGET)), {}
     for name, kind in all_estimators(type_filter="transformer"):
         names.setdefault(how_it_is_exported(kind, rows), []).append(name)
-    ways = ["By fenc", "Through skl2onnx", "Not at all: ExportError"]
+    ways = [
+        "By fenc",
+        "Through skl2onnx",
+        "Through skl2onnx, to run in ONNX Runtime",
+        "Not at all: ExportError",
+    ]
     table = "".join(f"| {way} | {', '.join(names[way])} |\n" for way in ways)
     assert (
         f"| Exported | Classes |\n|---|---|\n{table}" in (ROOT / "docs/sklearn.md").read_text()

@@ -92,9 +92,9 @@ def test_failures_to_load(versions, tmp_path):
     (versions / "10/model.onnx").write_bytes(b"no model")
     with pytest.raises(fenc.InvalidInputError, match="not an ONNX model"):
         fenc.load(versions, "cpu")
-    with pytest.raises(fenc.UnsupportedError, match="Det"):
+    with pytest.raises(fenc.UnsupportedError, match="Stir"):
         fenc.load(
-            write_model(tmp_path, "det", node_model("Det", {"X": np.float32}, np.float32)), "cpu"
+            write_model(tmp_path, "stir", node_model("Stir", {"X": np.float32}, np.float32)), "cpu"
         )
 
 

@@ -8,11 +8,13 @@ import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
-from sklearn.ensemble import GradientBoostingClassifier, IsolationForest
+from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor, IsolationForest
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
+from sklearn.svm import SVR
 
 import fenc
 from tests.e2e.harness import import_package
@@ -58,15 +60,46 @@ def test_a_regressor(tmp_path, device):
     np.testing.assert_allclose(served, pipeline.predict(ROWS), 1e-5)
 
 
-@pytest.mark.filterwarnings("ignore:.*runs on the CPU")
+@pytest.mark.filterwarnings("ignore:.*(runs on the CPU|ONNX Runtime)")
 @pytest.mark.parametrize("target", [TWO, THREE], ids=["two numbers", "three names"])
-@pytest.mark.parametrize("last", [LogisticRegression(), MLPClassifier(8, max_iter=50)], ids=str)
+@pytest.mark.parametrize(
+    "last",
+    [
+        LogisticRegression(),
+        MLPClassifier(8, max_iter=50),
+        GradientBoostingClassifier(n_estimators=9),
+    ],
+    ids=str,
+)
 def test_a_classifiers_columns_are_named_by_its_labels(tmp_path, device, last, target):
     pipeline, folder = exported(tmp_path, last, target)
     served = fenc.load(folder, device).transform(ROWS)
     assert list(served) == ["output_label", *map(str, pipeline.classes_)]
     assert served["output_label"].tolist() == pipeline.predict(ROWS).tolist()
     np.testing.assert_allclose(served.iloc[:, 1:], pipeline.predict_proba(ROWS), atol=1e-5)
+
+
+@pytest.mark.parametrize("last", [SVR(), GradientBoostingRegressor(n_estimators=300)], ids=str)
+def test_an_estimator_in_onnx_runtime_keeps_its_rows_apart(tmp_path, device, last):
+    pipeline, folder = exported(tmp_path, last, ROWS["age"])
+    with pytest.warns(UserWarning, match="ONNX Runtime|on the CPU"):
+        model = fenc.load(folder, device, threads=3)
+    assert model.row_wise
+    assert [step["device"] for step in model.plan["steps"]][:2] == [device, "cpu"]
+    served = model.run({name: ROWS[[name]].to_numpy() for name in ROWS})["variable"]
+    np.testing.assert_allclose(served[:, 0], pipeline.predict(ROWS), 1e-4)
+    assert model.transform(ROWS[:0]).shape == (0, 1)
+
+
+@pytest.mark.filterwarnings("ignore:.*ONNX Runtime")
+def test_a_text_vectorizer(tmp_path):
+    texts = pd.DataFrame({"text": ["The quick fox", "the LAZY dog and the fox", ""]})
+    fitted = TfidfVectorizer().fit(texts["text"])
+    skl2onnx = import_package("skl2onnx")
+    types = [("text", skl2onnx.common.data_types.StringTensorType([None, 1]))]
+    folder = write_model(tmp_path, "m", skl2onnx.to_onnx(fitted, initial_types=types))
+    expected = fitted.transform(texts["text"]).toarray()
+    np.testing.assert_allclose(fenc.load(folder, "cpu").transform(texts), expected, atol=1e-6)
 
 
 ESTIMATORS = [
@@ -112,8 +145,9 @@ def test_an_input_may_be_named_features(tmp_path):
 
 def test_refusals_show_the_way(tmp_path):
     _, trees = exported(tmp_path / "trees", ESTIMATORS[0], TWO)
-    with pytest.raises(fenc.Error, match=r"TreeEnsembleClassifier.*outputs to before_estimator"):
-        fenc.load(trees, "cpu")
+    broken = written("g (float[N, 1] X) => (Y) { Y = ai.onnx.ml.TreeEnsembleRegressor (X) }")
+    with pytest.raises(fenc.Error, match=r"TreeEnsembleRegressor.*outputs to before_estimator"):
+        fenc.load(write_model(tmp_path, "broken", broken), "cpu")
     with pytest.raises(fenc.Error, match=r'"nope", but the model has no such .*"output_label"'):
         fenc.load(trees, "cpu", outputs="nope")
     with pytest.raises(fenc.Error, match="no estimator"):

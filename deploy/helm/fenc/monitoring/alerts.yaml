@@ -85,5 +85,5 @@ groups:
           severity: info
         annotations:
           summary: >-
-            Version {{ $labels.version }} of {{ $labels.model }} is for the GPU, but runs {{ $value }}
-            of its nodes on the CPU. "fenc describe" has the reasons.
+            Version {{ $labels.version }} of {{ $labels.model }} runs {{ $value }} of its nodes in ONNX
+            Runtime, or on the CPU in place of the GPU. "fenc describe" has the reasons.
