@@ -3,6 +3,7 @@
 
 #include "kernels/core/general_filter.h"
 #include "kernels/cpu/filter_lanes.h"
+#include "kernels/cpu/filter_pixels.h"
 #include "kernels/cpu/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -212,7 +213,9 @@ class RowFilter {
 };
 
 void FilterTuned(const FilterStep& step, const StepArgs& args) {
-  FilterLanes lanes(step, args.coefficients, args.share);
+  const bool may_use_strip =
+      step.reducer != Reducer::kCopy && step.before.size == 0 && step.uniform_outside;
+  FilterLanes lanes(step, args.coefficients, args.share, may_use_strip);
   while (lanes.Next()) {
     RowFilter filter(step, args, lanes);
     for (int32_t row = lanes.first_row; row < lanes.end_row; ++row)
@@ -229,6 +232,7 @@ namespace fenc::cpu {
 HWY_EXPORT(FilterTuned);
 
 void Run(const FilterStep& step, const StepArgs& args) {
+  if (step.tuned && FilterByPixels(step, args)) return;
   if (step.tuned) return HWY_DYNAMIC_DISPATCH(FilterTuned)(step, args);
   const StepBuffers buffers = args.buffers();
   GeneralFilter filter(step, buffers);

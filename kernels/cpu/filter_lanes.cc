@@ -32,9 +32,11 @@ bool CountsUp(const int32_t* values, int size, int run) {
 
 }  // namespace
 
-FilterLanes::FilterLanes(const FilterStep& step, const void* coefficients, Share share)
+FilterLanes::FilterLanes(const FilterStep& step, const void* coefficients, Share share,
+                         bool may_use_strip)
     : step_(step),
       coefficients_(coefficients),
+      may_use_strip_(may_use_strip),
       pitch_(std::min(kMaxLanes, kMaxTaps / step.columns().taps / kRun * kRun)) {
   for (int i = 0; i < step.axes[step.axis_count - 1].end_sub_axis; ++i) {
     const bool of_rows = i < step.rows().end_sub_axis;
@@ -70,7 +72,7 @@ int32_t FilterLanes::ElementOfRow(int32_t row) const {
 
 bool FilterLanes::Next() {
   const int most = std::min(pitch_, end_lane_ - next_lane_);
-  uses_strip = step_.reducer != Reducer::kCopy && step_.before.size == 0 && step_.uniform_outside;
+  uses_strip = may_use_strip_;
   strip_size = 0;
   for (size = 0; size < most; ++size) {
     Add(next_lane_ + size);

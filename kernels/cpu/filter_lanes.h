@@ -20,7 +20,7 @@ struct FilterLanes {
 
   using ScaleBiases = std::array<ScaleBiasList<kMaxLanes>, PixelOps::kMaxStages>;
 
-  FilterLanes(const FilterStep& step, const void* coefficients, Share share);
+  FilterLanes(const FilterStep& step, const void* coefficients, Share share, bool may_use_strip);
 
   // Moves to the next batch, if there is one.
   bool Next();
@@ -56,6 +56,7 @@ struct FilterLanes {
 
   const FilterStep& step_;
   const void* coefficients_;
+  bool may_use_strip_;
   int pitch_;
   int32_t next_lane_ = 0;
   int32_t end_lane_ = 1;

@@ -1,4 +1,5 @@
-// Runs steps on the calling thread. Nothing here allocates.
+// Runs steps on the calling thread. Only a convolution allocates, for a copy of some of its
+// weights.
 //
 // Highway compiles each kernel once for every instruction set and picks the best at run time. The
 // arithmetic is the scalar code of kernels/core, in loops shaped for the compiler to vectorise, so

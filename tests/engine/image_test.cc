@@ -113,6 +113,22 @@ TEST_P(ImageTest, RandomChains) {
   });
 }
 
+TEST_P(ImageTest, PaddingOnEitherSideOfAWindow) {
+  CheckRounds(48, [&](std::string x, const Shape& shape) {
+    const auto pad = [&](const std::string& image) {
+      return graph.Add("Pad", {image, List({0, 0, 4, 1, 0, 0, 0, 4}), Constant({})});
+    };
+    const bool pads_first = Uniform(0, 1) == 0;
+    if (pads_first) x = pad(x);
+    const int64_t side = Uniform(2, 4);
+    x = Uniform(0, 2) == 0 ? graph.Add("Resize", {x, "", "", List({shape[0], shape[1], 11, 23})},
+                                       {{"mode", std::string("linear")}})
+                           : graph.Add(Uniform(0, 1) == 0 ? "MaxPool" : "AveragePool", {x},
+                                       {{"kernel_shape", Ints({side, side})}});
+    return pads_first ? x : pad(x);
+  });
+}
+
 TEST_P(ImageTest, Convolutions) {
   CheckRounds(40, [&](const std::string& x, const Shape& shape) {
     const bool transposed = Uniform(0, 2) == 0;
