@@ -60,8 +60,10 @@ struct Estimator {
     return Times(step.outer * step.length * step.inner, 0.4);
   }
   double operator()(const ConvolveStep& step) const {
+    const bool depthwise = step.group_inputs == 1 && step.group_outputs == 1;
+    const double each = depthwise ? 0.06 : 0.02 + 0.2 / Times(step.group_outputs, 1);
     return Times(step.output_pixels() * step.output_channels(),
-                 Times(step.taps() * step.group_inputs, 0.1 + 1 / Times(step.group_outputs, 1)));
+                 Times(step.taps() * step.group_inputs + 2, each));
   }
   double operator()(const SampleStep& step) const {
     return Times(int64_t{step.images} * step.output_pixels, step.taps * (15.0 + step.channels));

@@ -46,7 +46,7 @@ struct PlainColumn {
 
   FENC_HOST_DEVICE float Finish(float x) const {
     const float imputed = imputes && internal::IsNan(x) ? fill : x;
-    return scales ? (imputed - offset) * scale : imputed;
+    return scales ? (imputed - offset) * scale - mean : imputed;
   }
 
   Word default_value = 0;
@@ -58,6 +58,7 @@ struct PlainColumn {
   float fill = 0;
   float offset = 0;
   float scale = 1;
+  float mean = 0;  // What a later step, such as PCA, takes from the scaled value.
   DataType input_type = DataType::kFp32;
   DataType value_type = DataType::kFp32;  // After the lookup.
   bool imputes = false;

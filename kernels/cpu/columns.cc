@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "kernels/cpu/kernels.h"
@@ -49,48 +50,64 @@ class ColumnMachine {
   }
 
  private:
-  // Whether the two make one column of a one-hot: Cast(register == constant), stored as FP32.
-  static bool IsOneHotPair(const ColumnInstruction& test, const ColumnInstruction& cast) {
+  // Whether the two make one column of a one-hot: Where(register == constant, hot, cold) in FP32.
+  static bool IsOneHotPair(const ColumnInstruction& test, const ColumnInstruction& choice) {
     return test.function.op == Op::kEqual && test.function.operand == DataType::kInt64 &&
            test.sources[0] >= 0 && test.sources[1] < 0 && test.output_column < 0 &&
-           cast.function.op == Op::kCast && cast.function.result == DataType::kFp32 &&
-           std::cmp_equal(cast.sources[0], test.target) && cast.output_column >= 0;
+           choice.function.op == Op::kWhere && choice.function.result == DataType::kFp32 &&
+           std::cmp_equal(choice.sources[0], test.target) && choice.sources[1] < 0 &&
+           choice.sources[2] < 0 && choice.output_column >= 0;
   }
 
-  // A one-hot is such a pair for each category. Row by row it is a few vectors, so this writes all
-  // but the last pair's columns that way, and returns how many instructions it has done. No one
-  // misses their results, as the last pair writes over the same registers.
+  // A one-hot is such a pair for each category. Row by row it is a copy and one store, so this
+  // writes all but the last pair's columns that way, and returns how many instructions it has done.
+  // No one misses their results, as the last pair writes over the same registers.
   size_t StoreOneHot(std::span<const ColumnInstruction> code) const {
-    namespace hn = hwy::HWY_NAMESPACE;
+    constexpr size_t kMost = 256;
     if (code.size() < 4 || !IsOneHotPair(code[0], code[1])) return 0;
     const ColumnInstruction& test = code[0];
-    const ColumnInstruction& cast = code[1];
+    const ColumnInstruction& choice = code[1];
     if (std::cmp_equal(test.target, test.sources[0]) ||
-        std::cmp_equal(cast.target, test.sources[0]))
+        std::cmp_equal(choice.target, test.sources[0]))
       return 0;
     const auto first = static_cast<uint64_t>(test.constants[1]);
+    float hot[kMost + 1];
+    float cold[kMost];
     size_t count = 0;
-    for (; 2 * count + 3 < code.size(); ++count) {
+    for (; count < kMost && 2 * count + 3 < code.size(); ++count) {
       const ColumnInstruction& next_test = code[2 * count + 2];
-      const ColumnInstruction& next_cast = code[2 * count + 3];
-      if (!IsOneHotPair(next_test, next_cast) || next_test.sources[0] != test.sources[0] ||
-          next_test.target != test.target || next_cast.target != cast.target ||
+      const ColumnInstruction& next_choice = code[2 * count + 3];
+      if (!IsOneHotPair(next_test, next_choice) || next_test.sources[0] != test.sources[0] ||
+          next_test.target != test.target || next_choice.target != choice.target ||
           static_cast<uint64_t>(next_test.constants[1]) != first + count + 1 ||
-          std::cmp_not_equal(next_cast.output_column, cast.output_column + count + 1))
+          std::cmp_not_equal(next_choice.output_column, choice.output_column + count + 1))
         break;
+      hot[count] = FromWord<float>(code[2 * count + 1].constants[1]);
+      cold[count] = FromWord<float>(code[2 * count + 1].constants[2]);
     }
-    const hn::ScalableTag<float> d;
-    float* row =
-        static_cast<float*>(args_.outputs[0]) + first_row_ * step_.width + cast.output_column;
-    for (int i = 0; i < size_ && count > 0; ++i, row += step_.width) {
-      const uint64_t place = static_cast<uint64_t>(registers_[test.sources[0]][i]) - first;
-      const auto hot = hn::Set(d, static_cast<float>(static_cast<int>(std::min(place, count))));
-      for (size_t at = 0; at < count; at += hn::Lanes(d)) {
-        const auto is_hot = hn::Eq(hn::Iota(d, static_cast<int>(at)), hot);
-        hn::StoreN(hn::IfThenElseZero(is_hot, hn::Set(d, 1)), d, row + at, count - at);
-      }
+    hot[count] = 0;  // Any other code lands in the last pair's column, which is written next.
+    const Word* codes = registers_[test.sources[0]];
+    const int64_t width = step_.width;
+    float* row = static_cast<float*>(args_.outputs[0]) + first_row_ * width + choice.output_column;
+    for (int i = 0, size = size_; i < size && count > 0; ++i, row += width) {
+      const uint64_t place = std::min(static_cast<uint64_t>(codes[i]) - first, count);
+      CopyFloats(cold, count, row);
+      row[place] = hot[place];
     }
     return 2 * count;
+  }
+
+  // For so few that a call of memcpy would cost more than the copying.
+  static HWY_INLINE void CopyFloats(const float* from, size_t count, float* to) {
+    constexpr size_t kRun = 4;
+    if (count < kRun) {
+      for (const size_t i : {size_t{0}, count / 2, count - 1}) to[i] = from[i];
+      return;
+    }
+    for (size_t i = 0; i < count; i += kRun) {
+      const size_t at = std::min(i, count - kRun);
+      std::memcpy(to + at, from + at, kRun * sizeof(float));
+    }
   }
 
   void Load(const ColumnInstruction& instruction, Word* result) const {

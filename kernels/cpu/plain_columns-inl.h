@@ -7,7 +7,10 @@
 #endif
 
 #include <algorithm>
+#include <optional>
 #include <span>
+#include <type_traits>
+#include <utility>
 
 #include <hwy/highway.h>
 
@@ -75,18 +78,82 @@ inline void StoreColumn(const ColumnsStep& step, int64_t column, const Word* wor
   });
 }
 
-inline void StorePlain(const ColumnsStep& step, const PlainColumn& plain, const Word* words,
-                       int64_t first, int size, void* output) {
-  if (step.type != DataType::kFp32)
-    return StoreColumn(step, plain.output_column, words, first, size, output);
-  const int64_t width = step.width;
-  const int64_t start = first * width + plain.output_column;
-  WithPlainValue(plain.value_type, [&, stages = plain]<typename T>(T) {
-    float* HWY_RESTRICT target = static_cast<float*>(output) + start;
-    for (int i = 0; i < size; ++i)
-      target[i * width] = stages.Finish(static_cast<float>(FromWord<T>(words[i])));
-  });
-}
+// Neighbouring FP32 columns on their way to the output. Stored one at a time, each would visit
+// every row's cache line again.
+class ColumnTile {
+ public:
+  ColumnTile(float* first_row, int64_t width, int rows)
+      : first_row_(first_row), width_(width), rows_(rows) {}
+
+  void Add(const PlainColumn& plain, const Word* words) {
+    if (size_ == kColumns || plain.output_column != first_column_ + size_) Store();
+    if (size_ == 0) first_column_ = plain.output_column;
+    float* HWY_RESTRICT values = columns_[size_++];
+    const PlainColumn stages = plain;
+    const int rows = rows_;
+    WithPlainValue(plain.value_type, [&]<typename T>(T) {
+      if constexpr (std::is_integral_v<T>) {
+        // Most codes fit in an int32, and only that has a conversion in AVX2.
+        uint64_t beyond = 0;
+        for (int i = 0; i < rows; ++i) {
+          beyond |= (static_cast<uint64_t>(words[i]) + 0x80000000U) >> 32;
+          values[i] = stages.Finish(static_cast<float>(static_cast<int32_t>(words[i])));
+        }
+        if (beyond == 0) return;
+      }
+      for (int i = 0; i < rows; ++i)
+        values[i] = stages.Finish(static_cast<float>(FromWord<T>(words[i])));
+    });
+  }
+
+  // The last square across and down may overlap the one before it.
+  void Store() {
+    const int size = std::exchange(size_, 0);
+    const int64_t width = width_;
+    const int rows = rows_;
+    float* const output = first_row_ + first_column_;
+    if (size < kSide) {
+      for (int row = 0; size > 0 && row < rows; ++row) {
+        for (int i = 0; i < size; ++i) output[row * width + i] = columns_[i][row];
+      }
+      return;
+    }
+    for (int down = 0; down < rows; down += kSide) {
+      const int row = std::min(down, rows - kSide);
+      for (int across = 0; across < size; across += kSide) {
+        const int column = std::min(across, size - kSide);
+        StoreSquare(column, row, output + row * width + column, width);
+      }
+    }
+  }
+
+ private:
+  static constexpr int kColumns = 16;
+  static constexpr int kSide = 4;
+  static_assert(kMinRowsForBlocks >= kSide);
+
+  HWY_INLINE void StoreSquare(int column, int row, float* corner, int64_t width) const {
+    namespace hn = hwy::HWY_NAMESPACE;
+    const hn::FixedTag<float, kSide> d;
+    const auto load = [&](int i) HWY_ATTR { return hn::LoadU(d, columns_[column + i] + row); };
+    const auto upper_even = hn::InterleaveLower(d, load(0), load(2));
+    const auto upper_odd = hn::InterleaveLower(d, load(1), load(3));
+    const auto lower_even = hn::InterleaveUpper(d, load(0), load(2));
+    const auto lower_odd = hn::InterleaveUpper(d, load(1), load(3));
+    hn::StoreU(hn::InterleaveLower(d, upper_even, upper_odd), d, corner);
+    hn::StoreU(hn::InterleaveUpper(d, upper_even, upper_odd), d, corner + width);
+    hn::StoreU(hn::InterleaveLower(d, lower_even, lower_odd), d, corner + 2 * width);
+    hn::StoreU(hn::InterleaveUpper(d, lower_even, lower_odd), d, corner + 3 * width);
+  }
+
+  float* first_row_;
+  int64_t width_;
+  int rows_;
+  int first_column_ = 0;
+  int size_ = 0;
+  // The extra cache line keeps the columns from competing for the same sets of the cache.
+  alignas(64) float columns_[kColumns][kPlainRows + 16];
+};
 
 inline void MakePlainColumns(const ColumnsStep& step, const StepArgs& args,
                              std::span<const PlainColumn> columns, int64_t first, int rows) {
@@ -96,6 +163,9 @@ inline void MakePlainColumns(const ColumnsStep& step, const StepArgs& args,
   }
   alignas(64) Word loaded[kPlainRows];
   alignas(64) Word values[kPlainRows];
+  std::optional<ColumnTile> tile;
+  if (step.type == DataType::kFp32)
+    tile.emplace(static_cast<float*>(args.outputs[0]) + first * step.width, step.width, rows);
   for (const PlainColumn& plain : columns) {
     const void* input = args.inputs[ColumnsStep::kFirstTensor + plain.input];
     const Word* words =
@@ -105,8 +175,13 @@ inline void MakePlainColumns(const ColumnsStep& step, const StepArgs& args,
           LookUpRun(args, plain.table, plain.input_type, words, rows, plain.default_value, values);
       words = values;
     }
-    StorePlain(step, plain, words, first, rows, args.outputs[0]);
+    if (tile) {
+      tile->Add(plain, words);
+    } else {
+      StoreColumn(step, plain.output_column, words, first, rows, args.outputs[0]);
+    }
   }
+  if (tile) tile->Store();
 }
 
 }  // namespace fenc::cpu::HWY_NAMESPACE

@@ -83,16 +83,16 @@ struct HashBlock : CodeBlock {
                            int64_t* HWY_RESTRICT values) const {
     const auto* slots = static_cast<const Entry*>(table.entries);
     const int count = size;
-    alignas(64) Entry found[kSize];
+    int known = 0;
 #pragma GCC unroll 4
-    for (int i = 0; i < count; ++i) found[i] = slots[places[i]];
-    int64_t unknown = 0;
     for (int i = 0; i < count; ++i) {
-      const int64_t hit = -int64_t{found[i].code() == Code(i).joined()};
-      values[i] = (found[i].value & hit) | (fallback & ~hit);
-      unknown += hit + 1;
+      const Entry entry = slots[places[i]];
+      const bool hit = ((TopOf(entry.code()) ^ tops[i]) |
+                        (static_cast<uint32_t>(entry.code()) ^ bottoms[i])) == 0;
+      values[i] = fallback ^ ((entry.value ^ fallback) & -int64_t{hit});
+      known += int{hit};
     }
-    return static_cast<int>(unknown);
+    return count - known;
   }
 
   alignas(64) uint32_t places[kSize];

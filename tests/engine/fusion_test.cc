@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -153,7 +154,7 @@ TEST_P(FusionTest, PlainColumnsGiveTheSameFusedAndUnfused) {
         x.type = to;
       }
       if (makes_floats) x = Cast(x, DataType::kFp32);
-      for (const std::string stage : {"Where", "Sub", "Mul"}) {
+      for (const std::string stage : {"Where", "Sub", "Mul", "Sub"}) {
         if (!makes_floats || Uniform(0, 1) == 0) continue;
         const std::string constant = graph.Constant(RandomTensor(x.type, {x.width}));
         x.name = stage == "Where"
@@ -169,6 +170,44 @@ TEST_P(FusionTest, PlainColumnsGiveTheSameFusedAndUnfused) {
     ASSERT_EQ(fused.outcome.status, absl::OkStatus());
     ASSERT_EQ(fused.values, unfused.values);
     ASSERT_EQ(fused.outcome.unknown_keys, unfused.outcome.unknown_keys);
+  }
+}
+
+TEST_P(FusionTest, IntegersOfAnySizeLandInTheirPlacesAmongManyColumns) {
+  constexpr int64_t kRows = 1027;
+  constexpr int64_t kWidth = 39;
+  std::vector<double> values(kRows * kWidth);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<double>(i) - 500;
+  values[700 * kWidth + 17] = 0x1p31;
+  values[5 * kWidth + 38] = -0x1p40;
+  const std::string floats =
+      Cast({graph.Input({DataType::kInt64, {kFreeDim, kWidth}}), DataType::kInt64, kWidth},
+           DataType::kFp32)
+          .name;
+  const std::string output =
+      graph.Add("Mul", {floats, graph.Constant(TensorOf({DataType::kFp32, {}}, {2}))});
+  const GraphResult result =
+      Run(output, {TensorOf({DataType::kInt64, {kRows, kWidth}}, values)}, {});
+  EXPECT_EQ(result.kinds, std::vector<std::string>{"columns"});
+  for (double& value : values) value *= 2;
+  EXPECT_EQ(result.values, values);
+}
+
+TEST_P(FusionTest, AOneHotUnderArithmeticGivesTheSameFusedAndUnfused) {
+  for (const int64_t width : {1, 2, 3, 4, 5, 6, 11, 300}) {
+    graph = {};
+    std::vector<int64_t> categories(width);
+    std::iota(categories.begin(), categories.end(), 10);
+    std::vector<double> keys(150);
+    for (double& key : keys) key = static_cast<double>(Uniform(8, width + 11));
+    std::string x = graph.Add("OneHotEncoder", {graph.Input({DataType::kInt64, {kFreeDim}})},
+                              {{"cats_int64s", Ints(categories)}});
+    x = graph.Add("Sub", {x, graph.Constant(RandomTensor(DataType::kFp32, {width}))});
+    x = graph.Add("Div", {graph.Constant(RandomTensor(DataType::kFp32, {width})), x});
+    const Literal data = TensorOf({DataType::kInt64, {150}}, keys);
+    const GraphResult fused = Run(x, {data}, {});
+    ASSERT_EQ(fused.kinds, std::vector<std::string>{"columns"});
+    ASSERT_EQ(fused.values, Run(x, {data}, {.fuse = false}).values) << width;
   }
 }
 

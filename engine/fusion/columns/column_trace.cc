@@ -130,8 +130,35 @@ std::optional<ColumnTrace::Row> ColumnTrace::TracePointwise(const PlanNode& node
   }
   if (!row_group) return std::nullopt;
   Row result{.row_group = *row_group};
-  for (const Formula& formula : made) result.columns.push_back(Add(formula));
+  for (const Formula& formula : made) result.columns.push_back(Add(Folded(formula)));
   return result;
+}
+
+// A one-hot's column is a choice between two constants, and stays one under arithmetic with more
+// constants: Cast(x == 3) - 0.25 is Where(x == 3, 0.75, -0.25).
+Formula ColumnTrace::Folded(const Formula& formula) const {
+  constexpr int kConstant = Formula::kConstant;
+  const Function function = formula.instruction.function;
+  if (function.op == Op::kWhere || !IsFloat(function.result) ||
+      std::ranges::count(formula.operands, kConstant) != 2)
+    return formula;
+  const int varying = formula.operands[0] == kConstant ? 1 : 0;
+  const Formula& operand = formulas_[formula.operands[varying]];
+  const auto choice = [&](int condition, Word if_true, Word if_false) {
+    const auto apply = [&](Word word) {
+      std::array<Word, 3> words = formula.instruction.constants;
+      words[varying] = word;
+      return Apply(function, words[0], words[1]);
+    };
+    return Formula{{.function = {Op::kWhere, function.result, function.result},
+                    .constants = {0, apply(if_true), apply(if_false)}},
+                   {condition, kConstant, kConstant}};
+  };
+  const auto& [condition, first, second] = operand.operands;
+  const Op op = operand.instruction.function.op;
+  if (op == Op::kEqual) return choice(formula.operands[varying], 1, 0);
+  if (op != Op::kWhere || first != kConstant || second != kConstant) return formula;
+  return choice(condition, operand.instruction.constants[1], operand.instruction.constants[2]);
 }
 
 std::optional<ColumnTrace::Row> ColumnTrace::TraceLookup(const PlanNode& node,

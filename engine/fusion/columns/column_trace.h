@@ -57,6 +57,7 @@ class ColumnTrace {
   std::optional<Row> TraceLookup(const PlanNode& node, const LookupStep& step);
   std::optional<Row> TraceReduction(const PlanNode& node, const Reduction& reduction,
                                     const Operands& inputs);
+  Formula Folded(const Formula& formula) const;
   int AddProduct(std::span<const int> factors, DataType type);
   int AddMax(std::span<const int> terms, DataType type);
   int AddArgMax(std::span<const int> terms, DataType type, bool last_wins);

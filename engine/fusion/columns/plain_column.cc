@@ -2,8 +2,8 @@
 
 namespace fenc {
 
-// Matches load, lookup, cast, impute, subtract and multiply, from the last to the first. All but
-// the load are optional.
+// Matches load, lookup, cast, impute, subtract, multiply and subtract, from the last to the first.
+// All but the load are optional.
 std::optional<PlainColumn> MatchPlainColumn(const std::vector<Formula>& formulas, int id) {
   using Kind = ColumnInstruction::Kind;
   constexpr int kConstant = Formula::kConstant;
@@ -16,7 +16,7 @@ std::optional<PlainColumn> MatchPlainColumn(const std::vector<Formula>& formulas
 
   PlainColumn plain;
   for (const auto& [op, constant] :
-       {std::pair{Op::kMul, &plain.scale}, {Op::kSub, &plain.offset}}) {
+       {std::pair{Op::kSub, &plain.mean}, {Op::kMul, &plain.scale}, {Op::kSub, &plain.offset}}) {
     if (!makes_float_by(*at, op) || at->operands[1] != kConstant) continue;
     plain.scales = true;
     *constant = FromWord<float>(at->instruction.constants[1]);
