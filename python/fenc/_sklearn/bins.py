@@ -8,7 +8,7 @@ import numpy as np
 
 from fenc._sklearn.encoders import one_hot_of
 from fenc._sklearn.graph import FLOAT64, INT64, Array, Column, Columns, Graph, columns_of, holding
-from fenc._sklearn.intervals import interval_of
+from fenc._sklearn.intervals import interval_of, require_exact_source
 
 
 def _unless_nan(
@@ -28,6 +28,8 @@ def discretizer(graph: Graph, step: Any, columns: Columns, dtype: np.dtype[Any])
     results = []
     for given, edges in zip(columns, step.bin_edges_, strict=True):
         column = _as_floats(graph, given, dtype)
+        if step.strategy == "quantile":
+            require_exact_source(column, 'use the strategy "kmeans" or "uniform"')
         code = interval_of(graph, column, edges[1:-1])
         is_ordinal = step.encode == "ordinal"
         bins = (
@@ -141,6 +143,8 @@ def quantiles(graph: Graph, step: Any, columns: Columns, dtype: np.dtype[Any]) -
     margin = 1e-7 if is_normal else 0  # scikit-learn's BOUNDS_THRESHOLD.
     for given, own in zip(columns, step.quantiles_.T, strict=True):
         column = graph.as_type(given, dtype)
+        if len(np.unique(own)) < len(own):
+            require_exact_source(column, "put it in front of that step")
         value = _rank(graph, column, own.astype(FLOAT64), step.references_, margin)
         if is_normal:
             value = _normal_quantile(graph, graph.cast(graph.cast(value, dtype), FLOAT64), margin)

@@ -9,10 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from fenc._sklearn.graph import INT64, Array, Column, Graph
+from fenc._sklearn.graph import INT64, Array, Column, Graph, Refusal
 
 # Up to this many are compared one by one, which column fusion takes in. More are searched.
 _MOST_TO_SCAN = 128
+
+
+def require_exact_source(column: Column, way_out: str) -> None:
+    """For a step that jumps at values of the training set, where no edge can be moved back."""
+    source = column.source[0] if column.source else column
+    if not source.is_exact:
+        raise Refusal(
+            "training's own rows lie on its edges, where the last bit of an earlier step's "
+            f"arithmetic decides, and that differs between machines; {way_out}"
+        )
 
 
 def moved_back(

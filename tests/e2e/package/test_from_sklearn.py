@@ -322,6 +322,7 @@ def test_a_wrong_converter_is_caught_by_a_row_that_is_made_up():
             "'day' holds datetime",
         ),
         (OrdinalEncoder(), pd.DataFrame({"word": ["nan", None, "a"]}), "in column 'word'"),
+        (make_pipeline(PCA(1), KBinsDiscretizer()), ROWS[["count"]], "KBins.*the last bit"),
     ],
 )
 def test_what_cannot_be_exported(step, rows, cause):
