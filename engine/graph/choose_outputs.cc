@@ -4,6 +4,7 @@
 #include <map>
 #include <ranges>
 #include <set>
+#include <utility>
 
 #include "base/quote.h"
 #include "base/status.h"
@@ -12,33 +13,52 @@
 namespace fenc {
 namespace {
 
-// The last tensor through which all of the request passes on its way to the estimators. A forest
-// may be several, each with its own choice of the features.
-absl::StatusOr<std::string> FindFeatures(const Graph& graph) {
+// skl2onnx names the Cast of each prediction that a Stacking joins, whatever estimator made it.
+bool TakesStackedPrediction(const Node& node) {
+  return node.op_type == "Cast" && node.outputs.size() == 1 &&
+         node.outputs[0].find("_castio") != std::string::npos;
+}
+
+bool Predicts(const Node& node) { return IsEstimator(node) || TakesStackedPrediction(node); }
+
+// The last tensor through which all of the request passes on its way to the estimators, and to the
+// outputs that they feed. An ensemble may have several, each with its own choice of the features,
+// and among them some that fenc does not recognise.
+absl::StatusOr<std::string> FindFeatures(const Graph& graph,
+                                         const std::vector<GraphOutput>& outputs) {
   std::map<std::string, bool> is_estimated;  // For each value that depends on the request.
   for (const GraphInput& input : graph.inputs) is_estimated[input.name] = false;
   for (const Node& node : graph.nodes) {
     for (const std::string& name : ValuesReadBy(node)) {
       if (!is_estimated.contains(name)) continue;
       for (const std::string& output : node.outputs)
-        is_estimated[output] |= is_estimated[name] || IsEstimator(node);
+        is_estimated[output] |= is_estimated[name] || Predicts(node);
     }
   }
-  auto estimators_left = std::ranges::count_if(graph.nodes, IsEstimator);
+  auto estimators_left = std::ranges::count_if(graph.nodes, Predicts);
   if (estimators_left == 0) return Invalid("it has no estimator that fenc recognises");
   std::set<std::string> frontier;
+  for (const GraphOutput& output : outputs) {
+    if (is_estimated.contains(output.name) && is_estimated[output.name])
+      frontier.insert(output.name);
+  }
   for (const Node& node : std::views::reverse(graph.nodes)) {
     if (estimators_left == 0 && frontier.size() == 1 && !is_estimated[*frontier.begin()]) break;
     size_t made = 0;
     for (const std::string& name : node.outputs) made += frontier.erase(name);
-    if (made == 0 && !IsEstimator(node)) continue;
-    estimators_left -= IsEstimator(node) ? 1 : 0;
+    if (made == 0 && !Predicts(node)) continue;
+    estimators_left -= Predicts(node) ? 1 : 0;
     for (const std::string& name : ValuesReadBy(node)) {
       if (is_estimated.contains(name)) frontier.insert(name);
     }
   }
   if (frontier.size() != 1) return Invalid("no one tensor has all that its estimators are given");
-  return *frontier.begin();
+  const std::string& features = *frontier.begin();
+  if (std::ranges::any_of(graph.nodes, [&](const Node& node) {
+        return TakesStackedPrediction(node) && node.inputs == std::vector{features};
+      }))
+    return Invalid("fenc does not recognise the one estimator that it stacks");
+  return features;
 }
 
 }  // namespace
@@ -80,11 +100,11 @@ absl::Status ChooseOutputs(const std::vector<std::string>& names, Graph& graph) 
                    "; name some of its tensors: ", QuoteList(computed));
   };
 
-  graph.outputs.clear();
+  const std::vector<GraphOutput> own_outputs = std::exchange(graph.outputs, {});
   graph.self_test.clear();
   for (std::string name : names) {
     if (name == kBeforeEstimator) {
-      const absl::StatusOr<std::string> features = FindFeatures(graph);
+      const absl::StatusOr<std::string> features = FindFeatures(graph, own_outputs);
       if (!features.ok()) return refuse(name, features.status().message());
       name = taken.insert("features").second ? "features" : *features;
       if (name != *features) graph.nodes.push_back(IdentityNode(kBeforeEstimator, *features, name));

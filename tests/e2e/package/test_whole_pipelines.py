@@ -8,9 +8,17 @@ import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
-from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor, IsolationForest
+from sklearn.ensemble import (
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+    IsolationForest,
+    StackingClassifier,
+    VotingClassifier,
+)
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
@@ -108,6 +116,13 @@ ESTIMATORS = [
     LogisticRegression(),
     RidgeClassifier(),
     MLPClassifier(4, max_iter=5),
+    # fenc does not recognise naive Bayes or nearest neighbours.
+    StackingClassifier([("a", GaussianNB()), ("b", KNeighborsClassifier())]),
+    VotingClassifier(
+        [("a", make_pipeline(StandardScaler(), LogisticRegression())), ("b", GaussianNB())],
+        voting="soft",
+        flatten_transform=False,
+    ),
 ]
 
 
@@ -117,6 +132,12 @@ def test_the_features_in_front_of_an_estimator(tmp_path, last):
     model = fenc.load(folder, "cpu")
     assert [port.name for port in model.outputs] == ["features"]
     np.testing.assert_allclose(model.transform(ROWS), pipeline[:-1].transform(ROWS), atol=1e-5)
+
+
+def test_a_stacked_prediction_is_not_taken_for_the_features(tmp_path):
+    _, folder = exported(tmp_path, StackingClassifier([("a", GaussianNB())]), TWO)
+    with pytest.raises(fenc.Error, match="the one estimator that it stacks"):
+        fenc.load(folder, "cpu", outputs="before_estimator")
 
 
 def test_the_argument_overrides_the_setting_and_stays_with_the_model(tmp_path, start_server):
