@@ -18,6 +18,9 @@ from .models import small_table, write_model
 # gRPC would send even loopback calls to an http_proxy.
 os.environ["no_grpc_proxy"] = "127.0.0.1"  # noqa: SIM112
 
+# PyPI's ONNX Runtime, which some tests compare with, would report to its makers.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 # For the Pythons that tests start, such as Spark's and Ray's workers.
 os.environ["PYTHONPATH"] = os.pathsep.join(
     filter(None, [str(ROOT / "build/python"), os.environ.get("PYTHONPATH")])
