@@ -9,7 +9,7 @@ fenc_library(fenc_codecs
 # From an ONNX file to a plan. Most of it runs once for each load.
 fenc_library(fenc_planner
   SOURCES planner.cc
-    delegate/check_divisor.cc delegate/delegate.cc delegate/mend_nodes.cc delegate/ort_api.cc
+    delegate/delegate.cc delegate/guards.cc delegate/mend_nodes.cc delegate/ort_api.cc
     delegate/ort_tensors.cc delegate/write_model.cc
     graph/choose_outputs.cc graph/inline_functions.cc graph/literal.cc graph/multi_hot.cc
     graph/sequences.cc graph/sort_nodes.cc

@@ -9,11 +9,6 @@
 
 namespace fenc {
 
-// An operator that fenc adds to ONNX Runtime. It takes a dividend and a divisor and gives the
-// divisor, but fails where a division of integers would trap.
-inline constexpr char kOwnDomain[] = "fenc";
-inline constexpr char kCheckDivisor[] = "CheckDivisor";
-
 // Fails for a node that cannot be mended.
 absl::Status MendNodes(const TableOptions& tables, Graph& graph);
 

@@ -13,6 +13,8 @@ namespace {
 
 // In front of each allocation, for its size. It keeps the alignment that ONNX Runtime expects.
 constexpr size_t kHeaderBytes = 64;
+// About what it allocates elsewhere to keep a tensor. A Loop may keep millions of small ones.
+constexpr int64_t kBytesBeside = 768;
 
 thread_local Metered* metered = nullptr;
 
@@ -79,10 +81,10 @@ Metered::~Metered() { metered = nullptr; }
 
 // ONNX Runtime's own allocators throw when they fail, and it turns that into a run's status.
 void* Metered::Allocate(OrtAllocator* /*self*/, size_t bytes) {
-  const auto size = static_cast<int64_t>(std::min<size_t>(bytes, INT64_MAX - 2 * kHeaderBytes));
+  const auto size = static_cast<int64_t>(std::min<size_t>(bytes, INT64_MAX / 2));
   const int64_t total = RoundUp(size, kHeaderBytes) + int64_t{kHeaderBytes};
   if (metered != nullptr) {
-    if (metered->refusal_.ok()) metered->refusal_ = metered->allowance_.Take(total);
+    if (metered->refusal_.ok()) metered->refusal_ = metered->allowance_.Take(total + kBytesBeside);
     if (!metered->refusal_.ok()) throw std::bad_alloc();
   }
   auto* header = static_cast<int64_t*>(std::aligned_alloc(kHeaderBytes, total));
@@ -94,7 +96,7 @@ void* Metered::Allocate(OrtAllocator* /*self*/, size_t bytes) {
 void Metered::Free(OrtAllocator* /*self*/, void* data) {
   if (data == nullptr) return;
   auto* header = reinterpret_cast<int64_t*>(static_cast<std::byte*>(data) - kHeaderBytes);
-  if (metered != nullptr) metered->allowance_.GiveBack(*header);
+  if (metered != nullptr) metered->allowance_.GiveBack(*header + kBytesBeside);
   std::free(header);
 }
 

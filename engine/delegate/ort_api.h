@@ -47,7 +47,7 @@ class Metered {
   absl::Status refusal_;
 };
 
-// The domain of kCheckDivisor.
+// The domain of the operators in guards.h.
 absl::StatusOr<OrtCustomOpDomain*> MakeOwnDomain();
 
 }  // namespace fenc::ort

@@ -1,5 +1,6 @@
 #include "engine/delegate/ort_tensors.h"
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,18 @@ absl::StatusOr<Owned<OrtValue>> ToOrt(const Literal& tensor, Allowance& allowanc
   FENC_RETURN_IF_ERROR(FENC_ORT(CreateTensorAsOrtValue, environment.allocator, shape.data(),
                                 shape.size(), type, &made));
   Owned<OrtValue> value(made, Api().ReleaseValue);
+  FENC_RETURN_IF_ERROR(CopyTo(made, tensor, allowance));
+  return value;
+}
+
+absl::Status CopyTo(OrtValue* value, const Literal& tensor, Allowance& allowance) {
+  if (tensor.type.dtype != DataType::kBytes) {
+    void* data = nullptr;
+    FENC_RETURN_IF_ERROR(FENC_ORT(GetTensorMutableData, value, &data));
+    std::copy_n(tensor.data.data(), tensor.size() * SizeOf(tensor.type.dtype),
+                static_cast<std::byte*>(data));
+    return absl::OkStatus();
+  }
   for (size_t i = 0; const Word word : tensor.values<Word>()) {
     const std::string_view text = fenc::ViewOf(TextOfWord(word));
     // A shorter one lies inside its std::string, which is counted.
@@ -30,10 +43,10 @@ absl::StatusOr<Owned<OrtValue>> ToOrt(const Literal& tensor, Allowance& allowanc
       FENC_RETURN_IF_ERROR(allowance.Take(std::ssize(text)));
     char* room = nullptr;
     FENC_RETURN_IF_ERROR(
-        FENC_ORT(GetResizedStringTensorElementBuffer, made, i++, text.size(), &room));
+        FENC_ORT(GetResizedStringTensorElementBuffer, value, i++, text.size(), &room));
     text.copy(room, text.size());
   }
-  return value;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<TensorType> TypeOf(const OrtTensorTypeAndShapeInfo* info) {

@@ -205,7 +205,7 @@ class GraphParser {
     // Before opset 7, broadcasting had other rules.
     if (node.domain == "ai.onnx" && node.opset < 7 && info.inputs == 2 &&
         info.layout != Layout::kImage)
-      return Unsupported(NameOperator(node), " needs opset 7 or later");
+      return HandOver(node, Unsupported(NameOperator(node), " needs opset 7 or later"));
     DropOmitted(node.inputs);
     if (info.max_outputs != OperatorInfo::kAny) DropOmitted(node.outputs);
     const size_t first_new = plan_.values.size();

@@ -30,7 +30,7 @@ class Convolver {
   Convolver(const ConvolveStep& step, const StepArgs& args)
       : step_(step),
         args_(args),
-        runs_(step, kDepthwise && step.groups > kWidth ? 4 * kTilePixels : INT64_MAX),
+        runs_(step, kDepthwise && step.groups > kWidth ? int64_t{4} * kTilePixels : INT64_MAX),
         block_weights_((1 + step.taps() * step.group_inputs) * kWidth),
         group_width_(kDepthwise ? step.groups : step.group_outputs),
         joined_(kDepthwise && step.axes[2].stride == 1 ? std::max<int64_t>(1, kWidth / step.groups)

@@ -39,6 +39,20 @@ GROWING = """g (int64[N] X) => (Y) <bool yes = {1}> {
 }"""
 
 
+KEEPING = """g (int64[N] X) => (Y) <bool yes = {1}> {
+  Y = Loop (, yes) <body = turn (int64 i, bool go) => (bool go, int64[N] same) {
+    same = Identity (X)
+  }>
+}"""
+
+GROWING_TEXT = """g (int64[N] X) => (Y) <bool yes = {1}> {
+  text = Cast <to = 8> (X)
+  Y = Loop (, yes, text) <body = turn (int64 i, bool go, string[?] x) => (bool go, string[?] more) {
+    more = StringConcat (x, x)
+  }>
+}"""
+
+
 def after_compress(nodes, types="float[N] X"):
     """The nodes read `x`, which is all of X, and go to ONNX Runtime since it makes that."""
     return written(f"""g ({types}) => (Y) <bool[9] all = {{1, 1, 1, 1, 1, 1, 1, 1, 1}}> {{
@@ -125,10 +139,93 @@ def test_floats_may_be_divided_by_zero(serve):
     assert served(np.float32([1])).tolist() == [np.inf]
 
 
+def ints(name, *values):
+    return f"{name} = Constant <value_ints = {list(values)}> ()"
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        f"{ints('k', 1)} Y, places = TopK (x, k)",
+        'Y = Einsum <equation = "ijk,ilk->ijl"> (x, x)',
+        f"{ints('size', 3)} {ints('ends', 0, 1)} i = Cast <to = 7> (x) Y = OneHot (i, size, ends)",
+        "w = Constant <value = float[1, 3, 2] {1, 2, 3, 4, 5, 6}> ()"
+        " r = Constant <value = float[1, 3, 1] {1, 2, 3}> () Y = GRU <hidden_size = 1> (x, w, r)",
+    ],
+    ids=["TopK", "Einsum", "OneHot", "GRU"],
+)
+def test_an_empty_tensor_that_would_crash_it_fails_its_request(serve, nodes):
+    served = serve(after_compress(nodes, "float[N, 1, 2] X"))
+    with refused("INVALID_ARGUMENT", "empty"):
+        served(np.ones((0, 1, 2), np.float32))
+    assert len(served(np.ones((2, 1, 2), np.float32))) == 2
+
+
+@pytest.mark.parametrize(
+    ("nodes", "good", "bad", "cause"),
+    [
+        ('Y = STFT (x, n, "", n)', 2, 0, "sizes"),
+        (
+            f"{ints('one', 1)} {ints('size', 2)} block = Reshape (n, one)"
+            " planes = Transpose <perm = [0, 2, 1]> (x) Y = Col2Im (planes, size, block)",
+            1,
+            0,
+            "sizes",
+        ),
+        ('Y = DFT (x, "", n)', 1, -1, "last"),
+        (
+            "shape = Shape (x) i = Expand (n, shape) Y = MaxUnpool <kernel_shape = [2]> (x, i)",
+            3,
+            4,
+            "outside",
+        ),
+    ],
+    ids=["STFT", "Col2Im", "DFT", "MaxUnpool"],
+)
+def test_a_number_that_would_crash_it_fails_its_request(serve, nodes, good, bad, cause):
+    served = serve(after_compress(nodes, "float[N, 2, 1] X, int64 n"))
+    x = np.ones((1, 2, 1), np.float32)
+    with refused("INVALID_ARGUMENT", cause):
+        served.run({"X": x, "n": np.array(bad)})
+    assert served.run({"X": x, "n": np.array(good)})["Y"].any()
+
+
+def test_resized_integers_are_rounded_there_too(serve):
+    nodes = f'{ints("sizes", 1, 7)} Y = Resize <mode = "linear"> (x, "", "", sizes)'
+    row = [[0, 10, 21, 255]]
+    exact = serve(after_compress(nodes, "float[N, 4] X"))(np.float32(row))
+    assert exact[0, 1] == pytest.approx(25 / 7)
+    rounded = serve(after_compress(nodes, "uint8[N, 4] X"))(np.uint8(row))
+    assert (rounded.dtype, rounded.tolist()) == (np.uint8, np.rint(exact).tolist())
+
+
+def test_a_max_pool_there_loses_no_special_value(serve):
+    pool = "Y = MaxPool <kernel_shape = [2], strides = [2], ceil_mode = 1> (x)"
+    served = serve(after_compress(pool, "float[N, 1, 5] X"))
+    assert served(np.float32([[[-np.inf] * 3 + [1, 2]]])).tolist() == [[[-np.inf, 1, 2]]]
+    with refused("INVALID_ARGUMENT", "MaxPool", "NaN"):
+        served(np.float32([[[np.nan, 1, 2, 3, 4]]]))
+
+
+def test_one_row_of_coefficients_gives_two_probabilities(serve):
+    model = written("""g (float[N, 2] X) => (label, Y) {
+      label, Y = ai.onnx.ml.LinearClassifier <coefficients = [1.0, 2.0], intercepts = [-1.0],
+        classlabels_ints = [4, 7], post_transform = "LOGISTIC"> (X)
+    }""")
+    reply = serve(model).run({"X": np.float32([[1, 2], [0, 0]])})
+    assert reply["label"].tolist() == [7, 4]
+    np.testing.assert_allclose(reply["Y"], 1 / (1 + np.exp([[4, -4], [-1, 1]])), 1e-5)
+
+
 def test_what_it_would_answer_otherwise_is_refused(serve):
-    pool = "Y = AveragePool <kernel_shape = [2], strides = [2], ceil_mode = 1> (x)"
-    with refused(REFUSED, "AveragePool", "ceil_mode"):
-        serve(after_compress(pool, "float[N, 1, 3] X"))
+    for attributes, cause in [
+        ("strides = [2], pads = [1, 1], ceil_mode = 1", "ceil_mode"),
+        ("strides = [2], count_include_pad = 1, ceil_mode = 1", "ceil_mode"),
+        ('dilations = [2], auto_pad = "SAME_UPPER"', "dilations"),
+    ]:
+        pool = f"Y = AveragePool <kernel_shape = [2], {attributes}> (x)"
+        with refused(REFUSED, "AveragePool", cause):
+            serve(after_compress(pool, "float[N, 1, 3] X"))
     table = "Y = ai.onnx.ml.LabelEncoder <keys_floats = [1.0], values_int64s = [5]> (x)"
     with refused(REFUSED, "LabelEncoder", "unknown_keys"):
         serve(after_compress(table), unknown_keys="error")
@@ -159,6 +256,8 @@ def loops(tmp_path_factory):
     repository = tmp_path_factory.mktemp("loops")
     write_model(repository, "endless", written(ENDLESS))
     write_model(repository, "growing", written(GROWING))
+    write_model(repository, "keeping", written(KEEPING))
+    write_model(repository, "growing_text", written(GROWING_TEXT))
     return repository
 
 
@@ -180,9 +279,10 @@ def test_an_endless_loop_ends_with_its_request(start_server, loops):
 @pytest.mark.parametrize("flag", ["max_intermediate_bytes", "max_in_flight_bytes"])
 def test_its_memory_counts_against_the_limits(start_server, loops, flag):
     server = start_server(loops, **{flag: 8 * MB})
-    with refused("RESOURCE_EXHAUSTED", flag.replace("_", "-")):
-        infer(server.client, "growing", {"X": np.int64([1])})
-    wait_until(lambda: server.metrics().total("fenc_in_flight_bytes") == 0)
+    for model in ("growing", "keeping", "growing_text"):
+        with refused("RESOURCE_EXHAUSTED", flag.replace("_", "-")):
+            infer(server.client, model, {"X": np.int64([1])})
+        wait_until(lambda: server.metrics().total("fenc_in_flight_bytes") == 0)
 
 
 @pytest.mark.filterwarnings("ignore:.*ONNX Runtime")
