@@ -87,7 +87,7 @@ absl::StatusOr<Plan> MakeBody(Graph graph) {
   FENC_RETURN_IF_ERROR(MarkParameters(plan));
   if (plan.values[plan.inputs[0].value].is_parameter)
     return Unsupported("a shape may depend on an image's size, but not on its pixels");
-  FuseImages(plan);
+  FuseImages(plan, /*in_image_map=*/true);
   FENC_RETURN_IF_ERROR(Verify(plan));
   return std::move(plan);
 }

@@ -48,7 +48,8 @@ std::optional<std::string> WhyNotRowWise(const Plan& plan);
 absl::Status NameFeatures(Plan& plan, const TableOptions& options);
 
 // Turns chains of arithmetic and movement around at most one filter into single steps.
-void FuseImages(Plan& plan);
+// `in_image_map` says that the plan is the body of one.
+void FuseImages(Plan& plan, bool in_image_map = false);
 
 // Turns row-wise chains of picking, arithmetic, lookups and joining into single steps.
 void FuseColumns(Plan& plan);

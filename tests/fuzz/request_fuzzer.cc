@@ -166,8 +166,7 @@ class FuzzedRequest final : public Request {
     Admission admission({});
     Response response{model_};
     Reply reply;
-    if (AddOutputs(*this, decoded_, completion.outputs, admission, response).ok())
-      Encode(response, reply);
+    if (AddOutputs(*this, decoded_, completion, admission, response).ok()) Encode(response, reply);
   }
 
  private:

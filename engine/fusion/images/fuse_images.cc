@@ -23,8 +23,11 @@ bool ReadsData(const PlanNode& node) {
 
 class Fuser {
  public:
-  explicit Fuser(Plan& plan)
-      : plan_(plan), readers_(plan.values.size()), exact_(plan.values.size()) {
+  Fuser(Plan& plan, bool in_image_map)
+      : plan_(plan),
+        in_image_map_(in_image_map),
+        readers_(plan.values.size()),
+        exact_(plan.values.size()) {
     for (const Port& output : plan.outputs) ++readers_[output.value];
     for (PlanNode& node : std::views::reverse(plan.nodes)) {
       const auto is_read = [&](ValueId id) { return readers_[id] > 0; };
@@ -106,17 +109,18 @@ class Fuser {
       node->only_infers = true;
     }
     fused.TakeNamesOf(chain);
-    fused.operation = std::make_shared<ImageChain>(std::move(members), kind);
+    fused.operation = std::make_shared<ImageChain>(std::move(members), kind, in_image_map_);
     *chain.back() = std::move(fused);
   }
 
   Plan& plan_;
+  const bool in_image_map_;
   std::vector<int> readers_;  // For each value, how many read its data and not just its shape.
   std::vector<bool> exact_;   // Whether it must be bit-exact, as when it feeds a lookup.
 };
 
 }  // namespace
 
-void FuseImages(Plan& plan) { Fuser(plan).Run(); }
+void FuseImages(Plan& plan, bool in_image_map) { Fuser(plan, in_image_map).Run(); }
 
 }  // namespace fenc

@@ -112,13 +112,25 @@ std::optional<LoweredStep> ImageChain::AsResampling(const Operands& inputs,
   return step;
 }
 
-Lowering ImageChain::Lower(const Operands& inputs, const Types& outputs) const {
-  if (std::optional<LoweredStep> step = AsResampling(inputs, outputs[0])) return {*std::move(step)};
+Lowering ImageChain::AsFilters(const Operands& inputs, const TensorType& output) const {
   ChainLowering lowering(inputs, members_[0].image);
   for (size_t i = 0; i + 1 < members_.size(); ++i)
     lowering.Add(members_[i], inputs[members_[i + 1].image], members_[i + 1].image);
-  lowering.Add(members_.back(), outputs[0], std::nullopt);
+  lowering.Add(members_.back(), output, std::nullopt);
   return lowering.Finish();
+}
+
+Lowering ImageChain::Lower(const Operands& inputs, const Types& outputs) const {
+  std::optional<LoweredStep> resampling = AsResampling(inputs, outputs[0]);
+  if (!resampling) return AsFilters(inputs, outputs[0]);
+  // With no levels to round to and only two rows in a window, one pass is faster on the GPU than
+  // two. An image map needs resamplings all the same, to make images of many sizes in one launch.
+  const auto& step = std::get<ResampleStep>(resampling->step);
+  if (!in_image_map_ && step.rounding == ResampleRounding::kNone && step.rows.taps <= 2 &&
+      step.columns.taps <= 4) {
+    if (Lowering filters = AsFilters(inputs, outputs[0]); filters.size() == 1) return filters;
+  }
+  return {*std::move(resampling)};
 }
 
 }  // namespace fenc

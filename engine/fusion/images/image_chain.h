@@ -20,8 +20,8 @@ class ImageChain final : public Operation {
     bool exact = false;
   };
 
-  ImageChain(std::vector<Member> members, const char* kind)
-      : members_(std::move(members)), kind_(kind) {}
+  ImageChain(std::vector<Member> members, const char* kind, bool in_image_map)
+      : members_(std::move(members)), kind_(kind), in_image_map_(in_image_map) {}
 
   Traits traits() const override { return {.kind = kind_}; }
 
@@ -31,9 +31,11 @@ class ImageChain final : public Operation {
 
  private:
   std::optional<LoweredStep> AsResampling(const Operands& inputs, const TensorType& output) const;
+  Lowering AsFilters(const Operands& inputs, const TensorType& output) const;
 
   std::vector<Member> members_;
   const char* kind_;
+  bool in_image_map_;
 };
 
 }  // namespace fenc
