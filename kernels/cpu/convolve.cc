@@ -30,7 +30,7 @@ class Convolver {
   Convolver(const ConvolveStep& step, const StepArgs& args)
       : step_(step),
         args_(args),
-        runs_(step, kDepthwise && step.groups > kWidth ? int64_t{4} * kTilePixels : INT64_MAX),
+        runs_(step, kDepthwise && step.groups > kWidth ? kRunPixels : INT64_MAX),
         block_weights_((1 + step.taps() * step.group_inputs) * kWidth),
         group_width_(kDepthwise ? step.groups : step.group_outputs),
         joined_(kDepthwise && step.axes[2].stride == 1 ? std::max<int64_t>(1, kWidth / step.groups)
@@ -55,6 +55,7 @@ class Convolver {
   static constexpr int64_t kLanes = hn::MaxLanes(D());
   static constexpr int64_t kWidth = kVectors * kLanes;
   static constexpr int kTilePixels = kVectors == 1 ? 8 : 6;
+  static constexpr int64_t kRunPixels = 24;
   static constexpr int64_t kCachedWeights = 1 << 16;
 
   struct Block {
@@ -171,6 +172,12 @@ class Convolver {
       }
     }
     T* const output = strip.output + pixel * strip.output_step;
+    // A depthwise tile does little work for its bytes, and reads them in an order that the
+    // hardware's prefetcher does not follow. This fetches the window's last row for the next run.
+    for (int i = 0; kDepthwise && !strip.taps.empty() && i < kPixels; ++i) {
+      const int64_t ahead = strip.taps.back().input + strip.input + (pixel + kRunPixels + i) * step;
+      __builtin_prefetch(input + ahead);
+    }
     HWY_UNROLL(24)
     for (int i = 0; i < kPixels * kVectors; ++i) {
       const int v = i % kVectors;

@@ -42,10 +42,10 @@ struct FilterLanes {
   bool writes_in_order = false;
   bool any_outside = false;
   bool any_filled = false;
-  int32_t elements[kMaxLanes];
+  alignas(64) int32_t elements[kMaxLanes];
   bool filled[kMaxLanes];
-  float fills[kMaxLanes];
-  float outsides[kMaxLanes];
+  alignas(64) float fills[kMaxLanes];
+  alignas(64) float outsides[kMaxLanes];
   ScaleBiases scale_biases_before;
   ScaleBiases scale_biases_after;
 
@@ -67,8 +67,8 @@ struct FilterLanes {
   // The difference between neighbouring lanes on the innermost sub-axis, if it is constant, as it
   // is for channels.
   std::optional<FilterLane> next_in_pixel_;
-  int32_t offsets_[kMaxTaps];
-  float weights_[kMaxTaps];
+  alignas(64) int32_t offsets_[kMaxTaps];
+  alignas(64) float weights_[kMaxTaps];
 };
 
 }  // namespace fenc::cpu

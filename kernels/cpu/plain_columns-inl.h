@@ -155,12 +155,10 @@ class ColumnTile {
   alignas(64) float columns_[kColumns][kPlainRows + 16];
 };
 
-inline void MakePlainColumns(const ColumnsStep& step, const StepArgs& args,
-                             std::span<const PlainColumn> columns, int64_t first, int rows) {
-  if (rows < kMinRowsForBlocks) {
-    for (int i = 0; i < rows; ++i) MakePlainRow(step, args, columns, first + i);
-    return;
-  }
+// It is not inlined, so that a call of a few rows does not step over its large buffers.
+static HWY_NOINLINE void MakePlainBlock(const ColumnsStep& step, const StepArgs& args,
+                                        std::span<const PlainColumn> columns, int64_t first,
+                                        int rows) {
   alignas(64) Word loaded[kPlainRows];
   alignas(64) Word values[kPlainRows];
   std::optional<ColumnTile> tile;
@@ -182,6 +180,12 @@ inline void MakePlainColumns(const ColumnsStep& step, const StepArgs& args,
     }
   }
   if (tile) tile->Store();
+}
+
+inline void MakePlainColumns(const ColumnsStep& step, const StepArgs& args,
+                             std::span<const PlainColumn> columns, int64_t first, int rows) {
+  if (rows >= kMinRowsForBlocks) return MakePlainBlock(step, args, columns, first, rows);
+  for (int i = 0; i < rows; ++i) MakePlainRow(step, args, columns, first + i);
 }
 
 }  // namespace fenc::cpu::HWY_NAMESPACE

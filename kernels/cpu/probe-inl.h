@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <type_traits>
 #include <utility>
 
 #include <hwy/highway.h>
@@ -84,15 +85,26 @@ struct HashBlock : CodeBlock {
     const auto* slots = static_cast<const Entry*>(table.entries);
     const int count = size;
     int known = 0;
+    if constexpr (std::is_same_v<Entry, NarrowEntry>) {
+      // These are small enough to be worth copying side by side, to be compared in vectors.
+      alignas(64) Entry found[kSize];
 #pragma GCC unroll 4
-    for (int i = 0; i < count; ++i) {
-      const Entry entry = slots[places[i]];
-      const bool hit = ((TopOf(entry.code()) ^ tops[i]) |
-                        (static_cast<uint32_t>(entry.code()) ^ bottoms[i])) == 0;
-      values[i] = fallback ^ ((entry.value ^ fallback) & -int64_t{hit});
-      known += int{hit};
+      for (int i = 0; i < count; ++i) found[i] = slots[places[i]];
+      for (int i = 0; i < count; ++i) known += Read(found[i], i, fallback, values);
+    } else {
+#pragma GCC unroll 4
+      for (int i = 0; i < count; ++i) known += Read(slots[places[i]], i, fallback, values);
     }
     return count - known;
+  }
+
+  // Gives 1 for a hit, and else 0.
+  HWY_INLINE int Read(const Entry& entry, int i, int64_t fallback, int64_t* values) const {
+    const uint64_t code = entry.code();
+    const int hit =
+        int{((TopOf(code) ^ tops[i]) | (static_cast<uint32_t>(code) ^ bottoms[i])) == 0};
+    values[i] = fallback ^ ((entry.value ^ fallback) & int64_t{-hit});
+    return hit;
   }
 
   alignas(64) uint32_t places[kSize];

@@ -15,8 +15,8 @@ struct ScaleBiasList {
   }
   FENC_HOST_DEVICE ScaleBias operator()(int i) const { return {scales[i], biases[i]}; }
 
-  float scales[kSize];
-  float biases[kSize];
+  alignas(64) float scales[kSize];
+  alignas(64) float biases[kSize];
 };
 
 }  // namespace fenc::cpu
