@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <span>
@@ -22,9 +23,32 @@ struct Field {
   Bytes whole;           // From the tag on.
 };
 
+// Joins the low seven bits of each of a word's bytes.
+inline uint64_t JoinSevens(uint64_t word) {
+  word = (word & 0x007F007F007F007F) | (word & 0x7F007F007F007F00) >> 1;
+  word = (word & 0x00003FFF00003FFF) | (word & 0x3FFF00003FFF0000) >> 2;
+  return (word & 0x000000000FFFFFFF) | (word & 0x0FFFFFFF00000000) >> 4;
+}
+
 // Takes a varint off the front of `bytes`.
-inline bool TakeVarint(Bytes& bytes, uint64_t& value) {
+[[gnu::always_inline]] inline bool TakeVarint(Bytes& bytes, uint64_t& value) {
   constexpr size_t kLongest = 10;
+  // A table's keys are millions of varints of mixed lengths, so a long one is read without a branch
+  // on each byte.
+  if (bytes.size() >= kLongest && bytes[0] >= 0x80) {
+    uint64_t word = 0;
+    std::memcpy(&word, bytes.data(), sizeof(word));
+    if (const uint64_t ends = ~word & 0x8080808080808080; ends != 0) {
+      value = JoinSevens(word & (ends ^ (ends - 1)));
+      bytes = bytes.subspan(std::countr_zero(ends) / 8 + 1);
+      return true;
+    }
+    const uint64_t has_tenth = bytes[8] >> 7;
+    const uint64_t tenth = bytes[9] * has_tenth;
+    value = JoinSevens(word) | uint64_t{bytes[8] & 0x7FU} << 56 | tenth << 63;
+    bytes = bytes.subspan(9 + has_tenth);
+    return tenth < 0x80;
+  }
   value = 0;
   for (size_t i = 0; i < std::min(bytes.size(), kLongest); ++i) {
     value |= uint64_t{bytes[i] & 0x7FU} << (7 * i);

@@ -7,6 +7,8 @@
 namespace fenc {
 namespace {
 
+constexpr size_t kLongestMissingText = 4;
+
 bool IsMissingText(std::string_view text) {
   return text.empty() || text == "nan" || text == "None";
 }
@@ -23,7 +25,10 @@ std::optional<KeyValue> OnlyElementOf(const Literal& tensor) {
 std::optional<KeyValue> MarkerAmong(const Literal& keys) {
   if (keys.size() == 1 || keys.type.dtype != DataType::kBytes) return OnlyElementOf(keys);
   const std::span<const Text> texts = keys.values<Text>();
-  const auto marker = std::ranges::find_if(texts, IsMissingText, ViewOf);
+  // Most keys are passed over by their length alone.
+  const auto marker = std::ranges::find_if(texts, [](Text text) {
+    return ViewOf(text).size() <= kLongestMissingText && IsMissingText(ViewOf(text));
+  });
   return marker == texts.end() ? std::nullopt : std::optional(std::string(ViewOf(*marker)));
 }
 

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <limits>
 #include <string_view>
+#include <utility>
 
 #include <absl/hash/hash.h>
 
@@ -31,6 +32,10 @@ size_t HashOf(const Literal& tensor) {
   return hash;
 }
 
+size_t HashOf(const Literal& keys, const Literal& values) {
+  return absl::HashOf(HashOf(keys), HashOf(values));
+}
+
 bool Contains(const Table& table, int64_t canonical_key) {
   return WithEntryType(table.narrow, [&]<typename Entry>(Entry) {
     return std::ranges::binary_search(table.Entries<Entry>(), table.coder.Code(canonical_key), {},
@@ -43,8 +48,11 @@ bool Contains(const Table& table, int64_t canonical_key) {
 absl::StatusOr<TableStore::Added> TableStore::Add(const Literal& keys, const Literal& values) {
   if (keys.size() != values.size())
     return Invalid("it has ", keys.size(), " keys but ", values.size(), " values");
-  const size_t hash = absl::HashOf(HashOf(keys), HashOf(values));
-  for (auto [next, end] = stored_.equal_range(hash); next != end; ++next) {
+  const auto [first, is_first] = first_of_size_.try_emplace(keys.size());
+  if (const std::optional<Stored> earlier = std::exchange(first->second, std::nullopt))
+    hashed_.emplace(HashOf(earlier->keys, earlier->values), *earlier);
+  const size_t hash = is_first ? 0 : HashOf(keys, values);
+  for (auto [next, end] = hashed_.equal_range(hash); next != end; ++next) {
     const Stored& stored = next->second;
     if (Same(stored.keys, keys) && Same(stored.values, values)) return Added{stored.table};
   }
@@ -52,7 +60,11 @@ absl::StatusOr<TableStore::Added> TableStore::Add(const Literal& keys, const Lit
                            values.data.data(), keys.size(),       last_duplicate_wins_};
   FENC_ASSIGN_OR_RETURN(Table table, source.key_type == DataType::kBytes ? BuildTextTable(source)
                                                                          : BuildTable(source));
-  stored_.emplace(hash, Stored{keys, values, table});
+  if (is_first) {
+    first->second = {keys, values, table};
+  } else {
+    hashed_.emplace(hash, Stored{keys, values, table});
+  }
   return Added{table, true};
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <unordered_map>
 
 #include <absl/status/statusor.h>
@@ -31,7 +32,9 @@ class TableStore {
   };
 
   bool last_duplicate_wins_;
-  std::unordered_multimap<size_t, Stored> stored_;  // By a hash of their keys and values.
+  std::unordered_multimap<size_t, Stored> hashed_;  // By a hash of their keys and values.
+  // Hashing a large table takes long, so the first of each size waits here until there is a second.
+  std::unordered_map<int64_t, std::optional<Stored>> first_of_size_;
 };
 
 // A key that a table of numbers lacks, and that requests are unlikely to hold. It is of `key_type`

@@ -101,6 +101,17 @@ TEST(ParseModel, RandomDamage) {
   }
 }
 
+TEST(ParseModel, IntegersOfEveryLength) {
+  onnx::ModelProto model;
+  onnx::AttributeProto& keys = *model.mutable_graph()->add_node()->add_attribute();
+  keys.set_type(onnx::AttributeProto::INTS);
+  for (int shift = 0; shift < 64; ++shift) {
+    for (const uint64_t bits : {uint64_t{1} << 63, UINT64_MAX, uint64_t{0x9E3779B97F4A7C15}})
+      keys.add_ints(static_cast<int64_t>(bits >> shift));
+  }
+  ExpectSameAsProtobuf(model.SerializeAsString());
+}
+
 TEST(ParseModel, PackedAndUnpackedIntsMayBeMixed) {
   // graph { node { attribute { ints: 5, ints: [1, 300], type: INTS } } }
   ExpectSameAsProtobuf("\x3a\x0e\x0a\x0c\x2a\x0a\x40\x05\x42\x03\x01\xac\x02\xa0\x01\x07");
