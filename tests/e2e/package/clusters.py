@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
@@ -36,7 +37,15 @@ def local_ray(home, gpus=0):
         ray = import_package("ray")
         import_package("ray.data").DataContext.get_current().enable_progress_bars = False
         resources = {"num_cpus": 3, "num_gpus": gpus, "object_store_memory": 200 << 20}
-        ray.init("local", include_dashboard=False, resources={"TPU": 0}, **resources)
+        start = partial(ray.init, "local", include_dashboard=False, resources={"TPU": 0})
+        try:
+            start(**resources)
+        except Exception as error:
+            # Rarely, Ray's own raylet never comes up. Nothing of fenc's has run by then.
+            if "timed out during startup" not in str(error):
+                raise
+            ray.shutdown()
+            start(**resources)
         try:
             yield ray
         finally:
