@@ -98,9 +98,10 @@ Result MendMaximaAs(const Literal& input, const Literal& maxima) {
 
 Result MendMaxima(const Literal& input, const Literal& maxima) {
   Result result = maxima;
-  if (IsFloat(input.type.dtype))
+  if (IsFloat(input.type.dtype)) {
     WithFloatType(input.type.dtype,
                   [&]<typename T>(T) { result = MendMaximaAs<T>(input, maxima); });
+  }
   return result;
 }
 

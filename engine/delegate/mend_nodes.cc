@@ -67,9 +67,10 @@ absl::Status CheckWindows(const Node& node) {
   };
   const auto* auto_pad = Find<std::string>(node, "auto_pad");
   const bool pads_itself = auto_pad != nullptr && auto_pad->starts_with("SAME");
-  if (pads_itself && std::ranges::any_of(list("dilations"), [](int64_t gap) { return gap != 1; }))
+  if (pads_itself && std::ranges::any_of(list("dilations"), [](int64_t gap) { return gap != 1; })) {
     return Unsupported(
         "with auto_pad and dilations, its padding would be other than the standard's");
+  }
   if (!is_set("ceil_mode")) return absl::OkStatus();
   // They differ on a window that starts past the input, and on what an overhanging one counts.
   const std::vector<int64_t> kernel = list("kernel_shape");
@@ -218,9 +219,10 @@ class Mender {
     if (transform == nullptr || *transform == "NONE" || labels == nullptr || labels->size() != 2 ||
         intercepts == nullptr || intercepts->size() != 1)
       return absl::OkStatus();
-    if (*transform != "LOGISTIC")
+    if (*transform != "LOGISTIC") {
       return Unsupported("with one score for two classes, its ", Quote(*transform),
                          " is undefined");
+    }
     for (const char* name : {"coefficients", "intercepts"}) {
       const auto* given = Find<Literal>(node, name);
       if (given == nullptr || given->type.dtype != DataType::kFp32) continue;
