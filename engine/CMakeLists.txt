@@ -39,7 +39,8 @@ fenc_compile_quickly(fenc_planner)
 # These run for every element of a table, or for every call or new shape of one.
 set_source_files_properties(graph/literal.cc onnx/parse_model.cc ops/resample_builder.cc
   ops/resize_axis.cc plan/binding.cc plan/cost.cc plan/image_map.cc plan/scratch.cc
-  delegate/delegate.cc delegate/ort_api.cc delegate/ort_tensors.cc ops/routine.cc ops/text_cast.cc
+  delegate/delegate.cc delegate/guards.cc delegate/ort_api.cc delegate/ort_tensors.cc
+  ops/routine.cc ops/text_cast.cc plan/missing_keys.cc plan/table_store.cc
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 set_source_files_properties(ops/filter_builder.cc ops/filter_draft.cc
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)

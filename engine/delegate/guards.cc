@@ -4,7 +4,6 @@
 #include <cmath>
 #include <limits>
 #include <stdexcept>
-#include <type_traits>
 
 #include "base/status.h"
 #include "engine/delegate/ort_tensors.h"

@@ -133,7 +133,7 @@ class Mender {
     if (node.domain != "ai.onnx") return Keep(std::move(node), graph);
     if (type.ends_with("Pool")) FENC_RETURN_IF_ERROR(CheckWindows(node));
     GuardInputs(node, graph);
-    if (type == "MaxPool") return GuardOutput(guards::kMendMaxima, std::move(node), graph);
+    if (type == "MaxPool") return MendMaxima(std::move(node), graph);
     if (type == "Resize" || type == "Upsample") return RoundResized(std::move(node), graph);
     // The default, en_US, is often not installed. Only the Turkic locales change cases otherwise.
     if (type == "StringNormalizer") {
@@ -188,11 +188,17 @@ class Mender {
     }
   }
 
-  // The guard takes the node's first input and its first output.
-  absl::Status GuardOutput(const char* guard, Node node, Graph& graph) {
-    const std::string output = std::exchange(node.outputs[0], NewName());
+  // Keeps the node with a new name for its first output. Gives the old name, for a node that
+  // corrects the result to take over.
+  std::string KeepRenamed(Node& node, Graph& graph) {
+    std::string output = std::exchange(node.outputs[0], NewName());
     graph.nodes.push_back(node);
-    AddGuard(graph, guard, node, {node.inputs[0], node.outputs[0]}, output);
+    return output;
+  }
+
+  absl::Status MendMaxima(Node node, Graph& graph) {
+    const std::string output = KeepRenamed(node, graph);
+    AddGuard(graph, guards::kMendMaxima, node, {node.inputs[0], node.outputs[0]}, output);
     return absl::OkStatus();
   }
 
@@ -203,8 +209,7 @@ class Mender {
     if (mode == nullptr || *mode == "nearest" || (antialias != nullptr && *antialias != 0))
       return Keep(std::move(node), graph);
     const std::string input = std::exchange(node.inputs[0], AddCastToFloat(graph, node.inputs[0]));
-    const std::string output = std::exchange(node.outputs[0], NewName());
-    graph.nodes.push_back(node);
+    const std::string output = KeepRenamed(node, graph);
     AddGuard(graph, guards::kRoundLike, node, {node.outputs[0], input}, output);
     return absl::OkStatus();
   }
@@ -257,8 +262,7 @@ class Mender {
       const std::string value = NewName();
       graph.constants[value] = {{values->type.dtype}, values->data.Part(nan * size, size)};
       const std::string is_nan = Add(graph, "IsNaN", {node.inputs[0]});
-      const std::string output = std::exchange(node.outputs[0], NewName());
-      graph.nodes.push_back(node);
+      const std::string output = KeepRenamed(node, graph);
       Add(graph, "Where", {is_nan, value, node.outputs[0]}, output);
       return absl::OkStatus();
     }
@@ -271,8 +275,7 @@ class Mender {
     if (norm != nullptr && *norm != "MAX") return Keep(std::move(node), graph);
     const std::string x = AddCastToFloat(graph, node.inputs[0]);
     node.inputs[0] = Add(graph, "Abs", {x});
-    const std::string output = std::exchange(node.outputs[0], NewName());
-    graph.nodes.push_back(node);
+    const std::string output = KeepRenamed(node, graph);
     Add(graph, "Mul", {node.outputs[0], Add(graph, "Sign", {x})}, output);
     return absl::OkStatus();
   }

@@ -11,10 +11,10 @@ namespace fenc::ort {
 // Numbers are not copied, so they must outlive the result.
 absl::StatusOr<Owned<OrtValue>> ToOrt(const Literal& tensor, Allowance& allowance);
 
-// A size that is not known is kFreeDim.
 // The value has the tensor's type and shape.
 absl::Status CopyTo(OrtValue* value, const Literal& tensor, Allowance& allowance);
 
+// A size that is not known is kFreeDim.
 absl::StatusOr<TensorType> TypeOf(const OrtTensorTypeAndShapeInfo* info);
 absl::StatusOr<TensorType> TypeOf(const OrtValue* value);
 

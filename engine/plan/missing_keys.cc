@@ -7,8 +7,6 @@
 namespace fenc {
 namespace {
 
-constexpr size_t kLongestMissingText = 4;
-
 bool IsMissingText(std::string_view text) {
   return text.empty() || text == "nan" || text == "None";
 }
@@ -25,10 +23,7 @@ std::optional<KeyValue> OnlyElementOf(const Literal& tensor) {
 std::optional<KeyValue> MarkerAmong(const Literal& keys) {
   if (keys.size() == 1 || keys.type.dtype != DataType::kBytes) return OnlyElementOf(keys);
   const std::span<const Text> texts = keys.values<Text>();
-  // Most keys are passed over by their length alone.
-  const auto marker = std::ranges::find_if(texts, [](Text text) {
-    return ViewOf(text).size() <= kLongestMissingText && IsMissingText(ViewOf(text));
-  });
+  const auto marker = std::ranges::find_if(texts, IsMissingText, ViewOf);
   return marker == texts.end() ? std::nullopt : std::optional(std::string(ViewOf(*marker)));
 }
 
