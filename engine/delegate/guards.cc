@@ -107,6 +107,11 @@ Result MendMaxima(const Literal& input, const Literal& maxima) {
 Result RoundLike(const Literal& floats, const Literal& like) {
   const DataType type = like.type.dtype;
   if (type == DataType::kFp32) return floats;
+  const auto was_rounded = [&](Word word) {
+    return std::abs(FromWord<double>(Apply({Op::kCast, type, DataType::kFp64}, word))) > 0x1p24;
+  };
+  if (IsInteger(type) && SizeOf(type) >= 4 && Any(like, was_rounded))
+    return Invalid("its input has integers past 2^24, which would pass through FP32 there");
   FENC_ASSIGN_OR_RETURN(const HostBuffer data, HostBuffer::Allocate(floats.size() * SizeOf(type)));
   for (int64_t i = 0; const float value : floats.values<float>()) {
     const Word word = ToWord(IsFloat(type) ? value : std::rint(value));
@@ -189,6 +194,8 @@ absl::StatusOr<OrtCustomOpDomain*> MakeOwnDomain() {
       // A model may name a guard itself, so each has only the types that it can read.
       if (guard.run != CheckNotEmpty && (type == kBytes) != (guard.run == CheckJoinedText))
         continue;
+      // FP64 must not pass through FP32, so such a model does not load.
+      if (guard.run == RoundLike && type == kFp64) continue;
       FENC_RETURN_IF_ERROR(FENC_ORT(CustomOpDomain_Add, domain, new Operator(guard, type)));
     }
   }

@@ -199,6 +199,17 @@ def test_resized_integers_are_rounded_there_too(serve):
     assert (rounded.dtype, rounded.tolist()) == (np.uint8, np.rint(exact).tolist())
 
 
+def test_a_resize_there_loses_no_digits(serve):
+    nodes = f'{ints("sizes", 1, 3)} Y = Resize <mode = "linear"> (x, "", "", sizes)'
+    with refused(REFUSED, "Resize", "double"):
+        serve(after_compress(nodes, "double[N, 2] X"))
+    for name in ("int32", "int64"):
+        served = serve(after_compress(nodes, f"{name}[N, 2] X"))
+        assert served(np.array([[0, 2**24]], name)).tolist() == [[0, 2**23, 2**24]]
+        with refused("INVALID_ARGUMENT", "Resize", "past 2^24"):
+            served(np.array([[0, 2**24 + 1]], name))
+
+
 def test_a_max_pool_there_loses_no_special_value(serve):
     pool = "Y = MaxPool <kernel_shape = [2], strides = [2], ceil_mode = 1> (x)"
     served = serve(after_compress(pool, "float[N, 1, 5] X"))
