@@ -52,6 +52,8 @@ std::vector<std::string> PlanLines(const nlohmann::ordered_json& model, PlanDeta
     add("default", "a request may also send ",
         QuoteList(model.at("inputs_with_defaults").get<Strings>()));
   }
+  if (model.contains("update"))
+    add("update", "its indexes were built with update ", number(model, "update"));
   if (model.contains("self_test")) add("test", "each load checks the answers for its stored rows");
   if (model.at("also_on_cpu")) add("route", "small requests run the same steps on the cpu");
   add("batch",

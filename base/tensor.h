@@ -32,6 +32,9 @@ struct TensorView {
   // For an input of image files, which are then not copied: BYTES data is a std::string_view of
   // each.
   bool as_views = false;
+  // For BYTES in Arrow's layout, which the GPU reads as it is: where each element starts in `data`,
+  // and then where the last one ends. They are in the same memory, and there are no lengths.
+  const uint32_t* offsets = nullptr;
 };
 
 // Immutable, and its data always matches its datatype and shape. Copies share the data, and a

@@ -7,10 +7,9 @@
 #pragma once
 
 #include <span>
-#include <string>
 #include <string_view>
 
-#include <absl/status/status.h>
+#include <absl/status/statusor.h>
 
 #include "base/text.h"
 
@@ -20,10 +19,25 @@ namespace fenc {
 // property of a model that shows it.
 inline constexpr char kTextOffsets[] = "fenc.text_offsets";
 
-std::string ToOffsets(std::span<const Text> texts);
+// The bytes that the layout takes for these strings.
+inline int64_t BytesAsOffsets(std::span<const Text> texts) {
+  return int64_t{sizeof(uint32_t)} + BytesOfTexts(texts);
+}
+
+// `raw` has room for BytesAsOffsets, which must be under 4 GiB.
+void ToOffsets(std::span<const Text> texts, char* raw);
 
 // Copies the strings of `raw` to `heap`, which is as large, and points `texts` at them. It fails
 // unless `raw` holds exactly that many.
 absl::Status FromOffsets(std::string_view raw, std::span<Text> texts, char* heap);
+
+// The same for offsets that lie apart from their bytes, and need not start at 0 or cover them all.
+// `heap` has room for the bytes that they do cover, and for a length for each string.
+absl::Status FromOffsets(const void* offsets, std::string_view bytes, std::span<Text> texts,
+                         char* heap);
+
+// Those bytes. It fails unless they are among `bytes`.
+absl::StatusOr<std::string_view> BytesCovered(const void* offsets, size_t count,
+                                              std::string_view bytes);
 
 }  // namespace fenc

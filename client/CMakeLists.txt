@@ -16,7 +16,7 @@ fenc_library(fenc_client_image
 
 fenc_library(fenc_client_files
   SOURCES files/file_format.cc files/npy.cc files/npy_dtype.cc files/npy_header.cc
-          files/npy_layout.cc files/photo_files.cc files/staged_file.cc files/tensor_file.cc
+          files/npy_layout.cc files/photo_files.cc files/tensor_file.cc
   PUBLIC fenc_client_image
   PRIVATE absl::str_format nlohmann_json::nlohmann_json)
 
@@ -38,14 +38,13 @@ fenc_library(fenc_client_cli
   SOURCES cli/bench_command.cc cli/bench_inputs.cc cli/command_line.cc cli/describe_command.cc
           cli/file_binding.cc cli/infer_command.cc cli/infer_photos.cc cli/model_hints.cc
           cli/models_command.cc cli/plan.cc cli/progress.cc cli/table_command.cc cli/terminal.cc
-          cli/transform_command.cc cli/verify_command.cc
+          cli/transform_command.cc cli/update_command.cc cli/verify_command.cc
           rows/arrow_batch.cc rows/int96.cc rows/open_rows.cc rows/parquet.cc rows/row_source.cc
           rows/row_stream.cc rows/save_rows.cc
           table/column_type.cc table/duplicates.cc table/model_folder.cc table/onnx_model.cc
-          table/source.cc table/stored_column.cc table/table.cc
+          table/source.cc table/stored_column.cc table/table.cc table/vectors.cc
   PUBLIC fenc_client_bench fenc_client_csv fenc_client_pinned nlohmann_json::nlohmann_json
-  PRIVATE absl::cleanup absl::str_format CLI11::CLI11 ONNX::onnx_proto OpenSSL::Crypto
-          Parquet::parquet_shared)
+  PRIVATE absl::cleanup absl::str_format CLI11::CLI11 ONNX::onnx_proto Parquet::parquet_shared)
 fenc_compile_quickly(fenc_client_cli cli/command_line.cc rows/parquet.cc)
 fenc_report_versions(cli/command_line.cc
   "Arrow ${Arrow_VERSION}")

@@ -35,10 +35,9 @@ struct InferRequest {
   bool ask_fingerprint = false;  // See InferResult::fingerprint.
   // More inputs, in host memory of the caller's. They are read before Infer or InferAsync returns.
   std::vector<TensorView> borrowed_inputs;
-  // Sends the indexed text among those as offsets, for a server that has that extension.
+  // Sends the indexed text among those as offsets, for a server that has that extension. Text that
+  // has offsets always goes so.
   bool text_as_offsets = false;
-  std::vector<std::string_view>
-      already_offsets;  // Names those that are in that layout as they lie.
 };
 
 struct InferResult {
@@ -53,6 +52,7 @@ struct InferResult {
   // If it was asked for, and the server is fenc: a digest of the model that ran. It changes when a
   // version's files are replaced, and is equal on replicas that serve the same files.
   std::string fingerprint;
+  int64_t update = 0;  // Likewise: the number of the last update that its tables had.
 };
 
 // Called once, on the library's one background thread: it must not wait for another result.

@@ -75,5 +75,8 @@ struct ModelStatistics {
 inline constexpr char kPlanProperty[] = "fenc.plan";
 // The property, and the parameter of an inference, in which it gives the model's fingerprint.
 inline constexpr char kFingerprintProperty[] = "fenc.fingerprint";
+// The number of the last update that its tables have, and the time since that was written.
+inline constexpr char kUpdateProperty[] = "fenc.update";
+inline constexpr char kUpdateAgeProperty[] = "fenc.update_age_seconds";
 
 }  // namespace fenc::client

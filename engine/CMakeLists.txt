@@ -11,11 +11,12 @@ fenc_library(fenc_planner
   SOURCES planner.cc
     delegate/delegate.cc delegate/guards.cc delegate/mend_nodes.cc delegate/ort_api.cc
     delegate/ort_tensors.cc delegate/write_model.cc
-    graph/choose_outputs.cc graph/inline_functions.cc graph/literal.cc graph/multi_hot.cc
-    graph/sequences.cc graph/sort_nodes.cc
+    graph/choose_outputs.cc graph/embedding_bag.cc graph/feature_hasher.cc graph/inline_functions.cc
+    graph/literal.cc graph/multi_hot.cc graph/pattern.cc graph/sequences.cc graph/sort_nodes.cc
     onnx/checksums.cc onnx/digest.cc onnx/import.cc onnx/model_files.cc onnx/parse_model.cc
     onnx/tensor_import.cc
     ops/arithmetic.cc ops/attributes.cc ops/binning.cc ops/block_shuffle.cc ops/convolution.cc
+    ops/bags.cc ops/hashing.cc ops/lists.cc
     ops/decoders.cc ops/encoders.cc ops/filter_builder.cc ops/filter_draft.cc ops/gathers.cc
     ops/generators.cc ops/grid_sample.cc ops/linear.cc ops/movement.cc ops/nan_guard.cc
     ops/normalisation.cc ops/operation.cc ops/pad.cc ops/pixel_ops_builder.cc ops/pointwise.cc
@@ -24,12 +25,12 @@ fenc_library(fenc_planner
     ops/slicing.cc ops/text_cast.cc ops/views.cc ops/window_attributes.cc
     plan/binding.cc plan/channels_last.cc plan/cost.cc plan/declared_shapes.cc plan/describe.cc
     plan/evaluate.cc plan/fallbacks.cc plan/image_map.cc plan/integer_keys.cc plan/long_tail.cc
-    plan/mark_parameters.cc plan/missing_keys.cc plan/node_parser.cc
+    plan/find_lists.cc plan/mark_parameters.cc plan/missing_keys.cc plan/node_parser.cc
     plan/parse_graph.cc plan/place.cc plan/plan.cc plan/prune.cc plan/row_wise.cc plan/scratch.cc
     plan/table_store.cc plan/verify.cc
     fusion/columns/column_compiler.cc fusion/columns/column_trace.cc fusion/columns/fuse_columns.cc
     fusion/columns/name_features.cc fusion/columns/plain_column.cc
-    fusion/images/fuse_images.cc fusion/images/image_chain.cc
+    fusion/bags/fuse_bags.cc fusion/images/fuse_images.cc fusion/images/image_chain.cc
     hints/column_readers.cc hints/export_warnings.cc hints/image_hints.cc hints/stand_ins.cc
   PUBLIC fenc_codecs fenc_table
   PRIVATE fenc_cpu absl::crc32c absl::flat_hash_map absl::str_format ONNX::onnx_proto
@@ -66,14 +67,16 @@ add_custom_target(fenc_triton_config_sources DEPENDS ${triton_config}.cc ${trito
 set(loading_sources engine.cc self_test.cc
   repository/choice.cc repository/memory_budget.cc repository/plan_model.cc repository/reshape.cc
   repository/scan.cc repository/settings.cc repository/settings_watch.cc
-  repository/triton_config.cc repository/wholeness.cc)
+  repository/triton_config.cc repository/wholeness.cc
+  updates/compact.cc updates/follower.cc updates/log.cc updates/tables.cc updates/writer.cc)
 fenc_library(fenc_engine
   SOURCES call.cc call_builder.cc image_binder.cc model.cc ${loading_sources} ${triton_config}.cc
     runtime/cpu_backend.cc runtime/decode_to_gpu.cc runtime/executor.cc runtime/host_pool.cc
-    runtime/map_images.cc runtime/program.cc runtime/range_pool.cc runtime/run_routine.cc
-    runtime/runtime.cc ${cuda_sources}
+    runtime/gpu_texts.cc runtime/map_images.cc runtime/program.cc runtime/range_pool.cc runtime/run_routine.cc
+    runtime/runtime.cc updates/changes.cc updates/delta_file.cc updates/overlay.cc
+    updates/stored_model.cc ${cuda_sources}
   PUBLIC fenc_planner absl::flat_hash_map
-  PRIVATE fenc_cpu absl::str_format protobuf::libprotobuf yaml-cpp::yaml-cpp ${cuda_libraries}
+  PRIVATE fenc_cpu absl::str_format ONNX::onnx_proto protobuf::libprotobuf yaml-cpp::yaml-cpp ${cuda_libraries}
     $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 target_include_directories(fenc_engine SYSTEM PRIVATE ${generated})
 add_dependencies(fenc_engine fenc_triton_config_sources)

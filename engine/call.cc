@@ -4,7 +4,7 @@
 
 #include "base/quote.h"
 #include "base/status.h"
-#include "base/text.h"
+#include "base/text_offsets.h"
 #include "engine/loaded_model.h"
 #include "engine/plan/image_map.h"
 #include "engine/runtime/host_pool.h"
@@ -116,13 +116,11 @@ absl::Status Call::Run(absl::Span<const std::span<std::byte>> outputs, void* cud
   return Execute(addresses, cuda_stream).status;
 }
 
-absl::StatusOr<Call> Call::Relocated(Memories memories, std::optional<int64_t> rows) const {
+absl::StatusOr<Call> Call::Relocated(Memories memories, std::span<const int64_t> lengths) const {
   Call call;
   call.signature_ = signature_;
   call.signature_.memory = std::move(memories);
-  if (rows) {
-    for (Shape& shape : call.signature_.inputs) shape[0] = *rows;
-  }
+  for (size_t i = 0; i < lengths.size(); ++i) call.signature_.inputs[i][0] = lengths[i];
   FENC_RETURN_IF_ERROR(call.Bind(*program_, INT64_MAX));
   return call;
 }
@@ -138,7 +136,39 @@ void Call::TakeFilesOf(std::span<const Call* const> calls) {
 Job Call::JobFor(std::span<void* const> outputs) const { return JobFor(inputs_, outputs); }
 
 Job Call::JobFor(std::span<const void* const> inputs, std::span<void* const> outputs) const {
-  return {program_, binding_.get(), inputs, outputs, dictionaries_, on_one_thread_, images_.get()};
+  Job job{program_, binding_.get(), inputs, outputs, dictionaries_, on_one_thread_, images_.get()};
+  job.offset_texts = {offset_texts_.data<TextTensor>(), offset_texts_.size() / sizeof(TextTensor)};
+  return job;
+}
+
+// By input; null for one that has no offsets. Only now is it known which device reads each.
+absl::Status Call::TakeOffsetTexts(std::span<const TensorView* const> inputs) {
+  std::vector<TextTensor> tensors(inputs.size());
+  const auto take = [&](size_t i) -> absl::Status {
+    const TensorView& view = *inputs[i];
+    const int64_t count = Product(view.shape);
+    const std::string_view all(static_cast<const char*>(view.data),
+                               std::min<int64_t>(view.bytes, UINT32_MAX));
+    FENC_ASSIGN_OR_RETURN(
+        const std::string_view bytes,
+        view.memory == Memory::kGpu ? all : BytesCovered(view.offsets, count, all));
+    tensors[i] = {view.offsets, bytes.data(), static_cast<uint32_t>(bytes.data() - all.data()),
+                  static_cast<uint32_t>(bytes.size())};
+    if (!binding_->is_text_read_on_host[i]) return absl::OkStatus();
+    const int64_t pointer_bytes = count * int64_t{sizeof(Text)};
+    FENC_ASSIGN_OR_RETURN(
+        const HostBuffer buffer,
+        BorrowHostMemory(pointer_bytes + count * kTextHeaderBytes + std::ssize(bytes)));
+    inputs_[i] = texts_.emplace_back(buffer).data();
+    return FromOffsets(view.offsets, all, {buffer.data<Text>(), static_cast<size_t>(count)},
+                       buffer.data<char>() + pointer_bytes);
+  };
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i] != nullptr)
+      FENC_RETURN_IF_ERROR(Annotate(take(i), "input ", Quote(inputs[i]->name)));
+  }
+  offset_texts_ = HostBuffer::Of(std::move(tensors));
+  return absl::OkStatus();
 }
 
 absl::Status Call::Bind(const Program& program, int64_t max_bytes) {
@@ -160,7 +190,9 @@ Outcome Call::Execute(std::span<void* const> outputs, void* cuda_stream) const {
   if (std::ranges::count(signature_.memory, Memory::kGpu) > 0) {
     job.cuda_stream = cuda_stream;
     job.may_run_on = !waits_;
-    job.gpu_totals = reinterpret_cast<StepStatus*>(model_->gpu_totals.get());
+    // Text may have bad offsets, which the job must report.
+    if (binding_->gpu_texts.empty())
+      job.gpu_totals = reinterpret_cast<StepStatus*>(model_->gpu_totals.get());
   }
   Outcome outcome = (*executor)->Run(job);
   if (!outcome.status.ok() || is_trial_) return outcome;

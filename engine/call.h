@@ -64,9 +64,10 @@ class Call {
   PerDevice<std::chrono::duration<double, std::nano>> cpu_cost() const;
   int64_t working_host_bytes() const;
 
-  // The same work on the same device, with its tensors in other memory. With `rows`, every input
-  // has that many. The result has no data of its own, and does not keep the model alive.
-  absl::StatusOr<Call> Relocated(Memories memories, std::optional<int64_t> rows) const;
+  // The same work on the same device, with its tensors in other memory. With `lengths`, those are
+  // the sizes of the inputs' first axes. The result has no data of its own, and does not keep the
+  // model alive.
+  absl::StatusOr<Call> Relocated(Memories memories, std::span<const int64_t> lengths = {}) const;
 
   // For a relocated call that stands for these, in order: it takes their image files.
   void TakeFilesOf(std::span<const Call* const> calls);
@@ -80,6 +81,7 @@ class Call {
 
   Call() = default;
 
+  absl::Status TakeOffsetTexts(std::span<const TensorView* const> inputs);
   absl::Status Bind(const Program& program, int64_t max_bytes);
   Outcome Execute(std::span<void* const> outputs, void* cuda_stream) const;
 
@@ -90,6 +92,7 @@ class Call {
   std::shared_ptr<const ImageWork> images_;
   std::vector<const void*> inputs_;  // In the plan's order.
   std::vector<HostBuffer> texts_;    // The pointers to the inputs' strings.
+  HostBuffer offset_texts_;          // TextTensors; see Job.
   std::span<const TextDictionary* const> dictionaries_;
   bool on_one_thread_ = false;
   bool waits_ = true;

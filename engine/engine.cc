@@ -56,7 +56,8 @@ absl::StatusOr<Model> Engine::LoadPath(const std::filesystem::path& path,
   }
   FENC_ASSIGN_OR_RETURN(const auto model,
                         Upload(std::move(version.planned), version.settings.gpu_min_bytes));
-  model->origin = {source, attempt.files.files(), std::move(version.fingerprint)};
+  model->origin = {source, attempt.files.files(), std::move(version.fingerprint),
+                   version.updates.PathsRead(), version.updates.position().id};
   return Model(model);
 }
 
@@ -92,20 +93,21 @@ absl::StatusOr<std::shared_ptr<LoadedModel>> Engine::Upload(
   model->runtime = runtime_;
   model->gpu_min_bytes = gpu_min_bytes;
   if (planned.on_cpu != nullptr) {
-    FENC_ASSIGN_OR_RETURN(model->on_cpu, Program::Create(std::move(*planned.on_cpu), backends));
+    FENC_ASSIGN_OR_RETURN(model->on_cpu,
+                          Program::Create(std::move(*planned.on_cpu), backends, &model->latest));
   }
-  FENC_ASSIGN_OR_RETURN(model->main, Program::Create(std::move(planned), backends));
+  FENC_ASSIGN_OR_RETURN(model->main, Program::Create(std::move(planned), backends, &model->latest));
   if (planned_overrides != nullptr) {
     FENC_ASSIGN_OR_RETURN(model->for_overrides,
-                          Program::Create(std::move(*planned_overrides), backends));
+                          Program::Create(std::move(*planned_overrides), backends, &model->latest));
   }
   const Plan& plan = model->main->plan();
   model->inputs = PortsOf(plan, plan.inputs);
   model->outputs = PortsOf(plan, plan.outputs);
   model->unknown_keys = std::vector<std::atomic<int64_t>>(plan.tables.size());
-  const auto gathers = [](const PlanNode& node) { return node.operation->traits().gathers; };
+  const auto may_fail = [](const PlanNode& node) { return node.operation->traits().may_fail; };
   if (plan.Uses(Device::kCuda) && std::ranges::none_of(plan.tables, &PlanTable::unknown_fails) &&
-      std::ranges::none_of(plan.nodes, gathers) && model->for_overrides == nullptr) {
+      std::ranges::none_of(plan.nodes, may_fail) && model->for_overrides == nullptr) {
     const HostBuffer zeros = HostBuffer::Of(std::vector<StepStatus>(plan.tables.size()));
     FENC_ASSIGN_OR_RETURN(model->gpu_totals, backends.cuda->Upload(zeros));
   }

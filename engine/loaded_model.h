@@ -29,10 +29,13 @@ struct ModelOrigin {
   ModelSource source;
   std::map<std::filesystem::path, ModelFiles::File> files;
   std::string fingerprint;
+  std::vector<std::filesystem::path> deltas;  // The files of the updates that it was built with.
+  std::string update_id;                      // Of the last of them; see UpdatePosition.
 };
 
 struct LoadedModel {
   std::shared_ptr<Runtime> runtime;  // It comes first, as the programs' memory must go before it.
+  mutable LatestSnapshot latest;
   std::unique_ptr<Program> main;
   std::unique_ptr<Program> on_cpu;         // If the main one uses the GPU, and need not.
   std::unique_ptr<Program> for_overrides;  // For a call that sends an input that has a default.

@@ -32,13 +32,18 @@ CallOptions TrialOptions(int64_t max_bytes) {
 absl::StatusOr<const void*> ElementsOf(const TensorView& view, const CallInput& input,
                                        std::vector<HostBuffer>& kept) {
   const bool is_text = view.datatype == DataType::kBytes;
-  if (view.memory == Memory::kGpu && (is_text || input.is_parameter || input.holds_files)) {
-    return Invalid(is_text             ? "it is text"
-                   : input.holds_files ? "it is a file"
-                                       : "it decides a shape",
+  const bool needs_host = is_text && view.offsets == nullptr;
+  if (view.memory == Memory::kGpu && (needs_host || input.is_parameter || input.holds_files)) {
+    return Invalid(input.holds_files ? "it is a file"
+                   : is_text         ? "it is text without offsets"
+                                     : "it decides a shape",
                    ", so it must be on the host");
   }
   if (view.bytes < 0 || (view.data == nullptr && view.bytes > 0)) return Invalid("it has no data");
+  if (view.offsets != nullptr) {
+    if (!is_text || input.holds_files) return Invalid("it has offsets, which are only for text");
+    return nullptr;  // See Call::TakeOffsetTexts.
+  }
   if (is_text && !view.indexed) {
     const std::string_view raw(static_cast<const char*>(view.data), view.bytes);
     FENC_ASSIGN_OR_RETURN(HostBuffer texts, IndexTexts(raw, input.type));
@@ -101,6 +106,7 @@ absl::StatusOr<Call> Model::Prepare(absl::Span<const TensorView> inputs, const C
     FENC_RETURN_IF_ERROR(builder.AddOutput(name).status());
   std::vector<const void*> elements(loaded_->inputs.list.size());
   std::vector<HostBuffer> kept;
+  std::vector<const TensorView*> offset_texts;
   Memories memories(elements.size(), Memory::kPageable);
   for (const TensorView& view : inputs) {
     FENC_ASSIGN_OR_RETURN(const CallInput input,
@@ -119,7 +125,12 @@ absl::StatusOr<Call> Model::Prepare(absl::Span<const TensorView> inputs, const C
     const absl::StatusOr<const void*> found = ElementsOf(view, input, kept);
     if (!found.ok()) return Annotate(found.status(), "input ", Quote(view.name));
     elements[input.position] = *found;
-    if (view.datatype != DataType::kBytes) memories[input.position] = view.memory;
+    if (view.datatype != DataType::kBytes || view.memory == Memory::kGpu)
+      memories[input.position] = view.memory;
+    if (view.offsets != nullptr) {
+      offset_texts.resize(builder.input_count());
+      offset_texts[input.position] = &view;
+    }
     if (input.holds_files) builder.SetFiles(input, *found);
     if (input.is_parameter) {
       builder.SetParameter(input,
@@ -138,6 +149,10 @@ absl::StatusOr<Call> Model::Prepare(absl::Span<const TensorView> inputs, const C
   call.model_ = loaded_;
   call.inputs_ = std::move(elements);
   call.texts_ = std::move(kept);
+  if (!offset_texts.empty()) {
+    offset_texts.resize(call.inputs_.size());
+    FENC_RETURN_IF_ERROR(call.TakeOffsetTexts(offset_texts));
+  }
   call.dictionaries_ = options.dictionaries;
   call.on_one_thread_ = options.on_one_thread;
   call.waits_ = options.wait;

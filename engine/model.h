@@ -59,6 +59,7 @@ class Model {
  private:
   friend class CallBuilder;
   friend class Engine;
+  friend class Overlay;
 
   explicit Model(std::shared_ptr<const LoadedModel> loaded) : loaded_(std::move(loaded)) {}
 

@@ -108,11 +108,14 @@ absl::StatusOr<PlannedModel> RunPasses(Graph graph, const PlanOptions& options) 
   FENC_RETURN_IF_ERROR(verify("Prune"));
   // These only annotate the plan.
   FENC_RETURN_IF_ERROR(MarkParameters(plan));
+  FindLists(plan);
   plan.why_not_row_wise = WhyNotRowWise(plan).value_or("");
   plan.row_wise = plan.why_not_row_wise.empty();
   FENC_RETURN_IF_ERROR(NameFeatures(plan, options.tables));
   WarnOfLosses(plan, options.tables);
   const InputReaders readers = FindColumnReaders(plan);
+  FuseBags(plan);
+  FENC_RETURN_IF_ERROR(verify("FuseBags"));
   if (options.fuse) {
     FuseImages(plan);
     FENC_RETURN_IF_ERROR(verify("FuseImages"));

@@ -33,7 +33,8 @@ const char* DescribeOther(std::string_view format) {
   if (format.starts_with('t')) return "dates or times; convert them to numbers as training did";
   if (format.starts_with("d:")) return "decimals; cast them to floats or integers";
   if (format == "+r") return "runs; decode them";
-  if (format.starts_with('+')) return "nested values; give each part a column of its own";
+  if (format.starts_with('+'))
+    return "nested values other than one list a row; give each part a column of its own";
   return "a type that no model takes; cast it";
 }
 
@@ -85,18 +86,36 @@ std::string_view TextByOffsets(const ArrowArray& array, int64_t at) {
   return {BytesIn(array.buffers[2]) + offsets[0], static_cast<size_t>(offsets[1] - offsets[0])};
 }
 
-template <typename Offset>
-absl::StatusOr<HostBuffer> RebaseOffsets(const ArrowArray& array, int64_t at, int64_t count) {
-  const auto* offsets = static_cast<const Offset*>(array.buffers[1]) + at;
-  const Offset base = offsets[0];
+absl::StatusOr<OffsetText> WithNarrowOffsets(const ArrowArray& array, int64_t at, int64_t count) {
+  const auto* offsets = static_cast<const int64_t*>(array.buffers[1]) + at;
+  const int64_t base = offsets[0];
   const int64_t bytes = offsets[count] - base;
-  if (bytes > INT32_MAX) return HostBuffer();
-  const int64_t offset_bytes = (count + 1) * int64_t{sizeof(uint32_t)};
-  FENC_ASSIGN_OR_RETURN(HostBuffer raw, BorrowHostMemory(offset_bytes + bytes));
-  std::transform(offsets, offsets + count + 1, raw.data<uint32_t>(),
-                 [base](Offset offset) { return static_cast<uint32_t>(offset - base); });
-  std::memcpy(raw.data() + offset_bytes, BytesIn(array.buffers[2]) + base, bytes);
-  return raw;
+  if (bytes > INT32_MAX) return OffsetText();
+  FENC_ASSIGN_OR_RETURN(const HostBuffer narrow, BorrowHostMemory((count + 1) * sizeof(uint32_t)));
+  std::transform(offsets, offsets + count + 1, narrow.data<uint32_t>(),
+                 [base](int64_t offset) { return static_cast<uint32_t>(offset - base); });
+  return OffsetText{narrow.data<uint32_t>(),
+                    {BytesIn(array.buffers[2]) + base, static_cast<size_t>(bytes)},
+                    narrow};
+}
+
+std::shared_ptr<const ArrowArray> Own(ArrowArray& array) {
+  const std::shared_ptr<ArrowArray> owner(new ArrowArray(array), [](ArrowArray* owned) {
+    Release(*owned);
+    delete owned;
+  });
+  array.release = nullptr;
+  return owner;
+}
+
+// The items [begin, end) of an array of lists.
+std::shared_ptr<const ArrowArray> ItemsOf(const std::shared_ptr<const ArrowArray>& lists,
+                                          int64_t begin, int64_t end) {
+  const auto slice = std::make_shared<std::pair<ArrowArray, std::shared_ptr<const ArrowArray>>>(
+      *lists->children[0], lists);
+  slice->first.offset += begin;
+  slice->first.length = end - begin;
+  return {slice, &slice->first};
 }
 
 std::string_view TextByView(const ArrowArray& array, int64_t at) {
@@ -125,8 +144,9 @@ const char* ArrowFormatOf(DataType type) {
 absl::StatusOr<Column> Column::FromArray(std::string name, ArrowSchema& schema, ArrowArray& array) {
   const absl::Cleanup release = [&] { Release(schema); };
   Column column(std::move(name));
-  column.AddChunk(array);
+  const std::shared_ptr<const ArrowArray> chunk = Own(array);
   FENC_RETURN_IF_ERROR(column.SetType(schema));
+  column.AddChunk(chunk);
   return column;
 }
 
@@ -144,13 +164,21 @@ absl::StatusOr<Column> Column::FromStream(std::string name, ArrowArrayStream& st
   };
   if (stream.get_schema(&stream, &schema) != 0) return failure();
   FENC_RETURN_IF_ERROR(column.SetType(schema));
-  for (ArrowArray array{}; stream.get_next(&stream, &array) == 0; column.AddChunk(array)) {
+  for (ArrowArray array{}; stream.get_next(&stream, &array) == 0; column.AddChunk(Own(array))) {
     if (array.release == nullptr) return column;
   }
   return failure();
 }
 
 absl::Status Column::SetType(const ArrowSchema& schema) {
+  const std::string_view outer = schema.format;
+  if (!is_list() && (outer == "+l" || outer == "+L" || outer.starts_with("+w:"))) {
+    list_offsets_ = {0};
+    has_large_lists_ = outer == "+L";
+    if (int64_t length = 0; outer.size() > 3 && absl::SimpleAtoi(outer.substr(3), &length))
+      fixed_list_length_ = length;
+    return SetType(*schema.children[0]);
+  }
   if (schema.dictionary != nullptr) index_type_ = NumberOf(schema.format).value_or(index_type_);
   const ArrowSchema& values = schema.dictionary != nullptr ? *schema.dictionary : schema;
   std::string_view format = values.dictionary == nullptr ? values.format : "+";
@@ -172,15 +200,40 @@ absl::Status Column::SetType(const ArrowSchema& schema) {
   return absl::OkStatus();
 }
 
-void Column::AddChunk(ArrowArray& array) {
-  std::shared_ptr<ArrowArray> chunk(new ArrowArray(array), [](ArrowArray* owned) {
-    Release(*owned);
-    delete owned;
-  });
-  array.release = nullptr;
-  if (chunk->length == 0) return;
-  starts_.push_back(rows() + chunk->length);
-  chunks_.push_back(std::move(chunk));
+void Column::AddChunk(const std::shared_ptr<const ArrowArray>& chunk) {
+  is_list() ? AddLists(chunk) : AddItems(chunk);
+}
+
+void Column::AddItems(std::shared_ptr<const ArrowArray> items) {
+  if (items->length == 0) return;
+  starts_.push_back(rows() + items->length);
+  chunks_.push_back(std::move(items));
+}
+
+// A null list may cover items, which mean nothing and are left out.
+void Column::AddLists(const std::shared_ptr<const ArrowArray>& lists) {
+  if (lists->length == 0) return;
+  const auto start_of = [&](int64_t row) -> int64_t {
+    const int64_t at = lists->offset + row;
+    if (fixed_list_length_) return at * *fixed_list_length_;
+    return has_large_lists_ ? static_cast<const int64_t*>(lists->buffers[1])[at]
+                            : static_cast<const int32_t*>(lists->buffers[1])[at];
+  };
+  const bool may_have_nulls = MayHaveNulls(*lists);
+  int64_t first_item = start_of(0);
+  for (int64_t row = 0; row < lists->length; ++row) {
+    const int64_t length = start_of(row + 1) - start_of(row);
+    const bool skips =
+        length > 0 && may_have_nulls && !BitAt(lists->buffers[0], lists->offset + row);
+    list_offsets_.push_back(list_offsets_.back() + (skips ? 0 : length));
+    if (skips)
+      AddItems(ItemsOf(lists, std::exchange(first_item, start_of(row + 1)), start_of(row)));
+  }
+  AddItems(ItemsOf(lists, first_item, start_of(lists->length)));
+}
+
+int64_t Column::FrameRowOf(int64_t row) const {
+  return is_list() ? std::ranges::upper_bound(list_offsets_, row) - list_offsets_.begin() - 1 : row;
 }
 
 size_t Column::ChunkOf(int64_t row) const {
@@ -204,13 +257,13 @@ const void* Column::Contiguous(int64_t first, int64_t count) const {
   return reinterpret_cast<uintptr_t>(elements) % size == 0 ? elements : nullptr;
 }
 
-absl::StatusOr<HostBuffer> Column::AsOffsets(int64_t first, int64_t count) const {
+absl::StatusOr<OffsetText> Column::AsOffsets(int64_t first, int64_t count) const {
   const auto [chunk, start] = PlainRows(first, count);
-  if (chunk != nullptr && storage_ == Storage::kText)
-    return RebaseOffsets<int32_t>(*chunk, start, count);
   if (chunk != nullptr && storage_ == Storage::kLargeText)
-    return RebaseOffsets<int64_t>(*chunk, start, count);
-  return HostBuffer();
+    return WithNarrowOffsets(*chunk, start, count);
+  if (chunk == nullptr || storage_ != Storage::kText) return OffsetText();
+  const uint32_t* offsets = static_cast<const uint32_t*>(chunk->buffers[1]) + start;
+  return OffsetText{offsets, {BytesIn(chunk->buffers[2]), offsets[count]}};
 }
 
 absl::Status Column::ForEachRun(int64_t first, int64_t count,

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -39,7 +40,17 @@ struct Run {
   int64_t row = 0;  // Of the first, in the column.
 };
 
+// Text in Arrow's layout, as TensorView has it.
+struct OffsetText {
+  const uint32_t* offsets = nullptr;
+  std::string_view bytes;
+  HostBuffer owned;  // Whatever of those is not the column's own.
+};
+
 // Immutable, so any number of threads may read it. Copies share the data.
+//
+// A column of lists is the column of all their items, and has the offsets of the lists besides.
+// Below, its "rows" are those items, and only height() is the frame's.
 class Column {
  public:
   // Both take the structs over, and release them even if they fail.
@@ -48,6 +59,12 @@ class Column {
 
   const std::string& name() const { return name_; }
   int64_t rows() const { return starts_.back(); }
+  int64_t height() const { return is_list() ? std::ssize(list_offsets_) - 1 : rows(); }
+  bool is_list() const { return !list_offsets_.empty(); }
+  // From 0 to rows(). A null list is an empty one.
+  std::span<const int64_t> list_offsets() const { return list_offsets_; }
+  // The frame's row that has one of these rows.
+  int64_t FrameRowOf(int64_t row) const;
   Storage storage() const { return storage_; }
   DataType datatype() const { return datatype_; }  // BYTES for every kind of text.
   std::span<const std::shared_ptr<const ArrowArray>> chunks() const { return chunks_; }
@@ -55,9 +72,9 @@ class Column {
   // The elements of these rows where they lie, if they are plain numbers in one chunk with no null.
   const void* Contiguous(int64_t first, int64_t count) const;
 
-  // These rows in the layout of base/text_offsets.h, which takes no work for each string. It is
-  // empty unless they are text with offsets, in one chunk with no null.
-  absl::StatusOr<HostBuffer> AsOffsets(int64_t first, int64_t count) const;
+  // These rows without a copy of their bytes. It has no offsets unless they are text with offsets,
+  // in one chunk with no null.
+  absl::StatusOr<OffsetText> AsOffsets(int64_t first, int64_t count) const;
 
   absl::Status ForEachRun(int64_t first, int64_t count,
                           absl::FunctionRef<absl::Status(const Run&)> visit) const;
@@ -74,7 +91,9 @@ class Column {
   explicit Column(std::string name) : name_(std::move(name)) {}
 
   absl::Status SetType(const ArrowSchema& schema);
-  void AddChunk(ArrowArray& array);
+  void AddChunk(const std::shared_ptr<const ArrowArray>& chunk);
+  void AddLists(const std::shared_ptr<const ArrowArray>& lists);
+  void AddItems(std::shared_ptr<const ArrowArray> items);
   size_t ChunkOf(int64_t row) const;
   // Their chunk and where they start in its buffers, if that has them all, with no null or
   // dictionary.
@@ -85,6 +104,9 @@ class Column {
   DataType datatype_ = DataType::kBytes;
   DataType index_type_ = DataType::kInt32;  // With a dictionary.
   int64_t fixed_bytes_ = 0;
+  std::optional<int64_t> fixed_list_length_;
+  bool has_large_lists_ = false;
+  std::vector<int64_t> list_offsets_;
   std::vector<std::shared_ptr<const ArrowArray>> chunks_;  // None is empty.
   std::vector<int64_t> starts_ = {0};  // Each chunk's first row, and then the number of rows.
 };

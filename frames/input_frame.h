@@ -22,7 +22,6 @@ namespace fenc::frames {
 struct InputBlock {
   std::vector<TensorView> tensors;
   std::vector<const TextDictionary*> dictionaries;  // Those that its text points into.
-  std::vector<std::string_view> as_offsets;  // Names those in the layout of base/text_offsets.h.
 
   std::vector<Shape> shapes;
   std::vector<HostBuffer> buffers;
@@ -34,25 +33,40 @@ class InputFrame {
   static absl::StatusOr<InputFrame> Create(const InputLayout& layout,
                                            std::span<const Column> columns, const ReadRules& rules);
 
-  int64_t rows() const { return columns_[0].rows(); }
+  int64_t rows() const { return columns_[0].height(); }
+  // Those of the lists that each input of offsets is for, by its name.
+  const ListOffsets& list_offsets() const { return list_offsets_; }
 
   // Optional, and for one thread a column. It lets the engine look each of that column's categories
   // up once.
   void ReadDictionaries(size_t column);
 
-  // Safe for any number of threads. With `offsets`, text that Arrow holds as offsets stays so.
+  // Safe for any number of threads. With `offsets`, a column of text is given in Arrow's layout.
   absl::StatusOr<InputBlock> Read(int64_t first, int64_t count, bool offsets) const;
 
  private:
   InputFrame(const InputLayout& layout, std::span<const Column> columns, const ReadRules& rules)
       : layout_(layout), columns_(columns), rules_(rules), dictionaries_(columns.size()) {}
 
+  absl::Status FindLists();
+  absl::Status ReadOffsets(const InputLayout::Input& input, int64_t first, int64_t count,
+                           InputBlock& block) const;
+  absl::Status ReadInput(const InputLayout::Input& input, size_t column, int64_t first,
+                         int64_t count, bool offsets, InputBlock& block) const;
+  // Gives kNull only where the column has a stand-in.
+  absl::Status LocateTexts(size_t column, const Run& run, int64_t* positions) const;
+  // Gives the strings' bytes in all.
+  absl::StatusOr<int64_t> ViewTexts(size_t column, const Run& run, const int64_t* positions,
+                                    std::string_view* strings) const;
+  absl::StatusOr<OffsetText> PackTexts(size_t column, int64_t first, int64_t count) const;
   absl::Status ReadTexts(size_t column, int64_t first, int64_t count, Text* target, int64_t stride,
                          InputBlock& block) const;
 
   const InputLayout& layout_;
   std::span<const Column> columns_;
   ReadRules rules_;
+  ListOffsets list_offsets_;
+  HostBuffer empty_lists_;  // The offsets of a column that has nothing but nulls.
   // For each column, by chunk. Where a null has a stand-in, that is the last entry.
   std::vector<std::map<const ArrowArray*, std::shared_ptr<const TextDictionary>>> dictionaries_;
 };

@@ -37,6 +37,8 @@ absl::StatusOr<std::vector<Tensor>> LocalModel::Run(const Block& block) const {
   return call.Run();
 }
 
+bool LocalModel::takes_offsets() const { return NeedsGpu(model_); }
+
 int LocalModel::threads() const {
   constexpr int kMaxStreams = 4;  // More only wait for each other in the driver.
   return std::min(model_.runtime().cores(), NeedsGpu(model_) ? kMaxStreams : INT_MAX);

@@ -17,6 +17,7 @@ class LocalModel final : public RowModel {
 
   const Schema& schema() const override { return schema_; }
   absl::StatusOr<std::vector<Tensor>> Run(const Block& block) const override;
+  bool takes_offsets() const override;
   int threads() const override;
   int64_t block_cells() const override;
   void RunShares(int count, absl::FunctionRef<void(Share)> work) const override;

@@ -22,8 +22,8 @@ struct ReadRules {
 template <typename... Parts>
 absl::Status CellError(const Column& column, const ReadRules& rules, int64_t row,
                        const Parts&... problem) {
-  return Invalid("column ", Quote(column.name()), ", row ", rules.first_row + row, ": ",
-                 problem...);
+  return Invalid("column ", Quote(column.name()), ", row ",
+                 rules.first_row + column.FrameRowOf(row), ": ", problem...);
 }
 
 // For a null that has no stand-in.

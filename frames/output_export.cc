@@ -72,6 +72,19 @@ const char* FormatOf(const TextColumn& text) {
   return text.is_utf8 ? "u" : "z";
 }
 
+std::pair<ArrowSchema, ArrowArray> ExportCells(const Output& output, int64_t column,
+                                               const std::string& name) {
+  if (output.datatype == DataType::kBytes) {
+    const TextColumn& text = output.texts[column];
+    return {MakeSchema(FormatOf(text), name), MakeArray(output.cells, {text.offsets, text.bytes})};
+  }
+  const int64_t bytes = output.cells * SizeOf(output.datatype);
+  const HostBuffer values = output.values.Part(column * bytes, bytes);
+  return {
+      MakeSchema(ArrowFormatOf(output.datatype), name),
+      MakeArray(output.cells, {output.datatype == DataType::kBool ? PackBits(values) : values})};
+}
+
 }  // namespace
 
 void OutputFrame::Export(ArrowSchema& schema, ArrowArray& array) const {
@@ -79,17 +92,12 @@ void OutputFrame::Export(ArrowSchema& schema, ArrowArray& array) const {
   std::vector<ArrowArray> columns;
   for (const Output& output : outputs) {
     for (int64_t i = 0; i < std::ssize(output.names); ++i) {
-      if (output.datatype == DataType::kBytes) {
-        const TextColumn& text = output.texts[i];
-        fields.push_back(MakeSchema(FormatOf(text), output.names[i]));
-        columns.push_back(MakeArray(rows, {text.offsets, text.bytes}));
-        continue;
-      }
-      const int64_t bytes = rows * SizeOf(output.datatype);
-      const HostBuffer values = output.values.Part(i * bytes, bytes);
-      fields.push_back(MakeSchema(ArrowFormatOf(output.datatype), output.names[i]));
-      columns.push_back(
-          MakeArray(rows, {output.datatype == DataType::kBool ? PackBits(values) : values}));
+      const bool is_list = output.list_offsets.size() > 0;
+      auto [field, column] = ExportCells(output, i, is_list ? "item" : output.names[i]);
+      fields.push_back(
+          is_list ? MakeSchema(output.cells > INT32_MAX ? "+L" : "+l", output.names[i], {field})
+                  : field);
+      columns.push_back(is_list ? MakeArray(rows, {output.list_offsets}, {column}) : column);
     }
   }
   schema = MakeSchema("+s", "", std::move(fields));

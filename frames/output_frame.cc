@@ -77,17 +77,26 @@ absl::Status OutputCollector::Allocate(std::span<const Tensor> tensors) {
                        "; rename one in the model");
       }
     }
+    output.cells = RangeOf(lists_, ports_[i].offsets, 0, frame_.rows).second;
+    if (const auto lists = lists_.find(ports_[i].offsets); lists != lists_.end()) {
+      const std::span<const int64_t> all = lists->second;
+      output.list_offsets = output.cells > INT32_MAX
+                                ? HostBuffer::Of(std::vector<int64_t>(all.begin(), all.end()))
+                                : HostBuffer::Of(std::vector<int32_t>(all.begin(), all.end()));
+    }
     if (type == DataType::kBytes) continue;
-    FENC_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize({type, {width, frame_.rows}}));
+    FENC_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize({type, {width, output.cells}}));
     FENC_ASSIGN_OR_RETURN(output.values, BorrowHostMemory(bytes));
   }
   return absl::OkStatus();
 }
 
 absl::Status OutputCollector::Add(int64_t first, int64_t count, std::span<const Tensor> tensors) {
-  for (const Tensor& tensor : tensors) {
-    if (tensor.shape().empty() || tensor.shape()[0] != count)
-      return NoColumnsError(tensor, absl::StrCat("not a row for each of ", count, " sent"));
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const auto [begin, end] = RangeOf(lists_, ports_[i].offsets, first, count);
+    if (tensors[i].shape().empty() || tensors[i].shape()[0] != end - begin)
+      return NoColumnsError(tensors[i],
+                            absl::StrCat("not a row for each of ", end - begin, " sent"));
   }
   std::call_once(allocated_, [&] { allocation_ = Allocate(tensors); });
   FENC_RETURN_IF_ERROR(allocation_);
@@ -104,9 +113,10 @@ absl::Status OutputCollector::Add(int64_t first, int64_t count, std::span<const 
       texts_[i].emplace(first, tensor);
       continue;
     }
+    const int64_t begin = RangeOf(lists_, ports_[i].offsets, first, count).first;
     WithBitsOfSize(SizeOf(output.datatype), [&]<typename T>(T) {
-      Transpose(static_cast<const T*>(tensor.view().data), count, width,
-                output.values.data<T>() + first, frame_.rows);
+      Transpose(static_cast<const T*>(tensor.view().data), tensor.shape()[0], width,
+                output.values.data<T>() + begin, output.cells);
     });
   }
   return absl::OkStatus();
@@ -116,7 +126,7 @@ absl::StatusOr<OutputFrame> OutputCollector::Finish() && {
   for (const auto& [position, blocks] : texts_) {
     Output& output = frame_.outputs[position];
     std::vector<std::string_view> cells;
-    cells.reserve(frame_.rows * output.names.size());
+    cells.reserve(output.cells * output.names.size());
     for (const auto& [first, tensor] : blocks) {
       FENC_ASSIGN_OR_RETURN(const std::vector<std::string_view> strings, tensor.Strings());
       cells.insert(cells.end(), strings.begin(), strings.end());

@@ -32,6 +32,8 @@ struct Output {
   std::vector<std::string> names;
   HostBuffer values;              // Unless it is text: one column after another. A BOOL is a byte.
   std::vector<TextColumn> texts;  // Otherwise.
+  int64_t cells = 0;        // In a column. They are the frame's rows, unless it has lists of them.
+  HostBuffer list_offsets;  // If it has. They have 64 bits only if they must.
 };
 
 struct OutputFrame {
@@ -44,7 +46,8 @@ struct OutputFrame {
 
 class OutputCollector {
  public:
-  OutputCollector(std::span<const PortSchema> ports, int64_t rows) : ports_(ports), frame_{rows} {}
+  OutputCollector(std::span<const PortSchema> ports, int64_t rows, ListOffsets lists = {})
+      : ports_(ports), lists_(std::move(lists)), frame_{rows} {}
 
   // Takes the outputs of some rows, in the ports' order. Safe for any number of threads.
   absl::Status Add(int64_t first, int64_t count, std::span<const Tensor> tensors);
@@ -57,6 +60,7 @@ class OutputCollector {
   absl::Status Allocate(std::span<const Tensor> tensors);
 
   const std::span<const PortSchema> ports_;
+  const ListOffsets lists_;
   std::once_flag allocated_;
   absl::Status allocation_;
   OutputFrame frame_;

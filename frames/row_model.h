@@ -28,8 +28,7 @@ class RowModel {
     std::span<const TensorView> inputs;   // In host memory.
     std::span<const PortSchema> outputs;  // Those wanted.
     std::span<const TextDictionary* const> dictionaries;
-    bool is_one_of_many = false;                   // Others are running beside it.
-    std::span<const std::string_view> as_offsets;  // Names the inputs that are in that layout.
+    bool is_one_of_many = false;  // Others are running beside it.
   };
 
   virtual ~RowModel() = default;
@@ -39,7 +38,7 @@ class RowModel {
   // Gives the outputs in the order that they are wanted.
   virtual absl::StatusOr<std::vector<Tensor>> Run(const Block& block) const = 0;
 
-  // Whether text may be in the layout of base/text_offsets.h.
+  // Whether text is best given with TensorView::offsets.
   virtual bool takes_offsets() const { return false; }
 
   // How many blocks are worth running at once, and how many input and output cells suit one.

@@ -42,6 +42,9 @@ void ReadPorts(const Json& list, std::vector<PortSchema>& ports) {
     port.carried_names = ListIn(*found, "columns");
     port.null = StandInsOf(ListIn(*found, "null"));
     port.empty_text = StandInsOf(ListIn(*found, "empty_text"));
+    port.offsets = found->value("offsets", "");
+    if (found->contains("has_last_offset"))
+      port.has_last_offset = found->at("has_last_offset").get<bool>();
   }
 }
 
@@ -65,7 +68,8 @@ void AddColumns(const Schema& schema, const PortSchema& port, int64_t width,
          .empty_text = StandInFor(port.empty_text, i, width,
                                   is_text ? std::optional<KeyValue>("") : std::nullopt),
          .holds_keys = !keys.empty() && (keys.contains("") || keys.contains(port.name) ||
-                                         keys.contains(absl::StrCat(port.name, "[", i, "]")))});
+                                         keys.contains(absl::StrCat(port.name, "[", i, "]"))),
+         .is_list = !port.offsets.empty()});
   }
 }
 
@@ -124,6 +128,13 @@ absl::StatusOr<InputLayout> LayOutInputs(const Schema& schema, std::span<const s
   InputLayout layout;
   for (const PortSchema& port : schema.inputs) {
     TensorType type = port.type;
+    if (port.has_last_offset) {
+      if (std::ranges::count(schema.inputs, port.name, &PortSchema::offsets) == 0)
+        return Invalid("input ", Quote(port.name),
+                       " has offsets of lists that no one column holds; give arrays");
+      layout.inputs.push_back({port.name, type, 0, "", port.has_last_offset});
+      continue;
+    }
     if (type.any_rank) type = {type.dtype, {kFreeDim}};
     if (type.rank() == 2 && type.shape[1] < 0) {
       const bool takes_named = schema.inputs.size() == 1 && !named.empty();
@@ -135,11 +146,12 @@ absl::StatusOr<InputLayout> LayOutInputs(const Schema& schema, std::span<const s
       }
     }
     const int64_t width = RowWidth(type.shape);
-    if (width == 0 || width + std::ssize(layout.columns) > kMaxColumns) {
+    if (width == 0 || (width > 1 && !port.offsets.empty()) ||
+        width + std::ssize(layout.columns) > kMaxColumns) {
       return Invalid("input ", Quote(port.name), " is ", ToString(type),
                      ", which columns cannot fill; give it as an array, or as a .npy file");
     }
-    layout.inputs.push_back({port.name, type, width});
+    layout.inputs.push_back({port.name, type, width, port.offsets});
     AddColumns(schema, port, width, layout.columns);
   }
   if (!named.empty() && named.size() != layout.columns.size()) {
@@ -148,6 +160,13 @@ absl::StatusOr<InputLayout> LayOutInputs(const Schema& schema, std::span<const s
   }
   for (size_t i = 0; i < named.size(); ++i) layout.columns[i].name = named[i];
   return layout;
+}
+
+std::pair<int64_t, int64_t> RangeOf(const ListOffsets& lists, const std::string& offsets,
+                                    int64_t first, int64_t count) {
+  const auto found = offsets.empty() ? lists.end() : lists.find(offsets);
+  if (found == lists.end()) return {first, first + count};
+  return {found->second[first], found->second[first + count]};
 }
 
 int64_t RowWidth(std::span<const int64_t> shape) {

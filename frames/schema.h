@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <set>
 #include <span>
@@ -19,6 +20,10 @@ namespace fenc::frames {
 
 inline constexpr int64_t kMaxColumns = 1 << 20;
 
+// For each input of offsets, by name: where each row's list starts among a whole frame's items, and
+// then their number.
+using ListOffsets = std::map<std::string, std::span<const int64_t>>;
+
 // One input or output.
 struct PortSchema {
   // The names that the model carries; or else NAME for one column, and NAME_0, NAME_1... for more.
@@ -29,6 +34,9 @@ struct PortSchema {
   std::vector<std::string> carried_names;
   StandIns null;
   StandIns empty_text;
+  // As in PortHints, but by name.
+  std::string offsets;
+  std::optional<bool> has_last_offset;
 };
 
 struct Schema {
@@ -52,13 +60,16 @@ struct InputColumn {
   std::optional<KeyValue> null;  // What to send for one. Without this, only floats may be null.
   std::optional<KeyValue> empty_text;  // The same, where a null and the empty string look alike.
   bool holds_keys = false;  // A table looks this float up, so rounding would change its key.
+  bool is_list = false;     // Each cell is a list of such elements.
 };
 
 struct InputLayout {
   struct Input {
     std::string name;
-    TensorType type;  // Only the first dimension may be free.
-    int64_t width = 1;
+    TensorType type;      // Only the first dimension may be free.
+    int64_t width = 1;    // 0 for the offsets of lists, which come from the lists' own column.
+    std::string offsets;  // As in PortSchema.
+    std::optional<bool> has_last_offset;
   };
 
   std::vector<std::string> names() const;
@@ -71,6 +82,10 @@ struct InputLayout {
 // names. `option` is what users know that list as, such as "--columns".
 absl::StatusOr<InputLayout> LayOutInputs(const Schema& schema, std::span<const std::string> named,
                                          std::string_view option);
+
+// The range of a tensor's first axis that some rows of a frame have. `offsets` is as in PortSchema.
+std::pair<int64_t, int64_t> RangeOf(const ListOffsets& lists, const std::string& offsets,
+                                    int64_t first, int64_t count);
 
 // The number of cells in a row; or 0 if it has no rows, or a later dimension is free.
 int64_t RowWidth(std::span<const int64_t> shape);

@@ -30,7 +30,7 @@ class Transformer {
         inputs_(inputs),
         outputs_(outputs),
         rules_(rules),
-        collector_(outputs, inputs.rows()) {}
+        collector_(outputs, inputs.rows(), inputs.list_offsets()) {}
 
   absl::StatusOr<OutputFrame> Run(int64_t block_rows) && {
     const int64_t rows = inputs_.rows();
@@ -53,8 +53,7 @@ class Transformer {
 
  private:
   absl::StatusOr<std::vector<Tensor>> Call(const InputBlock& block) const {
-    return model_.Run(
-        {block.tensors, outputs_, block.dictionaries, is_one_of_many_, block.as_offsets});
+    return model_.Run({block.tensors, outputs_, block.dictionaries, is_one_of_many_});
   }
 
   absl::Status Try(int64_t first, int64_t count) const {
@@ -116,7 +115,10 @@ absl::StatusOr<OutputFrame> Transform(const RowModel& model, const InputLayout& 
                                       std::span<const Column> columns,
                                       std::span<const PortSchema> outputs, const ReadRules& rules) {
   FENC_ASSIGN_OR_RETURN(InputFrame inputs, InputFrame::Create(layout, columns, rules));
-  const int64_t block_rows = RowsPerBlock(model, inputs.rows(), CellsInRow(layout, outputs));
+  int64_t cells = CellsInRow(layout, outputs);
+  for (const Column& column : columns)
+    cells += column.is_list() ? column.rows() / (column.height() + 1) : 0;
+  const int64_t block_rows = RowsPerBlock(model, inputs.rows(), cells);
   const auto has_dictionary = [](const Column& column) {
     return column.rows() > 0 && column.chunks()[0]->dictionary != nullptr;
   };

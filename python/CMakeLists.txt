@@ -10,7 +10,8 @@ find_package(nanobind CONFIG REQUIRED)
 
 # From Python 3.12 on, one wheel serves every later version.
 nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP NB_DOMAIN fenc
-  native/arrays.cc native/dlpack.cc native/engines.cc native/module.cc native/run.cc)
+  native/arrays.cc native/dlpack.cc native/engines.cc native/module.cc native/run.cc
+  native/updates.cc)
 get_target_property(nanobind_library _native LINK_LIBRARIES)
 target_compile_options(${nanobind_library} PRIVATE -w)  # Its sources are not this project's.
 # libgcc comes first for its FP16 conversions, which an older system's libgcc_s lacks.
@@ -20,7 +21,7 @@ set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURREN
 target_compile_definitions(_native PRIVATE FENC_VERSION="${PROJECT_VERSION}")
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} fenc/*.py)
-file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/fenc/_sklearn)
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/fenc/_fit ${CMAKE_CURRENT_BINARY_DIR}/fenc/_sklearn)
 foreach(source IN LISTS sources)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${source} ${CMAKE_CURRENT_BINARY_DIR}/${source}
     SYMBOLIC)

@@ -54,7 +54,8 @@ def layer_of(path: str) -> str | None:
     folder = "/".join(path.split("/")[:-1][:2])
     if folder.startswith("client/"):  # The library, or the command that is built on it.
         return "client" if folder == "client/internal" else "client/cli"
-    if folder == "engine/repository":  # Engine::Load uses it, and it uses the planner.
+    # Engine::Load uses these, and they use the rest of the engine.
+    if folder in ("engine/repository", "engine/updates"):
         return "engine"
     return folder if folder in USES else None
 

@@ -96,6 +96,11 @@ absl::Status RunUntilSignalled(const Options& options, sigset_t signals, Reposit
   std::jthread loader([&](const std::stop_token& stop) {
     loaded.set_value(LoadAndPoll(stop, options, repository, health));
   });
+  // On a thread of their own, updates go on while a large model loads.
+  const std::jthread updater([&](const std::stop_token& stop) {
+    if (options.poll_period.count() > 0)
+      Repeat(stop, options.poll_period, [&] { repository.FollowUpdates(); });
+  });
   // Apart from the loader, which may be busy for minutes, or stuck with the GPU.
   std::jthread keeper([&](const std::stop_token& stop) {
     Repeat(stop, kKeepingPeriod, [&] {

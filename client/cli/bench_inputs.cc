@@ -21,6 +21,7 @@
 #include "client/csv/reader.h"
 #include "client/files/tensor_file.h"
 #include "client/rows/pinned_model.h"
+#include "kernels/core/word.h"
 
 namespace fenc::client {
 namespace {
@@ -88,8 +89,44 @@ absl::StatusOr<RowRule> ChooseRows(const ModelDescription& model, size_t asked) 
   return RowRule{static_cast<size_t>(fixed), fixed};
 }
 
-absl::StatusOr<Dataset> RandomInputs(const ModelDescription& model, const RowRule& rule) {
+// The model's first input of offsets, or null.
+const frames::PortSchema* OffsetsOf(const frames::Schema& schema) {
+  const auto found = std::ranges::find_if(
+      schema.inputs, [](const auto& port) { return port.has_last_offset.has_value(); });
+  return found != schema.inputs.end() ? &*found : nullptr;
+}
+
+// Lists cannot be cut as rows are, so every request is the same.
+absl::StatusOr<Dataset> RandomLists(const ModelDescription& model, const frames::Schema& schema,
+                                    size_t rows) {
+  constexpr int64_t kItems = 10;
+  std::mt19937_64 random;
+  std::vector<Tensor> whole;
+  for (const frames::PortSchema& port : schema.inputs) {
+    TensorSpec input = model.inputs[whole.size()];
+    if (!input.shape.empty() && input.shape[0] < 0)
+      input.shape[0] = static_cast<int64_t>(rows) * (port.offsets.empty() ? 1 : kItems) +
+                       (port.has_last_offset == true ? 1 : 0);
+    FENC_ASSIGN_OR_RETURN(Tensor tensor, RandomTensor(input, random));
+    if (port.has_last_offset) {
+      std::string raw(tensor.raw());
+      for (size_t i = 0; i < tensor.element_count(); ++i)
+        StoreWord(input.datatype, raw.data(), static_cast<int64_t>(i),
+                  static_cast<Word>(i) * kItems);
+      FENC_ASSIGN_OR_RETURN(
+          tensor, Tensor::FromRaw(input.name, input.datatype, input.shape, std::move(raw)));
+    }
+    whole.push_back(std::move(tensor));
+  }
+  PrintNote(absl::StrCat("the inputs are random, with ", kItems,
+                         " items in each list; give real ones with --input"));
+  return Dataset::Create({}, std::move(whole), rows);
+}
+
+absl::StatusOr<Dataset> RandomInputs(const ModelDescription& model, const frames::Schema& schema,
+                                     const RowRule& rule) {
   FENC_RETURN_IF_ERROR(CheckRowsAreSized(model));
+  if (OffsetsOf(schema) != nullptr) return RandomLists(model, schema, rule.request_rows);
   size_t row_elements = 1;
   for (const TensorSpec& input : model.inputs) {
     if (rule.Slices(input)) row_elements += frames::RowWidth(input.shape);
@@ -109,10 +146,9 @@ absl::StatusOr<Dataset> RandomInputs(const ModelDescription& model, const RowRul
   return Dataset::Create(sliced, std::move(whole), rule.request_rows);
 }
 
-absl::StatusOr<Dataset> CsvInputs(const ModelDescription& model, const BenchArguments& arguments,
-                                  const RowRule& rule) {
+absl::StatusOr<Dataset> CsvInputs(const ModelDescription& model, const frames::Schema& schema,
+                                  const BenchArguments& arguments, const RowRule& rule) {
   if (arguments.columns.empty()) FENC_RETURN_IF_ERROR(CheckRowsAreSized(model));
-  FENC_ASSIGN_OR_RETURN(const frames::Schema schema, SchemaOf(model));
   FENC_ASSIGN_OR_RETURN(const InputColumns columns, ColumnsOfInputs(schema, arguments.columns));
   FENC_ASSIGN_OR_RETURN(auto reader,
                         CsvReader::Open(arguments.inputs[0], columns.wanted, arguments.csv));
@@ -126,23 +162,29 @@ absl::StatusOr<Dataset> CsvInputs(const ModelDescription& model, const BenchArgu
   return Dataset::Create(inputs, {}, rule.request_rows);
 }
 
-absl::StatusOr<Dataset> FileInputs(const ModelDescription& model, const BenchArguments& arguments,
-                                   const RowRule& rule) {
+absl::StatusOr<Dataset> FileInputs(const ModelDescription& model, const frames::Schema& schema,
+                                   const BenchArguments& arguments, const RowRule& rule) {
   const std::vector<std::string>& files = arguments.inputs;
   FENC_ASSIGN_OR_RETURN(const ModelHints hints, ModelHints::Read(model));
   if (std::ranges::any_of(files, IsCsv)) {
-    if (files.size() == 1) return CsvInputs(model, arguments, rule);
+    if (files.size() == 1) return CsvInputs(model, schema, arguments, rule);
     return Invalid("a CSV file holds all the inputs; give --input once");
   }
   FENC_ASSIGN_OR_RETURN(const std::vector<FileBinding> bindings, BindInputs(model, files));
   std::vector<Tensor> sliced;
   std::vector<Tensor> whole;
+  const frames::PortSchema* offsets = OffsetsOf(schema);
+  size_t rows = rule.request_rows;
   for (const auto& [input, path] : bindings) {
     const ImageOptions images = hints.ForInput(input.name, arguments.images);
     FENC_ASSIGN_OR_RETURN(Tensor tensor, ReadTensorFile(path, input, {images, PrintNote}));
-    (rule.Slices(input) ? sliced : whole).push_back(std::move(tensor));
+    if (offsets != nullptr && input.name == offsets->name)
+      rows = std::max<size_t>(tensor.element_count(), 1) - (*offsets->has_last_offset ? 1 : 0);
+    (offsets == nullptr && rule.Slices(input) ? sliced : whole).push_back(std::move(tensor));
   }
-  return Dataset::Create(sliced, std::move(whole), rule.request_rows);
+  if (offsets != nullptr && arguments.rows != 0)
+    return Invalid("--rows: each request has all the lists in the files; leave the flag out");
+  return Dataset::Create(sliced, std::move(whole), std::max<size_t>(rows, 1));
 }
 
 }  // namespace
@@ -150,9 +192,10 @@ absl::StatusOr<Dataset> FileInputs(const ModelDescription& model, const BenchArg
 absl::StatusOr<Dataset> BenchInputs(ModelDescription model, const BenchArguments& arguments) {
   for (const std::string& shape : arguments.shapes) FENC_RETURN_IF_ERROR(ApplyShape(shape, model));
   FENC_ASSIGN_OR_RETURN(const RowRule rule, ChooseRows(model, arguments.rows));
-  if (arguments.inputs.empty()) return RandomInputs(model, rule);
+  FENC_ASSIGN_OR_RETURN(const frames::Schema schema, SchemaOf(model));
+  if (arguments.inputs.empty()) return RandomInputs(model, schema, rule);
 
-  FENC_ASSIGN_OR_RETURN(Dataset data, FileInputs(model, arguments, rule));
+  FENC_ASSIGN_OR_RETURN(Dataset data, FileInputs(model, schema, arguments, rule));
   if (const size_t used = data.request_count() * data.request_rows(); used < data.total_rows()) {
     PrintNote(absl::StrFormat("only the first %d rows are sent, to bound memory", used));
   } else if (data.total_rows() < data.request_rows()) {

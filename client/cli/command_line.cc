@@ -16,6 +16,7 @@
 #include "client/cli/models_command.h"
 #include "client/cli/table_command.h"
 #include "client/cli/transform_command.h"
+#include "client/cli/update_command.h"
 #include "client/cli/verify_command.h"
 #include "client/table/model_folder.h"
 
@@ -244,9 +245,14 @@ CLI::App& AddTable(CLI::App& app, TableArguments& arguments) {
   };
   add("--key", arguments.keys, "COL", "The column of keys")->required();
   add("--value", arguments.values, "COL", "The column of values; by default the row's position");
+  add("--vectors", arguments.vectors, "FILE",
+      "In its place, a .npy file with a vector for each row");
+  add("--pool", arguments.poolings, "MODE", "Take lists of keys, and pool each one's vectors")
+      ->check(CLI::IsMember({"sum", "mean", "max", ""}));
   add("--key-type", arguments.key_types, "TYPE",
       "auto, int16, int32, int64, uint64, float, double, string");
-  add("--value-type", arguments.value_types, "TYPE", "Likewise, but not uint64");
+  add("--value-type", arguments.value_types, "TYPE",
+      "Likewise, but not uint64; for vectors, half or float");
   add("--default", arguments.defaults, "V", "An unknown key's value; by default -1, -0 or _Unused");
   add("--input-name", arguments.input_names, "NAME", "By default the key column's name");
   add("--output-name", arguments.output_names, "NAME",
@@ -256,6 +262,39 @@ CLI::App& AddTable(CLI::App& app, TableArguments& arguments) {
       "For several tables in one model, list several files or repeat --key. Give the\n"
       "other per-table flags once for all, or once for each table.");
   return table;
+}
+
+CLI::App& AddUpdate(CLI::App& app, UpdateArguments& arguments) {
+  CLI::App& update =
+      *app.add_subcommand("update", "Set and delete keys of a table that may be serving");
+  update.add_option("DIR", arguments.model, "A model's folder, a version's, or an ONNX file")
+      ->required();
+  const auto add = [&update](const char* flag, std::string& value, const char* type,
+                             const char* help) {
+    return update.add_option(flag, value, help)->type_name(type);
+  };
+  CLI::Option* key = add("--key", arguments.key, "COL", "The column of keys, in both files");
+  CLI::Option* set =
+      add("--set", arguments.set_file, "FILE", "CSV or Parquet, of keys and their new values")
+          ->needs(key);
+  add("--delete", arguments.delete_file, "FILE", "CSV or Parquet, of keys to delete")->needs(key);
+  CLI::Option* value = add("--value", arguments.value, "COL", "The column of values")->needs(set);
+  add("--vectors", arguments.vectors, "FILE",
+      "In its place, a .npy file with a vector for each row")
+      ->needs(set)
+      ->excludes(value);
+  add("--table", arguments.table, "NAME",
+      "By default the only one, or that named as the key column");
+  update.add_flag("--compact", arguments.compacts,
+                  "Fold all the updates into the model's files now");
+  AddCsvFlags(update, arguments.csv);
+  update.callback([&arguments] {
+    if (arguments.set_file.empty() && arguments.delete_file.empty() && !arguments.compacts)
+      throw CLI::ValidationError("expected --set, --delete or --compact");
+    if (!arguments.set_file.empty() && arguments.value.empty() && arguments.vectors.empty())
+      throw CLI::ValidationError("--set requires --value or --vectors");
+  });
+  return update;
 }
 
 // CLI::Range would let NaN through.
@@ -309,6 +348,20 @@ Command PrintCommand(const std::string& text) {
   }};
 }
 
+// Gives the help, the version or a mistake, if the command line comes to one of those.
+std::optional<absl::StatusOr<Command>> Parse(CLI::App& app, int argc, const char* const* argv) try {
+  app.parse(argc, argv);
+  return std::nullopt;
+} catch (const CLI::Success& help_or_version) {
+  std::ostringstream text;
+  app.exit(help_or_version, text);
+  return PrintCommand(text.str());
+} catch (const CLI::ParseError& error) {
+  const auto chosen = app.get_subcommands();
+  return Invalid(error.what(), "; see \"fenc ", chosen.empty() ? "" : chosen[0]->get_name() + " ",
+                 "--help\"");
+}
+
 }  // namespace
 
 absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv) {
@@ -318,6 +371,7 @@ absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv) {
   VerifyArguments verify_arguments;
   TransformArguments transform_arguments;
   TableArguments table_arguments;
+  UpdateArguments update_arguments;
   BenchArguments bench_arguments;
 
   CLI::App app("Makes and runs fenc's models, and calls those of a server.", "fenc");
@@ -330,23 +384,14 @@ absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv) {
   CLI::App& verify = AddVerify(app, verify_arguments);
   CLI::App& transform = AddTransform(app, transform_arguments);
   CLI::App& table = AddTable(app, table_arguments);
+  CLI::App& update = AddUpdate(app, update_arguments);
   CLI::App& bench = AddBench(app, bench_arguments);
   for (CLI::App* level : {&app, &models, &describe, &infer, &verify, &bench}) {
     AddConnectionFlags(*level, command.client);
   }
 
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success& help_or_version) {
-    std::ostringstream text;
-    app.exit(help_or_version, text);
-    return PrintCommand(text.str());
-  } catch (const CLI::ParseError& error) {
-    const auto chosen = app.get_subcommands();
-    return Invalid(error.what(), "; see \"fenc ", chosen.empty() ? "" : chosen[0]->get_name() + " ",
-                   "--help\"");
-  }
-
+  if (std::optional<absl::StatusOr<Command>> early = Parse(app, argc, argv))
+    return *std::move(early);
   if (models.parsed()) {
     command.run = RunModels;
   } else if (describe.parsed()) {
@@ -369,6 +414,10 @@ absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv) {
     command.run = [bench_arguments](const Client& client, std::ostream& out) {
       return RunBench(client, bench_arguments, out);
     };
+  } else if (update.parsed()) {
+    command.run = [update_arguments](const Client&, std::ostream& out) {
+      return RunUpdate(update_arguments, out);
+    };
   } else if (table.parsed()) {
     const auto sources = TableSources(table_arguments);
     if (!sources.ok()) return sources.status();
@@ -377,7 +426,7 @@ absl::StatusOr<Command> ParseCommandLine(int argc, const char* const* argv) {
     };
   } else {
     return Invalid(
-        R"(expected a subcommand: models, describe, infer, verify, bench, table or transform; see "fenc --help")");
+        R"(expected a subcommand: models, describe, infer, verify, bench, table, transform or update; see "fenc --help")");
   }
   return command;
 }

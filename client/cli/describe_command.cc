@@ -3,6 +3,8 @@
 #include <utility>
 #include <vector>
 
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 #include <nlohmann/json.hpp>
 
@@ -14,6 +16,22 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+struct Update {
+  int64_t number = 0;
+  double age_seconds = 0;
+};
+
+// Nothing for a model that has had none.
+std::optional<Update> UpdateOf(const ModelDescription& model) {
+  const auto& properties = model.properties;
+  Update update;
+  if (properties.contains(kUpdateProperty) && properties.contains(kUpdateAgeProperty) &&
+      absl::SimpleAtoi(properties.at(kUpdateProperty), &update.number) &&
+      absl::SimpleAtod(properties.at(kUpdateAgeProperty), &update.age_seconds))
+    return update;
+  return std::nullopt;
+}
+
 std::string FormatTensors(const std::vector<TensorSpec>& tensors) {
   std::vector<TableRow> rows;
   rows.reserve(tensors.size());
@@ -24,8 +42,12 @@ std::string FormatTensors(const std::vector<TensorSpec>& tensors) {
 }
 
 absl::Status PrintText(const ModelDescription& model, std::ostream& out) {
-  out << FormatTable({{"Model", model.name}, {"Versions", absl::StrJoin(model.versions, ", ")}})
-      << "\nInputs\n"
+  std::vector<TableRow> facts = {{"Model", model.name},
+                                 {"Versions", absl::StrJoin(model.versions, ", ")}};
+  if (const std::optional<Update> update = UpdateOf(model))
+    facts.push_back(
+        {"Update", absl::StrFormat("%d, written %.0f s ago", update->number, update->age_seconds)});
+  out << FormatTable(std::move(facts)) << "\nInputs\n"
       << FormatTensors(model.inputs) << "\nOutputs\n"
       << FormatTensors(model.outputs);
 
@@ -50,6 +72,8 @@ absl::Status PrintJson(const ModelDescription& model, std::ostream& out) {
                {"platform", model.platform},
                {"inputs", TensorsToJson(model.inputs)},
                {"outputs", TensorsToJson(model.outputs)}};
+  if (const std::optional<Update> update = UpdateOf(model))
+    json["update"] = {{"number", update->number}, {"age_seconds", update->age_seconds}};
   if (model.properties.contains(kPlanProperty)) {
     absl::StatusOr<Json> plan = ParsePlan(model.properties.at(kPlanProperty));
     if (!plan.ok()) return plan.status();

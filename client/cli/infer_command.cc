@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "base/staged_file.h"
 #include "base/status.h"
 #include "client/cli/file_binding.h"
 #include "client/cli/infer_photos.h"
@@ -11,7 +12,6 @@
 #include "client/cli/progress.h"
 #include "client/files/file_format.h"
 #include "client/files/photo_files.h"
-#include "client/files/staged_file.h"
 #include "client/files/tensor_file.h"
 #include "client/image/image_input.h"
 #include "client/image/image_shape.h"

@@ -8,11 +8,11 @@
 #include <absl/strings/match.h>
 
 #include "base/quote.h"
+#include "base/staged_file.h"
 #include "base/status.h"
 #include "client/cli/progress.h"
 #include "client/files/npy.h"
 #include "client/files/photo_files.h"
-#include "client/files/staged_file.h"
 
 namespace fenc::client {
 namespace {

@@ -24,9 +24,9 @@ std::optional<std::string> Entry(const Strings& list, size_t table) {
 absl::StatusOr<std::optional<DataType>> ParseType(const char* flag, const Strings& list,
                                                   size_t table) {
   static constexpr std::pair<std::string_view, DataType> kTypes[] = {
-      {"int16", DataType::kInt16},  {"int32", DataType::kInt32}, {"int64", DataType::kInt64},
-      {"float", DataType::kFp32},   {"double", DataType::kFp64}, {"string", DataType::kBytes},
-      {"uint64", DataType::kUint64}};
+      {"int16", DataType::kInt16},   {"int32", DataType::kInt32}, {"int64", DataType::kInt64},
+      {"float", DataType::kFp32},    {"double", DataType::kFp64}, {"string", DataType::kBytes},
+      {"uint64", DataType::kUint64}, {"half", DataType::kFp16}};
   const std::string word = Entry(list, table).value_or("auto");
   if (word == "auto") return std::optional<DataType>();
   for (const auto& [name, type] : kTypes) {
@@ -34,7 +34,7 @@ absl::StatusOr<std::optional<DataType>> ParseType(const char* flag, const String
     if (word == name || absl::EqualsIgnoreCase(word, NameOf(type))) return std::optional(type);
   }
   return Invalid(flag, " ", word,
-                 ": expected auto, int16, int32, int64, uint64, float, double or string");
+                 ": expected auto, int16, int32, int64, uint64, half, float, double or string");
 }
 
 // Files often share column names, so a name that several tables would get starts with its file's.
@@ -56,6 +56,8 @@ absl::StatusOr<std::vector<TableSource>> TableSources(const TableArguments& argu
       {"FILE", &arguments.files},
       {"--key", &arguments.keys},
       {"--value", &arguments.values},
+      {"--vectors", &arguments.vectors},
+      {"--pool", &arguments.poolings},
       {"--key-type", &arguments.key_types},
       {"--value-type", &arguments.value_types},
       {"--default", &arguments.defaults},
@@ -78,19 +80,30 @@ absl::StatusOr<std::vector<TableSource>> TableSources(const TableArguments& argu
     FENC_ASSIGN_OR_RETURN(source.value_type, ParseType("--value-type", arguments.value_types, i));
     if (source.value_type == DataType::kUint64)
       return Invalid("--value-type uint64: only keys can have that type");
+    if (source.key_type == DataType::kFp16)
+      return Invalid("--key-type half: only vectors can have that type");
+    source.vectors = Entry(arguments.vectors, i).value_or("");
+    source.pooling = Entry(arguments.poolings, i).value_or("");
+    if (!source.vectors.empty() && !source.value.empty())
+      return Invalid("a table takes --value or --vectors, not both");
     source.default_value = Entry(arguments.defaults, i);
     source.input_name = Entry(arguments.input_names, i).value_or(source.key);
-    source.output_name = Entry(arguments.output_names, i)
-                             .value_or(source.value.empty() ? source.key + "_index" : source.value);
+    source.output_name =
+        Entry(arguments.output_names, i)
+            .value_or(source.value.empty()
+                          ? source.key + (source.vectors.empty() ? "_index" : "_vector")
+                          : source.value);
   }
   if (arguments.input_names.empty()) NameAfterFiles(sources, &TableSource::input_name);
   if (arguments.output_names.empty()) NameAfterFiles(sources, &TableSource::output_name);
 
   std::set<std::string> taken = {""};
   for (const TableSource& source : sources) {
-    for (const std::string* name : {&source.input_name, &source.output_name}) {
-      if (taken.insert(*name).second) continue;
-      return Invalid("the name ", Quote(*name),
+    Strings names = {source.input_name, source.output_name};
+    if (!source.pooling.empty()) names.push_back(source.input_name + "_offsets");
+    for (const std::string& name : names) {
+      if (taken.insert(name).second) continue;
+      return Invalid("the name ", Quote(name),
                      " is empty or used twice; set --input-name or --output-name");
     }
   }

@@ -16,6 +16,8 @@ struct TableArguments {
   std::vector<std::string> files;
   std::vector<std::string> keys;
   std::vector<std::string> values;
+  std::vector<std::string> vectors;
+  std::vector<std::string> poolings;
   std::vector<std::string> key_types;
   std::vector<std::string> value_types;
   std::vector<std::string> defaults;

@@ -7,8 +7,8 @@
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 
+#include "base/staged_file.h"
 #include "base/tensor.h"
-#include "client/files/staged_file.h"
 #include "client/image/options.h"
 #include "client/model.h"
 

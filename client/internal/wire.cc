@@ -1,7 +1,7 @@
 #include "client/internal/wire.h"
 
 #include <algorithm>
-#include <set>
+#include <cstring>
 #include <string>
 #include <utility>
 
@@ -70,11 +70,32 @@ absl::StatusOr<SharedTensor> SharedOutput(TensorSpec spec, SharedRange range,
   return SharedTensor{std::move(spec), std::move(range)};
 }
 
+// The extension's offsets start at 0. Any that are bad stay so, and the server refuses them.
+std::string JoinOffsetsAndBytes(const TensorView& view) {
+  const auto count = static_cast<size_t>(Product(view.shape));
+  const std::string_view all(static_cast<const char*>(view.data), view.bytes);
+  const std::string_view bytes = BytesCovered(view.offsets, count, all).value_or(all);
+  const auto first = static_cast<uint32_t>(bytes.data() - all.data());
+  std::string raw;
+  raw.reserve((count + 1) * sizeof(uint32_t) + bytes.size());
+  raw.resize((count + 1) * sizeof(uint32_t));
+  for (size_t i = 0; i <= count; ++i) {
+    const uint32_t offset = view.offsets[i] - first;
+    std::memcpy(raw.data() + i * sizeof(offset), &offset, sizeof(offset));
+  }
+  raw += bytes;
+  return raw;
+}
+
 std::string RawContentsOf(const TensorView& view, bool text_as_offsets) {
+  if (view.offsets != nullptr) return JoinOffsetsAndBytes(view);
   if (!view.indexed) return {static_cast<const char*>(view.data), static_cast<size_t>(view.bytes)};
   const std::span texts(static_cast<const Text*>(view.data), view.bytes / sizeof(Text));
-  if (text_as_offsets) return ToOffsets(texts);
-  std::string raw(BytesOfTexts(texts), '\0');
+  std::string raw(text_as_offsets ? BytesAsOffsets(texts) : BytesOfTexts(texts), '\0');
+  if (text_as_offsets) {
+    ToOffsets(texts, raw.data());
+    return raw;
+  }
   char* next = raw.data();
   for (const Text text : texts) next = WriteText(ViewOf(text), next);
   return raw;
@@ -98,11 +119,10 @@ inference::ModelInferRequest ToWire(const InferRequest& request) {
     AddInput({tensor.name(), tensor.datatype(), tensor.shape()}, message);
     message.add_raw_input_contents(std::string(tensor.raw()));
   }
-  const std::set offsets(request.already_offsets.begin(), request.already_offsets.end());
   for (const TensorView& view : request.borrowed_inputs) {
     auto& input = AddInput(
         {std::string(view.name), view.datatype, {view.shape.begin(), view.shape.end()}}, message);
-    if (view.indexed ? request.text_as_offsets : offsets.contains(view.name))
+    if (view.offsets != nullptr || (view.indexed && request.text_as_offsets))
       (*input.mutable_parameters())[kTextOffsets].set_bool_param(true);
     message.add_raw_input_contents(RawContentsOf(view, request.text_as_offsets));
   }
@@ -176,6 +196,8 @@ absl::StatusOr<InferResult> FromWire(inference::ModelInferResponse response,
   if (fingerprint != response.parameters().end()) {
     result.fingerprint = fingerprint->second.string_param();
   }
+  const auto update = response.parameters().find(kUpdateProperty);
+  if (update != response.parameters().end()) result.update = update->second.int64_param();
   for (int i = 0; i < response.outputs_size(); ++i) {
     FENC_ASSIGN_OR_RETURN(TensorSpec spec, SpecFromWire(response.outputs(i)));
     std::string& raw = *response.mutable_raw_output_contents(i);

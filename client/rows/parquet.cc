@@ -20,8 +20,8 @@
 
 #include "base/container_limits.h"
 #include "base/quote.h"
+#include "base/staged_file.h"
 #include "base/status.h"
-#include "client/files/staged_file.h"
 #include "client/rows/int96.h"
 
 namespace fenc::client {

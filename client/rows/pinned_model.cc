@@ -74,6 +74,11 @@ absl::StatusOr<InferResult> PinnedModel::Infer(InferRequest& request) const {
     const bool other_version =
         fingerprint_->empty() && !id_.version.empty() && result->model.version != id_.version;
     if (result->fingerprint == *fingerprint_ && !other_version) {
+      if (update_.value_or(result->update) != result->update) {
+        change = "its tables were updated; fenc transform runs on one state of them";
+        continue;
+      }
+      update_ = result->update;
       // Among several versions the server chooses, but only once.
       if (id_.version.empty()) id_.version = result->model.version;
       return result;
@@ -87,8 +92,7 @@ absl::StatusOr<InferResult> PinnedModel::Infer(InferRequest& request) const {
 
 absl::StatusOr<std::vector<Tensor>> PinnedModel::Run(const Block& block) const {
   InferRequest request{.borrowed_inputs = {block.inputs.begin(), block.inputs.end()},
-                       .text_as_offsets = takes_offsets(),
-                       .already_offsets = {block.as_offsets.begin(), block.as_offsets.end()}};
+                       .text_as_offsets = takes_offsets()};
   for (const frames::PortSchema& output : block.outputs) request.outputs.push_back({output.name});
   FENC_ASSIGN_OR_RETURN(const InferResult result, Infer(request));
   std::vector<Tensor> outputs;

@@ -46,8 +46,8 @@ class PinnedModel final : public frames::RowModel {
 
   const ModelDescription& description() const { return described_->description; }
 
-  // Sets the request's model. ABORTED if that version is gone, if its files have been replaced, or
-  // if the call went to a replica that has other files.
+  // Sets the request's model. ABORTED if that version is gone, if its files have been replaced or
+  // its tables updated, or if the call went to a replica that differs in those.
   absl::StatusOr<InferResult> Infer(InferRequest& request) const;
 
   const frames::Schema& schema() const override { return described_->schema; }
@@ -68,6 +68,7 @@ class PinnedModel final : public frames::RowModel {
   mutable ModelId id_;
   // From the description, or else the first reply.
   mutable std::optional<std::string> fingerprint_;
+  mutable std::optional<int64_t> update_;  // From the first reply.
 };
 
 }  // namespace fenc::client

@@ -4,9 +4,9 @@
 #include <system_error>
 #include <utility>
 
+#include "base/staged_file.h"
 #include "base/status.h"
 #include "client/csv/writer.h"
-#include "client/files/staged_file.h"
 #include "client/rows/parquet.h"
 
 namespace fenc::client {

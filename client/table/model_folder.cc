@@ -1,8 +1,5 @@
 #include "client/table/model_folder.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -16,10 +13,13 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
+#include "base/file_lock.h"
 #include "base/status.h"
 #include "client/cli/terminal.h"
 #include "client/csv/number.h"
 #include "client/table/onnx_model.h"
+#include "engine/repository/scan.h"
+#include "engine/updates/stored_model.h"
 
 namespace fenc::client {
 namespace {
@@ -27,9 +27,6 @@ namespace {
 namespace fs = std::filesystem;
 
 using Columns = std::vector<StoredColumn*>;
-
-constexpr char kModelFile[] = "model.onnx";
-constexpr char kLockFile[] = ".fenc-table.lock";
 
 // Empty if the folder cannot be read.
 std::vector<fs::path> List(const fs::path& folder) {
@@ -72,24 +69,8 @@ absl::StatusOr<fs::path> FindWorkFolder(const fs::path& folder) {
   return level;
 }
 
-// Waits until no other run holds the lock file, and returns its descriptor. The holder removes the
-// file, so one that has waited checks that it has locked the file that now has the name.
-absl::StatusOr<int> Lock(const fs::path& path) {
-  while (true) {
-    const int descriptor = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, DEFFILEMODE);
-    if (descriptor < 0) return absl::ErrnoToStatus(errno, path.string() + ": cannot write");
-    // Some cluster file systems have no locks, and a single run is safe without.
-    if (flock(descriptor, LOCK_EX) != 0) return descriptor;
-    struct stat held = {};
-    struct stat named = {};
-    if (fstat(descriptor, &held) != 0 ||
-        (stat(path.c_str(), &named) == 0 && named.st_ino == held.st_ino))
-      return descriptor;
-    close(descriptor);
-  }
-}
-
-// Puts the data in the folder, then the model, and then removes the data of earlier models.
+// Puts the data in the folder, then the model, and then removes the data and the updates of
+// earlier models.
 absl::Status Fill(const fs::path& folder, const Columns& columns, const std::string& model) {
   std::set<fs::path> used;
   absl::Cleanup undo = [&] {
@@ -104,21 +85,18 @@ absl::Status Fill(const fs::path& folder, const Columns& columns, const std::str
   // This one rename switches a reader from the old model to the new.
   FENC_RETURN_IF_ERROR(staged.Commit());
   std::move(undo).Cancel();
+  std::error_code ignored;
+  for (const DeltaName& delta : ListDeltas(folder / kModelFile).value_or(std::vector<DeltaName>()))
+    fs::remove(delta.path, ignored);
   for (const fs::path& entry : List(folder)) {
-    std::error_code ignored;
     const fs::path name = entry.filename();
-    if (StoredColumn::IsDataFile(name) && !used.contains(name)) fs::remove(entry, ignored);
+    if (IsTableData(kModelFile, name) && !used.contains(name)) fs::remove(entry, ignored);
   }
   return absl::OkStatus();
 }
 
 absl::Status Replace(const fs::path& folder, const Columns& columns, const std::string& model) {
-  const fs::path lock_file = folder / kLockFile;
-  FENC_ASSIGN_OR_RETURN(const int lock, Lock(lock_file));
-  const absl::Cleanup unlock = [&] {
-    unlink(lock_file.c_str());
-    close(lock);
-  };
+  FENC_ASSIGN_OR_RETURN(const FileLock lock, FileLock::Wait(folder / kWritersLock));
   return Fill(folder, columns, model);
 }
 
@@ -159,7 +137,9 @@ absl::Status WriteModelFolder(const std::vector<TableSource>& sources, const std
     FENC_RETURN_IF_ERROR(table.keys.Finish());
     FENC_RETURN_IF_ERROR(table.values.Finish());
     summary.push_back({table.input_name, std::string(NameOf(table.keys.type())), table.output_name,
-                       std::string(NameOf(table.values.type())), absl::StrCat(table.keys.size())});
+                       absl::StrCat(NameOf(table.values.type()),
+                                    table.width > 0 ? absl::StrCat(" [", table.width, "]") : ""),
+                       absl::StrCat(table.keys.size())});
     tables.push_back(std::move(table));
   }
   FENC_ASSIGN_OR_RETURN(const std::string model, EncodeModel(tables));

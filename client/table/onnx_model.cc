@@ -1,5 +1,6 @@
 #include "client/table/onnx_model.h"
 
+#include <algorithm>
 #include <limits>
 #include <utility>
 
@@ -7,6 +8,7 @@
 #include <onnx/onnx_pb.h>
 
 #include "base/status.h"
+#include "engine/graph/graph.h"
 
 namespace fenc::client {
 namespace {
@@ -17,36 +19,25 @@ constexpr int kIrVersion = 9;
 constexpr int kOpset = 20;
 constexpr int kMlOpset = 4;
 
-onnx::TensorProto::DataType OnnxType(DataType type) {
-  // clang-format off
-  switch (type) {
-    case DataType::kInt16: return onnx::TensorProto::INT16;
-    case DataType::kInt32: return onnx::TensorProto::INT32;
-    case DataType::kInt64: return onnx::TensorProto::INT64;
-    case DataType::kUint64: return onnx::TensorProto::UINT64;
-    case DataType::kFp32: return onnx::TensorProto::FLOAT;
-    case DataType::kFp64: return onnx::TensorProto::DOUBLE;
-    default: return onnx::TensorProto::STRING;
-  }
-  // clang-format on
-}
-
-void Declare(onnx::ValueInfoProto& value, const std::string& name, DataType type) {
+void Declare(onnx::ValueInfoProto& value, const std::string& name, DataType type,
+             const std::string& length = "N", int64_t width = 0) {
   value.set_name(name);
   onnx::TypeProto::Tensor& tensor = *value.mutable_type()->mutable_tensor_type();
-  tensor.set_elem_type(OnnxType(type));
-  tensor.mutable_shape()->add_dim()->set_dim_param("N");
+  tensor.set_elem_type(OnnxCodeOf(type));
+  tensor.mutable_shape()->add_dim()->set_dim_param(length);
+  if (width > 0) tensor.mutable_shape()->add_dim()->set_dim_value(width);
 }
 
-void AddTensor(onnx::NodeProto& node, const std::string& name, StoredColumn& column) {
+void AddTensor(onnx::NodeProto& node, const std::string& name, StoredColumn& column,
+               const std::vector<int64_t>& shape) {
   onnx::AttributeProto& attribute = *node.add_attribute();
   attribute.set_name(name);
   attribute.set_type(onnx::AttributeProto::TENSOR);
   onnx::TensorProto& tensor = *attribute.mutable_t();
   tensor.set_name(absl::StrCat(node.name(), ".", name));
   tensor.set_data_type(
-      OnnxType(column.type() == DataType::kUint64 ? DataType::kInt64 : column.type()));
-  tensor.add_dims(column.size());
+      OnnxCodeOf(column.type() == DataType::kUint64 ? DataType::kInt64 : column.type()));
+  tensor.mutable_dims()->Add(shape.begin(), shape.end());
   if (column.is_external()) {
     tensor.set_data_location(onnx::TensorProto::EXTERNAL);
     for (const auto& [key, value] :
@@ -78,6 +69,46 @@ std::string AddSignedCast(onnx::GraphProto& graph, const std::string& input) {
   return cast.name();
 }
 
+// Makes the table's input the items of lists, and pools the vectors that `table_node` gives them.
+void AddPooling(const Table& table, onnx::NodeProto& table_node, onnx::GraphProto& graph) {
+  const std::string offsets = table.input_name + "_offsets";
+  Declare(*graph.add_input(), offsets, DataType::kInt64, "N + 1");
+  table_node.set_output(0, table.input_name + ".vectors");
+  onnx::NodeProto& pool = *graph.add_node();
+  pool.set_name(table.input_name + ".pool");
+  pool.set_domain(kOwnDomain);
+  pool.set_op_type("ListPool");
+  pool.add_input(table_node.output(0));
+  pool.add_input(offsets);
+  pool.add_output(table.output_name);
+  onnx::AttributeProto& mode = *pool.add_attribute();
+  mode.set_name("mode");
+  mode.set_type(onnx::AttributeProto::STRING);
+  mode.set_s(table.pooling);
+}
+
+void AddTable(Table& table, onnx::GraphProto& graph) {
+  const bool has_vectors = table.width > 0;
+  Declare(*graph.add_input(), table.input_name, table.keys.type(),
+          table.pooling.empty() ? "N" : table.input_name + ".items");
+  Declare(*graph.add_output(), table.output_name, table.values.type(), "N", table.width);
+  const std::string keys = table.keys.type() == DataType::kUint64
+                               ? AddSignedCast(graph, table.input_name)
+                               : table.input_name;
+  onnx::NodeProto& node = *graph.add_node();
+  node.set_name(table.input_name);
+  node.set_domain(has_vectors ? kOwnDomain : kMlDomain);
+  node.set_op_type(has_vectors ? "Embedding" : "LabelEncoder");
+  node.add_input(keys);
+  node.add_output(table.output_name);
+  std::vector<int64_t> shape = {table.keys.size()};
+  AddTensor(node, "keys_tensor", table.keys, shape);
+  if (has_vectors) shape.push_back(table.width);
+  AddTensor(node, "values_tensor", table.values, shape);
+  AddTensor(node, "default_tensor", table.default_value, {has_vectors ? table.width : 1});
+  if (!table.pooling.empty()) AddPooling(table, node, graph);
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> EncodeModel(std::vector<Table>& tables) {
@@ -91,21 +122,11 @@ absl::StatusOr<std::string> EncodeModel(std::vector<Table>& tables) {
 
   onnx::GraphProto& graph = *model.mutable_graph();
   graph.set_name("tables");
-  for (Table& table : tables) {
-    Declare(*graph.add_input(), table.input_name, table.keys.type());
-    Declare(*graph.add_output(), table.output_name, table.values.type());
-    const std::string keys = table.keys.type() == DataType::kUint64
-                                 ? AddSignedCast(graph, table.input_name)
-                                 : table.input_name;
-    onnx::NodeProto& node = *graph.add_node();
-    node.set_name(table.input_name);
-    node.set_domain(kMlDomain);
-    node.set_op_type("LabelEncoder");
-    node.add_input(keys);
-    node.add_output(table.output_name);
-    AddTensor(node, "keys_tensor", table.keys);
-    AddTensor(node, "values_tensor", table.values);
-    AddTensor(node, "default_tensor", table.default_value);
+  for (Table& table : tables) AddTable(table, graph);
+  if (std::ranges::any_of(tables, &Table::width)) {
+    onnx::OperatorSetIdProto& own = *model.add_opset_import();
+    own.set_domain(kOwnDomain);
+    own.set_version(1);
   }
   if (const size_t size = model.ByteSizeLong(); size > size_t{std::numeric_limits<int>::max()}) {
     return Invalid("the model needs ", size,

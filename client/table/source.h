@@ -20,6 +20,8 @@ struct TableSource {
   CsvOptions csv;
   std::string key;
   std::string value;                   // Empty for the row's position.
+  std::string vectors;                 // A .npy file with a vector for each row, in its place.
+  std::string pooling;                 // For vectors: "sum", "mean" or "max" of a list of keys.
   std::optional<DataType> key_type;    // Inferred if absent.
   std::optional<DataType> value_type;  // Likewise.
   std::optional<std::string> default_value;

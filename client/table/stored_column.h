@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -11,9 +10,8 @@
 #include <absl/status/status.h>
 
 #include "base/data_type.h"
-#include "client/files/staged_file.h"
-
-struct evp_md_ctx_st;  // NOLINT(readability-identifier-naming): OpenSSL's EVP_MD_CTX.
+#include "base/staged_file.h"
+#include "engine/onnx/digest.h"
 
 namespace fenc::client {
 
@@ -22,10 +20,7 @@ class StoredColumn {
   // Its file waits in `folder`, unseen, until MoveTo.
   StoredColumn(DataType type, std::string folder) : type_(type), folder_(std::move(folder)) {}
 
-  // Whether a file has the kind of name that a column gives its data.
-  static bool IsDataFile(const std::string& name);
-
-  absl::Status Append(const std::string& element);
+  absl::Status Append(std::string_view element);  // A vector counts as one.
 
   // Writes out what is still in memory, if there is a file.
   absl::Status Finish();
@@ -56,7 +51,7 @@ class StoredColumn {
   std::optional<StagedFile> file_;
   std::string file_name_;
   std::string path_;  // Where the file is, or will be once it is committed.
-  std::shared_ptr<evp_md_ctx_st> sha1_;
+  Sha1 sha1_;
   std::string checksum_;
 };
 

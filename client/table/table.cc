@@ -19,6 +19,7 @@
 #include "client/csv/number.h"
 #include "client/table/column_type.h"
 #include "client/table/duplicates.h"
+#include "client/table/vectors.h"
 
 namespace fenc::client {
 namespace {
@@ -75,21 +76,6 @@ absl::Status SetDefault(const TableSource& source, StoredColumn& column) {
                  NameOf(type), ")");
 }
 
-// A rounded key stands for its neighbours too. A value may round, unless it is as long as an ID.
-absl::Status ParseEntry(const RowReader& row, size_t column, DataType type, std::string& element) {
-  FENC_RETURN_IF_ERROR(row.Parse(column, type, element));
-  const bool floating = type == DataType::kFp32 || type == DataType::kFp64;
-  if (!floating || !IsWholeNumber(row.cell(column))) return absl::OkStatus();
-  const std::string_view digits =
-      absl::StripPrefix(absl::StripAsciiWhitespace(row.cell(column)), "-");
-  const uint64_t size = ParseNumber<uint64_t>(digits, row.decimal()).value_or(0);
-  if (size == 0 || (column == kValueColumn && size <= uint64_t{1} << 53)) return absl::OkStatus();
-  const int precision = type == DataType::kFp32 ? FLT_MANT_DIG : DBL_MANT_DIG;
-  if (size >> std::countr_zero(size) >> precision == 0) return absl::OkStatus();
-  return Invalid(row.DescribeCell(column), " would lose digits as ", NameOf(type), "; pass ",
-                 column == kKeyColumn ? "--key-type" : "--value-type", " int64 or string");
-}
-
 absl::Status ParsePosition(const RowReader& row, DataType type, std::string& element) {
   const int64_t position = row.rows_read() - 1;
   constexpr int64_t kExactInFloat = int64_t{1} << 24;
@@ -101,9 +87,62 @@ absl::Status ParsePosition(const RowReader& row, DataType type, std::string& ele
                  NameOf(type), "; widen --value-type");
 }
 
+absl::StatusOr<Table> ReadVectorTable(const TableSource& source, const std::string& folder) {
+  TableSource keys_alone = source;
+  keys_alone.value = "";
+  keys_alone.value_type.reset();
+  FENC_ASSIGN_OR_RETURN(const Outline outline, Survey(keys_alone));
+  StoredColumn keys(outline.key_type, folder);
+  std::vector<uint64_t> prints;
+  std::string element;
+  const auto store_key = [&](const RowReader& row) {
+    FENC_RETURN_IF_ERROR(ParseEntry(row, kKeyColumn, outline.key_type, element));
+    prints.push_back(Fingerprint(element, outline.key_type));
+    return keys.Append(element);
+  };
+  FENC_RETURN_IF_ERROR(ScanRows(keys_alone, "converting", store_key).status());
+  FENC_RETURN_IF_ERROR(ReportDuplicates(keys_alone, outline.key_type, std::move(prints)));
+
+  std::optional<StoredColumn> values;
+  const auto store_vector = [&](DataType type, std::string_view vector) {
+    if (!values) values.emplace(type, folder);
+    return values->Append(vector);
+  };
+  FENC_ASSIGN_OR_RETURN(const int64_t width, ReadVectors(source, outline.rows, store_vector));
+  StoredColumn unknown(values->type(), folder);
+  FENC_ASSIGN_OR_RETURN(const std::string vector,
+                        ParseVector(source.default_value.value_or("0"), values->type(), width));
+  FENC_RETURN_IF_ERROR(unknown.Append(vector));
+  return Table{source.input_name,  source.output_name, std::move(keys),
+               *std::move(values), std::move(unknown), width,
+               source.pooling};
+}
+
 }  // namespace
 
+// A rounded key stands for its neighbours too. A value may round, unless it is as long as an ID.
+absl::Status ParseEntry(const RowReader& row, size_t column, DataType type, std::string& element) {
+  FENC_RETURN_IF_ERROR(row.Parse(column, type, element));
+  const bool floating = type == DataType::kFp32 || type == DataType::kFp64;
+  if (!floating || !IsWholeNumber(row.cell(column))) return absl::OkStatus();
+  const std::string_view digits =
+      absl::StripPrefix(absl::StripAsciiWhitespace(row.cell(column)), "-");
+  const uint64_t size = ParseNumber<uint64_t>(digits, row.decimal()).value_or(0);
+  if (size == 0 || (column == kValueColumn && size <= uint64_t{1} << 53)) return absl::OkStatus();
+  const int precision = type == DataType::kFp32 ? FLT_MANT_DIG : DBL_MANT_DIG;
+  if (size >> std::countr_zero(size) >> precision == 0) return absl::OkStatus();
+  return Invalid(row.DescribeCell(column), " would lose digits as ", NameOf(type),
+                 "; make the table with ", column == kKeyColumn ? "--key-type" : "--value-type",
+                 " int64 or string");
+}
+
 absl::StatusOr<Table> ReadTable(const TableSource& source, const std::string& folder) {
+  FENC_ASSIGN_OR_RETURN(const bool has_vectors, HasVectors(source));
+  if (has_vectors) return ReadVectorTable(source, folder);
+  if (!source.pooling.empty() || source.value_type == DataType::kFp16)
+    return Invalid(
+        source.path,
+        ": --pool and half are for vectors; give --vectors, or a column of lists as --value");
   FENC_ASSIGN_OR_RETURN(const Outline outline, Survey(source));
   Table table{.input_name = source.input_name,
               .output_name = source.output_name,

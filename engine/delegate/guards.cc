@@ -9,7 +9,7 @@
 #include "engine/delegate/ort_tensors.h"
 #include "engine/ops/primitives.h"
 #include "kernels/core/function.h"
-#include "kernels/core/text_key.h"
+#include "kernels/core/text_ref.h"
 
 namespace fenc::ort {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "kernels/core/text_key.h"
+#include "kernels/core/text_ref.h"
 
 namespace fenc::ort {
 

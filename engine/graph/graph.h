@@ -17,6 +17,9 @@
 
 namespace fenc {
 
+// Of the operators that are fenc's own.
+inline constexpr char kOwnDomain[] = "fenc";
+
 struct Graph;
 using Subgraph = std::shared_ptr<const Graph>;
 
@@ -37,6 +40,7 @@ struct Node {
   // In a function: for each attribute that the caller gives, the function's name for it.
   std::map<std::string, std::string> references;
   bool input_is_decoded = false;  // For a decoder whose work is done before its graph runs.
+  int place_in_file = -1;  // Among the nodes of the file's main graph, if it is one of those.
 };
 
 inline Node IdentityNode(std::string name, std::string input, std::string output) {
@@ -55,7 +59,9 @@ struct GraphOutput {
   std::optional<TensorType> declared_type;
 };
 
-inline constexpr char kSelfTestKey[] = "fenc.self_test";  // In a model's metadata.
+// In a model's metadata.
+inline constexpr char kSelfTestKey[] = "fenc.self_test";
+inline constexpr char kFoldedUpdatesKey[] = "fenc.folded_updates";
 
 struct Graph {
   std::vector<GraphInput> inputs;
@@ -66,7 +72,8 @@ struct Graph {
   // The names that the model's metadata gives to the columns of an input or an output.
   std::map<std::string, std::vector<std::string>> column_names;
   ImageSettings image_settings;
-  std::string self_test;  // See SelfTest. Empty if it has none.
+  std::string self_test;       // See SelfTest. Empty if it has none.
+  std::string folded_updates;  // See UpdateLog. Likewise.
 };
 
 }  // namespace fenc

@@ -4,30 +4,12 @@
 #include <numeric>
 #include <utility>
 
-#include <absl/container/flat_hash_map.h>
 #include <absl/strings/str_cat.h>
 
-#include "engine/graph/choose_outputs.h"
+#include "engine/graph/pattern.h"
 
 namespace fenc {
 namespace {
-
-using Integers = std::vector<int64_t>;
-
-// How a value must be made: by an operator, as a constant, or in any way.
-struct Pattern {
-  const char* op_type = nullptr;
-  std::vector<Pattern> inputs;
-  std::map<std::string, int64_t> attributes;  // Integers, or tensors of one.
-  std::optional<Integers> constant;
-  const char* label = nullptr;  // Values with one label must be the same value.
-};
-
-Pattern Any(const char* label = nullptr) { return {.label = label}; }
-Pattern Constant(Integers elements) { return {.constant = std::move(elements)}; }
-Pattern Unsqueezed(Pattern value, int64_t axis) {
-  return {"Unsqueeze", {std::move(value), Constant({axis})}};
-}
 
 Pattern Bincount() {
   constexpr int64_t kInt64 = 7;
@@ -45,67 +27,14 @@ Pattern Bincount() {
       "Squeeze",
       {{"Slice", {distinct, Constant({1}), Constant({2}), Constant({1})}}, Constant({1})}};
   // Its least and its most are the same.
-  const Pattern depth{"Cast", {{"Min", {Any("depth"), {"Max", {Any("depth"), Any()}}}}}};
+  const Pattern depth{
+      "Cast", {{"Min", {Any("depth"), {"Max", {Any("depth"), Any()}}}}}, {{"to", kInt64}}};
   const Pattern in_range{"And", {{"Greater", {code, Constant({-1})}}, {"Less", {code, depth}}}};
   return {"ScatterND",
           {{"ConstantOfShape", {{"Concat", {rows, Unsqueezed(depth, 0)}}}, {{"value", 0}}},
            {"Compress", {distinct, in_range}, {{"axis", 0}}},
            {"ConstantOfShape", {Any()}, {{"value", 1}}}}};
 }
-
-std::optional<Integers> IntegersIn(const Literal& tensor) {
-  if (!IsInteger(tensor.type.dtype) || tensor.size() > 2) return std::nullopt;
-  return tensor.Words();
-}
-
-class Matcher {
- public:
-  explicit Matcher(const Graph& graph) : graph_(graph) {
-    for (const Node& node : graph.nodes) {
-      if (node.domain == "ai.onnx" && !node.outputs.empty()) makers_[node.outputs[0]] = &node;
-    }
-  }
-
-  std::optional<Integers> ConstantAt(const std::string& value) const {
-    const auto found = graph_.constants.find(value);
-    return found != graph_.constants.end() ? IntegersIn(found->second) : std::nullopt;
-  }
-
-  bool Match(const Pattern& pattern, const std::string& value,
-             std::map<std::string, std::string>& labelled) const {
-    if (pattern.label != nullptr)
-      return labelled.try_emplace(pattern.label, value).first->second == value;
-    if (pattern.constant) return ConstantAt(value) == pattern.constant;
-    if (pattern.op_type == nullptr) return true;
-    const auto found = makers_.find(value);
-    if (found == makers_.end()) return false;
-    const Node& node = *found->second;
-    if (node.op_type != pattern.op_type || node.inputs.size() != pattern.inputs.size() ||
-        node.attributes.contains("start") || node.attributes.contains("end") ||
-        node.attributes.contains("reduction"))
-      return false;
-    for (const auto& [name, wanted] : pattern.attributes) {
-      if (!HasAttribute(node, name, wanted)) return false;
-    }
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      if (!Match(pattern.inputs[i], node.inputs[i], labelled)) return false;
-    }
-    return true;
-  }
-
- private:
-  static bool HasAttribute(const Node& node, const std::string& name, int64_t wanted) {
-    const auto found = node.attributes.find(name);
-    if (found == node.attributes.end()) return false;
-    if (const auto* tensor = std::get_if<Literal>(&found->second))
-      return tensor->type.dtype == DataType::kInt64 && IntegersIn(*tensor) == Integers{wanted};
-    const auto* integer = std::get_if<int64_t>(&found->second);
-    return integer != nullptr && *integer == wanted;
-  }
-
-  const Graph& graph_;
-  absl::flat_hash_map<std::string, const Node*> makers_;
-};
 
 // result[row, category] = max over i of (codes[row, i] == category).
 void AddComparison(const Node& scatter, const std::string& codes, int64_t depth, Graph& graph,
@@ -140,30 +69,30 @@ void AddComparison(const Node& scatter, const std::string& codes, int64_t depth,
 
 }  // namespace
 
-void SimplifyMultiHot(Graph& graph) {
+bool SimplifyMultiHot(Graph& graph) {
   // The comparison grows with the categories, and sorting does not.
   constexpr int64_t kMaxDepth = 1 << 16;
   const auto may_match = [](const Node& node) {
     return node.op_type == "ScatterND" && node.outputs.size() == 1;
   };
-  if (std::ranges::none_of(graph.nodes, may_match)) return;
+  if (std::ranges::none_of(graph.nodes, may_match)) return false;
   const Pattern bincount = Bincount();
   const Matcher matcher(graph);
   std::vector<Node> nodes;
   for (const Node& node : graph.nodes) {
-    std::map<std::string, std::string> labelled;
+    std::optional<Labelled> found =
+        may_match(node) ? matcher.Match(bincount, node.outputs[0]) : std::nullopt;
     const std::optional<Integers> depth =
-        may_match(node) && matcher.Match(bincount, node.outputs[0], labelled)
-            ? matcher.ConstantAt(labelled["depth"])
-            : std::nullopt;
+        found ? matcher.ConstantAt(found->at("depth")) : std::nullopt;
     if (depth && depth->size() == 1 && depth->front() >= 1 && depth->front() <= kMaxDepth) {
-      AddComparison(node, labelled["codes"], depth->front(), graph, nodes);
+      AddComparison(node, found->at("codes"), depth->front(), graph, nodes);
     } else {
       nodes.push_back(node);
     }
   }
+  const bool found_any = nodes.size() > graph.nodes.size();
   graph.nodes = std::move(nodes);
-  DropUnneeded(graph);
+  return found_any;
 }
 
 }  // namespace fenc

@@ -6,6 +6,7 @@
 
 namespace fenc {
 
-void SimplifyMultiHot(Graph& graph);
+// Returns whether there were any.
+bool SimplifyMultiHot(Graph& graph);
 
 }  // namespace fenc

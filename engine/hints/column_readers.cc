@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "engine/ops/lists.h"
 #include "engine/ops/movement.h"
 #include "engine/ops/primitives.h"
 #include "engine/plan/evaluate.h"
@@ -130,7 +131,11 @@ class Tracer {
     if (budget_ < 0 || std::ranges::none_of(node.inputs, matters)) return;
     const Operands inputs = plan_.OperandsOf(node.inputs);
     const Operation* operation = node.operation.get();
-    if (operation->traits().shape_reader != nullptr) return;
+    // To a hash, as to a table, an integer is only a name.
+    const ListOperation* list = operation->traits().list;
+    if (operation->traits().shape_reader != nullptr || operation->traits().hash != nullptr ||
+        (list != nullptr && !list->reads_items()))
+      return;
     if (const auto* lookup = operation->traits().lookup) return FollowLookup(node, lookup->step());
     const auto* pointwise = operation->traits().pointwise;
     // On its way to a Where, a test's result may be cast, negated or reshaped.

@@ -19,6 +19,11 @@ absl::StatusOr<std::string> Sha1OfRange(const OpenFile& open, int64_t offset, in
 
 }  // namespace
 
+absl::StatusOr<std::string> Sha1OfFile(const std::filesystem::path& path) {
+  FENC_ASSIGN_OR_RETURN(const OpenFile open, OpenFile::Open(path));
+  return Sha1OfRange(open, 0, open.size());
+}
+
 absl::Status VerifyChecksums(const ModelFiles& files) {
   for (const auto& [path, file] : files.files()) {
     if (std::ranges::all_of(file.ranges, &std::string::empty, &DataRange::checksum)) continue;

@@ -10,4 +10,6 @@ namespace fenc {
 // Reads again each data file that has a checksum. A file that passes is whole.
 absl::Status VerifyChecksums(const ModelFiles& files);
 
+absl::StatusOr<std::string> Sha1OfFile(const std::filesystem::path& path);
+
 }  // namespace fenc

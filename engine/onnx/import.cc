@@ -11,13 +11,16 @@
 
 #include "base/quote.h"
 #include "base/status.h"
+#include "engine/graph/choose_outputs.h"
+#include "engine/graph/embedding_bag.h"
+#include "engine/graph/feature_hasher.h"
 #include "engine/graph/inline_functions.h"
 #include "engine/graph/multi_hot.h"
 #include "engine/graph/sequences.h"
 #include "engine/graph/sort_nodes.h"
 #include "engine/onnx/parse_model.h"
 #include "engine/onnx/tensor_import.h"
-#include "kernels/core/text_key.h"
+#include "kernels/core/text_ref.h"
 #include "kernels/core/word.h"
 
 namespace fenc {
@@ -82,6 +85,7 @@ GraphInput ImportInnerInput(const onnx::ValueInfoProto& proto) {
 
 absl::Status ImportMetadata(const std::string& key, const std::string& value, Graph& graph) {
   if (key == kSelfTestKey) graph.self_test = value;
+  if (key == kFoldedUpdatesKey) graph.folded_updates = value;
   if (key.starts_with(kColumnNamesKey)) {
     const auto names = nlohmann::json::parse(value, nullptr, /*allow_exceptions=*/false);
     if (!names.is_array() || !std::ranges::all_of(names, &nlohmann::json::is_string))
@@ -113,6 +117,13 @@ absl::Status NameColumnsByLabels(const Node& node, Graph& graph) {
     }
   }
   return absl::OkStatus();
+}
+
+void Simplify(Graph& graph) {
+  // What only the replaced nodes read goes with them, or it would be handed to ONNX Runtime.
+  const bool multi_hots = SimplifyMultiHot(graph);
+  const bool hashers = SimplifyFeatureHashers(graph);
+  if (SimplifyEmbeddingBags(graph) || hashers || multi_hots) DropUnneeded(graph);
 }
 
 using Opsets = std::map<std::string, int64_t>;
@@ -148,7 +159,7 @@ class Importer {
     }
     FENC_RETURN_IF_ERROR(InlineFunctions(functions, graph));
     FENC_RETURN_IF_ERROR(FoldSequences(graph));
-    SimplifyMultiHot(graph);
+    Simplify(graph);
     for (const Node& node : graph.nodes) FENC_RETURN_IF_ERROR(NameColumnsByLabels(node, graph));
     return graph;
   }
@@ -176,7 +187,7 @@ class Importer {
       const absl::StatusOr<TensorType> type = ImportType(output.type());
       graph.outputs.push_back({output.name(), type.ok() ? std::optional(*type) : std::nullopt});
     }
-    FENC_RETURN_IF_ERROR(TakeNodes(*proto.mutable_node(), graph.nodes));
+    FENC_RETURN_IF_ERROR(TakeNodes(*proto.mutable_node(), graph.nodes, is_main));
     return graph;
   }
 
@@ -195,16 +206,17 @@ class Importer {
     for (onnx::AttributeProto& attribute : *proto.mutable_attribute_proto())
       function.defaults[attribute.name()] = TakeAttribute(attribute);
     function_opsets_ = OpsetsOf(proto);
-    return TakeNodes(*proto.mutable_node(), function.nodes);
+    return TakeNodes(*proto.mutable_node(), function.nodes, /*is_main=*/false);
   }
 
-  absl::Status TakeNodes(NodeProtos& protos, std::vector<Node>& nodes) {
+  absl::Status TakeNodes(NodeProtos& protos, std::vector<Node>& nodes, bool is_main) {
     std::set<std::string> names;
     for (onnx::NodeProto& proto : protos) {
       const std::string place = absl::StrCat("_", nodes.size());
       std::string name = proto.name().empty() ? proto.op_type() + place : proto.name();
       while (!names.insert(name).second) name += place;
       FENC_ASSIGN_OR_RETURN(nodes.emplace_back(), TakeNode(proto, std::move(name)));
+      if (is_main) nodes.back().place_in_file = static_cast<int>(nodes.size() - 1);
     }
     SortNodes(nodes);
     return absl::OkStatus();

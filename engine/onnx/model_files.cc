@@ -55,7 +55,8 @@ absl::StatusOr<HostBuffer> ModelFiles::ReadWhole(const fs::path& file, int64_t m
                    " bytes; the limit is ", max_bytes);
   }
   FENC_RETURN_IF_ERROR(Count(2 * open.size()));  // It is held while it is parsed.
-  return Read(open, 0, open.size());
+  files_[file].bytes_read = open.size();
+  return Read(open, 0, open.size(), &files_[file].crc);
 }
 
 absl::StatusOr<HostBuffer> ModelFiles::ReadInside(const fs::path& folder,
@@ -85,15 +86,23 @@ absl::StatusOr<HostBuffer> ModelFiles::ReadData(const fs::path& folder, const st
                    open.size(), " bytes, and ", range.length, " are needed from offset ",
                    range.offset);
   }
+  constexpr int64_t kLargeBytes = 64 << 10;
+  if (skips_large_data_ && range.length > kLargeBytes)
+    return HostBuffer::Adopt(nullptr, nullptr, range.length);
   FENC_RETURN_IF_ERROR(Count(range.length));
   return Read(open, range.offset, range.length);
 }
 
-absl::StatusOr<HostBuffer> ModelFiles::Read(const OpenFile& file, int64_t offset, int64_t length) {
+absl::StatusOr<HostBuffer> ModelFiles::Read(const OpenFile& file, int64_t offset, int64_t length,
+                                            uint32_t* crc) {
+  absl::crc32c_t of_all{0};
   FENC_ASSIGN_OR_RETURN(HostBuffer buffer, HostBuffer::Allocate(length));
   FENC_RETURN_IF_ERROR(file.Read(offset, length, buffer.data<char>(), [&](std::string_view piece) {
-    absl::StrAppend(&crcs_, static_cast<uint32_t>(absl::ComputeCrc32c(piece)), " ");
+    const absl::crc32c_t of_piece = absl::ComputeCrc32c(piece);
+    absl::StrAppend(&crcs_, static_cast<uint32_t>(of_piece), " ");
+    of_all = absl::ConcatCrc32c(of_all, of_piece, piece.size());
   }));
+  if (crc != nullptr) *crc = static_cast<uint32_t>(of_all);
   absl::StrAppend(&crcs_, "of ", length, "\n");
   return buffer;
 }

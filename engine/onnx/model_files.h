@@ -56,10 +56,20 @@ class ModelFiles {
   struct File {
     std::optional<FileStamp> stamp;  // From when it was first asked for. Nothing if it was missing.
     std::vector<DataRange> ranges;   // Empty if it is not external data.
+    // For a file that was read whole.
+    int64_t bytes_read = 0;
+    uint32_t crc = 0;  // CRC-32C.
   };
 
   ModelFiles() = default;
   explicit ModelFiles(Admit admit) : admit_(std::move(admit)) {}
+
+  // For a look at a model's types. Large external data is given with its size, but has no bytes.
+  static ModelFiles SkippingLargeData() {
+    ModelFiles files;
+    files.skips_large_data_ = true;
+    return files;
+  }
 
   absl::StatusOr<HostBuffer> ReadWhole(const std::filesystem::path& file, int64_t max_bytes);
 
@@ -87,10 +97,12 @@ class ModelFiles {
  private:
   absl::StatusOr<HostBuffer> ReadData(const std::filesystem::path& folder,
                                       const std::string& location, const DataRange& range);
-  absl::StatusOr<HostBuffer> Read(const OpenFile& file, int64_t offset, int64_t length);
+  absl::StatusOr<HostBuffer> Read(const OpenFile& file, int64_t offset, int64_t length,
+                                  uint32_t* crc = nullptr);
   absl::Status Count(int64_t bytes);
 
   Admit admit_;
+  bool skips_large_data_ = false;
   int64_t bytes_ = 0;
   std::map<std::filesystem::path, File> files_;
   std::string crcs_;  // The CRC-32C of each piece that was read, which is faster than any digest.

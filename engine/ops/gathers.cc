@@ -35,7 +35,9 @@ GatherStep StepFor(const Operands& inputs, std::span<const MapAxis> in_data,
 
 class Gathering : public Operation {
  public:
-  Traits traits() const override { return {.kind = "gather", .only_moves = true, .gathers = true}; }
+  Traits traits() const override {
+    return {.kind = "gather", .only_moves = true, .gathers = true, .may_fail = true};
+  }
 };
 
 class Gather final : public Gathering, public RowMover {
@@ -44,6 +46,7 @@ class Gather final : public Gathering, public RowMover {
 
   Traits traits() const override {
     Traits traits = Gathering::traits();
+    traits.gathers_on_first_axis = axis_ == 0;
     traits.row_mover = this;
     return traits;
   }

@@ -56,8 +56,11 @@ struct Link {
   int operand = 0;  // The image. All the others are constants or parameters.
 };
 
+class Bag;
 class FilterBuilder;
+class Hash;
 class ImageMap;
+class ListOperation;
 class Lookup;
 class Operation;
 class Pointwise;
@@ -135,8 +138,11 @@ struct Traits {
   const char* kind = "map";       // As `--check` prints it.
   const char* library = nullptr;  // The outside library that runs it, if any.
   bool channels_last = false;
-  bool only_moves = false;  // Every element of the output is one of an input's.
-  bool gathers = false;     // Operand 1 holds positions in operand 0, and so can fail a request.
+  bool only_moves = false;             // Every element of the output is one of an input's.
+  bool gathers = false;                // Operand 1 holds positions in operand 0.
+  bool gathers_on_first_axis = false;  // And on no other.
+  bool may_fail = false;  // A request, for a position or an offset that is out of range.
+  bool reads_text_on_gpu = false;
   // The last bit of an input may change the result outright, as in a comparison.
   bool needs_exact_inputs = false;
 
@@ -148,13 +154,16 @@ struct Traits {
   const CudnnCapable* cudnn_capable = nullptr;
   const Routine* routine = nullptr;
 
-  // Likewise for the six primitives whose meaning the passes follow.
+  // Likewise for the primitives whose meaning the passes follow.
   const Pointwise* pointwise = nullptr;
   const Lookup* lookup = nullptr;
   const Reduction* reduction = nullptr;
   const Transpose* transpose = nullptr;
   const ImageMap* image_map = nullptr;
   const TextCast* text_cast = nullptr;
+  const Hash* hash = nullptr;
+  const ListOperation* list = nullptr;
+  const Bag* bag = nullptr;
 };
 
 // Immutable, so that any number of requests can bind it at once. One that has several outputs is

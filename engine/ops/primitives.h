@@ -52,7 +52,11 @@ class Lookup final : public Operation, public Permutable {
   const LookupStep& step() const { return step_; }
 
   Traits traits() const override {
-    return {.kind = "lookup", .needs_exact_inputs = true, .permutable = this, .lookup = this};
+    return {.kind = "lookup",
+            .reads_text_on_gpu = true,
+            .needs_exact_inputs = true,
+            .permutable = this,
+            .lookup = this};
   }
 
   bool KeepsRows(const Operands& /*inputs*/) const override { return true; }
@@ -67,6 +71,31 @@ class Lookup final : public Operation, public Permutable {
 
  private:
   LookupStep step_;
+};
+
+class Hash final : public Operation {
+ public:
+  explicit Hash(const HashFunction& function) : function_(function) {}
+
+  const HashFunction& function() const { return function_; }
+
+  Traits traits() const override {
+    return {.kind = "hash", .reads_text_on_gpu = true, .needs_exact_inputs = true, .hash = this};
+  }
+
+  bool KeepsRows(const Operands& /*inputs*/) const override { return true; }
+  absl::StatusOr<Types> Infer(const Operands& inputs) const override {
+    return Types{{function_.result, inputs[0].shape, inputs[0].any_rank}};
+  }
+  absl::StatusOr<Types> InferLoosely(const Operands& inputs) const override {
+    return Infer(inputs);
+  }
+  Lowering Lower(const Operands& inputs, const Types& /*outputs*/) const override {
+    return {{HashStep{Product(inputs[0].shape), function_}}};
+  }
+
+ private:
+  HashFunction function_;
 };
 
 AggregateStep Aggregate(AggregateStep::Kind how, const StridedView& kept,

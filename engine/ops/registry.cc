@@ -17,7 +17,8 @@ std::vector<const OperatorInfo*> AllOperators() {
         GeneratorOperators(),     GridSampleOperators(), MovementOperators(),
         NormalisationOperators(), PadOperators(),        PoolingOperators(),
         ReductionOperators(),     ResizeOperators(),     ScalerOperators(),
-        SlicingOperators(),       ViewOperators()}) {
+        SlicingOperators(),       ViewOperators(),       BagOperators(),
+        HashingOperators(),       ListOperators()}) {
     for (const OperatorInfo& info : family) all.push_back(&info);
   }
   return all;
@@ -30,10 +31,6 @@ const OperatorInfo* FindOperator(const std::string& domain, const std::string& o
     if (in_domain && op_type == info->op_type) return info;
   }
   return nullptr;
-}
-
-const char* WhyNoGpuKernel(DataType type) {
-  return type == DataType::kBytes ? "there is no GPU kernel for strings (BYTES)" : nullptr;
 }
 
 std::string DescribeOperators() {

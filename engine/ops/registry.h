@@ -32,6 +32,8 @@ class ParseContext {
   // `fallback` is one element of the values' type. Equal tables are stored once.
   virtual ValueId EmitLookup(ValueId input, const Literal& keys, const Literal& values,
                              const Literal& fallback, bool unknown_fails) = 0;
+  // It fills in the function's operand. Integers that were cast to text are hashed without that.
+  virtual ValueId EmitHash(ValueId input, HashFunction function) = 0;
   // Runs `body` on each decoded file of the node's first input. Its other inputs are the node's.
   virtual ValueId EmitImageMap(Graph body, Stacking stacking) = 0;
   virtual ValueId Constant(const Literal& tensor) = 0;
@@ -79,6 +81,7 @@ struct OperatorInfo {
 
 // Each family's file lists its own operators.
 std::span<const OperatorInfo> ArithmeticOperators();
+std::span<const OperatorInfo> BagOperators();
 std::span<const OperatorInfo> BinningOperators();
 std::span<const OperatorInfo> BlockShuffleOperators();
 std::span<const OperatorInfo> ConvolutionOperators();
@@ -87,7 +90,9 @@ std::span<const OperatorInfo> EncoderOperators();
 std::span<const OperatorInfo> GatherOperators();
 std::span<const OperatorInfo> GeneratorOperators();
 std::span<const OperatorInfo> GridSampleOperators();
+std::span<const OperatorInfo> HashingOperators();
 std::span<const OperatorInfo> LinearOperators();
+std::span<const OperatorInfo> ListOperators();
 std::span<const OperatorInfo> MovementOperators();
 std::span<const OperatorInfo> NormalisationOperators();
 std::span<const OperatorInfo> PadOperators();
@@ -106,9 +111,6 @@ inline constexpr char kChannelsLastDomain[] = "com.ms.internal.nhwc";
 
 // Null if fenc has no such operator.
 const OperatorInfo* FindOperator(const std::string& domain, const std::string& op_type);
-
-// Every operator has a GPU kernel for all its versions and types, but this one. Null for the rest.
-const char* WhyNoGpuKernel(DataType type);
 
 // The whole list, as a Markdown table.
 std::string DescribeOperators();

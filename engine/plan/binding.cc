@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/checked.h"
+#include "base/quote.h"
 #include "base/status.h"
 #include "engine/ops/primitives.h"
 #include "engine/ops/routine.h"
@@ -24,8 +25,16 @@ class Binder {
       : plan_(plan), signature_(signature), values_(plan.values.size()) {
     binding_.keys_looked_up.resize(plan.tables.size());
     next_status_ = binding_.statuses = static_cast<int>(plan.tables.size());
-    for (const PlanNode& node : plan.nodes)
-      binding_.statuses += node.operation->traits().gathers ? 1 : 0;
+    binding_.is_text_read_on_host.resize(plan.inputs.size());
+    bool gpu_reads_text = false;
+    for (const PlanNode& node : plan.nodes) {
+      binding_.statuses += node.operation->traits().may_fail ? 1 : 0;
+      gpu_reads_text |=
+          node.device == Device::kCuda && std::ranges::any_of(node.inputs, [&](ValueId id) {
+            return id != kNoValue && plan.values[id].type.dtype == DataType::kBytes;
+          });
+    }
+    binding_.statuses += gpu_reads_text ? 1 : 0;
   }
 
   absl::StatusOr<Binding> Run(int64_t max_bytes) {
@@ -46,6 +55,7 @@ class Binder {
     FENC_RETURN_IF_ERROR(binding_.CheckBytesMade(max_bytes));
     for (const PlanNode& node : plan_.nodes) Schedule(node);
     for (size_t i = 0; i < signature_.outputs.size(); ++i) Deliver(i);
+    FENC_RETURN_IF_ERROR(status_);
     LayOutScratch(scratch_tensors_, binding_);
     return std::move(binding_);
   }
@@ -58,6 +68,7 @@ class Binder {
     std::optional<HostBuffer> data;  // If it is known already.
     PerDevice<std::optional<Location>> copies;
     std::optional<Location> reply;  // The caller's buffer, if the value is wanted.
+    std::optional<Location> gpu_text;
   };
 
   BoundValue& OwnerOf(ValueId id) { return values_[values_[id].owner]; }
@@ -184,7 +195,7 @@ class Binder {
                     PlaceCoefficients(lowered.coefficients, node.device)};
       launch.cpu_cost = CpuCostOf(launch.step, node, plan_);
       binding_.cpu_cost[node.device] += launch.cpu_cost;
-      if (node.operation->traits().gathers) launch.status = next_status_++;
+      if (node.operation->traits().may_fail) launch.status = next_status_++;
       if (lowered.written_operand)
         launch.outputs = {PlaceOutput(values_[node.inputs[*lowered.written_operand]], node)};
       if (node.device == Device::kCuda && lowered.workspace_bytes > 0)
@@ -193,6 +204,8 @@ class Binder {
         launch.inputs.push_back(Fetch(OwnerOf(node.inputs[i]), node));
       }
       auto* lookup = std::get_if<LookupStep>(&launch.step);
+      if (auto* bag = std::get_if<BagStep>(&launch.step); bag != nullptr && bag->looks_up)
+        lookup = &bag->lookup;
       if (lookup != nullptr) lookup->table = node.tables[0];
       for (const int table : node.tables) {
         if (!plan_.tables[table].is_vocabulary) continue;
@@ -226,10 +239,37 @@ class Binder {
   void Deliver(size_t output) {
     const BoundValue& value = OwnerOf(plan_.outputs[signature_.outputs[output]].value);
     const Location target = OutputLocation(output);
+    if (value.type.dtype == DataType::kBytes && !ReadTextOnHost(value)) return;
     if (value.copies.cpu != target && value.copies.cuda != target) AddCopy(value, target);
   }
 
+  // False, with the call refused, if it is on the GPU alone.
+  bool ReadTextOnHost(const BoundValue& text) {
+    const Location& place = text.copies.cpu ? *text.copies.cpu : *text.copies.cuda;
+    if (place.space != Space::kInput) return true;
+    binding_.is_text_read_on_host[place.at] = true;
+    if (place.device == Device::kCpu) return true;
+    status_.Update(Invalid("input ", Quote(plan_.inputs[place.at].name),
+                           ": it is text that the CPU must read, so it must be on the host"));
+    return false;
+  }
+
+  // Place has seen to it that the GPU reads only inputs and constants.
+  Location FetchText(BoundValue& text, Device reader) {
+    const Location source = text.copies.cpu ? *text.copies.cpu : *text.copies.cuda;
+    if (reader == Device::kCpu) {
+      ReadTextOnHost(text);
+      return source;
+    }
+    if (!text.gpu_text) {
+      text.gpu_text = {Space::kGpuText, Device::kCuda, std::ssize(binding_.gpu_texts)};
+      binding_.gpu_texts.push_back({source, Product(text.type.shape)});
+    }
+    return *text.gpu_text;
+  }
+
   Location Fetch(BoundValue& value, const PlanNode& reader) {
+    if (value.type.dtype == DataType::kBytes) return FetchText(value, reader.device);
     std::optional<Location>& copy = value.copies[reader.device];
     if (copy) return *copy;
     if (Reaches(reader, value.copies.cpu, value.bytes)) return *value.copies.cpu;
@@ -295,6 +335,7 @@ class Binder {
   std::vector<BoundValue> values_;
   Binding binding_;
   int next_status_ = 0;
+  absl::Status status_;
   std::vector<int64_t> scratch_tensors_;  // Their sizes.
 };
 

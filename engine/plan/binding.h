@@ -16,13 +16,21 @@
 namespace fenc {
 
 struct Location {
-  enum class Space : uint8_t { kInput, kOutput, kConstant, kEvaluated, kCoefficients, kScratch };
+  enum class Space : uint8_t {
+    kInput,
+    kOutput,
+    kConstant,
+    kEvaluated,
+    kCoefficients,
+    kScratch,
+    kGpuText
+  };
 
   bool operator==(const Location&) const = default;
 
   Space space = Space::kScratch;
   Device device = Device::kCpu;
-  int64_t at = 0;  // Which input, wanted output, constant or evaluated value; or else an offset.
+  int64_t at = 0;  // Which input, wanted output, constant, evaluated value or text; or an offset.
   bool pinned = false;
 };
 
@@ -33,8 +41,8 @@ struct Copy {
 };
 
 struct Launch {
-  // Whether it may meet an unknown key, or an index that is out of range.
-  bool MayFail() const { return !node->tables.empty() || std::holds_alternative<GatherStep>(step); }
+  // Whether it may meet an unknown key, or an index or offset that is out of range.
+  bool MayFail() const { return !node->tables.empty() || status.has_value(); }
 
   const PlanNode* node = nullptr;
   Step step;
@@ -42,8 +50,8 @@ struct Launch {
   std::vector<Location> outputs;
   std::optional<Location> coefficients;
   std::optional<Location> workspace;
-  Cost cpu_cost{};  // On whichever device it runs.
-  int status = 0;   // For a step that can fail without a table: its StepStatus.
+  Cost cpu_cost{};            // On whichever device it runs.
+  std::optional<int> status;  // For a step that can fail without a table: its StepStatus.
 };
 
 // Runs an ImageMap. The files, and what their sizes decide, come with each job.
@@ -60,6 +68,12 @@ struct CallRoutine {
   std::vector<Location> inputs;
   std::vector<Location> outputs;
   Cost cpu_cost{};
+};
+
+// An input or a constant of text that a step on the GPU reads.
+struct GpuText {
+  Location source;
+  int64_t count = 0;
 };
 
 using Action = std::variant<Copy, Launch, MapImages, CallRoutine>;
@@ -82,7 +96,11 @@ struct Binding {
   int64_t bytes_made = 0;             // Of the outputs and intermediate tensors.
   std::vector<HostBuffer> evaluated;  // The results of shape arithmetic, and coefficients.
   std::shared_ptr<std::vector<std::byte>> gpu_coefficients;
-  int statuses = 0;  // One for every table of the plan, and then one for each gather.
+  std::vector<GpuText> gpu_texts;
+  std::vector<bool> is_text_read_on_host;  // By input.
+  // One for every table of the plan, one for each other step that may fail, and last, if the GPU
+  // may read text, one for its offsets.
+  int statuses = 0;
   // Each device's scratch starts with the statuses. It is 0 for a
   // device that has no part in the request.
   PerDevice<int64_t> scratch_bytes;

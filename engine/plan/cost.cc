@@ -19,6 +19,7 @@ constexpr Cost kGpuLaunch = microseconds(5);
 constexpr Cost kWakingThePool = microseconds(300);
 constexpr Cost kByteOverBus{0.015};
 constexpr Cost kByteCopied{0.1};
+constexpr Cost kStringPacked{4};
 constexpr double kColdStart = 2.4;       // A brief request runs on a core that has just woken.
 constexpr double kShareOfHelpers = 0.7;  // Cores share their memory.
 
@@ -78,6 +79,17 @@ struct Estimator {
     return Times(step.images * step.columns.size, first_pass + second_pass);
   }
 
+  double operator()(const HashStep& step) const { return Times(step.elements, 15); }
+  double operator()(const ListStep& step) const {
+    const bool counts = step.kind == ListStep::Kind::kCount;
+    return Times(step.elements, counts ? Times(step.width, 0.2) : 6) +
+           Times(step.lists.items, counts ? 4 : 0);
+  }
+  double operator()(const BagStep& step) const {
+    return Times(step.lists.items, OfAllTables() + 5 + Times(step.width, 0.3)) +
+           Times(step.lists.rows, 5 + Times(step.width, 0.2));
+  }
+
   double OfAllTables() const {
     double total = 0;
     for (const int table : node.tables) total += OfOneKey(plan.tables[table]);
@@ -109,7 +121,15 @@ bool GpuIsSooner(const Binding& binding, int64_t input_bytes, int cores) {
       binding.actions, [](const auto& action) { return std::holds_alternative<Launch>(action); });
   const int64_t bytes =
       std::reduce(binding.output_bytes.begin(), binding.output_bytes.end(), input_bytes);
-  return kHandOff + kGpuRoundTrip + kGpuLaunch * launches + kByteOverBus * bytes < on_cpu;
+  return kHandOff + kGpuRoundTrip + kGpuLaunch * launches + kByteOverBus * bytes +
+             CostOfPacking(binding) <
+         on_cpu;
+}
+
+Cost CostOfPacking(const Binding& binding) {
+  int64_t strings = 0;
+  for (const GpuText& text : binding.gpu_texts) strings += text.count;
+  return kStringPacked * strings;
 }
 
 Cost CostOfCopying(int64_t bytes) { return kByteCopied * bytes; }

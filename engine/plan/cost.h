@@ -27,6 +27,8 @@ bool GpuIsSooner(const Binding& binding, int64_t input_bytes, int cores);
 Cost CostToWorker(const PerDevice<Cost>& cpu_cost);
 
 Cost CostOfDecoding(const ImageFile& file);
+// Of laying out the text that goes to the GPU.
+Cost CostOfPacking(const Binding& binding);
 Cost CostOfCopying(int64_t bytes);
 
 }  // namespace fenc

@@ -32,6 +32,8 @@ Json ToJson(const Plan& plan, const std::vector<Port>& ports) {
     if (!hints.columns.empty()) json["columns"] = hints.columns;
     if (!hints.null.empty()) json["null"] = ToJson(hints.null);
     if (!hints.empty_text.empty()) json["empty_text"] = ToJson(hints.empty_text);
+    if (hints.offsets) json["offsets"] = plan.inputs[*hints.offsets].name;
+    if (hints.has_last_offset) json["has_last_offset"] = *hints.has_last_offset;
     if (hints.holds_files) json["image_files"] = true;
     if (hints.layout) json["layout"] = hints.layout == ImageLayout::kChannelsLast ? "NHWC" : "NCHW";
     if (hints.white) json["white"] = *hints.white;
@@ -67,6 +69,7 @@ void AddPlan(const Plan& plan, Json& model) {
   model["outputs"] = ToJson(plan, plan.outputs);
   if (!plan.defaults.empty()) model["inputs_with_defaults"] = plan.defaults;
   if (!plan.self_test.empty()) model["self_test"] = true;
+  if (plan.update > 0) model["update"] = plan.update;
   model["row_wise"] = plan.row_wise;
   if (!plan.row_wise) model["why_not_row_wise"] = plan.why_not_row_wise;
   model["also_on_cpu"] = plan.also_on_cpu;

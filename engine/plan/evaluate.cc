@@ -1,7 +1,9 @@
 #include "engine/plan/evaluate.h"
 
 #include <algorithm>
+#include <charconv>
 
+#include "base/quote.h"
 #include "base/status.h"
 #include "engine/ops/nan_guard.h"
 #include "engine/ops/primitives.h"
@@ -74,7 +76,7 @@ absl::StatusOr<std::vector<HostBuffer>> Evaluate(const Operation& operation, con
                             .outputs = targets,
                             .status = &status,
                             .coefficients = lowered.coefficients.data()});
-    if (status.failed()) return IndexOutOfRange(lowered.step, status);
+    if (status.failed()) return FaultOf(lowered.step, status);
   }
   return results;
 }
@@ -115,15 +117,37 @@ std::optional<HostBuffer> EvaluatePartly(const Operation& operation, Operands in
   return data.ok() ? std::optional(data->front()) : std::nullopt;
 }
 
-absl::Status IndexOutOfRange(const Step& step, const StepStatus& status) {
+std::string FormatKey(DataType type, Word word) {
+  if (type == DataType::kBytes) return Quote(ViewOf(TextOfWord(word)));
+  char text[32];
+  char* end = text;
+  WithKeyType(type, [&]<typename Key>(Key) {
+    end = std::to_chars(text, text + sizeof(text), FromWord<Key>(word)).ptr;
+  });
+  return {text, end};
+}
+
+absl::Status FaultOf(const Step& step, const StepStatus& status) {
+  const int64_t position = status.first_failing_element() % kFirstItemFault;
+  const auto* bag = std::get_if<BagStep>(&step);
+  const auto* list = std::get_if<ListStep>(&step);
+  if ((bag != nullptr || list != nullptr) && status.first_failing_element() < kFirstItemFault) {
+    const Lists& lists = bag != nullptr ? bag->lists : list->lists;
+    return Invalid("the offset at position ", position, " is ", status.bad_value,
+                   ", but offsets must start at 0, never fall, and ",
+                   lists.has_last_offset ? "end at" : "not pass", " the number of items, ",
+                   lists.items);
+  }
   if (status.bad_value == kIndexOfNan) {
-    return Invalid("the index at position ", status.first_failing_element(),
+    return Invalid("the index at position ", position,
                    " was cast from NaN or from a number out of range; impute or clip it first");
   }
-  const auto& gather = std::get<GatherStep>(step);
-  return Invalid("the index ", status.bad_value, " at position ", status.first_failing_element(),
-                 " is out of range for an axis of size ",
-                 gather.indexed[status.first_failing_element() % gather.depth].size);
+  const auto* gather = std::get_if<GatherStep>(&step);
+  const int64_t size = bag != nullptr    ? bag->vectors
+                       : list != nullptr ? list->width
+                                         : gather->indexed[position % gather->depth].size;
+  return Invalid("the index ", status.bad_value, " at position ", position,
+                 " is out of range for an axis of size ", size);
 }
 
 }  // namespace fenc

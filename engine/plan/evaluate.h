@@ -32,6 +32,9 @@ std::optional<HostBuffer> EvaluatePartly(const Operation& operation, Operands in
                                          const TensorType& output);
 
 // For a failed GatherStep.
-absl::Status IndexOutOfRange(const Step& step, const StepStatus& status);
+absl::Status FaultOf(const Step& step, const StepStatus& status);
+
+// For a message, with every digit needed to tell it from its neighbours.
+std::string FormatKey(DataType type, Word word);
 
 }  // namespace fenc

@@ -32,6 +32,7 @@ void IntegerKeys::Note(ParseContext& context, const OperationPtr& operation, con
                        ValueId output) {
   if (operation->traits().text_cast != nullptr) {
     const DataType type = context.OperandOf(operands[0]).dtype;
+    if (type == DataType::kUint64) unsigned_[output] = operands[0];
     if (IsInteger(type) && type != DataType::kUint64)
       twins_[output] = {EmitCast(context, operands[0], DataType::kInt64)};
     return;
@@ -85,6 +86,11 @@ std::optional<ValueId> IntegerKeys::IntegersOf(ValueId text) const {
   const auto found = twins_.find(text);
   if (found == twins_.end() || found->second.has_integers) return std::nullopt;
   return found->second.integers;
+}
+
+std::optional<ValueId> IntegerKeys::DigitsOf(ValueId text) const {
+  const auto found = unsigned_.find(text);
+  return found != unsigned_.end() ? found->second : IntegersOf(text);
 }
 
 std::pair<Literal, Literal> WithIntegerKeys(const Literal& keys, const Literal& values) {

@@ -1,4 +1,4 @@
-// Lets a table of text that is given a Cast of integers look up the integers themselves.
+// Lets a table of text, or a hash, that is given a Cast of integers take the integers themselves.
 //
 // Each text value that holds such a Cast's results gets a *twin*: INT64 of the same shape, made by
 // the same movements. Exporters also join the results to other text, and pick them out again:
@@ -6,7 +6,7 @@
 //   joined = Concat(Cast(id), city)    twin Concat(id, 0)       has integers [1, 0]
 //   key    = Gather(joined, 0)         twin Gather(twin, 0)     has integers [1]
 //
-// Twins that no table uses are pruned.
+// Twins that nothing uses are pruned.
 #pragma once
 
 #include <map>
@@ -25,6 +25,8 @@ class IntegerKeys {
 
   // If all of the text is cast from integers: those.
   std::optional<ValueId> IntegersOf(ValueId text) const;
+  // The same, but they may also be UINT64, if nothing has moved them.
+  std::optional<ValueId> DigitsOf(ValueId text) const;
 
  private:
   struct Twin {
@@ -36,6 +38,7 @@ class IntegerKeys {
                            const Values& operands, ValueId output) const;
 
   std::map<ValueId, Twin> twins_;
+  std::map<ValueId, ValueId> unsigned_;
 };
 
 // The entries whose keys are an integer as Cast writes it, with those integers as their keys.

@@ -5,6 +5,7 @@
 
 #include "base/status.h"
 #include "engine/ops/image_operation.h"
+#include "engine/ops/lists.h"
 #include "engine/ops/primitives.h"
 #include "engine/ops/routine.h"
 #include "engine/plan/evaluate.h"
@@ -95,6 +96,14 @@ ValueId NodeParser::EmitLookup(ValueId input, const Literal& keys, const Literal
                       : kNoValue;
 }
 
+ValueId NodeParser::EmitHash(ValueId input, HashFunction function) {
+  const std::optional<ValueId> integers = state_.integer_keys.DigitsOf(input);
+  input = WithNanAsLowest(integers.value_or(input));
+  function.operand = OperandOf(input).dtype;
+  function.of_digits = integers.has_value();
+  return Emit(std::make_shared<Hash>(function), {input});
+}
+
 ValueId NodeParser::EmitImageMap(Graph body, Stacking stacking) {
   return status_.ok() ? FirstOrKeepError(AddImageMap(std::move(body), stacking)) : kNoValue;
 }
@@ -121,16 +130,18 @@ absl::StatusOr<Values> NodeParser::AddImageMap(Graph body, Stacking stacking) {
   return Append(std::make_shared<ImageMap>(std::move(plan), stacking), operands);
 }
 
+// For an operation that the guard cannot follow a NaN through. It goes in as the integer that ONNX
+// Runtime casts it to.
+ValueId NodeParser::WithNanAsLowest(ValueId id) {
+  const DataType type = OperandOf(id).dtype;
+  if (!nans_.Follows(id) || (type != DataType::kInt32 && type != DataType::kInt64)) return id;
+  return EmitCast(*this, nans_.Replace(*this, id, type == DataType::kInt32 ? INT32_MIN : INT64_MIN),
+                  type);
+}
+
 absl::StatusOr<Values> NodeParser::AddRoutine(const OperationPtr& operation, Values operands) {
   const Values given = operands;
-  // The guard cannot follow a NaN inside, so it goes in as the integer that ONNX Runtime casts it
-  // to.
-  for (ValueId& id : operands) {
-    const DataType type = OperandOf(id).dtype;
-    if (!nans_.Follows(id) || (type != DataType::kInt32 && type != DataType::kInt64)) continue;
-    id = EmitCast(*this, nans_.Replace(*this, id, type == DataType::kInt32 ? INT32_MIN : INT64_MIN),
-                  type);
-  }
+  for (ValueId& id : operands) id = WithNanAsLowest(id);
   FENC_RETURN_IF_ERROR(status_);
   const Routine& routine = *operation->traits().routine;
   if (const Operand only = OperandOf(operands[0]); only.data && !routine.has_late_outputs()) {
@@ -153,6 +164,11 @@ absl::StatusOr<Values> NodeParser::Add(const OperationPtr& operation, Values ope
     const DataType type = OperandOf(operands[1]).dtype;
     if (type == DataType::kInt32 || type == DataType::kInt64)
       operands[1] = nans_.Replace(*this, operands[1], kIndexOfNan);
+    FENC_RETURN_IF_ERROR(status_);
+  }
+  if (const ListOperation* list = operation->traits().list;
+      list != nullptr && list->reads_items()) {
+    operands[0] = WithNanAsLowest(operands[0]);
     FENC_RETURN_IF_ERROR(status_);
   }
   FENC_ASSIGN_OR_RETURN(Values outputs, Append(operation, operands));

@@ -40,6 +40,7 @@ class NodeParser final : public ParseContext {
   ValueId Emit(OperationPtr operation, const Values& operands) override;
   ValueId EmitLookup(ValueId input, const Literal& keys, const Literal& values,
                      const Literal& fallback, bool unknown_fails) override;
+  ValueId EmitHash(ValueId input, HashFunction function) override;
   ValueId EmitImageMap(Graph body, Stacking stacking) override;
   const ImageSettings& image_settings() const override { return graph_.plan.image_settings; }
   ValueId Constant(const Literal& tensor) override { return graph_.plan.AddConstant(tensor); }
@@ -47,6 +48,7 @@ class NodeParser final : public ParseContext {
 
  private:
   absl::Status CheckCounts() const;
+  ValueId WithNanAsLowest(ValueId id);
   absl::StatusOr<Values> AddRoutine(const OperationPtr& operation, Values operands);
   // Puts the operation into the plan, but not under the NaN guard.
   absl::StatusOr<Values> Append(const OperationPtr& operation, const Values& operands,

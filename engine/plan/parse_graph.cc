@@ -24,7 +24,7 @@ constexpr int64_t kMaxFoldedBytes = int64_t{1} << 30;
 // raising these, read what ONNX has changed in fenc's operators. They are those of ONNX 1.24.
 int64_t NewestOpset(const std::string& domain) {
   if (domain == "ai.onnx.ml") return 5;
-  if (domain == "com.microsoft") return 1;
+  if (domain == "com.microsoft" || domain == "ai.onnx.contrib" || domain == kOwnDomain) return 1;
   return 29;  // ONNX Runtime numbers its channels-last domain like the default one.
 }
 
@@ -194,8 +194,14 @@ class GraphParser {
   // A small file could otherwise fold into any amount of memory.
   absl::Status CountFolded(const Node& node, size_t first_new) {
     if (node.inputs.empty()) return absl::OkStatus();
-    for (size_t id = first_new; id < plan_.values.size(); ++id)
-      folded_bytes_ += plan_.values[id].constant.value_or(HostBuffer{}).size();
+    for (size_t id = first_new; id < plan_.values.size(); ++id) {
+      const HostBuffer made = plan_.values[id].constant.value_or(HostBuffer{});
+      const auto holds_it = [&](const auto& attribute) {
+        const auto* tensor = std::get_if<Literal>(&attribute.second);
+        return tensor != nullptr && tensor->data.data() == made.data();
+      };
+      if (std::ranges::none_of(node.attributes, holds_it)) folded_bytes_ += made.size();
+    }
     if (folded_bytes_ <= kMaxFoldedBytes) return absl::OkStatus();
     return Invalid("with node ", Quote(node.name), " its computed constants have ", folded_bytes_,
                    " bytes; the limit is ", kMaxFoldedBytes);
@@ -237,7 +243,8 @@ class GraphParser {
         parsed_.nodes.emplace_back(Fallback{node.name, node.op_type, node.domain, node.opset});
     inputs.insert(inputs.end(), outputs.begin(), outputs.end());
     for (const ValueId id : inputs) {
-      if (const char* reason = WhyNoGpuKernel(plan_.OperandOf(id).dtype)) facts.reason = reason;
+      if (plan_.OperandOf(id).dtype == DataType::kBytes)
+        facts.reason = "the GPU makes no strings (BYTES), and reads only those of an input";
     }
     return absl::OkStatus();
   }

@@ -39,6 +39,9 @@ void Prune(ParsedGraph& parsed);
 // Finds the values that decide shapes, and the nodes that must run to make a binding.
 absl::Status MarkParameters(Plan& plan);
 
+// Says which inputs are offsets of lists, and which inputs and outputs have their items.
+void FindLists(Plan& plan);
+
 // Nothing if it is proved that requests may be joined along their first axis and their outputs
 // split. Otherwise it names the input, node or output at which the proof ends.
 std::optional<std::string> WhyNotRowWise(const Plan& plan);
@@ -46,6 +49,10 @@ std::optional<std::string> WhyNotRowWise(const Plan& plan);
 // Says which input, or column of one, each table's keys are computed from, whether the table is
 // that feature's vocabulary, and so whether an unknown key refuses a request.
 absl::Status NameFeatures(Plan& plan, const TableOptions& options);
+
+// Turns a lookup, a Gather of vectors and their pooling into one step. It is never left out, as
+// only such a step finds the vectors that an update has added.
+void FuseBags(Plan& plan);
 
 // Turns chains of arithmetic and movement around at most one filter into single steps.
 // `in_image_map` says that the plan is the body of one.

@@ -7,6 +7,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "base/quote.h"
+#include "engine/ops/lists.h"
 #include "engine/ops/routine.h"
 #include "engine/plan/image_map.h"
 
@@ -31,6 +32,11 @@ void PlanNode::TakeNamesOf(std::span<const PlanNode* const> nodes) {
       if (seen.insert(name).second) names.push_back(name);
     }
   }
+}
+
+bool TakesOffsets(const PlanNode& node) {
+  return node.operation->traits().list != nullptr &&
+         node.inputs[ListOperation::kOffsets] != kNoValue;
 }
 
 ValueId Plan::AddValue(TensorType type) {

@@ -50,11 +50,14 @@ struct PlanNode {
   std::vector<int> tables;  // One for each lookup that it makes, per element or per row.
   Device device = Device::kCpu;
   bool channels_last = false;
-  bool uses_strings = false;     // Inside a fused node.
+  bool makes_strings = false;    // Inside a fused node.
   bool runs_at_binding = false;  // It is shape arithmetic, and no step.
   int image_map = -1;            // If it is one: its place in plan.image_maps.
   bool only_infers = false;      // Just its output's shape is needed, as inside a fused step.
 };
+
+// Whether it is an operation on lists, with offsets.
+bool TakesOffsets(const PlanNode& node);
 
 struct PlanTable {
   std::string name;  // Its node's.
@@ -113,6 +116,7 @@ struct Plan {
   bool also_on_cpu = false;  // The model has a second plan, for small requests.
   bool has_late_outputs = false;
   std::string self_test;
+  int64_t update = 0;  // The number of the last one that its tables were built with.
   // Inputs that this plan takes as constants. A request that sends one runs another plan, which
   // takes this much memory, or is refused for this reason.
   std::vector<std::string> defaults;

@@ -28,6 +28,11 @@ struct PortHints {
   // For an input of text, in a format such as CSV that writes null and the empty string alike.
   StandIns empty_text;
 
+  // If its first axis has the items of lists: the position of the input that has their offsets.
+  std::optional<int> offsets;
+  // For such an input: whether it has N + 1 offsets for N lists, or only N.
+  std::optional<bool> has_last_offset;
+
   bool holds_files = false;  // An input of image files, which the model decodes.
   std::optional<ImageLayout> layout;
   // For a float input: the value of white, if the model's arithmetic shows it.

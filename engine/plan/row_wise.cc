@@ -1,8 +1,12 @@
 // Follows a request's rows through the plan, by inferring its shapes for a marked number of them.
+// The items of lists are followed in the same way, with another mark for each input of offsets.
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "base/quote.h"
+#include "engine/ops/lists.h"
 #include "engine/plan/evaluate.h"
 #include "engine/plan/passes.h"
 
@@ -24,14 +28,20 @@ class RowTracer {
       if (input.shape.empty() || input.shape[0] != kFreeDim)
         return name + " has no free first axis";
       if (plan_.values[port.value].is_parameter) return name + " decides a shape";
-      input.shape[0] = mark_;
+      input.shape[0] = MarkOf(port);
       input.has_rows = true;
+      marks_.insert(input.shape[0]);
+      if (!port.hints.has_last_offset) continue;
+      if (port.hints.offsets) return name + " is both offsets and items";
+      input.shape[0] += *port.hints.has_last_offset ? 1 : 0;
+      input.has_rows = false;
+      items_of_offsets_[port.value] = MarkOfItems(static_cast<int>(&port - plan_.inputs.data()));
     }
     for (const PlanNode& node : plan_.nodes) {
       if (!Follow(node)) return Label(node) + " may mix the rows, or depend on their number";
     }
     for (const Port& port : plan_.outputs) {
-      if (!values_[port.value].has_rows)
+      if (!values_[port.value].has_rows || values_[port.value].shape[0] != MarkOf(port))
         return "output " + Quote(port.name) + " has no axis of rows";
     }
     return std::nullopt;
@@ -44,7 +54,37 @@ class RowTracer {
     kAnySizes,
   };
 
+  int64_t MarkOfItems(int offsets) const { return mark_ * (offsets + 2) + 2; }
+  int64_t MarkOf(const Port& port) const {
+    return port.hints.offsets ? MarkOfItems(*port.hints.offsets) : mark_;
+  }
+  int64_t CountMarks(const std::vector<int64_t>& sizes) const {
+    return std::ranges::count_if(sizes, [this](int64_t size) { return marks_.contains(size); });
+  }
+
+  // What a node's outputs must have along their first axis. Nothing if it mixes rows and items, or
+  // reads offsets as anything but the offsets of those very items.
+  std::optional<int64_t> MarkAfter(const PlanNode& node, const Operands& inputs) const {
+    std::set<int64_t> marks;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const bool is_sizes = inputs[i].present && origins_[node.inputs[i]] != Origin::kData;
+      if (inputs[i].has_rows)
+        marks.insert(is_sizes ? inputs[i].KnownIntegers()[0] : inputs[i].shape[0]);
+    }
+    if (marks.size() != 1) return std::nullopt;
+    if (!TakesOffsets(node)) return *marks.begin();
+    const auto items = items_of_offsets_.find(node.inputs[ListOperation::kOffsets]);
+    if (items == items_of_offsets_.end() || !marks.contains(items->second)) return std::nullopt;
+    const ListOperation& list = *node.operation->traits().list;
+    if (inputs[ListOperation::kOffsets].shape[0] != mark_ + (list.has_last_offset() ? 1 : 0))
+      return std::nullopt;
+    return list.gives_items() ? items->second : mark_;
+  }
+
   bool Follow(const PlanNode& node) {
+    const auto reads_offsets = std::ranges::count_if(
+        node.inputs, [this](ValueId id) { return items_of_offsets_.contains(id); });
+    if (reads_offsets != (TakesOffsets(node) ? 1 : 0)) return false;
     Operands inputs;
     for (const ValueId id : node.inputs)
       inputs.push_back(id == kNoValue ? plan_.OperandOf(id) : values_[id]);
@@ -58,8 +98,10 @@ class RowTracer {
         return false;
       loose |= is_parameter && !inputs[i].data;
     }
-    if (std::ranges::none_of(inputs, &Operand::has_rows)) return true;
+    if (std::ranges::none_of(inputs, &Operand::has_rows)) return reads_offsets == 0;
     if (std::ranges::any_of(inputs, &Operand::any_rank)) return false;
+    const std::optional<int64_t> mark = MarkAfter(node, inputs);
+    if (!mark) return false;
     const Operation& operation = *node.operation;
     const absl::StatusOr<Types> types =
         loose ? operation.InferLoosely(inputs) : operation.Infer(inputs);
@@ -67,14 +109,14 @@ class RowTracer {
     for (size_t i = 0; i < types->size(); ++i) {
       Operand& output = values_[node.outputs[i]] = {(*types)[i]};
       output.has_rows = true;
-      if (output.shape.empty() || (!loose && output.shape[0] != mark_)) return false;
-      output.shape[0] = mark_;
+      if (output.shape.empty() || (!loose && output.shape[0] != *mark)) return false;
+      output.shape[0] = *mark;
     }
     return loose ? operation.KeepsRowsLoosely(inputs) : operation.KeepsRows(inputs);
   }
 
   bool FollowSizes(const PlanNode& node, Operands& inputs) {
-    if (node.outputs.size() > 1) return false;
+    if (node.outputs.size() > 1 || TakesOffsets(node)) return false;
     Operand& output = values_[node.outputs[0]];
     if (node.operation->traits().shape_reader != nullptr) {
       if (inputs[0].any_rank) return false;
@@ -85,7 +127,7 @@ class RowTracer {
       return id == kNoValue || values_[id].data || origins_[id] == Origin::kOtherSizes;
     };
     const bool free_of_rows = output.partial_data
-                                  ? std::ranges::count(output.KnownIntegers(), mark_) == 0
+                                  ? CountMarks(output.KnownIntegers()) == 0
                                   : std::ranges::all_of(node.inputs, is_free_of_rows);
     origins_[node.outputs[0]] = free_of_rows ? Origin::kOtherSizes : Origin::kAnySizes;
     // So that a list that it is joined into still shows where its rows are.
@@ -102,12 +144,14 @@ class RowTracer {
     if (!operand.partial_data) return origin == Origin::kOtherSizes;
     const std::vector<int64_t> sizes = operand.KnownIntegers();
     if (std::ranges::count(sizes, kUnknownSize) == 0) operand.data = operand.partial_data;
-    operand.has_rows = !sizes.empty() && sizes[0] == mark_;
-    return std::ranges::count(sizes, mark_) == (operand.has_rows ? 1 : 0);
+    operand.has_rows = !sizes.empty() && marks_.contains(sizes[0]);
+    return CountMarks(sizes) == (operand.has_rows ? 1 : 0);
   }
 
   const Plan& plan_;
   const int64_t mark_;
+  std::set<int64_t> marks_;  // That of the rows, and those of the items.
+  std::map<ValueId, int64_t> items_of_offsets_;
   std::vector<Origin> origins_;
   Operands values_;
 };

@@ -19,7 +19,7 @@ bool SpeaksOfOneOutput(const Traits& traits) {
   const void* const interfaces[] = {traits.composable, traits.row_mover,     traits.shape_reader,
                                     traits.permutable, traits.cudnn_capable, traits.pointwise,
                                     traits.lookup,     traits.reduction,     traits.transpose,
-                                    traits.image_map};
+                                    traits.image_map,  traits.hash,          traits.list};
   return traits.gathers ||
          std::ranges::any_of(interfaces, [](const void* one) { return one != nullptr; });
 }

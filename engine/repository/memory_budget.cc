@@ -60,14 +60,16 @@ int64_t EstimatePeakBytes(const Graph& graph) {
     for (const auto& [name, attribute] : node.attributes) {
       const auto* tensor = std::get_if<Literal>(&attribute);
       if (tensor == nullptr) continue;
-      // Long strings are copied to an arena, each after a value.
+      // Long strings are copied to an arena, each after a header and with some padding.
       if (const int64_t texts = TextBytesOf(*tensor); texts > 0)
-        peak += 2 * texts + tensor->data.size();
-      keys = std::max(keys, tensor->size());
+        peak += 2 * texts + 3 * tensor->data.size();
+      keys = std::max(keys, tensor->type.rank() == 1 ? tensor->size() : 0);
       lists += tensor->data.size();
       word_bytes = std::max(word_bytes, SizeOf(tensor->type.dtype));
     }
-    const int64_t entries = node.domain == "ai.onnx.ml" ? keys * 2 * word_bytes : 0;
+    const bool has_table = node.domain == "ai.onnx.ml" || node.op_type == "Embedding";
+    const int64_t entries = has_table ? keys * 2 * word_bytes : 0;
+    if (node.op_type == "Embedding") peak += entries;  // Its vectors outlive the building.
     peak += std::max(lists, entries) + entries * 5 / 4;
   }
   return peak;

@@ -11,6 +11,7 @@
 #include "engine/repository/scan.h"
 #include "engine/repository/settings.h"
 #include "engine/repository/wholeness.h"
+#include "engine/updates/log.h"
 
 namespace fenc {
 
@@ -18,7 +19,8 @@ namespace fenc {
 struct Attempt {
   MemoryBudget budget;
   Caution caution;
-  std::optional<Device> device;  // Overrides the settings.
+  std::optional<Device> device;         // Overrides the settings.
+  bool may_stop_at_bad_update = false;  // Or else a gap or a bad update is an error.
 
   // These are filled in even if it fails, as far as it got.
   ModelFiles files;
@@ -28,8 +30,10 @@ struct Attempt {
 struct PlannedVersion {
   Settings settings;
   PlannedModel planned;
-  // A digest of what decides its answers: the model, its external data and its settings.
+  // A digest of what decides its answers: the model, its external data and its settings. Updates
+  // change it only once they are folded into the files, or if they change what stands for a null.
   std::string fingerprint;
+  UpdateLog updates;  // At the last one that the plan has.
 };
 
 // Needs no GPU. ABORTED means that the files seem to be in motion, so a later try may succeed.

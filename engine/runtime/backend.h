@@ -35,6 +35,13 @@ class Stream {
 
   // The host's bytes have been read when this returns.
   virtual void CopyFromHost(void* to, const void* from, int64_t bytes) = 0;
+  // The same for pieces that are to lie one after another.
+  virtual void JoinFromHost(std::byte* to, std::span<const std::string_view> pieces) {
+    for (const std::string_view piece : pieces) {
+      if (!piece.empty()) CopyFromHost(to, piece.data(), std::ssize(piece));
+      to += piece.size();
+    }
+  }
   // The host's bytes have been written when Wait returns.
   virtual void CopyToHost(void* to, const void* from, int64_t bytes) = 0;
   // Between buffers that the device can address, which for a GPU includes pinned memory.
@@ -101,6 +108,14 @@ class Backend {
 
   // For data that lasts as long as a model. Neither this nor freeing belongs on the request path.
   virtual absl::StatusOr<DeviceMemory> Upload(const HostBuffer& data) = 0;
+
+  // For data that comes and goes while requests run. Neither this nor freeing waits for them. It
+  // has no contents yet, and must not be freed while any queued work reads it.
+  virtual absl::StatusOr<DeviceMemory> AllocateBesideWork(int64_t bytes) {
+    absl::StatusOr<HostBuffer> buffer = HostBuffer::Allocate(bytes);
+    if (!buffer.ok()) return buffer.status();
+    return buffer->Share();
+  }
 
   // For one request. It may wait for others to give theirs back.
   virtual absl::StatusOr<DeviceMemory> Borrow(int64_t bytes) = 0;

@@ -81,6 +81,20 @@ class CudaBackend final : public Backend {
     return memory;
   }
 
+  // cudaFree would wait for the whole device.
+  absl::StatusOr<DeviceMemory> AllocateBesideWork(int64_t bytes) override {
+    FENC_RETURN_IF_ERROR(FromCuda(cudaSetDevice(device_)));
+    void* memory = nullptr;
+    const cudaError_t error =
+        cudaMallocAsync(&memory, std::max<int64_t>(bytes, 1), cudaStreamPerThread);
+    // Some virtual GPUs have no stream-ordered allocator.
+    if (error == cudaErrorNotSupported && !FromCuda(error).ok()) return Allocate(device_, bytes);
+    FENC_RETURN_IF_ERROR(
+        Annotate(FromCuda(error), "cannot allocate ", bytes, " bytes of GPU memory"));
+    return Own(device_, memory,
+               [](void* owned) { return cudaFreeAsync(owned, cudaStreamPerThread); });
+  }
+
   absl::StatusOr<DeviceMemory> Borrow(int64_t bytes) override {
     const int64_t size = RoundUp(std::max<int64_t>(bytes, 1), kAlignment);
     if (size > pool_.size()) {

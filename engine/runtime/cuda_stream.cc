@@ -50,6 +50,21 @@ class CudaStream final : public Stream {
     });
   }
 
+  void JoinFromHost(std::byte* to, std::span<const std::string_view> pieces) override {
+    int64_t bytes = 0;
+    for (const std::string_view piece : pieces) bytes += std::ssize(piece);
+    std::string_view rest;
+    ForEachPiece(bytes, [&](int64_t offset, std::byte* pinned, int64_t size) {
+      for (int64_t filled = 0; filled < size;) {
+        if (rest.empty()) rest = std::exchange(pieces, pieces.subspan(1)).front();
+        const size_t copied = rest.copy(reinterpret_cast<char*>(pinned) + filled, size - filled);
+        rest.remove_prefix(copied);
+        filled += static_cast<int64_t>(copied);
+      }
+      Enqueue(to + offset, pinned, size, cudaMemcpyHostToDevice);
+    });
+  }
+
   void CopyToHost(void* to, const void* from, int64_t bytes) override {
     ForEachPiece(bytes, [&](int64_t offset, std::byte* pinned, int64_t size) {
       Enqueue(pinned, static_cast<const std::byte*>(from) + offset, size, cudaMemcpyDeviceToHost);

@@ -1,7 +1,6 @@
 #include "engine/runtime/executor.h"
 
 #include <algorithm>
-#include <charconv>
 #include <utility>
 
 #include <absl/container/inlined_vector.h>
@@ -14,17 +13,6 @@
 
 namespace fenc {
 namespace {
-
-// With every digit needed to tell it from its neighbours.
-std::string FormatKey(DataType type, Word word) {
-  if (type == DataType::kBytes) return Quote(ViewOf(TextOfWord(word)));
-  char text[32];
-  char* end = text;
-  WithKeyType(type, [&]<typename Key>(Key) {
-    end = std::to_chars(text, text + sizeof(text), FromWord<Key>(word)).ptr;
-  });
-  return {text, end};
-}
 
 // Whether the host has nothing to do once the job is queued: no copy to finish, no failure to
 // report, and no scratch memory to give back.
@@ -64,18 +52,30 @@ Outcome Executor::Run(const Job& job) {
   return Finish(job);
 }
 
-absl::Status Executor::Start(const Job& job) {
+absl::Status Executor::BorrowMemory(const Job& job, int64_t text_bytes) {
   PerDevice<DeviceMemory> scratch;
   for (const Device device : kDevices) {
-    const int64_t bytes = job.binding->scratch_bytes[device];
+    int64_t bytes = job.binding->scratch_bytes[device];
     if (bytes == 0) continue;
     // In one loan, as two jobs that each held one and waited for another could wait for ever.
+    if (device == Device::kCuda) bytes += text_bytes;
     const bool has_arena = device == Device::kCuda && job.images != nullptr;
     const int64_t arena_bytes = has_arena ? ArenaBytes(job, *backends_.cuda) : 0;
     FENC_ASSIGN_OR_RETURN(scratch[device], backends_[device]->Borrow(bytes + arena_bytes));
+    if (device == Device::kCuda) gpu_texts_ = scratch.cuda.get() + bytes - text_bytes;
     if (has_arena) arena_ = std::span(scratch[device].get() + bytes, arena_bytes);
   }
   scratch_ = std::move(scratch);
+  return absl::OkStatus();
+}
+
+absl::Status Executor::Start(const Job& job) {
+  std::optional<GpuTexts> texts;
+  if (!job.binding->gpu_texts.empty()) {
+    FENC_ASSIGN_OR_RETURN(texts, GpuTexts::Of(job, *backends_.cpu));
+  }
+  FENC_RETURN_IF_ERROR(BorrowMemory(job, texts ? texts->bytes() : 0));
+  snapshot_ = job.program->snapshot();
   if (job.cuda_stream && scratch_.cuda != nullptr) stream(Device::kCuda).Join(*job.cuda_stream);
 
   const size_t statuses = job.binding->statuses;
@@ -94,6 +94,10 @@ absl::Status Executor::Start(const Job& job) {
         .CopyFromHost(gpu_coefficients_.get(), wanted->data(), std::ssize(*wanted));
     sent_coefficients_ = wanted;
   }
+  if (texts) {
+    texts->Send(stream(Device::kCuda), gpu_texts_,
+                reinterpret_cast<StepStatus*>(scratch_.cuda.get()) + statuses - 1);
+  }
   PerformAll(FrameOf(job));
   for (const Device device : kDevices) {
     if (!reports(device)) continue;
@@ -103,7 +107,8 @@ absl::Status Executor::Start(const Job& job) {
 }
 
 Outcome Executor::Finish(const Job& job) {
-  const bool runs_on = CanRunOn(job);
+  // A snapshot may be freed as soon as no job holds it.
+  const bool runs_on = snapshot_ == nullptr && CanRunOn(job);
   coefficients_in_use_ |= runs_on && job.binding->gpu_coefficients != nullptr;
   for (const Device device : kDevices) {
     if (scratch_[device] == nullptr) continue;
@@ -131,6 +136,7 @@ Outcome Executor::Finish(const Job& job) {
     late_results_.clear();
   }
   scratch_ = {};
+  outcome.snapshot = std::exchange(snapshot_, nullptr);
   return outcome;
 }
 
@@ -156,7 +162,7 @@ absl::Status Executor::RunInside(const Job& body, std::byte* gpu_memory) {
 }
 
 Executor::Frame Executor::FrameOf(const Job& job) const {
-  return {job, {scratch_.cpu.get(), scratch_.cuda.get()}, gpu_coefficients_.get()};
+  return {job, {scratch_.cpu.get(), scratch_.cuda.get()}, gpu_coefficients_.get(), gpu_texts_};
 }
 
 void Executor::PerformAll(const Frame& frame) {
@@ -178,6 +184,8 @@ void* Executor::Frame::AddressOf(const Location& location) const {
       return job.binding->evaluated[location.at].data();
     case Location::Space::kCoefficients:
       return gpu_coefficients + location.at;
+    case Location::Space::kGpuText:
+      return gpu_texts + location.at * sizeof(TextTensor);
     case Location::Space::kScratch:
       break;
   }
@@ -221,14 +229,18 @@ void Executor::Perform(const Frame& frame, const Launch& launch) {
   for (const Location& output : launch.outputs) outputs.push_back(frame.AddressOf(output));
   auto* statuses = reinterpret_cast<StepStatus*>(frame.scratch[node.device]);
   if (node.device == Device::kCuda && job.gpu_totals != nullptr) statuses = job.gpu_totals;
+  // The body of an image map has no tables, and so no part in a snapshot.
+  const TableViews& tables = snapshot_ != nullptr && !node.tables.empty()
+                                 ? snapshot_->tables.at(job.program)
+                                 : job.program->loaded_tables();
   StreamFor(node.device)
       .Run(launch.step,
            {inputs,
             outputs,
-            job.program->tables(),
-            job.program->resident_tables(node.device),
+            tables.views,
+            tables.on(node.device),
             statuses,
-            statuses + launch.status,
+            statuses + launch.status.value_or(0),
             launch.coefficients ? frame.AddressOf(*launch.coefficients) : nullptr,
             launch.workspace ? frame.AddressOf(*launch.workspace) : nullptr,
             {},
@@ -263,19 +275,36 @@ void Executor::Perform(const Frame& frame, const CallRoutine& call) {
 
 absl::Status Executor::FirstFailure(const Frame& frame,
                                     const PerDevice<std::vector<StepStatus>>& all) {
-  for (const Action& action : frame.job.binding->actions) {
+  const Binding& binding = *frame.job.binding;
+  if (!binding.gpu_texts.empty() && all.cuda.back().failed()) {
+    const TextPlace place = TextPlace::Of(all.cuda.back().first_failing_element());
+    const Port& input = frame.job.program->plan().inputs[binding.gpu_texts[place.tensor].source.at];
+    return Invalid("input ", Quote(input.name), ": the offsets of its string ", place.position,
+                   " are out of order, or pass its bytes");
+  }
+  for (const Action& action : binding.actions) {
     const auto* launch = std::get_if<Launch>(&action);
     if (launch == nullptr) continue;
     const std::vector<StepStatus>& statuses = all[launch->node->device];
+    if (launch->status && statuses[*launch->status].failed())
+      return Explain(frame, *launch, *launch->status);
     for (const int table : launch->node->tables) {
       if (statuses[table].failed() && !frame.job.allows_unknown_keys)
         return Explain(frame, *launch, table);
     }
-    if (std::holds_alternative<GatherStep>(launch->step) && statuses[launch->status].failed()) {
-      return Explain(frame, *launch, launch->status);
-    }
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> Executor::FormatKey(const Frame& frame, const Launch& launch,
+                                                DataType type, Word key) {
+  if (type != DataType::kBytes || launch.node->device == Device::kCpu)
+    return fenc::FormatKey(type, key);
+  const TextPlace place = TextPlace::Of(key);
+  FENC_ASSIGN_OR_RETURN(
+      const std::string text,
+      FetchText(*backends_.cuda, frame.AddressOf(launch.inputs[place.tensor]), place.position));
+  return Quote(text);
 }
 
 // The step runs again, because only then does a GPU know which element is at fault.
@@ -285,14 +314,14 @@ absl::Status Executor::Explain(const Frame& frame, const Launch& launch, int slo
   Perform(frame, launch);
   stream(device).CopyToHost(&status, frame.scratch[device] + slot * sizeof(status), sizeof(status));
   FENC_RETURN_IF_ERROR(stream(device).Wait());
-  if (launch.node->tables.empty())
-    return Annotate(IndexOutOfRange(launch.step, status), Label(*launch.node));
+  if (slot == launch.status) return Annotate(FaultOf(launch.step, status), Label(*launch.node));
   const PlanTable& table = frame.job.program->plan().tables[slot];
+  FENC_ASSIGN_OR_RETURN(const std::string key,
+                        FormatKey(frame, launch, table.key_type, status.bad_value));
   const bool was_nan = status.bad_value == table.stand_in_for_nan;
   return Invalid(table.label, ": the key ",
-                 was_nan ? "(cast from NaN, or from a number out of range)"
-                         : FormatKey(table.key_type, status.bad_value),
-                 " at position ", status.first_failing_element(),
+                 was_nan ? "(cast from NaN, or from a number out of range)" : key, " at position ",
+                 status.first_failing_element(),
                  table.feature.empty() ? "" : absl::StrCat(" of feature ", Quote(table.feature)),
                  " is unknown, which \"unknown_keys: error\" in fenc.yaml, or zeros=0, forbids");
 }

@@ -11,6 +11,7 @@
 
 #include "engine/ops/routine.h"
 #include "engine/runtime/backend.h"
+#include "engine/runtime/gpu_texts.h"
 #include "engine/runtime/program.h"
 
 namespace fenc {
@@ -33,6 +34,9 @@ struct Job {
   StepStatus* gpu_totals = nullptr;
   Supervisor* supervisor = nullptr;
   bool allows_unknown_keys = false;  // Whatever the model's settings say.
+  // Empty, or by input. Where one has offsets, the GPU takes that text from here. Its status and
+  // number are not set.
+  std::span<const TextTensor> offset_texts;
 };
 
 struct Outcome {
@@ -46,6 +50,7 @@ struct Outcome {
   std::vector<int64_t> unknown_keys;
   std::vector<std::optional<Literal>> late_outputs;  // By wanted output, if any is late.
   std::vector<Literal> texts;  // That routines made, and that the outputs may point to.
+  std::shared_ptr<const Snapshot> snapshot;  // Likewise. Null if no table has been updated.
 };
 
 // For one thread at a time.
@@ -78,8 +83,10 @@ class Executor {
     const Job& job;
     PerDevice<std::byte*> scratch;
     std::byte* gpu_coefficients;
+    std::byte* gpu_texts = nullptr;
   };
 
+  absl::Status BorrowMemory(const Job& job, int64_t text_bytes);
   Frame FrameOf(const Job& job) const;
   void PerformAll(const Frame& frame);
   void Perform(const Frame& frame, const Copy& copy);
@@ -89,6 +96,8 @@ class Executor {
   Stream& StreamFor(Device device);
   absl::Status FirstFailure(const Frame& frame, const PerDevice<std::vector<StepStatus>>& all);
   absl::Status Explain(const Frame& frame, const Launch& launch, int slot);
+  absl::StatusOr<std::string> FormatKey(const Frame& frame, const Launch& launch, DataType type,
+                                        Word key);
 
   const Backends backends_;
   PerDevice<std::unique_ptr<Stream>> streams_;
@@ -101,7 +110,9 @@ class Executor {
   // The state of the job in hand.
   PerDevice<DeviceMemory> scratch_;
   PerDevice<std::vector<StepStatus>> statuses_;
-  std::span<std::byte> arena_;  // For decoded images, after the GPU's scratch.
+  std::shared_ptr<const Snapshot> snapshot_;
+  std::byte* gpu_texts_ = nullptr;  // After the GPU's scratch.
+  std::span<std::byte> arena_;      // For decoded images, after that.
   bool arena_in_use_ = false;
   bool download_pending_ = false;
   std::optional<Allowance> allowance_;

@@ -16,8 +16,10 @@ constexpr int64_t kMaxBindingBytes = 64 << 20;
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Program>> Program::Create(PlannedModel planned,
-                                                         const Backends& backends) {
+                                                         const Backends& backends,
+                                                         const LatestSnapshot* latest) {
   std::unique_ptr<Program> program(new Program(std::move(planned.plan)));
+  program->latest_ = latest;
   FENC_RETURN_IF_ERROR(program->UploadTables(planned.indexes, backends));
   if (program->plan_.Uses(Device::kCuda)) {
     FENC_RETURN_IF_ERROR(program->UploadConstants(*backends.cuda));
@@ -45,16 +47,18 @@ absl::Status Program::UploadTables(const std::vector<Index>& indexes, const Back
       Backend& backend = *backends[plan_.tables[i].device];
       FENC_ASSIGN_OR_RETURN(found->second.entries, Keep(index.entries, backend));
       FENC_ASSIGN_OR_RETURN(found->second.metadata, Keep(index.metadata, backend));
-      memory_.push_back(index.texts.Share());
+      if (index.texts.size() > 0) {
+        FENC_ASSIGN_OR_RETURN(found->second.texts, Keep(index.texts, backend));
+      }
     }
-    tables_.push_back(found->second);
+    tables_.views.push_back(found->second);
   }
   return absl::OkStatus();
 }
 
 absl::Status Program::UploadConstants(Backend& gpu) {
-  FENC_ASSIGN_OR_RETURN(const std::byte* views, Keep(HostBuffer::Of(tables_), gpu));
-  gpu_tables_ = reinterpret_cast<const TableView*>(views);
+  FENC_ASSIGN_OR_RETURN(const std::byte* views, Keep(HostBuffer::Of(tables_.views), gpu));
+  tables_.on_gpu = reinterpret_cast<const TableView*>(views);
   gpu_constants_.resize(plan_.values.size());
   for (size_t id = 0; id < plan_.values.size(); ++id) {
     const Value& value = plan_.values[id];

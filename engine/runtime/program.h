@@ -10,21 +10,23 @@
 
 #include "engine/plan/binding.h"
 #include "engine/runtime/backend.h"
+#include "engine/runtime/snapshot.h"
 
 namespace fenc {
 
 // Safe for any number of threads.
 class Program {
  public:
-  // A table that goes to the GPU keeps no host copy here.
+  // A table that goes to the GPU keeps no host copy here. `latest` must outlive the program.
   static absl::StatusOr<std::unique_ptr<Program>> Create(PlannedModel planned,
-                                                         const Backends& backends);
+                                                         const Backends& backends,
+                                                         const LatestSnapshot* latest = nullptr);
 
   const Plan& plan() const { return plan_; }
-  std::span<const TableView> tables() const { return tables_; }
-  // The same views, in a device's memory.
-  const TableView* resident_tables(Device device) const {
-    return device == Device::kCpu ? tables_.data() : gpu_tables_;
+  const TableViews& loaded_tables() const { return tables_; }
+  // Null until its tables have been updated.
+  std::shared_ptr<const Snapshot> snapshot() const {
+    return latest_ != nullptr ? latest_->Get() : nullptr;
   }
   void* constant(ValueId id, Device device) const {
     return device == Device::kCpu ? plan_.values[id].constant->data() : gpu_constants_[id];
@@ -51,8 +53,8 @@ class Program {
   absl::Status UploadConstants(Backend& gpu);
 
   const Plan plan_;
-  std::vector<TableView> tables_;
-  const TableView* gpu_tables_ = nullptr;
+  TableViews tables_;
+  const LatestSnapshot* latest_ = nullptr;
   std::vector<void*> gpu_constants_;  // By value.
   std::vector<DeviceMemory> memory_;
   std::vector<std::unique_ptr<Program>> bodies_;

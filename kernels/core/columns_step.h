@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "kernels/core/function.h"
+#include "kernels/core/hash_step.h"
 
 namespace fenc {
 
@@ -12,8 +13,20 @@ inline constexpr int kColumnRegisters = 12;
 inline constexpr int kMaxColumnInputs = 256;
 
 struct ColumnInstruction {
-  enum class Kind : uint8_t { kLoad, kApply, kLookUp };
+  enum class Kind : uint8_t { kLoad, kApply, kLookUp, kHash };
   static constexpr int8_t kConstant = -1;
+
+  static ColumnInstruction Of(const HashFunction& hash) {
+    return {.kind = Kind::kHash,
+            .function = {Op::kCopy, hash.operand, hash.result},
+            .which = static_cast<int32_t>(hash.algorithm),
+            .constants = {0, ToWord(hash.of_digits), ToWord(hash.parameter)}};
+  }
+
+  FENC_HOST_DEVICE HashFunction hash() const {
+    return {static_cast<HashFunction::Algorithm>(which), function.operand, function.result,
+            constants[1] != 0, FromWord<uint64_t>(constants[2])};
+  }
 
   // Whether a result must be wrapped to its type before the next instruction reads it.
   FENC_HOST_DEVICE bool needs_narrowing() const {
@@ -32,6 +45,9 @@ struct ColumnInstruction {
 
   // For a load, which input; for a lookup, which table. In both, the element's position in its
   // tensor is row * width + column.
+  //
+  // The constants of a function of text are the host's pointers. The GPU has them in the input
+  // `which` instead, where constant i is at the position `column` + i.
   int32_t which = 0;
   int32_t width = 0;
   int32_t column = 0;
@@ -83,6 +99,7 @@ struct ColumnsStep {
   int32_t programs = 0;
   int32_t width = 0;
   DataType type = DataType::kFp32;
+  bool has_text_or_hashes = false;
 };
 
 }  // namespace fenc

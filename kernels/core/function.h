@@ -10,7 +10,7 @@
 
 #include "kernels/core/op.h"
 #include "kernels/core/reducer.h"
-#include "kernels/core/text_key.h"
+#include "kernels/core/text_ref.h"
 #include "kernels/core/word.h"
 
 namespace fenc {

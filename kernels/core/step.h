@@ -12,6 +12,9 @@
 #include "kernels/core/convolve_step.h"
 #include "kernels/core/filter_step.h"
 #include "kernels/core/general_steps.h"
+#include "kernels/core/hash_step.h"
+#include "kernels/core/list_steps.h"
+#include "kernels/core/lookup_step.h"
 #include "kernels/core/lrn_step.h"
 #include "kernels/core/map_step.h"
 #include "kernels/core/reduce_step.h"
@@ -23,19 +26,9 @@ namespace fenc {
 
 class TextDictionary;
 
-// Looks every element of the input up in one table.
-struct LookupStep {
-  int64_t count = 0;
-  DataType key_type = DataType::kInt64;
-  DataType value_type = DataType::kInt64;
-  int64_t default_value = 0;  // Sign-extended bits.
-  bool unknown_fails = false;
-  int table = 0;
-};
-
 using Step = std::variant<LookupStep, ColumnsStep, MapStep, PointwiseStep, GatherStep,
                           AggregateStep, MatMulStep, FilterStep, ReduceStep, ConvolveStep,
-                          SampleStep, LrnStep, ResampleStep>;
+                          SampleStep, LrnStep, ResampleStep, HashStep, ListStep, BagStep>;
 
 // The spans are in host memory; what they point to is on the device that runs the step, aligned to
 // its elements. A step is never run to produce an empty output.
@@ -44,6 +37,21 @@ struct StepArgs {
     StepBuffers result{.output = outputs[0], .status = status, .coefficients = coefficients};
     std::ranges::copy(inputs, result.inputs.begin());
     return result;
+  }
+
+  BagBuffers BuffersOf(const BagStep& step) const {
+    const auto input = [this](int i) {
+      return i == kNoInput ? nullptr : static_cast<const std::byte*>(inputs[i]);
+    };
+    return {input(0),
+            step.looks_up ? tables[step.lookup.table].added_vectors : nullptr,
+            input(step.unknown_input),
+            input(step.ids_input),
+            input(step.lists.offsets_input),
+            reinterpret_cast<const float*>(input(step.weights_input)),
+            outputs[0],
+            status,
+            step.looks_up ? table_statuses + step.lookup.table : nullptr};
   }
 
   std::span<const void* const> inputs;

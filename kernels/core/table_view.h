@@ -9,6 +9,7 @@
 //           with 7 gives the only slot that can hold it.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "base/host_device.h"
@@ -149,6 +150,23 @@ struct HashLayout {
   }
 };
 
+// A Bloom filter over the top halves of some codes, with two bits for each in one word. With a word
+// for each code, it passes under 1% of all the others.
+struct CodeFilter {
+  static FENC_HOST_DEVICE uint32_t BitsOf(uint32_t top) {
+    return 1U << (top & 31) | 1U << (top >> 5 & 31);
+  }
+  FENC_HOST_DEVICE uint32_t PlaceOf(uint32_t top) const { return ScaleTo(top, size); }
+  FENC_HOST_DEVICE bool MayHave(uint32_t top) const {
+    return (BitsOf(top) & ~words[PlaceOf(top)]) == 0;
+  }
+
+  const uint32_t* words = nullptr;
+  uint32_t size = 0;
+};
+
+struct TableDelta;
+
 // Points into the memory of the device that will read it.
 struct TableView {
   IndexKind kind = IndexKind::kSorted;
@@ -163,6 +181,21 @@ struct TableView {
   int64_t metadata_bytes = 0;
   const void* entries = nullptr;
   const void* metadata = nullptr;  // DirectoryGroups, or pilots; a whole number of 64-bit words.
+  const void* texts = nullptr;     // TextRecords, unless the keys are numbers or are packed.
+
+  // An index is never edited. These are for a table that has been updated since its index was
+  // built.
+  const TableDelta* delta = nullptr;
+  CodeFilter changed;                        // The codes that the delta's keys have in this index.
+  const std::byte* added_vectors = nullptr;  // If the table's values are vectors; see BagStep.
+};
+
+// The keys that have been set or deleted, as a small table of their own.
+struct TableDelta {
+  TableView index;
+  // Two words that are no key's value. A deleted key has the first in the index.
+  int64_t deleted = 0;
+  int64_t unchanged = 0;
 };
 
 }  // namespace fenc

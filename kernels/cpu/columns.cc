@@ -2,6 +2,7 @@
 #include <cstring>
 #include <utility>
 
+#include "kernels/core/hashes.h"
 #include "kernels/cpu/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -41,6 +42,9 @@ class ColumnMachine {
           break;
         case ColumnInstruction::Kind::kLookUp:
           LookUp(instruction, result);
+          break;
+        case ColumnInstruction::Kind::kHash:
+          Hash(instruction.hash(), Operand(instruction, 0), result);
           break;
       }
       if (instruction.output_column >= 0)
@@ -139,6 +143,14 @@ class ColumnMachine {
   static void Map(F f, const Word* a, const Word* b, const Word* c, int size,
                   Word* HWY_RESTRICT result) {
     for (int i = 0; i < size; ++i) result[i] = f(a[i], b[i], c[i]);
+  }
+
+  void Hash(HashFunction function, const Word* words, Word* HWY_RESTRICT result) const {
+    for (int i = 0; i < size_; ++i) {
+      result[i] = function.operand == DataType::kBytes
+                      ? HashOf(function, RefOf(TextOfWord(words[i])))
+                      : HashOf(function, words[i]);
+    }
   }
 
   void LookUp(const ColumnInstruction& instruction, Word* HWY_RESTRICT result) {

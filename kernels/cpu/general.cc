@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 
+#include "kernels/core/hashes.h"
 #include "kernels/cpu/kernels.h"
 
 namespace fenc::cpu {
@@ -17,6 +19,22 @@ void ComputeEach(const GeneralStep& step, const StepArgs& args) {
 
 void Run(const GatherStep& step, const StepArgs& args) { ComputeEach(step, args); }
 void Run(const AggregateStep& step, const StepArgs& args) { ComputeEach(step, args); }
+
+void Run(const HashStep& step, const StepArgs& args) {
+  const auto [begin, end] = args.share.Of(step.elements);
+  for (int64_t element = begin; element < end; ++element)
+    HashElement(step.function, args.inputs[0], element, args.outputs[0]);
+}
+
+void Run(const ListStep& step, const StepArgs& args) {
+  if (step.kind == ListStep::Kind::kCount) {
+    const auto [first_row, end_row] = args.share.Of(step.elements);
+    const int64_t row_bytes = step.width * SizeOf(step.type);
+    std::memset(static_cast<char*>(args.outputs[0]) + first_row * row_bytes, 0,
+                (end_row - first_row) * row_bytes);
+  }
+  ComputeEach(step, args);
+}
 
 // In blocks, so that the type and the function are chosen once for many elements.
 void Run(const PointwiseStep& step, const StepArgs& args) {

@@ -25,6 +25,9 @@ void Run(const SampleStep& step, const StepArgs& args);
 void Run(const LrnStep& step, const StepArgs& args);
 void Run(const ReduceStep& step, const StepArgs& args);
 void Run(const ResampleStep& step, const StepArgs& args);
+void Run(const HashStep& step, const StepArgs& args);
+void Run(const ListStep& step, const StepArgs& args);
+void Run(const BagStep& step, const StepArgs& args);
 
 inline void Run(const Step& step, const StepArgs& args) {
   std::visit([&](const auto& kind) { Run(kind, args); }, step);

@@ -7,15 +7,13 @@
 #endif
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include <hwy/highway.h>
 
 #include "base/text_dictionary.h"
+#include "kernels/core/find.h"
 #include "kernels/core/step.h"
-#include "kernels/core/text_key.h"
-#include "kernels/core/word.h"
 #include "kernels/cpu/probe-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -25,49 +23,91 @@ namespace fenc::cpu::HWY_NAMESPACE {
 // a large table.
 inline constexpr int kRunWords = 1024;
 
-inline void KeysOfTexts(const TableView& table, const Word* words, int size, Word* keys) {
-  Text texts[kRunWords];
-  std::transform(words, words + size, texts, TextOfWord);
-  if (!table.packs_text) return HashTexts({texts, texts + size}, table.text_seed, keys);
-  for (int i = 0; i < size; ++i) keys[i] = PackText(texts[i]);
-}
-
-// `record` is what the index holds for the hash of the string `key`, or 0. Reads its value if its
-// string is `key`, and returns whether it is.
-HWY_INLINE bool ReadRecord(Word record, Word key, Word& value) {
-  const Text start = TextOfWord(record);
-  if (start == nullptr || ViewOf(start + sizeof(Word)) != ViewOf(TextOfWord(key))) return false;
-  std::memcpy(&value, start, sizeof(value));
-  return true;
-}
-
 // Overwrites `value` if the key is known, and returns whether it is.
 HWY_INLINE bool LookUpWord(const TableView& table, DataType key_type, Word key, Word& value) {
-  Word number = CanonicalKeyOfWord(key_type, key);
-  if (key_type == DataType::kBytes) KeysOfTexts(table, &key, 1, &number);
-  if (key_type != DataType::kBytes || table.packs_text)
-    return ProbeOne(table, table.coder.Code(number), value);
-  Word record = 0;
-  ProbeOne(table, table.coder.Code(number), record);
-  return ReadRecord(record, key, value);
+  return key_type == DataType::kBytes ? Find(table, RefOf(TextOfWord(key)), value)
+                                      : Find(table, CanonicalKeyOfWord(key_type, key), value);
+}
+
+// Leaves the table's delta aside, and returns how many keys were unknown. For text, `numbers` gets
+// the number that the index has for each key.
+inline int LookUpInBase(const TableView& table, DataType key_type, const Word* keys, int size,
+                        Word fallback, Word* HWY_RESTRICT numbers, Word* HWY_RESTRICT values) {
+  if (key_type != DataType::kBytes) return Probe(table, key_type, keys, size, fallback, values);
+  for (int i = 0; i < size; ++i) numbers[i] = NumberOf(table, RefOf(TextOfWord(keys[i])));
+  if (table.packs_text) return Probe(table, DataType::kInt64, numbers, size, fallback, values);
+
+  // A string whose hash is unknown is compared with the first record, which cannot be its own.
+  Probe(table, DataType::kInt64, numbers, size, 0, values);
+  constexpr int kAhead = 32;
+  int unknown = 0;
+  for (int i = -kAhead; i < size; ++i) {
+    if (i + kAhead < size) __builtin_prefetch(&RecordAt(table, values[i + kAhead]));
+    if (i < 0) continue;
+    const TextRef key = RefOf(TextOfWord(keys[i]));
+    const TextRecord& record = RecordAt(table, std::exchange(values[i], fallback));
+    unknown += record.Read(key, TextBlock::Of(key, 0), values[i]) ? 0 : 1;
+  }
+  return unknown;
+}
+
+// Lists the positions of the numeric keys that the delta may have, and returns how many those are.
+inline int FindSuspects(const TableView& table, DataType key_type, const Word* keys, int size,
+                        int* HWY_RESTRICT suspects) {
+  const CodeFilter filter = table.changed;
+  const KeyCoder coder = table.coder;
+  alignas(64) uint32_t places[kRunWords];
+  alignas(64) uint32_t bits[kRunWords];
+  WithKeyType(IsFloat(key_type) ? key_type : DataType::kInt64, [&]<typename Key>(Key) {
+    for (int i = 0; i < size; ++i) {
+      const uint32_t top = coder.Split(CanonicalKey(FromWord<Key>(keys[i]))).top;
+      places[i] = filter.PlaceOf(top);
+      bits[i] = CodeFilter::BitsOf(top);
+    }
+  });
+  int count = 0;
+#pragma GCC unroll 4
+  for (int i = 0; i < size; ++i) {
+    suspects[count] = i;
+    count += int{(bits[i] & ~filter.words[places[i]]) == 0};
+  }
+  return count;
+}
+
+// Corrects the base's values by the table's delta, and returns how many more keys are unknown.
+static HWY_NOINLINE int ApplyDeltaToRun(const TableView& table, DataType key_type, const Word* keys,
+                                        int size, Word fallback, Word* numbers, Word* values) {
+  const bool is_text = key_type == DataType::kBytes;
+  int suspects[kRunWords];
+  const int count = FindSuspects(table, key_type, is_text ? numbers : keys, size, suspects);
+  if (count <= 0) return 0;
+  Word their_keys[kRunWords];
+  Word changes[kRunWords];
+  for (int i = 0; i < count; ++i) their_keys[i] = keys[suspects[i]];
+  const TableDelta& delta = *table.delta;
+  LookUpInBase(delta.index, key_type, their_keys, count, delta.unchanged, numbers, changes);
+  int more_unknown = 0;
+  for (int i = 0; i < count; ++i) {
+    if (changes[i] == delta.unchanged) continue;
+    Word& value = values[suspects[i]];
+    const bool was_known =
+        value != fallback ||
+        (is_text ? FindInBase(table, RefOf(TextOfWord(their_keys[i])), value)
+                 : FindInBase(table, CanonicalKeyOfWord(key_type, their_keys[i]), value));
+    const bool is_known = changes[i] != delta.deleted;
+    value = is_known ? changes[i] : fallback;
+    more_unknown += int{was_known} - int{is_known};
+  }
+  return more_unknown;
 }
 
 // Returns how many keys were unknown.
 inline int LookUpWords(const TableView& table, DataType key_type, const Word* keys, int size,
                        Word fallback, Word* HWY_RESTRICT values) {
-  if (key_type != DataType::kBytes) return Probe(table, key_type, keys, size, fallback, values);
   Word numbers[kRunWords];
-  KeysOfTexts(table, keys, size, numbers);
-  if (table.packs_text) return Probe(table, DataType::kInt64, numbers, size, fallback, values);
-
-  Probe(table, DataType::kInt64, numbers, size, 0, values);
-  constexpr int kAhead = 32;
-  int unknown = 0;
-  for (int i = -kAhead; i < size; ++i) {
-    if (i + kAhead < size) __builtin_prefetch(TextOfWord(values[i + kAhead]));
-    if (i >= 0 && !ReadRecord(std::exchange(values[i], fallback), keys[i], values[i])) ++unknown;
-  }
-  return unknown;
+  const int unknown = LookUpInBase(table, key_type, keys, size, fallback, numbers, values);
+  if (table.delta == nullptr) return unknown;
+  return unknown + ApplyDeltaToRun(table, key_type, keys, size, fallback, numbers, values);
 }
 
 // The same for text from a dictionary: only the entries that have no answer yet are looked up.

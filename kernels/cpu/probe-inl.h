@@ -187,25 +187,6 @@ inline int Probe(const TableView& table, DataType key_type, const Word* keys, in
   });
 }
 
-// For a lone code. Overwrites `value` if the code is known, and returns whether it is.
-HWY_INLINE bool ProbeOne(const TableView& table, uint64_t code, int64_t& value) {
-  return WithEntryType(table.narrow, [&]<typename Entry>(Entry) {
-    const auto* entries = static_cast<const Entry*>(table.entries);
-    if (table.kind == IndexKind::kHash) {
-      const uint8_t pilot = static_cast<const uint8_t*>(table.metadata)[table.hash.PilotOf(code)];
-      const Entry entry = entries[table.hash.SlotOf(code, pilot)];
-      value = entry.code() == code ? entry.value : value;
-      return entry.code() == code;
-    }
-    const auto* group =
-        static_cast<const DirectoryGroup*>(table.metadata) + table.sorted.GroupOf(code);
-    SearchRange range = table.sorted.RangeOf(code, *group, [&] { return group[1].first_entry; });
-    bool hit = false;
-    while (!range.empty()) hit = range.Halve(code, entries[range.pivot], value);
-    return hit;
-  });
-}
-
 }  // namespace fenc::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -1,9 +1,13 @@
 // A block makes one tile of rows after another, and each of its warps takes one plain column or
 // program at a time. All lanes then follow the same instruction, and each applies it to several
 // rows.
+//
+// Text, hashes and tables' deltas cost registers, so only the kernels that are `kGeneral` have
+// them. In a register, a string is its TextPlace among the step's inputs.
 
 #include <algorithm>
 
+#include "kernels/core/hashes.h"
 #include "kernels/cuda/grid.cuh"
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/probe.cuh"
@@ -21,6 +25,11 @@ constexpr int kMaxTileBytes = 24 << 10;
 constexpr size_t kMaxCodeBytes = 16 << 10;
 
 struct Job {
+  __device__ TextRef TextOf(Word word) const {
+    const TextPlace place = TextPlace::Of(word);
+    return LoadText(inputs[place.tensor - ColumnsStep::kFirstTensor], place.position);
+  }
+
   ColumnsStep step;
   const PlainColumn* plain;
   const ColumnInstruction* instructions;
@@ -42,13 +51,18 @@ using Words = Word[kRows];
 // Register 0 is the only one that most programs use, and is a real register. The rest are indexed
 // at run time, and so live in local memory.
 struct Registers {
+  template <bool kGeneral>
   __device__ void Read(const ColumnInstruction& instruction, int operand, Words& words) const {
     const int source = instruction.sources[operand];
     if (source > 0) {
 #pragma unroll
       for (int i = 0; i < kRows; ++i) words[i] = rest[source - 1][i];
     } else {
-      const Word constant = instruction.constants[operand];
+      const Word constant = kGeneral && instruction.function.operand == DataType::kBytes
+                                ? TextPlace{ColumnsStep::kFirstTensor + instruction.which,
+                                            instruction.column + operand}
+                                      .word()
+                                : instruction.constants[operand];
 #pragma unroll
       for (int i = 0; i < kRows; ++i) words[i] = source == 0 ? first[i] : constant;
     }
@@ -78,8 +92,19 @@ struct Rows {
   int count;
 };
 
-__device__ void Load(const void* input, DataType type, int width, int column, Rows rows,
+template <bool kGeneral>
+__device__ void Load(const Job& job, int which, DataType type, int width, int column, Rows rows,
                      Words& words) {
+  if (kGeneral && type == DataType::kBytes) {
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) {
+      words[i] =
+          TextPlace{ColumnsStep::kFirstTensor + which, (rows.first + rows[i]) * width + column}
+              .word();
+    }
+    return;
+  }
+  const void* input = job.inputs[which];
   const auto load = [&](auto t) {
     const auto* source = static_cast<const decltype(t)*>(input) + rows.first * width + column;
 #pragma unroll
@@ -90,29 +115,53 @@ __device__ void Load(const void* input, DataType type, int width, int column, Ro
   type == DataType::kFp32 ? load(float{}) : WithStoredType(type, load);
 }
 
-template <typename Entry>
-__device__ __forceinline__ uint32_t Probe(const TableView& table, const uint64_t (&codes)[kRows],
-                                          Words& values) {
-  const TableReader<Entry, Caching::kPlain> reader{table};
-  return table.kind == IndexKind::kHash ? ProbeHash(reader, codes, values)
-                                        : ProbeSorted(reader, codes, values);
-}
-
-// Replaces keys by their values, and returns a bit for each row whose key is unknown.
-__device__ __forceinline__ uint32_t LookUp(const TableView& table, DataType key_type, Word fallback,
-                                           Rows rows, uint32_t& unknown, Words& words) {
+// The next two replace keys by their values, and return a bit for each row whose key is known.
+template <bool kGeneral>
+__device__ __forceinline__ uint32_t FindNumbers(const TableView& table, DataType key_type,
+                                                Word fallback, Words& words) {
   if (IsFloat(key_type)) {
 #pragma unroll
     for (int i = 0; i < kRows; ++i) words[i] = CanonicalKeyOfWord(key_type, words[i]);
   }
+  Words keys;
   uint64_t codes[kRows];
 #pragma unroll
   for (int i = 0; i < kRows; ++i) {
-    codes[i] = table.coder.Code(words[i]);
+    keys[i] = words[i];
+    codes[i] = table.coder.Code(keys[i]);
     words[i] = fallback;
   }
-  uint32_t misses = ~(table.narrow ? Probe<NarrowEntry>(table, codes, words)
-                                   : Probe<WideEntry>(table, codes, words));
+  const uint32_t suspects = kGeneral && table.delta != nullptr ? Suspects(table, codes) : 0;
+  uint32_t hits = Probe(table, codes, words);
+  ApplyDeltaTo(table, suspects, [&](int i) { return Pick(keys, i); }, fallback, hits, words);
+  return hits;
+}
+
+__device__ __forceinline__ uint32_t FindTexts(const Job& job, const TableView& table, Word fallback,
+                                              Words& words) {
+  TextRef keys[kRows];
+  uint64_t codes[kRows];
+#pragma unroll
+  for (int i = 0; i < kRows; ++i) {
+    keys[i] = job.TextOf(words[i]);
+    words[i] = fallback;
+  }
+  uint32_t hits = ProbeTexts(table, keys, codes, words);
+  if (table.delta != nullptr) {
+    ApplyDeltaTo(
+        table, Suspects(table, codes), [&](int i) { return Pick(keys, i); }, fallback, hits, words);
+  }
+  return hits;
+}
+
+// Replaces keys by their values, counts those that are unknown, and returns a bit for each of them.
+template <bool kGeneral>
+__device__ __forceinline__ uint32_t LookUp(const Job& job, const TableView& table,
+                                           DataType key_type, Word fallback, Rows rows,
+                                           uint32_t& unknown, Words& words) {
+  uint32_t misses = ~(kGeneral && key_type == DataType::kBytes
+                          ? FindTexts(job, table, fallback, words)
+                          : FindNumbers<kGeneral>(table, key_type, fallback, words));
   int count = 0;
 #pragma unroll
   for (int i = 0; i < kRows; ++i) {
@@ -123,13 +172,15 @@ __device__ __forceinline__ uint32_t LookUp(const TableView& table, DataType key_
   return misses;
 }
 
+template <bool kGeneral>
 __device__ void LookUp(const Job& job, const ColumnInstruction& instruction, const TableView& table,
                        Rows rows, uint32_t* unknown, Words& words) {
   Words keys;
 #pragma unroll
   for (int i = 0; i < kRows; ++i) keys[i] = words[i];
-  const uint32_t misses = LookUp(table, instruction.function.operand, instruction.constants[2],
-                                 rows, unknown[instruction.which], words);
+  const uint32_t misses =
+      LookUp<kGeneral>(job, table, instruction.function.operand, instruction.constants[2], rows,
+                       unknown[instruction.which], words);
   if (!instruction.unknown_fails) return;
 #pragma unroll
   for (int i = 0; i < kRows; ++i) {
@@ -139,19 +190,34 @@ __device__ void LookUp(const Job& job, const ColumnInstruction& instruction, con
   }
 }
 
-__device__ void ApplyFunction(const ColumnInstruction& instruction, const Registers& registers,
-                              Words& words) {
+__device__ void Hash(const Job& job, HashFunction function, Words& words) {
+#pragma unroll
+  for (int i = 0; i < kRows; ++i) {
+    words[i] = function.operand == DataType::kBytes ? HashOf(function, job.TextOf(words[i]))
+                                                    : HashOf(function, words[i]);
+  }
+}
+
+template <bool kGeneral>
+__device__ void ApplyFunction(const Job& job, const ColumnInstruction& instruction,
+                              const Registers& registers, Words& words) {
   Words b;
   Words c = {};
-  registers.Read(instruction, 1, b);
-  if (instruction.function.op == Op::kWhere) registers.Read(instruction, 2, c);
-  WithFunction(instruction.function, [&](auto f) {
+  const Function function = instruction.function;
+  registers.Read<kGeneral>(instruction, 1, b);
+  if (function.op == Op::kWhere) registers.Read<kGeneral>(instruction, 2, c);
+  if (kGeneral && function.op == Op::kEqual && function.operand == DataType::kBytes) {
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) words[i] = SameText(job.TextOf(words[i]), job.TextOf(b[i]));
+    return;
+  }
+  WithFunction(function, [&](auto f) {
 #pragma unroll
     for (int i = 0; i < kRows; ++i) words[i] = f(words[i], b[i], c[i]);
   });
   if (!instruction.needs_narrowing()) return;
 #pragma unroll
-  for (int i = 0; i < kRows; ++i) words[i] = Narrow(instruction.function.result, words[i]);
+  for (int i = 0; i < kRows; ++i) words[i] = Narrow(function.result, words[i]);
 }
 
 template <typename T>
@@ -172,13 +238,14 @@ __device__ void Store(const Job& job, int column, Rows rows, void* tile, const W
                  [&](auto t) { StoreAs<decltype(t)>(job, column, rows, tile, words); });
 }
 
+template <bool kGeneral>
 __device__ void MakePlainColumn(const Job& job, const PlainColumn& plain, const TableView* tables,
                                 Rows rows, uint32_t* unknown, void* tile) {
   Words words;
-  Load(job.inputs[plain.input], plain.input_type, plain.width, plain.column, rows, words);
+  Load<kGeneral>(job, plain.input, plain.input_type, plain.width, plain.column, rows, words);
   if (plain.table != PlainColumn::kNoTable) {
-    LookUp(tables[plain.table], plain.input_type, plain.default_value, rows, unknown[plain.table],
-           words);
+    LookUp<kGeneral>(job, tables[plain.table], plain.input_type, plain.default_value, rows,
+                     unknown[plain.table], words);
   }
   if (job.step.type != DataType::kFp32) return Store(job, plain.output_column, rows, tile, words);
   WithPlainValue(plain.value_type, [&](auto t) {
@@ -213,7 +280,7 @@ __device__ const T* Stage(const T* from, int count, uint64_t*& shared) {
 
 // Programs can call any function, which costs registers and a stack, so a step of plain columns has
 // a kernel without them.
-template <bool kStagesCode, bool kHasPrograms>
+template <bool kStagesCode, bool kHasPrograms, bool kGeneral>
 __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
     Columns(const __grid_constant__ Job job) {
   extern __shared__ uint64_t shared[];
@@ -235,7 +302,7 @@ __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
     __syncthreads();
     int task = threadIdx.x / kWarp;
     for (; task < job.step.plain_columns; task += kWarps)
-      MakePlainColumn(job, plain[task], tables, rows, unknown, tile);
+      MakePlainColumn<kGeneral>(job, plain[task], tables, rows, unknown, tile);
     for (int program = task - job.step.plain_columns; kHasPrograms && program < job.step.programs;
          program += kWarps) {
       const ColumnInstruction* at = code + job.starts[program];
@@ -244,12 +311,16 @@ __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
       for (; at < end; ++at) {
         Words words;
         if (at->kind == ColumnInstruction::Kind::kLoad) {
-          Load(job.inputs[at->which], at->function.result, at->width, at->column, rows, words);
+          Load<kGeneral>(job, at->which, at->function.result, at->width, at->column, rows, words);
         } else {
-          registers.Read(*at, 0, words);
-          at->kind == ColumnInstruction::Kind::kLookUp
-              ? LookUp(job, *at, tables[at->which], rows, unknown, words)
-              : ApplyFunction(*at, registers, words);
+          registers.Read<kGeneral>(*at, 0, words);
+          if (at->kind == ColumnInstruction::Kind::kLookUp) {
+            LookUp<kGeneral>(job, *at, tables[at->which], rows, unknown, words);
+          } else if (kGeneral && at->kind == ColumnInstruction::Kind::kHash) {
+            Hash(job, at->hash(), words);
+          } else {
+            ApplyFunction<kGeneral>(job, *at, registers, words);
+          }
         }
         registers.Write(at->target, words);
         if (at->output_column >= 0) Store(job, at->output_column, rows, tile, words);
@@ -291,8 +362,14 @@ void Launch(const ColumnsStep& step, const StepArgs& args, const Queue& queue) {
                               job.tile_pitch * kTileRows * job.element_size;
   const auto blocks = std::min<int64_t>(CeilDiv(step.rows, kTileRows),
                                         queue.limits.multiprocessors * kBlocksPerMultiprocessor);
-  auto* kernel = step.programs > 0 ? Columns<true, true> : Columns<true, false>;
-  if (!stages_code) kernel = Columns<false, true>;
+  const auto has_delta = [](const TableView& table) { return table.delta != nullptr; };
+  auto* kernel = step.programs > 0 ? Columns<true, true, false> : Columns<true, false, false>;
+  if (step.has_text_or_hashes || std::any_of(args.tables.begin(), args.tables.end(), has_delta)) {
+    kernel = step.programs > 0 ? Columns<true, true, true> : Columns<true, false, true>;
+    if (!stages_code) kernel = Columns<false, true, true>;
+  } else if (!stages_code) {
+    kernel = Columns<false, true, false>;
+  }
   kernel<<<blocks, kBlockThreads, shared_bytes, queue.stream>>>(job);
 }
 

@@ -1,3 +1,4 @@
+#include "kernels/core/hashes.h"
 #include "kernels/cuda/grid.cuh"
 #include "kernels/cuda/kernels.h"
 
@@ -16,7 +17,24 @@ void LaunchEach(const GeneralStep& step, const StepArgs& args, const Queue& queu
   ComputeEach<<<blocks, kBlockThreads, 0, queue.stream>>>(step, args.buffers());
 }
 
+struct Hashing : HashStep {
+  __device__ void Compute(int64_t element, const StepBuffers& buffers) const {
+    HashElement(function, buffers.inputs[0], element, buffers.output);
+  }
+};
+
 }  // namespace
+
+void Launch(const HashStep& step, const StepArgs& args, const Queue& queue) {
+  LaunchEach(Hashing{step}, args, queue);
+}
+
+void Launch(const ListStep& step, const StepArgs& args, const Queue& queue) {
+  if (step.kind == ListStep::Kind::kCount)
+    cudaMemsetAsync(args.outputs[0], 0, step.elements * step.width * SizeOf(step.type),
+                    queue.stream);
+  LaunchEach(step, args, queue);
+}
 
 void Launch(const PointwiseStep& step, const StepArgs& args, const Queue& queue) {
   LaunchEach(step, args, queue);

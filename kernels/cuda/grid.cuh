@@ -45,4 +45,18 @@ __device__ __forceinline__ void ForEachElement(Index elements, Visit&& visit) {
   }
 }
 
+// Adds up unknown keys with one global atomic for each block. Even one for each warp would be a
+// bottleneck when the table is small and lookups are fast.
+__device__ inline void AddUnknown(uint32_t unknown, StepStatus* status) {
+  __shared__ uint32_t block_unknown;
+  if (threadIdx.x == 0) block_unknown = 0;
+  __syncthreads();
+  for (int lanes = 16; lanes > 0; lanes /= 2) unknown += __shfl_down_sync(~0U, unknown, lanes);
+  if (threadIdx.x % 32 == 0) atomicAdd(&block_unknown, unknown);
+  __syncthreads();
+  if (threadIdx.x == 0 && block_unknown > 0) {
+    atomicAdd(reinterpret_cast<unsigned long long*>(&status->unknown_keys), block_unknown);
+  }
+}
+
 }  // namespace fenc::cuda

@@ -40,6 +40,9 @@ void Launch(const SampleStep& step, const StepArgs& args, const Queue& queue);
 void Launch(const LrnStep& step, const StepArgs& args, const Queue& queue);
 void Launch(const ReduceStep& step, const StepArgs& args, const Queue& queue);
 void Launch(const ResampleStep& step, const StepArgs& args, const Queue& queue);
+void Launch(const HashStep& step, const StepArgs& args, const Queue& queue);
+void Launch(const ListStep& step, const StepArgs& args, const Queue& queue);
+void Launch(const BagStep& step, const StepArgs& args, const Queue& queue);
 // One launch for all. `on_gpu` is a copy of the list.
 void Launch(std::span<const ResampleImage> images, const ResampleImage* on_gpu, const Queue& queue);
 

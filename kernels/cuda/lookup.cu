@@ -27,41 +27,32 @@ struct Shape {
   static constexpr int kTile = kThreads * kKeys;
 };
 
-// Adds up unknown keys with one global atomic for each block. Even one for each warp would be a
-// bottleneck when the table is small and lookups are fast.
-__device__ void AddUnknown(uint32_t unknown, StepStatus* status) {
-  __shared__ uint32_t block_unknown;
-  if (threadIdx.x == 0) block_unknown = 0;
-  __syncthreads();
-  for (int lanes = 16; lanes > 0; lanes /= 2) unknown += __shfl_down_sync(~0U, unknown, lanes);
-  if (threadIdx.x % 32 == 0) atomicAdd(&block_unknown, unknown);
-  __syncthreads();
-  if (threadIdx.x == 0 && block_unknown > 0) {
-    atomicAdd(reinterpret_cast<unsigned long long*>(&status->unknown_keys), block_unknown);
-  }
-}
-
 // Looks up this thread's keys of one tile, of which `present` has a bit each. Keys and values pass
 // through once, so they are marked evict-first. Returns a bit for each unknown key.
-template <IndexKind kKind, typename S, typename Reader>
+template <IndexKind kKind, bool kHasDelta, typename S, typename Reader>
 __device__ __forceinline__ uint32_t LookUpTile(const Job& job, const Reader& reader, int64_t first,
                                                uint32_t present) {
   uint64_t codes[S::kKeys];
+  int64_t numbers[S::kKeys];
   int64_t values[S::kKeys];
   WithKeyType(job.step.key_type, [&](auto key) {
     const auto* keys = static_cast<const decltype(key)*>(job.keys) + first;
 #pragma unroll
     for (int i = 0; i < S::kKeys; ++i) {
-      values[i] = CanonicalKey(present >> i & 1 ? __ldcs(keys + i * S::kThreads) : key);
+      numbers[i] = CanonicalKey(present >> i & 1 ? __ldcs(keys + i * S::kThreads) : key);
     }
   });
 #pragma unroll
   for (int i = 0; i < S::kKeys; ++i) {
-    codes[i] = job.table.coder.Code(values[i]);
+    codes[i] = job.table.coder.Code(numbers[i]);
     values[i] = job.step.default_value;
   }
-  const uint32_t hits = kKind == IndexKind::kHash ? ProbeHash(reader, codes, values)
-                                                  : ProbeSorted(reader, codes, values);
+  const uint32_t suspects = kHasDelta ? Suspects(job.table, codes) : 0;
+  uint32_t hits = kKind == IndexKind::kHash ? ProbeHash(reader, codes, values)
+                                            : ProbeSorted(reader, codes, values);
+  ApplyDeltaTo(
+      job.table, suspects, [&](int i) { return Pick(numbers, i); }, job.step.default_value, hits,
+      values);
   WithValueBits(job.step.value_type, [&](auto bits) {
     auto* results = static_cast<decltype(bits)*>(job.values) + first;
 #pragma unroll
@@ -72,7 +63,7 @@ __device__ __forceinline__ uint32_t LookUpTile(const Job& job, const Reader& rea
   return present & ~hits;
 }
 
-template <typename Entry, IndexKind kKind, Caching kCaching>
+template <typename Entry, IndexKind kKind, Caching kCaching, bool kHasDelta>
 __global__ void __launch_bounds__(Shape<kKind, kCaching>::kThreads)
     LookUp(const __grid_constant__ Job job) {
   using S = Shape<kKind, kCaching>;
@@ -96,14 +87,51 @@ __global__ void __launch_bounds__(Shape<kKind, kCaching>::kThreads)
   int64_t first = int64_t{blockIdx.x} * S::kTile + threadIdx.x;
   const int64_t whole_before = job.step.count - (S::kKeys - 1) * S::kThreads;
   for (; first < whole_before; first += int64_t{gridDim.x} * S::kTile) {
-    tally(first, LookUpTile<kKind, S>(job, reader, first, (1U << S::kKeys) - 1));
+    tally(first, LookUpTile<kKind, kHasDelta, S>(job, reader, first, (1U << S::kKeys) - 1));
   }
   if (first < job.step.count) {
     const auto keys = static_cast<int>(CeilDiv(job.step.count - first, S::kThreads));
-    tally(first, LookUpTile<kKind, S>(job, reader, first, (1U << keys) - 1));
+    tally(first, LookUpTile<kKind, kHasDelta, S>(job, reader, first, (1U << keys) - 1));
   }
 
   if (failure >= 0) job.status->Fail(failure, LoadWord(job.step.key_type, job.keys, failure));
+  AddUnknown(unknown, job.status);
+}
+
+constexpr int kTextKeys = 2;  // For each thread.
+
+__global__ void __launch_bounds__(kBlockThreads) LookUpTexts(const __grid_constant__ Job job) {
+  const TextTensor tensor = *static_cast<const TextTensor*>(job.keys);
+  constexpr int kTile = kBlockThreads * kTextKeys;
+  uint32_t unknown = 0;
+  for (int64_t first = int64_t{blockIdx.x} * kTile + threadIdx.x; first < job.step.count;
+       first += int64_t{gridDim.x} * kTile) {
+    TextRef keys[kTextKeys];
+    uint64_t codes[kTextKeys];
+    int64_t values[kTextKeys];
+#pragma unroll
+    for (int i = 0; i < kTextKeys; ++i) {
+      keys[i] = tensor[std::min(first + i * kBlockThreads, job.step.count - 1)];
+      values[i] = job.step.default_value;
+    }
+    uint32_t hits = ProbeTexts(job.table, keys, codes, values);
+    if (job.table.delta != nullptr) {
+      ApplyDeltaTo(
+          job.table, Suspects(job.table, codes), [&](int i) { return Pick(keys, i); },
+          job.step.default_value, hits, values);
+    }
+#pragma unroll
+    for (int i = 0; i < kTextKeys; ++i) {
+      const int64_t position = first + i * kBlockThreads;
+      if (position >= job.step.count) break;
+      WithValueBits(job.step.value_type, [&](auto bits) {
+        __stcs(static_cast<decltype(bits)*>(job.values) + position, decltype(bits)(values[i]));
+      });
+      if (hits >> i & 1) continue;
+      ++unknown;
+      if (job.step.unknown_fails) job.status->Fail(position, TextPlace{0, position}.word());
+    }
+  }
   AddUnknown(unknown, job.status);
 }
 
@@ -131,7 +159,9 @@ void LaunchAs(Job job, const Queue& queue) {
     const int resident = job.table.metadata_bytes * 2 <= MaxStagedBytes(queue.limits) ? 2 : 1;
     blocks = std::min(blocks, queue.limits.multiprocessors * resident);
   }
-  LookUp<Entry, kKind, kCaching><<<blocks, S::kThreads, job.staged_bytes, queue.stream>>>(job);
+  auto* kernel = job.table.delta != nullptr ? LookUp<Entry, kKind, kCaching, true>
+                                            : LookUp<Entry, kKind, kCaching, false>;
+  kernel<<<blocks, S::kThreads, job.staged_bytes, queue.stream>>>(job);
 }
 
 template <typename Entry, IndexKind kKind>
@@ -152,18 +182,25 @@ void LaunchAs(const Job& job, const Queue& queue) {
                                      : LaunchAs<Entry, IndexKind::kSorted>(job, queue);
 }
 
-}  // namespace
-
-cudaError_t PrepareLookup(const GpuLimits& limits) {
-  for (auto* kernel : {LookUp<WideEntry, IndexKind::kSorted, Caching::kStagedMetadata>,
-                       LookUp<WideEntry, IndexKind::kHash, Caching::kStagedMetadata>,
-                       LookUp<NarrowEntry, IndexKind::kSorted, Caching::kStagedMetadata>,
-                       LookUp<NarrowEntry, IndexKind::kHash, Caching::kStagedMetadata>}) {
+template <bool kHasDelta>
+cudaError_t AllowStaging(const GpuLimits& limits) {
+  constexpr Caching kStaged = Caching::kStagedMetadata;
+  for (auto* kernel : {LookUp<WideEntry, IndexKind::kSorted, kStaged, kHasDelta>,
+                       LookUp<WideEntry, IndexKind::kHash, kStaged, kHasDelta>,
+                       LookUp<NarrowEntry, IndexKind::kSorted, kStaged, kHasDelta>,
+                       LookUp<NarrowEntry, IndexKind::kHash, kStaged, kHasDelta>}) {
     const cudaError_t error = cudaFuncSetAttribute(
         kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, MaxStagedBytes(limits));
     if (error != cudaSuccess) return error;
   }
   return cudaSuccess;
+}
+
+}  // namespace
+
+cudaError_t PrepareLookup(const GpuLimits& limits) {
+  const cudaError_t error = AllowStaging<false>(limits);
+  return error != cudaSuccess ? error : AllowStaging<true>(limits);
 }
 
 void Launch(const LookupStep& step, const StepArgs& args, const Queue& queue) {
@@ -173,6 +210,12 @@ void Launch(const LookupStep& step, const StepArgs& args, const Queue& queue) {
                 args.outputs[0],
                 args.table_statuses + step.table,
                 0};
+  if (step.key_type == DataType::kBytes) {
+    const int64_t tiles = CeilDiv(step.count, kBlockThreads * kTextKeys);
+    LookUpTexts<<<BlocksFor(tiles, kBlockThreads, queue.limits), kBlockThreads, 0, queue.stream>>>(
+        job);
+    return;
+  }
   job.table.narrow ? LaunchAs<NarrowEntry>(job, queue) : LaunchAs<WideEntry>(job, queue);
 }
 

@@ -3,8 +3,7 @@
 
 #include <cstdint>
 
-#include "kernels/core/half.h"
-#include "kernels/core/table_view.h"
+#include "kernels/core/find.h"
 
 namespace fenc::cuda {
 
@@ -97,6 +96,85 @@ __device__ __forceinline__ uint32_t ProbeSorted(const Reader& reader,
     }
   }
   return hits;
+}
+
+// In whichever index the table has.
+template <int kKeys>
+__device__ __forceinline__ uint32_t Probe(const TableView& table, const uint64_t (&codes)[kKeys],
+                                          int64_t (&values)[kKeys]) {
+  return WithEntryType(table.narrow, [&](auto entry) {
+    const TableReader<decltype(entry), Caching::kPlain> reader{table};
+    return table.kind == IndexKind::kHash ? ProbeHash(reader, codes, values)
+                                          : ProbeSorted(reader, codes, values);
+  });
+}
+
+// The same for strings. It also gives their codes.
+template <int kKeys>
+__device__ __forceinline__ uint32_t ProbeTexts(const TableView& table, const TextRef (&keys)[kKeys],
+                                               uint64_t (&codes)[kKeys], int64_t (&values)[kKeys]) {
+  TextBlock firsts[kKeys];
+  int64_t found[kKeys] = {};
+#pragma unroll
+  for (int i = 0; i < kKeys; ++i) {
+    if (!table.packs_text) firsts[i] = TextBlock::Of(keys[i], 0);
+  }
+#pragma unroll
+  for (int i = 0; i < kKeys; ++i) {
+    codes[i] = table.coder.Code(table.packs_text ? PackText(keys[i])
+                                                 : HashText(keys[i], firsts[i], table.text_seed));
+  }
+  uint32_t hits = Probe(table, codes, found);
+#pragma unroll
+  for (int i = 0; i < kKeys; ++i) {
+    if (table.packs_text) {
+      if (hits >> i & 1) values[i] = found[i];
+    } else if (!RecordAt(table, found[i]).Read(keys[i], firsts[i], values[i])) {
+      hits &= ~(1U << i);  // A string whose hash is unknown was compared with the first record.
+    }
+  }
+  return hits;
+}
+
+// A bit for each code whose key the table's delta may have.
+template <int kKeys>
+__device__ __forceinline__ uint32_t Suspects(const TableView& table,
+                                             const uint64_t (&codes)[kKeys]) {
+  uint32_t suspects = 0;
+#pragma unroll
+  for (int i = 0; i < kKeys; ++i) suspects |= uint32_t{table.changed.MayHave(TopOf(codes[i]))} << i;
+  return suspects;
+}
+
+// Corrects the base's values and hits for the suspects, whose keys `key_at(i)` gives. A warp has
+// few, so each thread takes its own one at a time.
+template <int kKeys, typename KeyAt>
+__device__ __forceinline__ void ApplyDeltaTo(const TableView& table, uint32_t suspects,
+                                             KeyAt key_at, int64_t fallback, uint32_t& hits,
+                                             int64_t (&values)[kKeys]) {
+  for (; suspects != 0; suspects &= suspects - 1) {
+    const int which = __ffs(suspects) - 1;
+    int64_t change = 0;
+    if (!FindInBase(table.delta->index, key_at(which), change)) continue;
+    const bool known = change != table.delta->deleted;
+    hits = (hits & ~(1U << which)) | uint32_t{known} << which;
+#pragma unroll
+    for (int i = 0; i < kKeys; ++i) {
+      if (i == which) values[i] = known ? change : fallback;
+    }
+  }
+}
+
+// An element of an array that must stay in registers, which an index known only at run time
+// forbids.
+template <typename T, int kSize>
+__device__ __forceinline__ T Pick(const T (&array)[kSize], int which) {
+  T picked = array[0];
+#pragma unroll
+  for (int i = 1; i < kSize; ++i) {
+    if (i == which) picked = array[i];
+  }
+  return picked;
 }
 
 }  // namespace fenc::cuda

@@ -21,6 +21,7 @@ absl::StatusOr<Index> BuildIndex(const Table& table, IndexKind kind) {
   index->view.packs_text = table.packs_text;
   index->view.text_seed = table.text_seed;
   index->texts = table.texts;
+  index->view.texts = table.texts.data();
   index->view.entry_bytes = index->entries.size();
   index->view.metadata_bytes = index->metadata.size();
   index->view.entries = index->entries.data();

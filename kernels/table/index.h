@@ -17,7 +17,7 @@ struct Index {
   TableView view;  // Points into the buffers below.
   HostBuffer entries;
   HostBuffer metadata;
-  HostBuffer texts;  // What the entries of a table with string keys point to.
+  HostBuffer texts;  // The records of a table with string keys.
 };
 
 // A table that cannot be hashed gets the sorted index, and `view.kind` says so. That is the empty

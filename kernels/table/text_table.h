@@ -1,8 +1,8 @@
-// Tables with string keys, for the host alone.
+// Tables with string keys.
 //
 // If every key is short enough to pack into a word, that word is its key. Otherwise each entry is a
-// record in one arena: its value, then its key. An ordinary numeric table maps a key's hash to its
-// record, and a lookup compares the bytes there.
+// TextRecord in one arena. An ordinary numeric table maps a key's hash to the record's place, and a
+// lookup compares the bytes there. Nothing holds an address, so either device can read a copy.
 #pragma once
 
 #include <absl/status/statusor.h>

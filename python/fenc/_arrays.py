@@ -22,13 +22,28 @@ class Port(NamedTuple):
     shape: tuple[int, ...] | None
 
 
+class Texts(NamedTuple):
+    """Strings in Arrow's layout, for `run`. Both arrays are on the host, or both on the GPU.
+
+    String i is data[offsets[i] : offsets[i + 1]]. The offsets are int32, and the data uint8.
+
+    >>> offsets, data = numpy.int32([0, 4, 8]), numpy.frombuffer(b"OsloBern", "u1")
+    >>> model.run({"city": fenc.Texts(offsets, data)})
+    {'city_index': array([ 1, -1])}
+    """
+
+    offsets: Any
+    data: Any
+    shape: tuple[int, ...] | None = None  # By default, one axis.
+
+
 def ports_of(described: Iterable["_native.Port"]) -> list[Port]:
     return [
         Port(name, kind, None if shape is None else tuple(shape)) for name, kind, shape in described
     ]
 
 
-def _dtype_name(datatype: str) -> str:
+def dtype_name(datatype: str) -> str:
     return datatype.lower().replace("fp", "float")
 
 
@@ -39,12 +54,12 @@ def _framework_of(tensor: Any) -> Any:
     return sys.modules[type(tensor).__mro__[-2].__module__.partition(".")[0]]
 
 
-def _numbers_as(datatype: str, name: str, value: object) -> npt.NDArray[Any]:
+def numbers_as(datatype: str, name: str, value: object) -> npt.NDArray[Any]:
     """Python's numbers have no width, so they take the model's, if whole ones stay as they are."""
     given = np.array(value, dtype=object)
     try:
         with np.errstate(over="raise"):
-            array = given.astype(_dtype_name(datatype))
+            array = given.astype(dtype_name(datatype))
     except (ArithmeticError, TypeError, ValueError) as error:
         raise InvalidInputError(f"input {name!r}: it cannot be {datatype}: {error}") from None
     for position, (before, after) in enumerate(
@@ -84,7 +99,7 @@ def convert(model: _native.RowModel, name: str, value: Any) -> object:
     # NumPy's own strings would lose the zero bytes at their ends.
     array = np.asarray(value, dtype=object if is_plain else None)
     if array.dtype == object and datatype != "BYTES":
-        return _numbers_as(datatype, name, array)
+        return numbers_as(datatype, name, array)
     if array.dtype.kind in "SUT":
         return array.astype(object, order="C")
     return np.require(array, array.dtype.newbyteorder("="), ["C_CONTIGUOUS", "ALIGNED"])
@@ -95,7 +110,7 @@ def allocate(example: Any, shape: tuple[int, ...], datatype: str) -> object:
     framework = _framework_of(example)
     if framework.__name__.startswith("cupy"):
         with example.device:
-            return framework.empty(shape, _dtype_name(datatype))
+            return framework.empty(shape, dtype_name(datatype))
     return framework.empty(
-        shape, dtype=getattr(framework, _dtype_name(datatype)), device=example.device
+        shape, dtype=getattr(framework, dtype_name(datatype)), device=example.device
     )

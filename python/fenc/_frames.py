@@ -115,7 +115,7 @@ class _Arrow:
         return type(self._table).from_arrays([*kept.columns, *made.columns], schema=schema)
 
 
-def _open(frame: object) -> _Frame:
+def open_frame(frame: object) -> _Frame:
     # A library that has not been imported cannot have made the frame.
     if (pandas := sys.modules.get("pandas")) and isinstance(frame, pandas.DataFrame):
         return _Pandas(frame)
@@ -138,7 +138,7 @@ def listed(labels: Labels) -> list[Any]:
     return [labels] if isinstance(labels, str) else list(labels)
 
 
-def _check_present(wanted: list[Hashable], frame: _Frame, advice: str) -> None:
+def check_present(wanted: list[Hashable], frame: _Frame, advice: str) -> None:
     counts = Counter(frame.labels() if wanted else ())
     if lacking := [label for label in wanted if counts[label] == 0]:
         raise InvalidInputError(
@@ -161,18 +161,18 @@ class Transform:
     ) -> None:
         if isinstance(columns, Mapping | Set):
             raise TypeError("columns= takes a list, in the order of input_columns()")
-        self._frame = _open(frame)
+        self._frame = open_frame(frame)
         self._keep = list(dict.fromkeys(listed(keep)))
         self._columns = listed(columns)
         self._outputs = listed(outputs)
         self._rounds = rounds
-        _check_present(self._keep, self._frame, "correct keep=")
+        check_present(self._keep, self._frame, "correct keep=")
 
     def by(self, model: _native.RowModel) -> Any:
         named = [str(label) for label in self._columns]
         names = model.input_columns(named)
         labels: list[Hashable] = self._columns or list(names)
-        _check_present(labels, self._frame, "name them as the model does, or pass columns=")
+        check_present(labels, self._frame, "name them as the model does, or pass columns=")
         arrays = self._frame.columns(labels)
         outputs = model.transform(arrays, named, self._outputs, self._rounds)
         if self._keep:

@@ -70,9 +70,9 @@ class Model:
     ) -> dict[str, Any]:
         """Runs the model on one array for each input, and gives one for each output.
 
-        An input is a NumPy array, a DLPack tensor, or a list. If any is on the GPU, the outputs are
-        tensors of its framework, on the GPU. So they are if `like` is a tensor there, which
-        suits image files. Otherwise they are NumPy arrays.
+        An input is a NumPy array, a DLPack tensor, a list or a Texts. If any is on the GPU, the
+        outputs are tensors of its framework, on the GPU. So they are if `like` is a tensor there,
+        which suits image files. Otherwise they are NumPy arrays.
 
         >>> model.run({"city": ["Oslo", "Atlantis"]})
         {'city_index': array([ 1, -1])}
@@ -132,8 +132,14 @@ class Model:
 
     @property
     def fingerprint(self) -> str:
-        """A digest of the files and settings that decide its answers. A server gives the same."""
+        """With `update`, it decides the answers. A server gives the same for the same files."""
         return self._native.fingerprint
+
+    @property
+    def update(self) -> int:
+        """The number of the last update that its tables had when it was loaded, or 0."""
+        number: int = self.plan.get("update", 0)
+        return number
 
     @property
     def inputs(self) -> list[Port]:
@@ -213,7 +219,7 @@ _loading = threading.Lock()
 def _load_once(package: Package, placement: Placement, _process: int) -> Model:
     with package.unpacked() as folder:
         native = placement.load(folder)
-    if native.fingerprint != package.fingerprint:
+    if (native.fingerprint, native.update_id) != (package.fingerprint, package.update_id):
         raise ModelChangedError(
             f"model {package.name!r} is not the one that was pickled; use one release of fenc in"
             " every process"

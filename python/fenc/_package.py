@@ -14,10 +14,15 @@ from fenc.errors import InvalidInputError, ModelChangedError
 
 def _paths_of(model: _native.LocalModel) -> dict[str, Path]:
     """By where each goes in a version's folder."""
-    file, data, _, _ = model.files()
+    file, data, deltas, _, _ = model.files()
     onnx = Path(os.fsdecode(file))
     others = [Path(os.fsdecode(path)) for path in data]
-    return {"model.onnx": onnx} | {str(path.relative_to(onnx.parent)): path for path in others}
+    updates = [Path(os.fsdecode(path)) for path in deltas]
+    return (
+        {"model.onnx": onnx}
+        | {str(path.relative_to(onnx.parent)): path for path in others}
+        | {"model" + path.name.removeprefix(onnx.stem): path for path in updates}
+    )
 
 
 def size_of(model: _native.LocalModel) -> int:
@@ -31,6 +36,7 @@ class Package:
     name: str
     version: str
     fingerprint: str
+    update_id: str
     files: dict[str, bytes] = field(compare=False, repr=False)  # By path in the model's folder.
 
     @classmethod
@@ -47,11 +53,11 @@ class Package:
             raise changed from error
         if model.files_changed():
             raise changed
-        _, _, yaml, triton = model.files()
+        *_, yaml, triton = model.files()
         files |= {
             name: text for name, text in [("fenc.yaml", yaml), ("config.pbtxt", triton)] if text
         }
-        return cls(model.name, model.version, model.fingerprint, files)
+        return cls(model.name, model.version, model.fingerprint, model.update_id, files)
 
     @contextmanager
     def unpacked(self) -> Iterator[Path]:
@@ -68,7 +74,7 @@ class Package:
         is_one_file = path.suffix == ".onnx"
         if is_one_file and len(self.files) > 1:
             raise InvalidInputError(
-                f"model {self.name!r} has settings or external data; save it to a folder"
+                f"model {self.name!r} has settings, updates or external data; save it to a folder"
             )
         if not is_one_file:
             self._check_folder(path)

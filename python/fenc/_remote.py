@@ -119,8 +119,13 @@ class RemoteModel:
 
     @property
     def fingerprint(self) -> str | None:
-        """Equal to that of a loaded model that gives the same answers. Only fenc gives one."""
+        """Equal to that of a model that is loaded from the same files. Only fenc gives one."""
         return self._describe().fingerprint
+
+    @property
+    def update(self) -> int:
+        """The number of the last update that the server's tables have now, or 0."""
+        return int(self._describe().update or 0)
 
     @property
     def inputs(self) -> list[Port]:

@@ -27,6 +27,16 @@ def _widened(batch: pa.RecordBatch) -> pa.RecordBatch:
     )
 
 
+def _select(dataframe: "DataFrame", names: list[str]) -> "DataFrame":
+    # Unquoted, a name with a dot would be a field of a struct.
+    return dataframe.select([f"`{name.replace('`', '``')}`" for name in names])
+
+
+def select_plainly(dataframe: "DataFrame", names: list[str]) -> "DataFrame":
+    """mapInArrow does not quote its columns' names, so they travel under plain ones."""
+    return _select(dataframe, names).toDF(*(f"c{i}" for i in range(len(names))))
+
+
 def _run_partition(
     job: Job, names: list[str], batches: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
@@ -57,8 +67,7 @@ def transform(
     opened, placement = open_for_workers(model)
     job = Job.of(opened, placement, keep, columns, outputs, round)
     present = [name for name in job.needed_columns() if name in dataframe.columns]
-    # Unquoted, a name with a dot would be a field of a struct.
-    selected = dataframe.select([f"`{name.replace('`', '``')}`" for name in present])
+    selected = _select(dataframe, present)
     # No rows are enough to find the result's columns, and to raise any error that they would.
     nothing = pa.RecordBatch.from_pylist([], to_arrow_schema(selected.schema))
     made = from_arrow_schema(_widened(job.run(opened, nothing)).schema)
@@ -69,7 +78,6 @@ def transform(
     # A broadcast goes to each worker once. Spark Connect has none, and sends it with every task.
     is_connect = type(dataframe).__module__.startswith("pyspark.sql.connect")
     sent: Any = job if is_connect else dataframe.sparkSession.sparkContext.broadcast(job)
-    # mapInArrow does not quote its columns' names, so they travel under plain ones.
-    return selected.toDF(*(f"c{i}" for i in range(len(present)))).mapInArrow(
+    return select_plainly(dataframe, present).mapInArrow(
         lambda batches: _run_partition(sent if is_connect else sent.value, present, batches), schema
     )

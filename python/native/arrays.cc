@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/vector.h>
 
 #include "base/status.h"
 #include "base/text.h"
@@ -72,6 +73,10 @@ Inputs::Inputs(const nb::dict& arrays, nb::handle convert, nb::handle like, cons
       if ((ExchangeOf(values[i]) != nullptr) != has_table) continue;
       const std::string_view name = BytesOf(held_[i].name.ptr());
       if (Add(name, values[i], held_[i])) continue;
+      if (PyTuple_Check(values[i].ptr()) && nb::hasattr(values[i], "offsets")) {
+        AddOffsetTexts(name, values[i], held_[i]);
+        continue;
+      }
       // NumPy's own strings have lost the zero bytes at their ends, which a file may have.
       const bool may_be_cut =
           HoldsFiles(name) && nb::hasattr(values[i], "dtype") &&
@@ -168,6 +173,37 @@ bool Inputs::AddDlpack(std::string_view name, nb::handle value, Held& held) {
   tensors_.push_back({name, *type, held.shape, DataOf(tensor), Product(held.shape) * SizeOf(*type),
                       on_gpu ? Memory::kGpu : Memory::kPageable});
   return true;
+}
+
+void Inputs::AddOffsetTexts(std::string_view name, nb::handle texts, Held& held) {
+  held.offsets = std::make_unique<Held>();
+  const auto take = [&](const char* part, Held& holder) {
+    if (!Add(name, texts.attr(part), holder))
+      Raise(Invalid("input ", Quote(name), ": the ", part,
+                    " of its Texts must be a contiguous array"));
+    const TensorView view = tensors_.back();
+    tensors_.pop_back();
+    return view;
+  };
+  const TensorView offsets = take("offsets", *held.offsets);
+  TensorView text = take("data", held);
+  const int64_t count = Product(offsets.shape) - 1;
+  if ((offsets.datatype != DataType::kInt32 && offsets.datatype != DataType::kUint32) ||
+      count < 0 || text.datatype != DataType::kUint8 ||
+      (offsets.memory != text.memory && text.bytes > 0)) {
+    Raise(Invalid("input ", Quote(name),
+                  ": Texts takes N + 1 offsets of INT32 and data of UINT8, on one device"));
+  }
+  std::vector<int64_t> shape = {count};
+  if (const nb::object given = texts.attr("shape"); !given.is_none())
+    shape = nb::cast<std::vector<int64_t>>(given);
+  held.shape.assign(shape.begin(), shape.end());
+  if (ByteSize({DataType::kUint8, held.shape}).value_or(-1) != count)
+    Raise(Invalid("input ", Quote(name), ": its offsets are for ", count, " strings, not ",
+                  FormatShape(shape)));
+  text = {name, DataType::kBytes, held.shape, text.data, text.bytes, offsets.memory};
+  text.offsets = static_cast<const uint32_t*>(offsets.data);
+  tensors_.push_back(text);
 }
 
 void Inputs::AddTexts(std::string_view name, std::span<PyObject* const> items, Held& held) {

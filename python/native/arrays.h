@@ -1,6 +1,7 @@
 // Python's arrays as tensors, and back. Numbers are not copied.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -58,6 +59,7 @@ class Inputs {
     absl::InlinedVector<Text, 1> index;  // Into `text`.
     std::vector<nb::object> file_owners;
     std::vector<std::string_view> files;
+    std::unique_ptr<Held> offsets;  // For a fenc.Texts.
   };
 
   // Each is false if the value needs converting.
@@ -65,6 +67,7 @@ class Inputs {
   bool AddBuffer(std::string_view name, Held& held);
   bool AddDlpack(std::string_view name, nb::handle value, Held& held);
 
+  void AddOffsetTexts(std::string_view name, nb::handle texts, Held& held);
   void AddTexts(std::string_view name, std::span<PyObject* const> items, Held& held);
 
   void NoteGpu(nb::handle value, DLDevice device);

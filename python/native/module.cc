@@ -17,6 +17,7 @@
 #include "python/native/engines.h"
 #include "python/native/errors.h"
 #include "python/native/run.h"
+#include "python/native/updates.h"
 
 namespace fenc::python {
 namespace {
@@ -65,9 +66,10 @@ void DefineRowModel(nb::module_& module) {
         nb::list blocks;
         for (const frames::Output& output : frame.p->outputs) {
           const int64_t shape[] = {std::ssize(output.names), frame.p->rows};
-          const bool is_text = output.datatype == DataType::kBytes;
+          const bool is_plain =
+              output.datatype != DataType::kBytes && output.list_offsets.size() == 0;
           blocks.append(nb::make_tuple(
-              output.names, is_text
+              output.names, !is_plain
                                 ? nb::none()
                                 : ToNumpy(output.datatype, shape, output.values.data(), frame.h)));
         }
@@ -104,14 +106,18 @@ void DefineLocalModel(nb::module_& module) {
                    [](const LocalModel& local) { return local.model().origin().source.version; })
       .def_prop_ro("fingerprint",
                    [](const LocalModel& local) { return local.model().origin().fingerprint; })
+      .def_prop_ro("update_id",
+                   [](const LocalModel& local) { return local.model().origin().update_id; })
       .def("files",
            [](const LocalModel& local) {
-             const auto& [source, files, fingerprint] = local.model().origin();
+             const auto& [source, files, fingerprint, deltas, update_id] = local.model().origin();
              nb::list data;
              for (const auto& [path, file] : files) {
                if (!file.ranges.empty()) data.append(Bytes(path));
              }
-             return nb::make_tuple(Bytes(source.file), data, Bytes(source.settings.yaml),
+             nb::list updates;
+             for (const std::filesystem::path& path : deltas) updates.append(Bytes(path));
+             return nb::make_tuple(Bytes(source.file), data, updates, Bytes(source.settings.yaml),
                                    Bytes(source.settings.triton));
            })
       .def("files_changed", [](const LocalModel& local) {
@@ -139,6 +145,8 @@ void DefineClient(nb::module_& module) {
       .def_prop_ro(
           "fingerprint",
           [](const Described& model) { return model.Property(client::kFingerprintProperty); })
+      .def_prop_ro("update",
+                   [](const Described& model) { return model.Property(client::kUpdateProperty); })
       .def_prop_ro("plan",
                    [](const Described& model) { return model.Property(client::kPlanProperty); });
   nb::class_<PinnedModel, RowModel>(module, "PinnedModel").def("run", RunRemote);
@@ -184,4 +192,5 @@ NB_MODULE(_native, module) {
   fenc::python::DefineRowModel(module);
   fenc::python::DefineLocalModel(module);
   fenc::python::DefineClient(module);
+  fenc::python::DefineUpdates(module);
 }

@@ -19,17 +19,21 @@ void Request::SetCall(Call checked) {
   call_ = std::move(checked);
   const Signature& signature = call_->signature();
   const Binding& binding = call_->binding();
-  mergeable = call_->program().plan().row_wise && !inputs.empty();
-  rows = mergeable ? signature.inputs[0][0] : 1;
+  const Plan& plan = call_->program().plan();
+  mergeable = plan.row_wise && !inputs.empty();
+  lengths = mergeable ? FirstAxes(plan, signature) : FirstAxes();
+  rows = mergeable ? lengths.rows() : 1;
   input_bytes = output_bytes = 0;
   for (size_t i = 0; i < inputs.size(); ++i) {
     input_bytes += SizeOf(inputs[i].pieces);
     // An input of one row may be broadcast over another's many.
-    mergeable = mergeable && !inputs[i].in_place && signature.inputs[i][0] == rows;
+    mergeable =
+        mergeable && !inputs[i].in_place && signature.inputs[i][0] == lengths.Of(plan.inputs[i]);
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
     output_bytes += outputs[i] ? 0 : binding.output_bytes[i];
-    mergeable = mergeable && !outputs[i] && HasRows(binding.outputs[i], rows);
+    mergeable = mergeable && !outputs[i] &&
+                HasRows(binding.outputs[i], lengths.Of(plan.outputs[signature.outputs[i]]));
   }
 }
 

@@ -12,6 +12,7 @@
 
 #include "engine/call.h"
 #include "engine/runtime/executor.h"
+#include "server/batching/first_axes.h"
 
 namespace fenc {
 
@@ -88,6 +89,7 @@ class Request {
   int64_t output_bytes = 0;
   int64_t rows = 1;  // Unless the model is row-wise.
   bool mergeable = false;
+  FirstAxes lengths;  // If it is.
 
  private:
   std::optional<Call> call_;

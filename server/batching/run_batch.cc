@@ -5,6 +5,7 @@
 
 #include "base/checked.h"
 #include "base/status.h"
+#include "server/batching/offset_joiner.h"
 
 namespace fenc {
 namespace {
@@ -51,7 +52,10 @@ class Execution final : public Supervisor {
         first_(*requests.front()),
         executor_(executor),
         gpu_(first_.call().device() == Device::kCuda ? executor.backend(Device::kCuda) : nullptr) {
-    for (const auto& request : requests) rows_ += request->rows;
+    for (const auto& request : requests) {
+      rows_ += request->rows;
+      lengths_.Add(request->lengths);
+    }
   }
 
   // Returns false, with nothing completed, if several requests failed together.
@@ -94,9 +98,11 @@ class Execution final : public Supervisor {
     const bool merges = requests_.size() > 1;
     std::optional<Call> relocated;
     if (merges || gpu_ != nullptr) {
-      FENC_ASSIGN_OR_RETURN(relocated,
-                            first_.call().Relocated(first_.MemoriesWith(in.memory(), out.memory()),
-                                                    merges ? std::optional(rows_) : std::nullopt));
+      absl::InlinedVector<int64_t, 64> lengths(merges ? plan_.inputs.size() : 0);
+      for (size_t i = 0; i < lengths.size(); ++i) lengths[i] = lengths_.Of(plan_.inputs[i]);
+      FENC_ASSIGN_OR_RETURN(
+          relocated,
+          first_.call().Relocated(first_.MemoriesWith(in.memory(), out.memory()), lengths));
       absl::InlinedVector<const Call*, 16> calls;
       for (const auto& request : requests_) calls.push_back(&request->call());
       relocated->TakeFilesOf(calls);
@@ -104,6 +110,7 @@ class Execution final : public Supervisor {
     const Call& call = relocated ? *relocated : first_.call();
     if (merges && !SplitsAsExpected(call.binding())) return Invalid("the requests do not merge");
     const std::vector<const void*> inputs = GatherInputs(in);
+    if (merges && !JoinOffsets(inputs)) return Invalid("a request has bad offsets");
     std::vector<void*> outputs;
     results_ = out.buffer();
     for (size_t i = 0; i < first_.outputs.size(); ++i) {
@@ -125,7 +132,23 @@ class Execution final : public Supervisor {
     for (size_t i = 0; i < merged.outputs.size(); ++i) {
       int64_t bytes = 0;
       for (const auto& request : requests_) bytes += request->call().output_bytes(i);
-      if (bytes != merged.output_bytes[i] || !HasRows(merged.outputs[i], rows_)) return false;
+      const Port& port = plan_.outputs[first_.call().signature().outputs[i]];
+      if (bytes != merged.output_bytes[i] || !HasRows(merged.outputs[i], lengths_.Of(port)))
+        return false;
+    }
+    return true;
+  }
+
+  // Each request's offsets were gathered as they came. False if they cannot be joined.
+  bool JoinOffsets(std::span<const void* const> inputs) const {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Port& port = plan_.inputs[i];
+      if (!port.hints.has_last_offset) continue;
+      OffsetJoiner joiner(plan_.TypeOf(port).dtype, *port.hints.has_last_offset,
+                          const_cast<void*>(inputs[i]));
+      for (const auto& request : requests_) {
+        if (!joiner.Add(request->rows, request->lengths.ItemsOf(static_cast<int>(i)))) return false;
+      }
     }
     return true;
   }
@@ -172,9 +195,11 @@ class Execution final : public Supervisor {
 
   const Requests requests_;
   const Request& first_;
+  const Plan& plan_ = first_.call().program().plan();
   Executor& executor_;
   Backend* const gpu_;
   int64_t rows_ = 0;
+  FirstAxes lengths_;
   Completion shared_;
   HostBuffer results_;
   std::vector<int64_t> offsets_;  // In the results, of each output's first row that is not taken.

@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "base/text_offsets.h"
+#include "server/grpc/parameters.h"
 
 namespace fenc {
 namespace {
@@ -112,6 +113,12 @@ absl::Status FillMetadata(const Repository& repository,
   (*metadata.mutable_properties())["fenc.plan"] = model.plan_json;
   (*metadata.mutable_properties())["fenc.fingerprint"] = model.fingerprint;
   (*metadata.mutable_properties())[kTextOffsets] = "true";
+  const UpdatePosition update = model.updates.state().position;
+  (*metadata.mutable_properties())[kUpdate] = absl::StrCat(update.number);
+  if (update.number > 0) {
+    const std::chrono::duration<double> age = std::chrono::system_clock::now() - update.time;
+    (*metadata.mutable_properties())["fenc.update_age_seconds"] = absl::StrCat(age.count());
+  }
   return absl::OkStatus();
 }
 

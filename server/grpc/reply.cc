@@ -9,8 +9,10 @@ void Encode(Response& response, Reply& reply) {
   const ServedModel& model = *response.model;
   reply.fields.set_model_name(model.name);
   reply.fields.set_model_version(model.version);
-  if (response.with_fingerprint)
+  if (response.with_fingerprint) {
     (*reply.fields.mutable_parameters())[kFingerprint].set_string_param(model.fingerprint);
+    (*reply.fields.mutable_parameters())[kUpdate].set_int64_param(response.update);
+  }
   reply.raw_outputs.reserve(response.outputs.size());
   for (ResponseOutput& output : response.outputs) {
     auto& fields = *reply.fields.add_outputs();

@@ -105,7 +105,10 @@ bool ModelVersions::HasAlternativeTo(const Version& version) const {
 
 absl::Status ModelVersions::TroubleOf(const Version& version) const {
   if (unloaded) return absl::OkStatus();
-  return version.failure.ok() ? settings_trouble : version.failure;
+  absl::Status trouble = version.failure;
+  trouble.Update(settings_trouble);
+  if (version.serving != nullptr) trouble.Update(version.serving->updates.state().trouble);
+  return trouble;
 }
 
 absl::StatusOr<std::shared_ptr<const ServedModel>> ModelVersions::Find(

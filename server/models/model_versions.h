@@ -72,7 +72,7 @@ struct ModelVersions {
   bool IsServing() const;
   // Whether anything serves, or may yet, if this version does not load.
   bool HasAlternativeTo(const Version& version) const;
-  // The version's own failure, or else the trouble with the model's settings.
+  // The version's own failure, or else the trouble with the model's settings or its updates.
   absl::Status TroubleOf(const Version& version) const;
 
   // An empty version means the newest that is serving.

@@ -39,6 +39,8 @@ class ModelObserver {
   virtual ~ModelObserver() = default;
 
   virtual void RequestArrived() = 0;
+  // With the last update that its tables have, whenever that may have changed.
+  virtual void TablesUpdated(int64_t number, std::chrono::system_clock::time_point written) = 0;
   // Called before the reply is sent.
   virtual void RequestFinished(const RequestReport& report) = 0;
 };

@@ -21,6 +21,15 @@ std::string LabelOf(const ModelSource& source) {
   return absl::StrCat("model ", Quote(source.name), " version ", source.version);
 }
 
+bool WantsReload(const Version& version) {
+  return version.serving != nullptr && version.serving->updates.state().wants_reload;
+}
+
+void TellObserver(const ServedModel& model) {
+  const UpdatePosition position = model.updates.state().position;
+  model.observer->TablesUpdated(position.number, position.time);
+}
+
 }  // namespace
 
 absl::Status Repository::Scan() {
@@ -72,8 +81,10 @@ void Repository::Refresh(const FoundModel& found, const Waits& waits,
   std::vector<Version*> changed;
   for (auto& [number, version] : model.by_number) {
     if (!frozen && version.files.Changed()) changed.push_back(&version);
+    // A rest would hold updates back, so there is none unless the last load failed.
+    const bool may_succeed = absl::IsAborted(version.failure) || WantsReload(version);
     version.retry =
-        !frozen && absl::IsAborted(version.failure) && Clock::now() >= version.next_retry;
+        !frozen && may_succeed && (version.failure.ok() || Clock::now() >= version.next_retry);
   }
 
   std::unique_lock lock(models_mutex_);
@@ -183,42 +194,76 @@ Caution Repository::CautionFor(const ModelVersions& model, const Version& versio
           .served = version.serving != nullptr ? &served : nullptr};
 }
 
+void Repository::FollowUpdates() {
+  const std::lock_guard updating(updates_mutex_);
+  for (const std::shared_ptr<const ServedModel>& model : Serving()) {
+    model->updates.Poll(waits_.patience);
+    TellObserver(*model);
+  }
+}
+
+absl::Status Repository::CatchUp(const ServedModel& fresh, const ServedModel* old) const {
+  fresh.updates.Poll(waits_.patience);
+  if (old == nullptr) return absl::OkStatus();
+  const UpdateFollower::State state = fresh.updates.state();
+  const UpdatePosition served = old->updates.state().position;
+  if (state.position.lineage != served.lineage || state.position.number >= served.number)
+    return absl::OkStatus();
+  // With nothing in its way, it is behind because updates were withdrawn.
+  if (state.trouble.ok())
+    return state.wants_reload || state.is_replaced ? StillChanging() : absl::OkStatus();
+  return absl::AbortedError(
+      absl::StrCat(state.trouble.message(), "; update ", served.number, " goes on serving"));
+}
+
+void Repository::NoteLoaded(ServedModel& fresh, const ModelFiles& files, Clock::duration took,
+                            Version& version) {
+  const ModelSource& source = version.source;
+  fresh.observer = observer_.ModelLoaded(source.name, source.version, fresh.plan());
+  TellObserver(fresh);
+  budget_.Hold(fresh.plan());
+  for (const std::string& text : fresh.plan().warnings)
+    spdlog::warn("{}: {}", LabelOf(source), text);
+  spdlog::info("{} loaded in {:.3f} s", LabelOf(source),
+               std::chrono::duration<double>(took).count());
+  if (version.serving != nullptr && IsSameModelAgain(files, version.served_files)) {
+    version.earlier_files = version.served_files;
+    version.earlier_until = Clock::now() + waits_.patience;
+  } else if (files.Digest() != version.served_files.Digest()) {
+    version.earlier_until = {};
+  }
+  version.served_files = files;
+  version.served_source = source;
+}
+
 absl::Status Repository::LoadVersion(ModelVersions& model, Version& version, Occasion occasion) {
   const ModelSource& source = version.source;
   const Clock::time_point start = Clock::now();
   Attempt attempt{budget_, CautionFor(model, version, occasion)};
   absl::StatusOr<std::shared_ptr<ServedModel>> loaded = nullptr;
   if (occasion == Occasion::kPoll && version.serving != nullptr &&
-      source == version.served_source && !version.served_files.Changed()) {
+      source == version.served_source && !version.served_files.Changed() && !WantsReload(version)) {
     attempt.files = version.served_files;  // They were away, and have come back as they were.
   } else {
     loaded = loader_.Load(source, attempt);
     if (loaded.ok() && model.settings.Changed()) loaded = StillChanging();
   }
   const Clock::duration took = Clock::now() - start;
-  const std::shared_ptr<ServedModel> fresh = loaded.value_or(nullptr);
-  if (fresh != nullptr) {
-    fresh->observer = observer_.ModelLoaded(source.name, source.version, fresh->plan());
-    budget_.Hold(fresh->plan());
-    for (const std::string& text : fresh->plan().warnings)
-      spdlog::warn("{}: {}", LabelOf(source), text);
-    spdlog::info("{} loaded in {:.3f} s", LabelOf(source),
-                 std::chrono::duration<double>(took).count());
-    if (version.serving != nullptr && IsSameModelAgain(attempt.files, version.served_files)) {
-      version.earlier_files = version.served_files;
-      version.earlier_until = Clock::now() + waits_.patience;
-    } else if (attempt.files.Digest() != version.served_files.Digest()) {
-      version.earlier_until = {};
-    }
-    version.served_files = attempt.files;
-    version.served_source = source;
+  const std::lock_guard updating(updates_mutex_);
+  if (loaded.value_or(nullptr) != nullptr) {
+    if (absl::Status behind = CatchUp(**loaded, version.serving.get()); !behind.ok())
+      loaded = std::move(behind);
   }
+  const std::shared_ptr<ServedModel> fresh = loaded.value_or(nullptr);
+  if (fresh != nullptr) NoteLoaded(*fresh, attempt.files, took, version);
   version.files = std::move(attempt.files);
   version.peak_bytes = attempt.peak_bytes;
   version.next_retry = Clock::now() + kRestPerTry * took;
   // A retry that fails as before is no news.
   if (version.pending) version.reported = absl::OkStatus();
-  Report(version, loaded.ok() ? model.settings_trouble : loaded.status());
+  absl::Status trouble = loaded.ok() ? model.settings_trouble : loaded.status();
+  if (fresh != nullptr) trouble.Update(fresh->updates.state().trouble);
+  Report(version, trouble);
 
   const std::lock_guard lock(models_mutex_);
   version.pending = version.retry = false;

@@ -48,6 +48,9 @@ class Repository {
   // at start-up count.
   absl::Status LoadPending(const std::stop_token& stop = {});
 
+  // Gives each model that is serving the updates that have come. It does not wait for a load.
+  void FollowUpdates();
+
   // Scans, and loads this model even if it is unchanged or was unloaded.
   absl::Status Load(const std::string& name);
   // The model stays unloaded until Load.
@@ -76,6 +79,10 @@ class Repository {
   absl::Status LoadPendingOf(ModelVersions& model, Occasion occasion);
   Caution CautionFor(const ModelVersions& model, const Version& version, Occasion occasion) const;
   absl::Status LoadVersion(ModelVersions& model, Version& version, Occasion occasion);
+  // Fails if it cannot get as far as the model that it is to replace.
+  absl::Status CatchUp(const ServedModel& fresh, const ServedModel* old) const;
+  void NoteLoaded(ServedModel& fresh, const ModelFiles& files, Clock::duration took,
+                  Version& version);
   void Report(Version& version, const absl::Status& trouble);
   // If a model lacked only the memory that others took first, starts again in a better order.
   bool Repack(const std::stop_token& stop);
@@ -101,6 +108,9 @@ class Repository {
   // Freeing GPU memory waits for the whole device, so it is not left to a model's last request.
   Models retired_;
   MemoryBudget budget_;
+
+  // Held to follow updates, and to replace a model, so that none goes back to an earlier update.
+  std::mutex updates_mutex_;
 
   // Held briefly, to read or write those below.
   mutable std::shared_mutex models_mutex_;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "engine/model.h"
+#include "engine/updates/follower.h"
 #include "server/batching/request.h"
 #include "server/models/observer.h"
 #include "server/models/statistics.h"
@@ -12,11 +13,13 @@
 namespace fenc {
 
 struct ServedModel {
-  explicit ServedModel(Model loaded) : model(std::move(loaded)) {}
+  explicit ServedModel(Model loaded, UpdateLog log = {})
+      : model(std::move(loaded)), updates(model, std::move(log)) {}
 
   const Plan& plan() const { return model.plan(); }
 
   Model model;
+  mutable UpdateFollower updates;
   std::string name;
   std::string version;
   // A digest of what decides its answers: the model, its external data and its settings. It is the

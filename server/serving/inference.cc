@@ -84,6 +84,8 @@ class Inference final : public Request {
     if (status.ok()) {
       response_.model = model_.get();
       response_.with_fingerprint = decoded_.wants_fingerprint;
+      const Snapshot* snapshot = completion.outcome.snapshot.get();
+      response_.update = snapshot != nullptr ? snapshot->update : model_->plan().update;
       status = AddOutputs(*this, decoded_, completion, parts_.admission, response_);
     }
     Report(status, completion);

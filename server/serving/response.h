@@ -25,6 +25,7 @@ struct ResponseOutput {
 struct Response {
   const ServedModel* model = nullptr;
   bool with_fingerprint = false;
+  int64_t update = 0;  // The last one that its tables had.
   std::vector<ResponseOutput> outputs;
   std::vector<Admission::Hold> holds;  // To be kept until the reply has been sent.
 };

@@ -51,6 +51,12 @@ ModelMetrics::ModelMetrics(const prometheus::Labels& labels, const Plan& plan)
                       registry_, "fenc_batch_rows",
                       "Rows in each run of the model, which may be for several requests.", labels)
                       .Add({}, RowBuckets())),
+      update_(AddFamily<prometheus::Gauge>(registry_, "fenc_table_update",
+                                           "The number of the last update that the tables have.",
+                                           labels)
+                  .Add({})),
+      update_age_(AddFamily<prometheus::Gauge>(registry_, "fenc_table_update_age_seconds",
+                                               "Time since that update was written.", labels)),
       new_keys_(plan.tables.size()),
       new_misses_(plan.tables.size()) {
   auto& devices =
@@ -95,7 +101,17 @@ std::vector<prometheus::MetricFamily> ModelMetrics::Collect() {
     tables_[i].misses->Increment(static_cast<double>(std::exchange(new_misses_[i], 0)));
   }
   lock.unlock();
+  if (update_.Value() > 0) {
+    const std::chrono::duration<double> age =
+        std::chrono::system_clock::now() - update_written_.load();
+    update_age_.Add({}).Set(age.count());
+  }
   return registry_.Collect();
+}
+
+void ModelMetrics::TablesUpdated(int64_t number, std::chrono::system_clock::time_point written) {
+  update_written_ = written;
+  update_.Set(static_cast<double>(number));
 }
 
 void ModelMetrics::RequestArrived() {

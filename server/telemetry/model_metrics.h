@@ -37,6 +37,7 @@ class ModelMetrics final : public ModelObserver {
   ModelMetrics(const prometheus::Labels& labels, const Plan& plan);
 
   void RequestArrived() override;
+  void TablesUpdated(int64_t number, std::chrono::system_clock::time_point written) override;
   void RequestFinished(const RequestReport& report) override;
 
   void AddPending(int64_t requests) { pending_.Increment(static_cast<double>(requests)); }
@@ -56,6 +57,9 @@ class ModelMetrics final : public ModelObserver {
   prometheus::Histogram& duration_;
   std::array<prometheus::Histogram*, kStageNames.size()> stages_{};
   prometheus::Histogram& batch_rows_;
+  prometheus::Gauge& update_;
+  prometheus::Family<prometheus::Gauge>& update_age_;  // It has no series until the first update.
+  std::atomic<std::chrono::system_clock::time_point> update_written_;
   PerDevice<prometheus::Counter*> devices_;
   std::vector<TableCounters> tables_;
   // Since the last scrape. A pipeline has dozens of tables, and their counters' atomic updates

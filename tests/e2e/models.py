@@ -122,4 +122,19 @@ def with_column_names(model, **names):
 def written(graph, opset=20):
     """From a graph in ONNX's text form."""
     header = f'<ir_version: 10, opset_import: ["" : {opset}, "ai.onnx.ml" : 3]>'
-    return onnx.parser.parse_model(header + graph)
+    model = onnx.parser.parse_model(header + graph)
+    others = {node.domain for node in model.graph.node} - {"", "ai.onnx.ml"}
+    model.opset_import.extend(helper.make_opsetid(domain, 1) for domain in sorted(others))
+    return model
+
+
+def with_table(model, name, keys, values, default):
+    """Fills in the LabelEncoder or Embedding that makes the value `name`, and calls it that."""
+    (node,) = (node for node in model.graph.node if node.output[0] == name)
+    node.name = name
+    for part, array in {"keys": keys, "values": values, "default": default}.items():
+        listed = numpy_helper.from_array(np.asarray(array))
+        node.attribute.append(helper.make_attribute(f"{part}_tensor", listed))
+    for opset in model.opset_import:
+        opset.version = 4 if opset.domain == "ai.onnx.ml" else opset.version
+    return model

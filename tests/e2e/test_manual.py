@@ -16,6 +16,8 @@ from tests.support.local_server import CLIENT, ROOT, SERVER
 from .harness import connected_server, find_tool, import_package, wait_until
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# Each has a test of its own.
+WALKTHROUGHS = ("README.md", "exporting.md", "recommenders.md", "training.md")
 # What the page takes as given.
 PRELUDES = {
     "models.md": "import onnx, os; model = onnx.load('models/ads.onnx'); os.makedirs('ads/1')"
@@ -57,16 +59,22 @@ def run_as_promised(run_block, language, code):
         assert promised in output
 
 
-def test_from_a_pipeline_to_a_server(tmp_path):
+@pytest.mark.parametrize(
+    ("page", "model"), [("training.md", "trips"), ("recommenders.md", "flights")]
+)
+def test_from_data_to_a_server(tmp_path, page, model):
     add_program(tmp_path, SERVER, "--grpc-port=0", "--metrics-port=0", "--unix-socket=socket")
     add_program(tmp_path, CLIENT, "--url=unix:socket")
-    *before, (_, serve), (_, call) = blocks(ROOT / "docs/training.md", "python", "sh")
+    listed = blocks(ROOT / "docs" / page, "python", "sh")
+    (middle,) = (i for i, (_, code) in enumerate(listed) if code.startswith("fenc-server"))
+    before, serve = listed[:middle], listed[middle][1]
+    call = "".join(code for _, code in listed[middle + 1 :])
     python = "".join(code for language, code in before if language == "python")
     run_as_promised(partial(run, tmp_path), "python", python)
     run(tmp_path, "sh", "".join(code for language, code in before if language == "sh"))
     with start(tmp_path, "sh", f"exec {serve}") as server:
         try:
-            wait_until(lambda: start(tmp_path, "sh", "fenc describe trips >&2").wait() == 0)
+            wait_until(lambda: start(tmp_path, "sh", f"fenc describe {model} >&2").wait() == 0)
             run_as_promised(
                 partial(run, tmp_path), "python", call.replace("127.0.0.1:8001", "unix:socket")
             )
@@ -125,7 +133,7 @@ CALLS = [
     pytest.param(page, *block, id=page.name)
     for page in PAGES
     for block in blocks(page, "python", "sh")
-    if page.name not in ("README.md", "exporting.md", "training.md") and calls_fenc(*block)
+    if page.name not in WALKTHROUGHS and calls_fenc(*block)
 ]
 
 
@@ -158,7 +166,7 @@ def test_links_and_scripts_exist(page):
         assert (ROOT / script).exists(), script
 
 
-SUBCOMMANDS = ["bench", "describe", "infer", "models", "table", "transform", "verify"]
+SUBCOMMANDS = ["bench", "describe", "infer", "models", "table", "transform", "update", "verify"]
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,7 @@ def test_text_tables_take_what_the_budget_counts(load, tmp_path, count, reverse)
     keys = 600_000
     server, peak, resident = load(text_tables(count, keys // count, reverse))
     held = server.metrics().total("fenc_table_bytes")
-    assert held < 50 * keys
+    assert held < (50 if reverse else 68) * keys
     assert resident < 1.15 * held
 
     refusal = run_server(tmp_path / "models", check=True, host_memory_budget_bytes=int(0.9 * peak))

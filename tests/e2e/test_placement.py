@@ -69,9 +69,12 @@ def test_the_plan_lists_each_node_on_the_cpu(gpu_plan):
 
 def test_a_node_made_of_several_operations_is_listed_once(gpu_plan):
     ml = {"domain": "ai.onnx.ml", "cats_strings": ["a", "b"]}
-    node = helper.make_node("OneHotEncoder", ["X"], ["Y"], "one_hot", **ml)
-    plan = gpu_plan(make_model([node], [tensor("X", object, ["N"])], [tensor("Y", np.float32)]))
-    assert [(f["node"], f["operator"]) for f in plan["fallbacks"]] == [("one_hot", "OneHotEncoder")]
+    nodes = [
+        helper.make_node("Concat", ["X", "X"], ["twice"], "join", axis=0),
+        helper.make_node("OneHotEncoder", ["twice"], ["Y"], "one_hot", **ml),
+    ]
+    plan = gpu_plan(make_model(nodes, [tensor("X", object, ["N"])], [tensor("Y", np.float32)]))
+    assert [fallback["node"] for fallback in plan["fallbacks"]] == ["join", "one_hot"]
 
 
 def test_the_text_of_check_has_them_too(repository, fallbacks):

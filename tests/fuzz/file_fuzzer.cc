@@ -19,6 +19,9 @@
 #include "engine/codecs/jpeg_codec.h"
 #include "engine/codecs/pack_jpeg_scan.h"
 #include "engine/codecs/png_codec.h"
+#include "engine/onnx/digest.h"
+#include "engine/updates/delta_file.h"
+#include "engine/updates/tables.h"
 #include "kernels/core/jpeg_scan.h"
 #include "tests/fuzz/scratch_folder.h"
 
@@ -156,6 +159,20 @@ void DecodeForModel(std::string bytes, Choices choices) {
   DecodeImageFile(*file, form, box, pixels.data()).IgnoreError();
 }
 
+// The bytes lack their checksum, which nearly every mutation would break.
+void ReadDelta(const std::string& bytes) {
+  const absl::StatusOr<Delta> delta = DecodeDelta(bytes + Sha1Of(bytes));
+  if (!delta.ok()) return;
+  for (const TableChanges& changes : delta->tables) {
+    const TensorType& values = changes.set.values.type;
+    if (values.rank() == 0 || !IsLookupType(changes.deleted.type.dtype)) continue;
+    const UpdatableTable table{
+        .key_type = changes.deleted.type.dtype,
+        .value_type = {values.dtype, {values.shape.begin() + 1, values.shape.end()}}};
+    if (table.Check(changes).ok()) Apply(changes, changes.set).IgnoreError();
+  }
+}
+
 void Read(char reader, Choices choices, const std::string& bytes) {
   switch (reader) {
     case 'r':
@@ -168,6 +185,8 @@ void Read(char reader, Choices choices, const std::string& bytes) {
       return ReadImage(bytes, choices);
     case 'm':
       return DecodeForModel(bytes, choices);
+    case 'd':
+      return ReadDelta(bytes);
     default:
       return;
   }

@@ -1,5 +1,7 @@
-"""CSV, .npy, PNG, JPEG and WebP files, each after the two bytes that file_fuzzer.cc reads first."""
+"""CSV, .npy, image and delta files, each after the two bytes that file_fuzzer.cc reads first."""
 
+import json
+import struct
 from io import BytesIO
 
 import numpy as np
@@ -50,9 +52,34 @@ def images():
         yield file.getvalue()
 
 
+def deltas():
+    """Of one key, one value and one deleted key. The fuzzer adds the checksum."""
+    text, number, vector = (
+        ("BYTES", [1], b"\1\0\0\0a"),
+        ("INT64", [1], bytes(8)),
+        ("FP16", [1, 2], bytes(4)),
+    )
+    for tensors in (text, number, text), (number, text, number), (number, vector, number):
+        table = {"name": "t"} | {
+            role: {"datatype": datatype, "shape": shape, "bytes": len(data)}
+            for role, (datatype, shape, data) in zip(
+                ["keys", "values", "deleted"], tensors, strict=True
+            )
+        }
+        parts = {"lineage": "a", "number": 1, "previous": "a", "time_us": 1, "tables": [table]}
+        header = json.dumps(parts).encode()
+        yield (
+            b"FENCDLTA"
+            + struct.pack("<II", 1, len(header))
+            + header
+            + b"".join(t[2] for t in tensors)
+        )
+
+
 def seeds():
     texts = [text.encode() for text in TEXTS]
     readers = {b"r": texts, b"t": texts, b"a": arrays(), b"i": images(), b"m": images()}
+    readers[b"d"] = deltas()
     for reader, files in readers.items():
         for file in files:
             for options in 0, 54, 133, 218:

@@ -154,7 +154,7 @@ void LoadAndRun(std::string_view bytes) {
   std::vector<HostBuffer> kept;
   const absl::StatusOr<Call> call =
       PrepareWith(model, *inputs, kept, {.max_bytes = kMaxBoundBytes});
-  if (call.ok()) call->Relocated({Memory::kPinned}, std::nullopt).IgnoreError();
+  if (call.ok()) call->Relocated({Memory::kPinned}).IgnoreError();
 }
 
 std::vector<std::string> Vocabulary() {

@@ -20,7 +20,7 @@ from tests.e2e.image_graphs import (
     to_nhwc,
     transpose,
 )
-from tests.e2e.models import table_model, two_tables
+from tests.e2e.models import table_model, two_tables, with_table, written
 
 SETTINGS = [
     'device: auto\nindex: "hash"\n',
@@ -147,6 +147,30 @@ def tables():
         yield table_model(np.array(keys, object), np.array(keys, object))
 
 
+def recommender_models():
+    yield written("""g (int64[M] X, int64[K] at)
+        => (int64[M] a, int64[N] b, int64[N, 2] c, float[N, 4] d) <int64 pad = {0}> {
+        a = fenc.List(X, at)
+        b = fenc.ListLength(X, at)
+        c = fenc.ListPad <length = 2> (X, at, pad)
+        d = fenc.ListCount <depth = 4> (X, at)
+    }""")
+    vectors = np.ones((2, 3), np.float32)
+    for pool in "Identity(rows)", 'fenc.ListPool <mode = "max", most = 2> (rows, at, weights)':
+        graph = written(f"""g (string[M] X, int32[K] at, float[M] weights) => (float[N, 3] Y) {{
+            rows = fenc.Embedding(X)
+            Y = {pool}
+        }}""")
+        yield with_table(
+            graph, "rows", np.array(["a", "longer than a word"], object), vectors, vectors[0]
+        )
+    yield written("""g (int64[N, 2] X) => (int64[N, 2] Y, uint32[N, 2] Z) <int64[1] n = {9}> {
+        text = Cast <to = 8> (X)
+        Y = ai.onnx.contrib.StringToHashBucketFast(text, n)
+        Z = com.microsoft.MurmurHash3(text)
+    }""")
+
+
 def mixtures(count):
     """Neighbours, types and shapes that changing one field at a time seldom reaches."""
     rng = np.random.default_rng(0)
@@ -176,6 +200,6 @@ def seeds():
     yield from (f"#\n{text}".encode() for text in SETTINGS)
     chains = (model_of(chain, "float32", ROWS) for chain in row_operators())
     sources = image_models(), chains, old_opsets(), irregular_models(), tables(), mixtures(500)
-    for model in itertools.chain(*sources, photo_models.small_models()):
+    for model in itertools.chain(*sources, recommender_models(), photo_models.small_models()):
         if model.ByteSize() <= MOST_BYTES:
             yield model.SerializeToString()

@@ -65,6 +65,7 @@ std::optional<ColumnTrace::Row> ColumnTrace::Trace(const PlanNode& node) {
   }
   if (inputs[0].data) return std::nullopt;
   if (const auto* lookup = operation->traits().lookup) return TraceLookup(node, lookup->step());
+  if (const auto* hash = operation->traits().hash) return TraceHash(node, hash->function());
   if (const auto* reduction = operation->traits().reduction) {
     return TraceReduction(node, *reduction, inputs);
   }
@@ -176,6 +177,14 @@ std::optional<ColumnTrace::Row> ColumnTrace::TraceLookup(const PlanNode& node,
     row.columns[column] =
         Add({instruction, {row.columns[column], Formula::kConstant, Formula::kConstant}});
   }
+  return row;
+}
+
+ColumnTrace::Row ColumnTrace::TraceHash(const PlanNode& node, const HashFunction& function) {
+  Row row = *Read(node.inputs[0]);
+  for (int& column : row.columns)
+    column =
+        Add({ColumnInstruction::Of(function), {column, Formula::kConstant, Formula::kConstant}});
   return row;
 }
 

@@ -55,6 +55,7 @@ class ColumnTrace {
   std::optional<Row> TracePointwise(const PlanNode& node, const Operands& inputs,
                                     Function function);
   std::optional<Row> TraceLookup(const PlanNode& node, const LookupStep& step);
+  Row TraceHash(const PlanNode& node, const HashFunction& function);
   std::optional<Row> TraceReduction(const PlanNode& node, const Reduction& reduction,
                                     const Operands& inputs);
   Formula Folded(const Formula& formula) const;

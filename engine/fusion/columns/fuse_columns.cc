@@ -24,13 +24,14 @@ constexpr int64_t kVisitsEach = 8;
 
 class Columns final : public Operation {
  public:
-  Columns(TensorType output, const ColumnsStep& step) : output_(std::move(output)), step_(step) {}
+  Columns(TensorType output, const ColumnsStep& step, size_t tensors)
+      : output_(std::move(output)), step_(step), tensors_(tensors) {}
 
-  Traits traits() const override { return {.kind = "columns"}; }
+  Traits traits() const override { return {.kind = "columns", .reads_text_on_gpu = true}; }
 
   absl::StatusOr<Types> Infer(const Operands& inputs) const override {
     const Operand& first = inputs[ColumnsStep::kFirstTensor];
-    for (const Operand& input : std::span(inputs).subspan(ColumnsStep::kFirstTensor)) {
+    for (const Operand& input : std::span(inputs).subspan(ColumnsStep::kFirstTensor, tensors_)) {
       if (input.shape[0] != first.shape[0]) {
         return Invalid(ToString(input), " cannot be joined to ", ToString(first),
                        ", as their numbers of rows differ");
@@ -50,6 +51,7 @@ class Columns final : public Operation {
  private:
   TensorType output_;
   ColumnsStep step_;
+  size_t tensors_;  // Those that have rows. The constants of text may follow.
 };
 
 template <typename T>
@@ -64,18 +66,36 @@ void LinkPrograms(ColumnPrograms& programs, const Values& tensors, PlanNode& nod
     value = static_cast<int32_t>(std::ranges::lower_bound(tensors, value) - tensors.begin());
   };
   for (PlainColumn& plain : programs.plain) {
-    node.uses_strings |=
-        plain.input_type == DataType::kBytes || plain.value_type == DataType::kBytes;
     if (plain.table != PlainColumn::kNoTable) node.tables.push_back(plain.table);
     renumber(plain.input);
   }
   for (ColumnInstruction& instruction : programs.instructions) {
-    node.uses_strings |= instruction.function.operand == DataType::kBytes ||
-                         instruction.function.result == DataType::kBytes;
-    if (instruction.kind == ColumnInstruction::Kind::kLookUp)
-      node.tables.push_back(instruction.which);
+    const bool looks_up = instruction.kind == ColumnInstruction::Kind::kLookUp;
+    if (looks_up) node.tables.push_back(instruction.which);
+    // The GPU can choose between strings that it was given, but only by a condition in a register.
+    node.makes_strings |=
+        instruction.function.result == DataType::kBytes &&
+        (looks_up || (instruction.function.op == Op::kWhere && instruction.sources[0] < 0));
     if (instruction.kind == ColumnInstruction::Kind::kLoad) renumber(instruction.which);
   }
+}
+
+// Lists the constants of the functions of text, which the GPU reads from the input `input`.
+std::vector<Text> ListTextConstants(std::span<ColumnInstruction> instructions, size_t input) {
+  std::vector<Text> texts;
+  for (ColumnInstruction& instruction : instructions) {
+    if (instruction.kind != ColumnInstruction::Kind::kApply ||
+        instruction.function.operand != DataType::kBytes)
+      continue;
+    instruction.which = static_cast<int32_t>(input);
+    instruction.column = static_cast<int32_t>(texts.size());
+    const int first = instruction.function.op == Op::kWhere ? 1 : 0;
+    for (int i = 0; i < 3; ++i) {
+      const bool is_text = i >= first && i <= first + 1 && instruction.sources[i] < 0;
+      texts.push_back(is_text ? TextOfWord(instruction.constants[i]) : kEmptyText);
+    }
+  }
+  return texts;
 }
 
 class Fuser {
@@ -152,8 +172,13 @@ class Fuser {
       steps += node.operation->IsView(plan_.OperandsOf(node.inputs)) ? 0 : 1;
       members.push_back(&node);
     }
-    // One step alone has a kernel that suits it better.
-    if (steps < 2 || subgraph.tensors.size() > kMaxColumnInputs) return std::nullopt;
+    const bool reads_text = std::ranges::any_of(subgraph.tensors, [&](ValueId id) {
+      return plan_.values[id].type.dtype == DataType::kBytes;
+    });
+    // One step alone has a kernel that suits it better, unless it compares text.
+    const bool compares_text = reads_text && last.operation->traits().pointwise != nullptr;
+    if ((steps < 2 && !compares_text) || subgraph.tensors.size() > kMaxColumnInputs)
+      return std::nullopt;
     std::optional<ColumnPrograms> programs =
         CompileColumns(trace_.formulas(), *columns, visits_left_);
     if (!programs) return std::nullopt;
@@ -161,18 +186,27 @@ class Fuser {
     const Values tensors(subgraph.tensors.begin(), subgraph.tensors.end());
     LinkPrograms(*programs, tensors, fused);
     if (SkipsAStrictLookup(subgraph, fused.tables)) return std::nullopt;
+    std::vector<Text> constants = ListTextConstants(programs->instructions, tensors.size());
+    if (!constants.empty() && tensors.size() == kMaxColumnInputs) return std::nullopt;
+    const bool hashes = std::ranges::count(programs->instructions, ColumnInstruction::Kind::kHash,
+                                           &ColumnInstruction::kind) > 0;
     const TensorType type = plan_.values[output].type;
     const ColumnsStep step{.plain_columns = static_cast<int32_t>(programs->plain.size()),
                            .instructions = programs->starts.back(),
                            .programs = static_cast<int32_t>(programs->starts.size() - 1),
                            .width = static_cast<int32_t>(columns->size()),
-                           .type = type.dtype};
+                           .type = type.dtype,
+                           .has_text_or_hashes = reads_text || hashes || !constants.empty()};
     fused.TakeNamesOf(members);
-    fused.operation = std::make_shared<Columns>(type, step);
+    fused.operation = std::make_shared<Columns>(type, step, tensors.size());
     fused.inputs = {AddBytes(plan_, std::move(programs->plain)),
                     AddBytes(plan_, std::move(programs->instructions)),
                     AddBytes(plan_, std::move(programs->starts))};
     fused.inputs.insert(fused.inputs.end(), tensors.begin(), tensors.end());
+    if (!constants.empty()) {
+      const TensorType list{DataType::kBytes, {std::ssize(constants)}};
+      fused.inputs.push_back(plan_.AddConstant({list, HostBuffer::Of(std::move(constants))}));
+    }
     return fused;
   }
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from fenc._sklearn.graph import FLOAT64, Array, Column, Columns, Graph, Refusal, columns_of, holding
+from fenc._onnx import FLOAT64, Array
+from fenc._sklearn.graph import Column, Columns, Graph, Refusal, columns_of, holding
 
 Write = Callable[[Graph, str], str]  # From an FP64 tensor to another.
 

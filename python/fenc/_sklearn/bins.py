@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from fenc._onnx import FLOAT64, INT64, Array
 from fenc._sklearn.encoders import one_hot_of
-from fenc._sklearn.graph import FLOAT64, INT64, Array, Column, Columns, Graph, columns_of, holding
+from fenc._sklearn.graph import Column, Columns, Graph, columns_of, holding
 from fenc._sklearn.intervals import interval_of, require_exact_source
 
 

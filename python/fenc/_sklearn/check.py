@@ -14,8 +14,9 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from fenc._local import Model, Placement
+from fenc._onnx import FLOAT64, TEXT, Array
 from fenc._self_test import KEY, Answer, self_test
-from fenc._sklearn.graph import FLOAT64, TEXT, Array, Columns, describe
+from fenc._sklearn.graph import Columns, describe
 from fenc._sklearn.sample import Sample
 from fenc._sklearn.steps import Tap, Walk, as_frame
 from fenc.errors import Error, ExportError

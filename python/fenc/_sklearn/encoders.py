@@ -12,19 +12,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn import config_context
 
-from fenc._sklearn.graph import (
-    FLOAT64,
-    INT64,
-    NULL_TEXT,
-    TEXT,
-    Array,
-    Column,
-    Columns,
-    Graph,
-    Refusal,
-    columns_of,
-    describe,
-)
+from fenc._onnx import FLOAT64, INT64, TEXT, Array
+from fenc._sklearn.graph import NULL_TEXT, Column, Columns, Graph, Refusal, columns_of, describe
 
 
 def unknown_to(categories: Array) -> Any:

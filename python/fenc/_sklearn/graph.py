@@ -1,12 +1,10 @@
 """An ONNX graph that is built column by column, each in the type that scikit-learn has it in."""
 
 import json
-import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,18 +12,23 @@ import numpy.typing as npt
 import onnx
 from onnx import helper, numpy_helper
 
-from fenc._local import Model, Placement, open_model
-from fenc.errors import Error, ExportError
+from fenc._local import Model, Placement
+from fenc._onnx import (
+    FLOAT64,
+    INT64,
+    ML,
+    NULL_INTEGER,
+    ON_CPU,
+    OPSETS,
+    TEXT,
+    Array,
+    Builder,
+    load_proto,
+)
+from fenc.errors import ExportError
 
-Array = npt.NDArray[Any]
-TEXT, INT64, FLOAT64 = np.dtype(object), np.dtype(np.int64), np.dtype(np.float64)
-OPSETS = {"": 20, "ai.onnx.ml": 4}
-ML = "ai.onnx.ml"
-ON_CPU = Placement("cpu", None, None)
-
-# What fenc sends for a null, once it sees that the model tests for these.
+# What fenc sends for a null text, once it sees that the model tests for this.
 NULL_TEXT = "nan"
-NULL_INTEGER = np.iinfo(np.int64).min
 
 
 class Refusal(Exception):  # noqa: N818
@@ -52,12 +55,9 @@ class Column:
 Columns = list[Column]
 
 
-class Graph:
+class Graph(Builder):
     def __init__(self, input_names: Iterable[str]) -> None:
-        self._taken = set(input_names)
-        self._inputs: list[onnx.ValueInfoProto] = []
-        self._nodes: list[onnx.NodeProto] = []
-        self._constants: list[onnx.TensorProto] = []
+        super().__init__(input_names)
         self._made: dict[tuple[Any, ...], str] = {}
         self._strict: dict[str, str] = {}  # The feature of each lookup that refuses unknown keys.
         # By input column: the values at which a step's result jumps, and the keys that it knows.
@@ -70,37 +70,14 @@ class Graph:
             if column.label in self.unusable:
                 raise ExportError(self.unusable[column.label])
 
-    def unique(self, name: str) -> str:
-        while name in self._taken:
-            name += "_"
-        self._taken.add(name)
-        return name
-
     def add_input(self, name: str, dtype: np.dtype[Any], width: int) -> None:
         code = helper.np_dtype_to_tensor_dtype(dtype)
         self._inputs.append(helper.make_tensor_value_info(name, code, ["N", width]))
-
-    def constant(self, value: Any, dtype: npt.DTypeLike | None = None) -> str:
-        name = self.unique(f"constant_{len(self._constants)}")
-        self._constants.append(numpy_helper.from_array(np.asarray(value, dtype), name))
-        return name
-
-    def add(self, op_type: str, *operands: str | float, domain: str = "", **attributes: Any) -> str:
-        """An operand that is a number becomes an FP64 constant."""
-        inputs = [x if isinstance(x, str) else self.constant(x, FLOAT64) for x in operands]
-        name = self.unique(f"{op_type}_{len(self._nodes)}")
-        self._nodes.append(
-            helper.make_node(op_type, inputs, [name], name, domain=domain, **attributes)
-        )
-        return name
 
     def _once(self, key: tuple[Any, ...], make: Callable[[], str]) -> str:
         if key not in self._made:
             self._made[key] = make()
         return self._made[key]
-
-    def cast(self, tensor: str, dtype: npt.DTypeLike) -> str:
-        return self.add("Cast", tensor, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
     def inline(self, model: onnx.ModelProto, given: str) -> str:
         """Adds a model of one input, in the graph's opsets, and gives its last output."""
@@ -130,17 +107,8 @@ class Graph:
         return self.matrix([column])
 
     def marked(self, column: Column) -> str:
-        """Integers, behind an Imputer that changes nothing but tells fenc what stands for null."""
-        return self._once(
-            ("marked", column.tensor, column.position),
-            lambda: self.add(
-                "Imputer",
-                self.value(column),
-                domain=ML,
-                replaced_value_int64=NULL_INTEGER,
-                imputed_value_int64s=[NULL_INTEGER],
-            ),
-        )
+        key = ("marked", column.tensor, column.position)
+        return self._once(key, lambda: self.mark_nulls(self.value(column)))
 
     def is_null(self, column: Column) -> str:
         if column.dtype.kind == "f":
@@ -235,21 +203,6 @@ def _needed(nodes: list[onnx.NodeProto], needed: set[str]) -> tuple[list[onnx.No
             kept.append(node)
             needed.update(node.input)
     return kept[::-1], needed
-
-
-def load_proto(
-    model: onnx.ModelProto, settings: dict[str, Any] | None = None, placement: Placement = ON_CPU
-) -> Model:
-    with tempfile.TemporaryDirectory(prefix="fenc-") as scratch:
-        folder = Path(scratch, "sklearn")
-        folder.mkdir()
-        onnx.save(model, folder / "model.onnx")
-        if settings:  # JSON is YAML too.
-            (folder / "fenc.yaml").write_text(json.dumps(settings, ensure_ascii=False), "utf-8")
-        try:
-            return open_model(folder, placement, is_scratch=True)
-        except Error as error:
-            raise type(error)(str(error).removeprefix(f"{folder}: ")) from None
 
 
 def holding(column: Column, tensor: str) -> Column:

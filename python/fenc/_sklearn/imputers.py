@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fenc._sklearn.graph import FLOAT64, TEXT, Column, Columns, Graph, Refusal, describe, holding
+from fenc._onnx import FLOAT64, TEXT
+from fenc._sklearn.graph import Column, Columns, Graph, Refusal, describe, holding
 from fenc._sklearn.intervals import moved_back
 
 

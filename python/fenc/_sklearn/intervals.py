@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fenc._sklearn.graph import INT64, Array, Column, Graph, Refusal
-
-# Up to this many are compared one by one, which column fusion takes in. More are searched.
-_MOST_TO_SCAN = 128
+from fenc._onnx import Array
+from fenc._sklearn.graph import Column, Graph, Refusal
 
 
 def require_exact_source(column: Column, way_out: str) -> None:
@@ -54,13 +52,4 @@ def interval_of(
     if source.is_raw and source.label is not None:
         around = [np.nextafter(limits, -np.inf), limits, np.nextafter(limits, np.inf)]
         graph.telling_values[source.label].append(np.concatenate(around))
-    x, listed = graph.value(source), graph.constant(np.append(-np.inf, limits), source.dtype)
-    if len(limits) <= _MOST_TO_SCAN:
-        reached = graph.cast(graph.add("Not", graph.add("Less", x, listed)), INT64)
-        return graph.add("ArgMax", reached, axis=1, select_last_index=1)
-    place, last = graph.constant(0), graph.constant(len(limits))
-    for bit in reversed(range(len(limits).bit_length())):
-        further = graph.add("Min", graph.add("Add", place, graph.constant(1 << bit)), last)
-        is_below = graph.add("Less", x, graph.add("Gather", listed, further))
-        place = graph.add("Where", is_below, place, further)
-    return place
+    return graph.edges_reached(graph.value(source), limits)

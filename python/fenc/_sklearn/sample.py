@@ -9,8 +9,9 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
+from fenc._onnx import FLOAT64, INT64, TEXT, Array
 from fenc._sklearn.encoders import unknown_to
-from fenc._sklearn.graph import FLOAT64, INT64, TEXT, Array, Column, Columns, Graph
+from fenc._sklearn.graph import Column, Columns, Graph
 from fenc.errors import ExportError
 
 # Of a column's categories. A table comes from the encoder itself, so a part of it is enough.

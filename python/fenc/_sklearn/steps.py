@@ -19,19 +19,9 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing
 
+from fenc._onnx import FLOAT64, OPSETS, TEXT, load_proto
 from fenc._sklearn import arithmetic, bins, encoders, imputers
-from fenc._sklearn.graph import (
-    FLOAT64,
-    OPSETS,
-    TEXT,
-    Column,
-    Columns,
-    Graph,
-    Refusal,
-    columns_of,
-    describe,
-    load_proto,
-)
+from fenc._sklearn.graph import Column, Columns, Graph, Refusal, columns_of, describe
 from fenc.errors import Error, ExportError
 
 Converter = Callable[[Graph, Any, Columns, np.dtype[Any]], Columns]
@@ -104,6 +94,7 @@ def _by_skl2onnx(graph: Graph, step: Any, columns: Columns, dtype: np.dtype[Any]
         first_line = str(error).partition("\n")[0]
         raise Refusal(f"skl2onnx cannot convert it: {first_line}") from error
     try:
+        model.graph.name = "step"
         alone = load_proto(model)
         *_, result = alone.run({"X": np.ones((1, len(columns)), working)}).values()
     except Error as error:

@@ -18,6 +18,7 @@ from examples.demo.flight_features import fitted_pipeline
 from examples.sklearn_export import export
 from tests.e2e.harness import assert_same_bits
 from tests.e2e.models import centred_model, identity_model, with_column_names, write_model
+from tests.e2e.package import test_fit
 from tests.e2e.package.clusters import local_ray, local_spark
 from tests.support.local_server import CLIENT
 
@@ -131,6 +132,12 @@ def test_spark_gets_types_that_it_has_and_errors_on_the_driver(spark, tmp_path):
         fenc.spark.transform(rows, write_model(tmp_path, "mean", centred_model()))
 
 
+def test_fitting_on_spark(spark):
+    table = test_fit.random_table()
+    rows = spark.createDataFrame(table).repartition(3)
+    test_fit.assert_fitted(fenc.fit(test_fit.FEATURES, rows, "cpu"), table)
+
+
 @pytest.fixture(scope="module")
 def ray(tmp_path_factory):
     with local_ray(tmp_path_factory.mktemp("home")) as started:
@@ -162,3 +169,9 @@ def test_on_ray_where_a_worker_is_killed(flights, ray, tmp_path, monkeypatch):
     )
     flights.check(result.to_pandas())
     assert marker.exists()
+
+
+def test_fitting_on_ray(ray):
+    table = test_fit.random_table()
+    rows = ray.data.from_arrow([table[:1000], table[1000:]])
+    test_fit.assert_fitted(fenc.fit(test_fit.FEATURES, rows, "cpu"), table)

@@ -99,10 +99,10 @@ def test_an_unknown_key_can_still_be_an_error(gpu, torch_cuda, tmp_path):
 
 
 def test_only_a_model_that_was_asked_to_use_the_gpu_warns_that_it_does_not(on_gpu, recwarn):
-    text = table_model(np.array(["one"], object), [1])
+    text = table_model([1], np.array(["one"], object))
     on_gpu(text, "auto")
     assert not recwarn
-    with pytest.warns(UserWarning, match="runs on the CPU: there is no GPU kernel for strings"):
+    with pytest.warns(UserWarning, match="runs on the CPU: the GPU makes no strings"):
         on_gpu(text, "cuda")
 
 

@@ -1,4 +1,4 @@
-#include "client/files/staged_file.h"
+#include "base/staged_file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -14,7 +14,7 @@
 
 #include "base/status.h"
 
-namespace fenc::client {
+namespace fenc {
 namespace {
 
 namespace fs = std::filesystem;
@@ -38,7 +38,12 @@ absl::StatusOr<StagedFile> StagedFile::Create(const std::string& path) {
   std::error_code error;
   const fs::path target = fs::weakly_canonical(fs::absolute(path, error), error);
   if (error) return WriteError(path, error.value());
+  return CreateAt(target);
+}
 
+absl::StatusOr<StagedFile> StagedFile::CreateAt(const std::string& path) {
+  std::error_code ignored;
+  const fs::path target = fs::absolute(path, ignored);
   // A rename asks only the folder's leave, so it would also replace a device or a read-only file.
   struct stat old = {};
   const bool replaces = stat(target.c_str(), &old) == 0;
@@ -86,7 +91,7 @@ absl::Status StagedFile::Sync() {
   return absl::OkStatus();
 }
 
-absl::Status StagedFile::Commit() {
+absl::Status StagedFile::Name() {
   FENC_RETURN_IF_ERROR(Sync());
   // A link cannot replace a file, so an unnamed one takes the temporary name first.
   const std::string self = absl::StrCat(kOpenFiles, fileno(file_.get()));
@@ -95,9 +100,34 @@ absl::Status StagedFile::Commit() {
     return WriteError(target_, errno);
   }
   named_ = true;
-  if (std::rename(temporary_.c_str(), target_.c_str()) != 0) return WriteError(target_, errno);
-  file_.reset();
   return absl::OkStatus();
 }
 
-}  // namespace fenc::client
+void StagedFile::Finish() {
+  file_.reset();
+  // Some file systems cannot sync a folder, and make a name last without that.
+  const int folder = open(fs::path(target_).parent_path().c_str(), O_RDONLY | O_CLOEXEC);
+  if (folder < 0) return;
+  fsync(folder);
+  close(folder);
+}
+
+absl::Status StagedFile::Commit() {
+  FENC_RETURN_IF_ERROR(Name());
+  if (std::rename(temporary_.c_str(), target_.c_str()) != 0) return WriteError(target_, errno);
+  Finish();
+  return absl::OkStatus();
+}
+
+absl::Status StagedFile::CommitAsNew() {
+  FENC_RETURN_IF_ERROR(Name());
+  // NFS has only the second way, and some other file systems only the first.
+  if (renameat2(AT_FDCWD, temporary_.c_str(), AT_FDCWD, target_.c_str(), RENAME_NOREPLACE) != 0) {
+    if (link(temporary_.c_str(), target_.c_str()) != 0) return WriteError(target_, errno);
+    std::remove(temporary_.c_str());
+  }
+  Finish();
+  return absl::OkStatus();
+}
+
+}  // namespace fenc
