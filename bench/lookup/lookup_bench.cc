@@ -3,8 +3,9 @@
 //   fenc-lookup-bench FOLDER cpu|cuda [Google Benchmark flags]
 //
 // FOLDER holds model.onnx and raw arrays: keys and values, sorted by key, and for each distribution
-// NAME.queries and NAME.expected.
+// NAME.queries and NAME.expected. Each index is also timed after an update to 1% of its keys.
 
+#include <algorithm>
 #include <cstring>
 #include <stdexcept>
 #include <string>
@@ -13,6 +14,8 @@
 
 #include "bench/common/gpu_baselines.h"
 #include "bench/common/rig.h"
+#include "engine/updates/overlay.h"
+#include "engine/updates/writer.h"
 
 namespace fenc::bench {
 namespace {
@@ -25,6 +28,13 @@ struct Workload {
   HostBuffer expected;
 };
 
+// The update changes each value that is a multiple of 100.
+int64_t Updated(int64_t value) { return value % 100 == 0 ? value + 1 : value; }
+
+std::span<const int64_t> Integers(const HostBuffer& buffer) {
+  return {buffer.data<int64_t>(), static_cast<size_t>(buffer.size() / 8)};
+}
+
 class Bench {
  public:
   Bench(std::filesystem::path folder, Rig& rig) : folder_(std::move(folder)), rig_(rig) {}
@@ -32,6 +42,7 @@ class Bench {
   void RegisterAll() {
     for (const IndexKind kind : {IndexKind::kSorted, IndexKind::kHash}) {
       models_.push_back(rig_.Load(folder_, kind));
+      Update(updated_models_.emplace_back(rig_.Load(folder_, kind)));
     }
     if (rig_.device() == Device::kCuda) {
       keys_ = rig_.Upload(Read("keys"));
@@ -43,6 +54,12 @@ class Bench {
       const Workload work{expected.size() / 8, rig_.Upload(Read(distribution + ".queries")),
                           rig_.Upload(HostBuffer::Allocate(expected.size()).value()), expected};
       for (const Model& model : models_) RegisterModel(distribution, work, model);
+      std::vector<int64_t> updated(work.count);
+      std::ranges::transform(Integers(expected), updated.begin(), Updated);
+      const Workload after{work.count, work.queries, work.results,
+                           HostBuffer::Of(std::move(updated))};
+      for (const Model& model : updated_models_)
+        RegisterModel(distribution, after, model, "_updated");
       if (rig_.device() == Device::kCuda) RegisterBaselines(distribution, work);
     }
   }
@@ -52,7 +69,31 @@ class Bench {
 
   HostBuffer Read(const std::string& name) const { return ReadFile(folder_ / name); }
 
-  void RegisterModel(const std::string& distribution, const Workload& work, const Model& model) {
+  // As a server does, with no new index.
+  void Update(const Model& model) {
+    const std::vector<UpdatableTable> tables = UpdateWriter::Open(folder_)->tables();
+    const HostBuffer all_keys = Read("keys");
+    const HostBuffer all_values = Read("values");
+    const int64_t key_bytes = SizeOf(tables[0].key_type);
+    std::vector<char> keys;
+    std::vector<int64_t> values;
+    for (const char* key = all_keys.data<char>(); const int64_t value : Integers(all_values)) {
+      if (Updated(value) != value) {
+        keys.insert(keys.end(), key, key + key_bytes);
+        values.push_back(Updated(value));
+      }
+      key += key_bytes;
+    }
+    const Shape shape = {std::ssize(values)};
+    TableChanges changes = tables[0].NoChanges();
+    changes.set = {{{tables[0].key_type, shape}, HostBuffer::Of(std::move(keys))},
+                   {{DataType::kInt64, shape}, HostBuffer::Of(std::move(values))}};
+    const absl::Status taken = Overlay(model, tables).Take({{&changes}}, 1);
+    if (!taken.ok()) throw std::runtime_error(taken.ToString());
+  }
+
+  void RegisterModel(const std::string& distribution, const Workload& work, const Model& model,
+                     const std::string& suffix = "") {
     const PlanTable& facts = model.plan().tables[0];
     const TensorInfo& input = model.inputs()[0];
     const TensorView queries{input.name,
@@ -66,7 +107,7 @@ class Bench {
       void* outputs[] = {work.results.get()};
       return rig_.TimeRequest(call, outputs);
     };
-    Register(distribution + "/" + NameOf(facts.index), work, run, true, facts.bytes);
+    Register(distribution + "/" + NameOf(facts.index) + suffix, work, run, true, facts.bytes);
   }
 
   void RegisterBaselines(const std::string& distribution, const Workload& work) {
@@ -113,6 +154,7 @@ class Bench {
   const std::filesystem::path folder_;
   Rig& rig_;
   std::vector<Model> models_;
+  std::vector<Model> updated_models_;
   DeviceMemory keys_;
   DeviceMemory values_;
   DeviceMemory floor_array_;

@@ -9,6 +9,15 @@ def _has_targets(result: LookupResult) -> bool:
     return result.distribution == "uniform" and result.key_set != "float"
 
 
+def _after_update(result: LookupResult) -> dict[str, str]:
+    speed = result.keys_per_second
+    shares = {index: speed[f"{index}_updated"] / speed[index] for index in ("sorted", "hash")}
+    return {
+        f"{index}, 1% changed": mark(f"{share:.0%}", not _has_targets(result) or share >= 0.7)
+        for index, share in shares.items()
+    }
+
+
 def _gpu_row(result: LookupResult) -> dict[str, str]:
     speed, size = result.keys_per_second, result.bytes_per_key
     exempt = not _has_targets(result)
@@ -24,6 +33,7 @@ def _gpu_row(result: LookupResult) -> dict[str, str]:
             f"{gain:.2f}x", exempt or gain >= (3 if result.keys >= 1e5 else 1.4)
         ),
         "hash / floor": mark(f"{share:.0%}", exempt or share >= 0.75),
+        **_after_update(result),
         "sorted B/key": mark(f"{size['sorted']:.1f}", size["sorted"] <= 18),
         "hash B/key": mark(f"{size['hash']:.1f}", size["hash"] <= 32),
     }
@@ -37,6 +47,7 @@ def _cpu_row(result: LookupResult) -> dict[str, str]:
         "Keys": f"{result.keys:,} {result.key_set}",
         **{name: f"{speed[name] / 1e6:.0f}" for name in ("ort", "sorted", "hash")},
         "hash / ort": mark(f"{gain:.2f}x", met),
+        **_after_update(result),
     }
 
 
