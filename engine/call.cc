@@ -66,12 +66,19 @@ int64_t Call::working_host_bytes() const {
 int64_t Call::output_bytes(size_t output) const { return binding_->output_bytes[output]; }
 
 absl::StatusOr<std::vector<Tensor>> Call::Run(void* cuda_stream) const {
-  if (output_count() > 0 && signature_.memory.back() != Memory::kPageable)
-    return Invalid("the outputs are wanted in pinned or GPU memory, so Run needs buffers for them");
+  const Memory memory = output_count() > 0 ? signature_.memory.back() : Memory::kPageable;
+  if (memory == Memory::kGpu)
+    return Invalid("the outputs are wanted in GPU memory, so Run needs buffers for them");
+  const auto borrow = [&](int64_t bytes) -> absl::StatusOr<HostBuffer> {
+    Backend* gpu = model_->runtime->backends().cuda.get();
+    if (memory == Memory::kPageable || gpu == nullptr || bytes == 0) return BorrowHostMemory(bytes);
+    if (std::optional<HostBuffer> pinned = gpu->BorrowPinned(bytes)) return *std::move(pinned);
+    return absl::ResourceExhaustedError("there is not enough pinned memory for the outputs");
+  };
   std::vector<HostBuffer> buffers;
   absl::InlinedVector<void*, 8> addresses;
   for (const int64_t bytes : binding_->output_bytes) {
-    FENC_ASSIGN_OR_RETURN(HostBuffer buffer, BorrowHostMemory(bytes));
+    FENC_ASSIGN_OR_RETURN(HostBuffer buffer, borrow(bytes));
     addresses.push_back(buffers.emplace_back(std::move(buffer)).data());
   }
   const Outcome outcome = Execute(addresses, cuda_stream);

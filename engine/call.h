@@ -42,7 +42,8 @@ class Call {
   // output no elements.
   bool has_late_outputs() const;
 
-  // Gives the outputs in new host memory. See below for the stream.
+  // Gives the outputs in new host memory, or in the engine's pinned memory if the options say so.
+  // See below for the stream.
   absl::StatusOr<std::vector<Tensor>> Run(void* cuda_stream = nullptr) const;
 
   // Writes the outputs to the caller's buffers, which are in CallOptions::output_memory and have at

@@ -1,5 +1,6 @@
 #include "frames/local_model.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/status.h"
@@ -34,18 +35,28 @@ absl::StatusOr<std::vector<Tensor>> LocalModel::Run(const Block& block) const {
                       .dictionaries = block.dictionaries};
   for (const PortSchema& output : block.outputs) options.outputs.emplace_back(output.name);
   FENC_ASSIGN_OR_RETURN(const Call call, model_.Prepare(block.inputs, options));
+  const auto is_text = [](const PortSchema& port) { return port.type.dtype == DataType::kBytes; };
+  if (block.is_one_of_many && call.device() == Device::kCuda && !call.has_late_outputs() &&
+      std::ranges::none_of(block.outputs, is_text)) {
+    // The GPU writes straight to pinned memory, while there is some, which saves the host a copy.
+    options.output_memory = Memory::kPinned;
+    FENC_ASSIGN_OR_RETURN(const Call direct, model_.Prepare(block.inputs, options));
+    absl::StatusOr<std::vector<Tensor>> tensors = direct.Run();
+    if (!absl::IsResourceExhausted(tensors.status())) return tensors;
+  }
   return call.Run();
 }
 
 bool LocalModel::takes_offsets() const { return NeedsGpu(model_); }
 
+// For a GPU too: the cores copy its inputs to pinned memory, and its outputs to columns.
 int LocalModel::threads() const {
-  constexpr int kMaxStreams = 4;  // More only wait for each other in the driver.
+  constexpr int kMaxStreams = 16;  // More only wait for the bus.
   return std::min(model_.runtime().cores(), NeedsGpu(model_) ? kMaxStreams : INT_MAX);
 }
 
 // A CPU's block stays in its core's cache. A GPU's must repay a copy for each input.
-int64_t LocalModel::block_cells() const { return NeedsGpu(model_) ? 1 << 21 : 1 << 17; }
+int64_t LocalModel::block_cells() const { return NeedsGpu(model_) ? 1 << 20 : 1 << 17; }
 
 void LocalModel::RunShares(int count, absl::FunctionRef<void(Share)> work) const {
   model_.runtime().backends().cpu->RunShares(count, work);

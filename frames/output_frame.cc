@@ -1,5 +1,7 @@
 #include "frames/output_frame.h"
 
+#include <xmmintrin.h>
+
 #include <algorithm>
 #include <cstring>
 #include <set>
@@ -11,6 +13,17 @@
 
 namespace fenc::frames {
 namespace {
+
+// Four rows of four columns at a time, in the vector registers that every x86-64 has.
+void TransposeFours(const float* rows, int64_t count, int64_t width, float* columns,
+                    int64_t height) {
+  for (int64_t row = 0; row < count; row += 4) {
+    __m128 tile[4];
+    for (int i = 0; i < 4; ++i) tile[i] = _mm_loadu_ps(rows + (row + i) * width);
+    _MM_TRANSPOSE4_PS(tile[0], tile[1], tile[2], tile[3]);
+    for (int i = 0; i < 4; ++i) _mm_storeu_ps(columns + i * height + row, tile[i]);
+  }
+}
 
 // `columns` points at the first of these rows in the first column, and a column has `height` rows.
 template <typename T>
@@ -24,7 +37,12 @@ void Transpose(const T* __restrict rows, int64_t count, int64_t width, T* __rest
   constexpr int64_t kTileRows = 128;
   for (int64_t tile = 0; tile < count; tile += kTileRows) {
     const int64_t end = std::min(tile + kTileRows, count);
-    for (int64_t column = 0; column < width; ++column) {
+    int64_t column = 0;
+    for (; sizeof(T) == sizeof(float) && end % 4 == 0 && column + 4 <= width; column += 4) {
+      TransposeFours(reinterpret_cast<const float*>(rows + tile * width + column), end - tile,
+                     width, reinterpret_cast<float*>(columns + column * height + tile), height);
+    }
+    for (; column < width; ++column) {
       for (int64_t row = tile; row < end; ++row)
         columns[column * height + row] = rows[row * width + column];
     }

@@ -42,7 +42,7 @@ def _count(files: list[Path]) -> list[int]:
 
 def _fit(files: list[Path], folder: Path) -> list[int]:
     model = fenc.fit({"codes": {n: fenc.features.Vocabulary(n) for n in KEYS}}, files, "cpu")
-    model.save(folder / "fitted.onnx")
+    model.save(folder / "fitted")
     sizes = {table["feature"]: table["keys"] for table in model.plan["tables"]}
     return [sizes[name] for name in KEYS]
 

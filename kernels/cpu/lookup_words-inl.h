@@ -29,16 +29,19 @@ HWY_INLINE bool LookUpWord(const TableView& table, DataType key_type, Word key, 
                                       : Find(table, CanonicalKeyOfWord(key_type, key), value);
 }
 
-// Leaves the table's delta aside, and returns how many keys were unknown. For text, `numbers` gets
-// the number that the index has for each key.
+// Leaves the table's delta aside, but for listing any `suspects`. Returns how many keys were
+// unknown.
 inline int LookUpInBase(const TableView& table, DataType key_type, const Word* keys, int size,
-                        Word fallback, Word* HWY_RESTRICT numbers, Word* HWY_RESTRICT values) {
-  if (key_type != DataType::kBytes) return Probe(table, key_type, keys, size, fallback, values);
+                        Word fallback, Word* HWY_RESTRICT values, Suspects* suspects = nullptr) {
+  if (key_type != DataType::kBytes)
+    return Probe(table, key_type, keys, size, fallback, values, suspects);
+  Word numbers[kRunWords];
   for (int i = 0; i < size; ++i) numbers[i] = NumberOf(table, RefOf(TextOfWord(keys[i])));
-  if (table.packs_text) return Probe(table, DataType::kInt64, numbers, size, fallback, values);
+  if (table.packs_text)
+    return Probe(table, DataType::kInt64, numbers, size, fallback, values, suspects);
 
   // A string whose hash is unknown is compared with the first record, which cannot be its own.
-  Probe(table, DataType::kInt64, numbers, size, 0, values);
+  Probe(table, DataType::kInt64, numbers, size, 0, values, suspects);
   constexpr int kAhead = 32;
   int unknown = 0;
   for (int i = -kAhead; i < size; ++i) {
@@ -51,42 +54,20 @@ inline int LookUpInBase(const TableView& table, DataType key_type, const Word* k
   return unknown;
 }
 
-// Lists the positions of the numeric keys that the delta may have, and returns how many those are.
-inline int FindSuspects(const TableView& table, DataType key_type, const Word* keys, int size,
-                        int* HWY_RESTRICT suspects) {
-  const CodeFilter filter = table.changed;
-  const KeyCoder coder = table.coder;
-  alignas(64) uint32_t places[kRunWords];
-  alignas(64) uint32_t bits[kRunWords];
-  WithKeyType(IsFloat(key_type) ? key_type : DataType::kInt64, [&]<typename Key>(Key) {
-    for (int i = 0; i < size; ++i) {
-      const uint32_t top = coder.Split(CanonicalKey(FromWord<Key>(keys[i]))).top;
-      places[i] = filter.PlaceOf(top);
-      bits[i] = CodeFilter::BitsOf(top);
-    }
-  });
-  int count = 0;
-#pragma GCC unroll 4
-  for (int i = 0; i < size; ++i) {
-    suspects[count] = i;
-    count += int{(bits[i] & ~filter.words[places[i]]) == 0};
-  }
-  return count;
-}
-
-// Corrects the base's values by the table's delta, and returns how many more keys are unknown.
-static HWY_NOINLINE int ApplyDeltaToRun(const TableView& table, DataType key_type, const Word* keys,
-                                        int size, Word fallback, Word* numbers, Word* values) {
+// Corrects the base's values by the table's delta.
+static HWY_NOINLINE int LookUpWithDelta(const TableView& table, DataType key_type, const Word* keys,
+                                        int size, Word fallback, Word* values) {
   const bool is_text = key_type == DataType::kBytes;
-  int suspects[kRunWords];
-  const int count = FindSuspects(table, key_type, is_text ? numbers : keys, size, suspects);
-  if (count <= 0) return 0;
+  int suspects[kRunWords + Suspects::kSpare];
+  Suspects found{table.changed, suspects};
+  int unknown = LookUpInBase(table, key_type, keys, size, fallback, values, &found);
+  const int count = found.count;
+  if (count <= 0) return unknown;
   Word their_keys[kRunWords];
   Word changes[kRunWords];
   for (int i = 0; i < count; ++i) their_keys[i] = keys[suspects[i]];
   const TableDelta& delta = *table.delta;
-  LookUpInBase(delta.index, key_type, their_keys, count, delta.unchanged, numbers, changes);
-  int more_unknown = 0;
+  LookUpInBase(delta.index, key_type, their_keys, count, delta.unchanged, changes);
   for (int i = 0; i < count; ++i) {
     if (changes[i] == delta.unchanged) continue;
     Word& value = values[suspects[i]];
@@ -96,18 +77,16 @@ static HWY_NOINLINE int ApplyDeltaToRun(const TableView& table, DataType key_typ
                  : FindInBase(table, CanonicalKeyOfWord(key_type, their_keys[i]), value));
     const bool is_known = changes[i] != delta.deleted;
     value = is_known ? changes[i] : fallback;
-    more_unknown += int{was_known} - int{is_known};
+    unknown += int{was_known} - int{is_known};
   }
-  return more_unknown;
+  return unknown;
 }
 
 // Returns how many keys were unknown.
 inline int LookUpWords(const TableView& table, DataType key_type, const Word* keys, int size,
                        Word fallback, Word* HWY_RESTRICT values) {
-  Word numbers[kRunWords];
-  const int unknown = LookUpInBase(table, key_type, keys, size, fallback, numbers, values);
-  if (table.delta == nullptr) return unknown;
-  return unknown + ApplyDeltaToRun(table, key_type, keys, size, fallback, numbers, values);
+  return table.delta == nullptr ? LookUpInBase(table, key_type, keys, size, fallback, values)
+                                : LookUpWithDelta(table, key_type, keys, size, fallback, values);
 }
 
 // The same for text from a dictionary: only the entries that have no answer yet are looked up.

@@ -10,6 +10,7 @@
 #endif
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <type_traits>
 #include <utility>
@@ -49,6 +50,37 @@ struct CodeBlock {
   alignas(64) uint32_t tops[kSize];
   alignas(64) uint32_t bottoms[kSize];
   int size;
+};
+
+// The positions of the keys that a table's delta may have.
+struct Suspects {
+  // `first` is the position of the block's first key.
+  HWY_INLINE void AddFrom(const CodeBlock& block, int first) {
+    const CodeFilter changed = filter;
+    const int size = block.size;
+    alignas(64) uint32_t words[CodeBlock::kSize];
+    for (int i = 0; i < size; ++i) words[i] = changed.PlaceOf(block.tops[i]);
+#pragma GCC unroll 8
+    for (int i = 0; i < size; ++i) words[i] = changed.words[words[i]];
+    alignas(64) uint8_t flags[CodeBlock::kSize] = {};
+    for (int i = 0; i < size; ++i) flags[i] = (CodeFilter::BitsOf(block.tops[i]) & ~words[i]) == 0;
+    const hwy::HWY_NAMESPACE::CappedTag<uint8_t, 16> tag;
+    uint64_t mask = 0;
+    for (size_t i = 0; i < CodeBlock::kSize; i += Lanes(tag))
+      mask |= BitsFromMask(tag, Ne(Load(tag, flags + i), Zero(tag))) << i;
+    // A block has one or two. Writing that many whether or not it does saves a wrong guess.
+    int* next = positions + count;
+    count += std::popcount(mask);
+    do {
+      for (int i = 0; i < kSpare; ++i, mask &= mask - 1) *next++ = first + std::countr_zero(mask);
+    } while (mask != 0);
+  }
+
+  static constexpr int kSpare = 4;
+
+  CodeFilter filter;
+  int* positions;  // With room for every key, and kSpare more.
+  int count = 0;
 };
 
 // Prefetches into L2, which can have more misses outstanding than L1.
@@ -114,7 +146,7 @@ struct HashBlock : CodeBlock {
 // that its prefetches arrive while other blocks are computed.
 template <typename Entry>
 int ProbeHash(const TableView& table, DataType key_type, const Word* keys, int size,
-              int64_t fallback, int64_t* HWY_RESTRICT values) {
+              int64_t fallback, int64_t* HWY_RESTRICT values, Suspects* suspects) {
   constexpr int kStep = CodeBlock::kSize;
   const int pilot_lag = table.metadata_bytes > kPrefetchAboveBytes ? kStep : 0;
   const int slot_lag = pilot_lag + (table.entry_bytes > kPrefetchAboveBytes ? kStep : 0);
@@ -126,6 +158,7 @@ int ProbeHash(const TableView& table, DataType key_type, const Word* keys, int s
     if (start < size) {
       block_at(start).Encode(table.coder, key_type, keys + start, size - start);
       block_at(start).FindPilots(table);
+      if (suspects != nullptr) suspects->AddFrom(block_at(start), start);
     }
     if (const int at = start - pilot_lag; at >= 0 && at < size) block_at(at).FindSlots(table);
     if (const int at = start - slot_lag; at >= 0)
@@ -173,14 +206,15 @@ int ProbeSorted(const TableView& table, const CodeBlock& block, int64_t fallback
 
 // Fills `values`, with `fallback` for unknown keys, and returns how many those were.
 inline int Probe(const TableView& table, DataType key_type, const Word* keys, int size,
-                 int64_t fallback, int64_t* HWY_RESTRICT values) {
+                 int64_t fallback, int64_t* HWY_RESTRICT values, Suspects* suspects) {
   return WithEntryType(table.narrow, [&]<typename Entry>(Entry) {
     if (table.kind == IndexKind::kHash)
-      return ProbeHash<Entry>(table, key_type, keys, size, fallback, values);
+      return ProbeHash<Entry>(table, key_type, keys, size, fallback, values, suspects);
     int unknown = 0;
     CodeBlock block;
     for (int start = 0; start < size; start += CodeBlock::kSize) {
       block.Encode(table.coder, key_type, keys + start, size - start);
+      if (suspects != nullptr) suspects->AddFrom(block, start);
       unknown += ProbeSorted<Entry>(table, block, fallback, values + start);
     }
     return unknown;

@@ -14,12 +14,16 @@ namespace fenc::cuda {
 namespace {
 
 constexpr int kWarp = 32;
-constexpr int kReads = 8;  // That a thread has under way.
+constexpr int kReads = 4;  // That a thread has under way.
+// A lookup is a chain of reads, which only more warps can overlap. Fewer registers would spill.
+constexpr int kRegisters = 48;
 
 struct Job {
   BagStep step;
   BagBuffers buffers;
   TableView table;
+  // The vectors cannot stay in L2. If they are read as evict-first, the index's directory can.
+  bool streams = false;
   int team = 0;  // The lanes that pool one list: a power of two, and at least kReads.
 };
 
@@ -54,9 +58,14 @@ __device__ __forceinline__ const Piece* Share(const std::byte* vector, int lane,
       __shfl_sync(~0U, reinterpret_cast<unsigned long long>(vector), lane, lanes));
 }
 
+template <typename Piece>
+__device__ __forceinline__ Piece Read(const Job& job, const Piece* piece) {
+  return job.streams ? __ldcs(piece) : __ldg(piece);
+}
+
 // A warp copies the vectors of 32 items, which lie side by side in the output, a Piece at a time.
 template <typename Piece>
-__global__ void __launch_bounds__(kBlockThreads) Gather(const __grid_constant__ Job job) {
+__global__ void __maxnreg__(kRegisters) Gather(const __grid_constant__ Job job) {
   const int lane = threadIdx.x % kWarp;
   const int64_t items = job.step.lists.items;
   const auto pieces = static_cast<uint32_t>(job.step.vector_bytes() / sizeof(Piece));
@@ -72,7 +81,7 @@ __global__ void __launch_bounds__(kBlockThreads) Gather(const __grid_constant__ 
       for (int i = 0; i < kReads; ++i) {
         const uint32_t at = done + i * kWarp + lane;
         const Piece* vector = Share<Piece>(mine, at / pieces, kWarp);
-        if (at < total && vector != nullptr) read[i] = __ldg(vector + at % pieces);
+        if (at < total && vector != nullptr) read[i] = Read(job, vector + at % pieces);
       }
 #pragma unroll
       for (int i = 0; i < kReads; ++i) {
@@ -132,7 +141,7 @@ __device__ __forceinline__ void PoolList(const Job& job, ItemRange list, ItemRan
       for (int i = 0; i < kReads; ++i) {
         const Piece* vector = Share<Piece>(mine, first + i, job.team);
         if (vector == nullptr || !has_piece) continue;
-        read[i] = __ldg(vector + piece);
+        read[i] = Read(job, vector + piece);
         present |= 1U << i;
       }
 #pragma unroll
@@ -147,7 +156,7 @@ __device__ __forceinline__ void PoolList(const Job& job, ItemRange list, ItemRan
 }
 
 template <typename T, typename Piece>
-__global__ void __launch_bounds__(kBlockThreads, 4) Pool(const __grid_constant__ Job job) {
+__global__ void __maxnreg__(kRegisters) Pool(const __grid_constant__ Job job) {
   const BagStep& step = job.step;
   const auto pieces = static_cast<int>(step.vector_bytes() / sizeof(Piece));
   const int teams = kBlockThreads / job.team;
@@ -191,18 +200,19 @@ bool CanMoveSixteenBytes(const Job& job) {
 
 void Launch(const BagStep& step, const StepArgs& args, const Queue& queue) {
   Job job{step, args.BuffersOf(step), step.looks_up ? args.tables[step.lookup.table] : TableView{}};
+  job.streams = step.vectors * step.vector_bytes() > queue.limits.l2_bytes;
   const bool is_wide = CanMoveSixteenBytes(job);
   const bool is_half = step.type == DataType::kFp16;
   auto* kernel = is_wide ? Gather<uint4> : is_half ? Gather<uint16_t> : Gather<uint32_t>;
-  int64_t threads = step.lists.items;
+  int64_t blocks = std::min<int64_t>(CeilDiv(step.lists.items, kBlockThreads), INT32_MAX);
   if (step.pooling != BagStep::Pooling::kNone) {
     kernel = is_half ? (is_wide ? Pool<__half, uint4> : Pool<__half, uint16_t>)
                      : (is_wide ? Pool<float, uint4> : Pool<float, uint32_t>);
     const auto pieces = static_cast<uint32_t>(is_wide ? step.vector_bytes() / 16 : step.width);
     job.team = std::clamp(static_cast<int>(std::bit_ceil(pieces)), kReads, kWarp);
-    threads = step.lists.rows * job.team;
+    blocks =
+        BlocksFor(CeilDiv(step.lists.rows * job.team, kBlockThreads), kBlockThreads, queue.limits);
   }
-  const int blocks = BlocksFor(CeilDiv(threads, kBlockThreads), kBlockThreads, queue.limits);
   kernel<<<blocks, kBlockThreads, 0, queue.stream>>>(job);
 }
 

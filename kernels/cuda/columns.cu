@@ -131,7 +131,7 @@ __device__ __forceinline__ uint32_t FindNumbers(const TableView& table, DataType
     codes[i] = table.coder.Code(keys[i]);
     words[i] = fallback;
   }
-  const uint32_t suspects = kGeneral && table.delta != nullptr ? Suspects(table, codes) : 0;
+  const uint32_t suspects = kGeneral && table.delta != nullptr ? Suspects(table.changed, codes) : 0;
   uint32_t hits = Probe(table, codes, words);
   ApplyDeltaTo(table, suspects, [&](int i) { return Pick(keys, i); }, fallback, hits, words);
   return hits;
@@ -149,7 +149,8 @@ __device__ __forceinline__ uint32_t FindTexts(const Job& job, const TableView& t
   uint32_t hits = ProbeTexts(table, keys, codes, words);
   if (table.delta != nullptr) {
     ApplyDeltaTo(
-        table, Suspects(table, codes), [&](int i) { return Pick(keys, i); }, fallback, hits, words);
+        table, Suspects(table.changed, codes), [&](int i) { return Pick(keys, i); }, fallback, hits,
+        words);
   }
   return hits;
 }

@@ -15,7 +15,8 @@ struct Job {
   const void* keys;
   void* values;
   StepStatus* status;
-  uint32_t staged_bytes;
+  uint32_t staged_bytes = 0;
+  bool stages_filter = false;  // The delta's, after the metadata.
 };
 
 template <IndexKind kKind, Caching kCaching>
@@ -30,7 +31,8 @@ struct Shape {
 // Looks up this thread's keys of one tile, of which `present` has a bit each. Keys and values pass
 // through once, so they are marked evict-first. Returns a bit for each unknown key.
 template <IndexKind kKind, bool kHasDelta, typename S, typename Reader>
-__device__ __forceinline__ uint32_t LookUpTile(const Job& job, const Reader& reader, int64_t first,
+__device__ __forceinline__ uint32_t LookUpTile(const Job& job, const Reader& reader,
+                                               const CodeFilter& changed, int64_t first,
                                                uint32_t present) {
   uint64_t codes[S::kKeys];
   int64_t numbers[S::kKeys];
@@ -47,7 +49,7 @@ __device__ __forceinline__ uint32_t LookUpTile(const Job& job, const Reader& rea
     codes[i] = job.table.coder.Code(numbers[i]);
     values[i] = job.step.default_value;
   }
-  const uint32_t suspects = kHasDelta ? Suspects(job.table, codes) : 0;
+  const uint32_t suspects = kHasDelta ? Suspects(changed, codes) : 0;
   uint32_t hits = kKind == IndexKind::kHash ? ProbeHash(reader, codes, values)
                                             : ProbeSorted(reader, codes, values);
   ApplyDeltaTo(
@@ -68,7 +70,14 @@ __global__ void __launch_bounds__(Shape<kKind, kCaching>::kThreads)
     LookUp(const __grid_constant__ Job job) {
   using S = Shape<kKind, kCaching>;
   extern __shared__ uint2 staged[];
+  CodeFilter changed = job.table.changed;
   if (S::kStaged) {
+    if (kHasDelta && job.stages_filter) {
+      auto* words = reinterpret_cast<uint32_t*>(staged + job.staged_bytes / sizeof(uint2));
+      for (uint32_t i = threadIdx.x; i < changed.size; i += S::kThreads)
+        words[i] = changed.words[i];
+      changed.words = words;
+    }
     for (uint32_t i = threadIdx.x; i < job.staged_bytes / sizeof(uint2); i += S::kThreads) {
       staged[i] = __ldg(static_cast<const uint2*>(job.table.metadata) + i);
     }
@@ -87,11 +96,12 @@ __global__ void __launch_bounds__(Shape<kKind, kCaching>::kThreads)
   int64_t first = int64_t{blockIdx.x} * S::kTile + threadIdx.x;
   const int64_t whole_before = job.step.count - (S::kKeys - 1) * S::kThreads;
   for (; first < whole_before; first += int64_t{gridDim.x} * S::kTile) {
-    tally(first, LookUpTile<kKind, kHasDelta, S>(job, reader, first, (1U << S::kKeys) - 1));
+    tally(first,
+          LookUpTile<kKind, kHasDelta, S>(job, reader, changed, first, (1U << S::kKeys) - 1));
   }
   if (first < job.step.count) {
     const auto keys = static_cast<int>(CeilDiv(job.step.count - first, S::kThreads));
-    tally(first, LookUpTile<kKind, kHasDelta, S>(job, reader, first, (1U << keys) - 1));
+    tally(first, LookUpTile<kKind, kHasDelta, S>(job, reader, changed, first, (1U << keys) - 1));
   }
 
   if (failure >= 0) job.status->Fail(failure, LoadWord(job.step.key_type, job.keys, failure));
@@ -117,7 +127,7 @@ __global__ void __launch_bounds__(kBlockThreads) LookUpTexts(const __grid_consta
     uint32_t hits = ProbeTexts(job.table, keys, codes, values);
     if (job.table.delta != nullptr) {
       ApplyDeltaTo(
-          job.table, Suspects(job.table, codes), [&](int i) { return Pick(keys, i); },
+          job.table, Suspects(job.table.changed, codes), [&](int i) { return Pick(keys, i); },
           job.step.default_value, hits, values);
     }
 #pragma unroll
@@ -154,14 +164,20 @@ void LaunchAs(Job job, const Queue& queue) {
   using S = Shape<kKind, kCaching>;
   const int64_t tiles = CeilDiv(job.step.count, S::kTile);
   int blocks = BlocksFor(tiles, S::kThreads, queue.limits);
+  int64_t filter_bytes = 0;
   if (S::kStaged) {
-    job.staged_bytes = std::min<int64_t>(job.table.metadata_bytes, MaxStagedBytes(queue.limits));
-    const int resident = job.table.metadata_bytes * 2 <= MaxStagedBytes(queue.limits) ? 2 : 1;
+    // Every key reads the filter, and what is left of L1 could not hold it.
+    const int most = MaxStagedBytes(queue.limits);
+    filter_bytes = RoundUp(job.table.changed.size * int64_t{sizeof(uint32_t)}, sizeof(uint2));
+    if (filter_bytes > most / 2) filter_bytes = 0;
+    job.stages_filter = filter_bytes > 0;
+    job.staged_bytes = std::min(job.table.metadata_bytes, most - filter_bytes);
+    const int resident = (job.table.metadata_bytes + filter_bytes) * 2 <= most ? 2 : 1;
     blocks = std::min(blocks, queue.limits.multiprocessors * resident);
   }
   auto* kernel = job.table.delta != nullptr ? LookUp<Entry, kKind, kCaching, true>
                                             : LookUp<Entry, kKind, kCaching, false>;
-  kernel<<<blocks, S::kThreads, job.staged_bytes, queue.stream>>>(job);
+  kernel<<<blocks, S::kThreads, job.staged_bytes + filter_bytes, queue.stream>>>(job);
 }
 
 template <typename Entry, IndexKind kKind>
@@ -204,12 +220,8 @@ cudaError_t PrepareLookup(const GpuLimits& limits) {
 }
 
 void Launch(const LookupStep& step, const StepArgs& args, const Queue& queue) {
-  const Job job{step,
-                args.tables[step.table],
-                args.inputs[0],
-                args.outputs[0],
-                args.table_statuses + step.table,
-                0};
+  const Job job{step, args.tables[step.table], args.inputs[0], args.outputs[0],
+                args.table_statuses + step.table};
   if (step.key_type == DataType::kBytes) {
     const int64_t tiles = CeilDiv(step.count, kBlockThreads * kTextKeys);
     LookUpTexts<<<BlocksFor(tiles, kBlockThreads, queue.limits), kBlockThreads, 0, queue.stream>>>(

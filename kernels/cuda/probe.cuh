@@ -138,11 +138,11 @@ __device__ __forceinline__ uint32_t ProbeTexts(const TableView& table, const Tex
 
 // A bit for each code whose key the table's delta may have.
 template <int kKeys>
-__device__ __forceinline__ uint32_t Suspects(const TableView& table,
+__device__ __forceinline__ uint32_t Suspects(const CodeFilter& changed,
                                              const uint64_t (&codes)[kKeys]) {
   uint32_t suspects = 0;
 #pragma unroll
-  for (int i = 0; i < kKeys; ++i) suspects |= uint32_t{table.changed.MayHave(TopOf(codes[i]))} << i;
+  for (int i = 0; i < kKeys; ++i) suspects |= uint32_t{changed.MayHave(TopOf(codes[i]))} << i;
   return suspects;
 }
 

@@ -8,7 +8,7 @@ from tritonclient.grpc.service_pb2 import ModelInferRequest
 from tests.support.onnx_models import label_encoder, make_model, tensor
 
 from .harness import assert_mentions, assert_same_bits, refused
-from .models import encoder_model, node_model
+from .models import encoder_model, node_model, text_table
 
 NUMBERS = ["int16", "int32", "int64", "float32", "float64"]
 AWKWARD = [
@@ -169,12 +169,11 @@ def test_any_shape(serve, shape):
     assert_same_bits(model(np.full(shape, b"b", object)), np.ones(shape, np.int64))
 
 
-def test_string_steps_are_on_the_cpu(serve):
-    model = serve(string_table([b"a"]))
-    assert [step_device for _, step_device in model.steps()] == ["cpu"]
+def test_text_keys_are_on_the_models_device(serve, device):
+    model = serve(text_table([b"a"]))
+    assert model.steps() == [("lookup", device)]
     (table,) = model.plan()["tables"]
-    assert (table["key_type"], table["device"]) == ("BYTES", "cpu")
-    assert model.plan()["memory"]["cuda_bytes"] == 0
+    assert (table["key_type"], table["device"]) == ("BYTES", device)
 
 
 def test_strings_before_and_after_numbers(serve):

@@ -7,7 +7,14 @@ import onnx
 import pytest
 
 import fenc
-from tests.e2e.models import identity_model, small_table, table_model, two_tables, write_model
+from tests.e2e.models import (
+    identity_model,
+    small_table,
+    table_model,
+    text_table,
+    two_tables,
+    write_model,
+)
 
 # JAX would take three quarters of the GPU's memory.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -104,6 +111,20 @@ def test_only_a_model_that_was_asked_to_use_the_gpu_warns_that_it_does_not(on_gp
     assert not recwarn
     with pytest.warns(UserWarning, match="runs on the CPU: the GPU makes no strings"):
         on_gpu(text, "cuda")
+
+
+def test_text_on_the_gpu_and_its_bad_offsets(on_gpu, torch_cuda):
+    model = on_gpu(text_table(["a", "longer than a word", ""]))
+    data = torch_cuda.tensor(list(b"-alonger than a wordb"), dtype=torch_cuda.uint8, device="cuda")
+
+    def run(*offsets):
+        listed = torch_cuda.tensor(offsets, dtype=torch_cuda.int32, device="cuda")
+        return model.run({"X": fenc.Texts(listed, data[1:])})["Y"].tolist()
+
+    for bad in (0, 21), (5, 4), (-1, 3):
+        with pytest.raises(fenc.InvalidInputError, match="offsets"):
+            run(*bad)
+    assert run(0, 1, 19, 19, 20) == [0, 1, 2, -1]
 
 
 def test_cupy_and_its_stream(on_gpu):
