@@ -61,9 +61,10 @@ absl::Status InputFrame::FindLists() {
     position += input.width;
     if (input.offsets.empty()) continue;
     const Column& column = columns_[position - 1];
-    if (!column.is_list() && column.storage() != Storage::kNulls && column.rows() > 0)
+    if (!column.is_list() && column.storage() != Storage::kNulls && column.rows() > 0) {
       return Invalid("column ", Quote(column.name()),
                      " has one value a row, but the model takes a list");
+    }
     if (!column.is_list() && empty_lists_.size() == 0)
       empty_lists_ = HostBuffer::Of(std::vector<int64_t>(rows() + 1));
     const std::span<const int64_t> offsets =
@@ -125,9 +126,10 @@ absl::Status InputFrame::ReadOffsets(const InputLayout::Input& input, int64_t fi
                                      InputBlock& block) const {
   const std::span<const int64_t> all = list_offsets_.at(input.name).subspan(first, count + 1);
   const DataType type = input.type.dtype;
-  if (const int64_t items = all.back() - all.front(); Narrow(type, items) != items)
+  if (const int64_t items = all.back() - all.front(); Narrow(type, items) != items) {
     return absl::ResourceExhaustedError(
         absl::StrCat("input ", Quote(input.name), " cannot count ", items, " items"));
+  }
   const int64_t size = count + (*input.has_last_offset ? 1 : 0);
   FENC_ASSIGN_OR_RETURN(const HostBuffer buffer, BorrowHostMemory(size * SizeOf(type)));
   for (int64_t i = 0; i < size; ++i) StoreWord(type, buffer.data(), i, all[i] - all.front());
@@ -154,7 +156,8 @@ absl::Status InputFrame::ReadInput(const InputLayout::Input& input, size_t colum
     if (text.offsets == nullptr) {
       FENC_ASSIGN_OR_RETURN(text, PackTexts(column, first, count));
     }
-    tensor = {input.name, type, shape, text.bytes.data(), std::ssize(text.bytes)};
+    const std::span raw(text.bytes);
+    tensor = {input.name, type, shape, raw.data(), std::ssize(raw)};
     tensor.offsets = text.offsets;
     block.buffers.push_back(text.owned);
     return absl::OkStatus();

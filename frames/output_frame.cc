@@ -112,9 +112,10 @@ absl::Status OutputCollector::Allocate(std::span<const Tensor> tensors) {
 absl::Status OutputCollector::Add(int64_t first, int64_t count, std::span<const Tensor> tensors) {
   for (size_t i = 0; i < tensors.size(); ++i) {
     const auto [begin, end] = RangeOf(lists_, ports_[i].offsets, first, count);
-    if (tensors[i].shape().empty() || tensors[i].shape()[0] != end - begin)
+    if (tensors[i].shape().empty() || tensors[i].shape()[0] != end - begin) {
       return NoColumnsError(tensors[i],
                             absl::StrCat("not a row for each of ", end - begin, " sent"));
+    }
   }
   std::call_once(allocated_, [&] { allocation_ = Allocate(tensors); });
   FENC_RETURN_IF_ERROR(allocation_);

@@ -129,9 +129,10 @@ absl::StatusOr<InputLayout> LayOutInputs(const Schema& schema, std::span<const s
   for (const PortSchema& port : schema.inputs) {
     TensorType type = port.type;
     if (port.has_last_offset) {
-      if (std::ranges::count(schema.inputs, port.name, &PortSchema::offsets) == 0)
+      if (std::ranges::count(schema.inputs, port.name, &PortSchema::offsets) == 0) {
         return Invalid("input ", Quote(port.name),
                        " has offsets of lists that no one column holds; give arrays");
+      }
       layout.inputs.push_back({port.name, type, 0, "", port.has_last_offset});
       continue;
     }

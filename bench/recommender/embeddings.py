@@ -1,6 +1,6 @@
 """Vectors by their keys, one by one and pooled, with everything in the GPU's memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -25,7 +25,7 @@ def _table(random: np.random.Generator, width: int) -> tuple[Table, Array, featu
     return table, vectors, features.Embedding("x", vectors[:-1], keys=table.keys)
 
 
-def _calls(work: partial[object]) -> Work:
+def _calls(work: Callable[[], object]) -> Work:
     return waited_for(lambda _: work())
 
 

@@ -104,15 +104,17 @@ absl::StatusOr<Dataset> RandomLists(const ModelDescription& model, const frames:
   std::vector<Tensor> whole;
   for (const frames::PortSchema& port : schema.inputs) {
     TensorSpec input = model.inputs[whole.size()];
-    if (!input.shape.empty() && input.shape[0] < 0)
+    if (!input.shape.empty() && input.shape[0] < 0) {
       input.shape[0] = static_cast<int64_t>(rows) * (port.offsets.empty() ? 1 : kItems) +
                        (port.has_last_offset == true ? 1 : 0);
+    }
     FENC_ASSIGN_OR_RETURN(Tensor tensor, RandomTensor(input, random));
     if (port.has_last_offset) {
       std::string raw(tensor.raw());
-      for (size_t i = 0; i < tensor.element_count(); ++i)
+      for (size_t i = 0; i < tensor.element_count(); ++i) {
         StoreWord(input.datatype, raw.data(), static_cast<int64_t>(i),
                   static_cast<Word>(i) * kItems);
+      }
       FENC_ASSIGN_OR_RETURN(
           tensor, Tensor::FromRaw(input.name, input.datatype, input.shape, std::move(raw)));
     }

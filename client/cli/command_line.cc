@@ -165,6 +165,8 @@ CLI::App& AddInfer(CLI::App& app, InferArguments& arguments) {
       ->type_name("[NAME=]FILE")
       ->required();
   AddRowFlags(infer, arguments.rows);
+  infer.add_flag("--across-updates", arguments.across_updates,
+                 "Let later rows see later updates of the tables");
   AddImageInputFlags(infer, arguments.input_images);
   AddWhiteFlag(infer, "--output-white", "White, in a float output saved as an image",
                arguments.output_images);

@@ -44,9 +44,10 @@ std::string FormatTensors(const std::vector<TensorSpec>& tensors) {
 absl::Status PrintText(const ModelDescription& model, std::ostream& out) {
   std::vector<TableRow> facts = {{"Model", model.name},
                                  {"Versions", absl::StrJoin(model.versions, ", ")}};
-  if (const std::optional<Update> update = UpdateOf(model))
+  if (const std::optional<Update> update = UpdateOf(model)) {
     facts.push_back(
         {"Update", absl::StrFormat("%d, written %.0f s ago", update->number, update->age_seconds)});
+  }
   out << FormatTable(std::move(facts)) << "\nInputs\n"
       << FormatTensors(model.inputs) << "\nOutputs\n"
       << FormatTensors(model.outputs);

@@ -98,7 +98,8 @@ absl::Status InferRows(const PinnedModel& model, const InferArguments& arguments
 }  // namespace
 
 absl::Status RunInfer(const Client& client, const InferArguments& arguments) {
-  FENC_ASSIGN_OR_RETURN(const auto pinned, PinnedModel::Open(client, arguments.model));
+  FENC_ASSIGN_OR_RETURN(const auto pinned,
+                        PinnedModel::Open(client, arguments.model, arguments.across_updates));
   const PinnedModel& model = *pinned;
   if (std::ranges::any_of(arguments.inputs, HoldsRows) ||
       std::ranges::any_of(arguments.outputs, HoldsRows)) {

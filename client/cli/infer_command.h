@@ -17,6 +17,7 @@ struct InferArguments {
   std::vector<std::string> inputs;   // Each is [NAME=]FILE.
   std::vector<std::string> outputs;  // Likewise.
   RowOptions rows;                   // For CSV files.
+  bool across_updates = false;
   ImageOptions input_images;
   ImageOptions output_images;
 };

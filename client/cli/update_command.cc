@@ -14,6 +14,7 @@ namespace {
 // Collects a list's elements as cells give them.
 class ListBuilder {
  public:
+  // NOLINTNEXTLINE(modernize-pass-by-value): GCC takes a move of its shape for a read of no value.
   explicit ListBuilder(const TensorType& one) : type_(one) {}
 
   void Append(std::string_view element) {
@@ -88,9 +89,10 @@ absl::StatusOr<TableChanges> ReadChanges(const UpdateArguments& arguments,
                             : tables.size() == 1     ? tables[0].name
                                                      : arguments.key;
   const absl::StatusOr<const UpdatableTable*> found = FindTable(tables, name);
-  if (!found.ok())
+  if (!found.ok()) {
     return Invalid(arguments.model, ": ", found.status().message(),
                    tables.empty() ? "" : "; name one with --table");
+  }
   const UpdatableTable& table = **found;
   TableChanges changes = table.NoChanges();
   if (!arguments.set_file.empty()) {

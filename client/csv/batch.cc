@@ -70,9 +70,10 @@ absl::StatusOr<std::vector<Tensor>> ReadBatch(RowReader& reader, const frames::I
                                               size_t max_rows, size_t max_bytes,
                                               std::vector<int64_t>& lines) {
   if (const auto list = std::ranges::find(layout.columns, true, &frames::InputColumn::is_list);
-      list != layout.columns.end())
+      list != layout.columns.end()) {
     return Invalid(reader.path(), ": the model takes lists in ", Quote(list->name),
                    ", which CSV cannot hold; use Parquet");
+  }
   const auto& inputs = layout.inputs;
   for (const auto& input : inputs) {
     if (FitsInCell(input.type.dtype)) continue;

@@ -44,17 +44,19 @@ PinnedModel::PinnedModel(Client client, ModelId model, std::shared_ptr<const Des
       id_(std::move(model)),
       fingerprint_(described_->Property(kFingerprintProperty)) {}
 
-absl::StatusOr<std::unique_ptr<PinnedModel>> PinnedModel::Open(const Client& client,
-                                                               ModelId model) {
+absl::StatusOr<std::unique_ptr<PinnedModel>> PinnedModel::Open(const Client& client, ModelId model,
+                                                               bool across_updates) {
   FENC_ASSIGN_OR_RETURN(const auto described, Described::Ask(client, model));
   if (described->description.versions.size() == 1)
     model.version = described->description.versions[0];
-  return std::make_unique<PinnedModel>(client, std::move(model), described, Options{});
+  return std::make_unique<PinnedModel>(client, std::move(model), described,
+                                       Options{.across_updates = across_updates});
 }
 
 absl::StatusOr<InferResult> PinnedModel::Infer(InferRequest& request) const {
   request.ask_fingerprint = true;
   std::string change;
+  bool was_updated = false;
   for (int tries = 0; tries < options_.tries; ++tries) {
     std::unique_lock lock(mutex_);
     request.model = id_;
@@ -74,16 +76,20 @@ absl::StatusOr<InferResult> PinnedModel::Infer(InferRequest& request) const {
     const bool other_version =
         fingerprint_->empty() && !id_.version.empty() && result->model.version != id_.version;
     if (result->fingerprint == *fingerprint_ && !other_version) {
-      if (update_.value_or(result->update) != result->update) {
-        change = "its tables were updated; fenc transform runs on one state of them";
-        continue;
-      }
+      was_updated = !options_.across_updates && update_.value_or(result->update) != result->update;
+      if (was_updated) continue;
       update_ = result->update;
       // Among several versions the server chooses, but only once.
       if (id_.version.empty()) id_.version = result->model.version;
       return result;
     }
     change = "a reply came from other files than the run began with";
+  }
+  if (was_updated) {
+    return absl::AbortedError(absl::StrCat(
+        "the tables of model ", Quote(request.model.name),
+        " were updated during the run; if later rows may see later updates, pass --across-updates"
+        " or across_updates=True; if not, run the model in process"));
   }
   return absl::AbortedError(
       absl::StrCat("model ", Quote(request.model.name), " changed during the run (", change,

@@ -36,13 +36,15 @@ class PinnedModel final : public frames::RowModel {
     int tries = 1;
     // For all its calls together, in place of the client's timeout.
     std::optional<absl::Time> deadline;
+    bool across_updates = false;  // Each call may see another update of the tables.
   };
 
   // If `model` has no version, the first reply decides it.
   PinnedModel(Client client, ModelId model, std::shared_ptr<const Described> described,
               const Options& options);
 
-  static absl::StatusOr<std::unique_ptr<PinnedModel>> Open(const Client& client, ModelId model);
+  static absl::StatusOr<std::unique_ptr<PinnedModel>> Open(const Client& client, ModelId model,
+                                                           bool across_updates = false);
 
   const ModelDescription& description() const { return described_->description; }
 

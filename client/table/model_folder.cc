@@ -88,10 +88,7 @@ absl::Status Fill(const fs::path& folder, const Columns& columns, const std::str
   std::error_code ignored;
   for (const DeltaName& delta : ListDeltas(folder / kModelFile).value_or(std::vector<DeltaName>()))
     fs::remove(delta.path, ignored);
-  for (const fs::path& entry : List(folder)) {
-    const fs::path name = entry.filename();
-    if (IsTableData(kModelFile, name) && !used.contains(name)) fs::remove(entry, ignored);
-  }
+  RemoveOldTableData(folder / kModelFile, {used.begin(), used.end()});
   return absl::OkStatus();
 }
 

@@ -139,10 +139,11 @@ absl::Status ParseEntry(const RowReader& row, size_t column, DataType type, std:
 absl::StatusOr<Table> ReadTable(const TableSource& source, const std::string& folder) {
   FENC_ASSIGN_OR_RETURN(const bool has_vectors, HasVectors(source));
   if (has_vectors) return ReadVectorTable(source, folder);
-  if (!source.pooling.empty() || source.value_type == DataType::kFp16)
+  if (!source.pooling.empty() || source.value_type == DataType::kFp16) {
     return Invalid(
         source.path,
         ": --pool and half are for vectors; give --vectors, or a column of lists as --value");
+  }
   FENC_ASSIGN_OR_RETURN(const Outline outline, Survey(source));
   Table table{.input_name = source.input_name,
               .output_name = source.output_name,

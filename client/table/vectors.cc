@@ -39,9 +39,10 @@ class Converter {
         type_.value_or(lists.datatype() == DataType::kFp16 ? DataType::kFp16 : DataType::kFp32);
     const std::span<const int64_t> offsets = lists.list_offsets();
     if (rows_ == 0) width_ = offsets[1];
-    if (!Bag::CanPick({type, {0, std::max<int64_t>(width_, 1)}}))
+    if (!Bag::CanPick({type, {0, std::max<int64_t>(width_, 1)}})) {
       return Invalid("a table cannot hold vectors of ", width_, " ", NameOf(type),
                      "; they are half or float, of up to 2^20");
+    }
     const frames::ReadRules rules{.rounds = true, .first_row = rows_};
     for (int64_t row = 0; row < lists.height(); ++row) {
       const int64_t length = offsets[row + 1] - offsets[row];
@@ -55,9 +56,10 @@ class Converter {
     FENC_RETURN_IF_ERROR(
         frames::ReadNumbers(lists, {.datatype = type}, rules, 0, lists.rows(), all.data(), 1));
     const int64_t bytes = width_ * SizeOf(type);
-    for (int64_t row = 0; row < lists.height(); ++row)
+    for (int64_t row = 0; row < lists.height(); ++row) {
       FENC_RETURN_IF_ERROR(
           take_(type, {all.data<char>() + row * bytes, static_cast<size_t>(bytes)}));
+    }
     rows_ += lists.height();
     return absl::OkStatus();
   }
@@ -109,9 +111,10 @@ absl::Status ConvertNpy(const std::string& path, Converter& converter) {
   std::ifstream file(path, std::ios::binary);
   if (!file) return absl::ErrnoToStatus(errno, "cannot read");
   FENC_ASSIGN_OR_RETURN(const Tensor matrix, ReadNpy(file, "vectors"));
-  if (matrix.shape().size() != 2 || frames::ArrowFormatOf(matrix.datatype()) == nullptr)
+  if (matrix.shape().size() != 2 || frames::ArrowFormatOf(matrix.datatype()) == nullptr) {
     return Invalid("it is ", NameOf(matrix.datatype()), " ", FormatShape(matrix.shape()),
                    "; expected a matrix with a row for each key");
+  }
   for (int64_t first = 0; first < matrix.shape()[0]; first += kBatchRows) {
     FENC_ASSIGN_OR_RETURN(
         const frames::Column lists,
@@ -143,9 +146,10 @@ absl::StatusOr<int64_t> ReadVectors(const TableSource& source, int64_t keys, Tak
 
 absl::StatusOr<std::string> ParseVector(const std::string& text, DataType type, int64_t width) {
   const std::vector<std::string_view> cells = absl::StrSplit(text, ',');
-  if (cells.size() != 1 && std::ssize(cells) != width)
+  if (cells.size() != 1 && std::ssize(cells) != width) {
     return Invalid("--default has ", cells.size(), " numbers; give one, or one for each of ",
                    width);
+  }
   std::string vector(width * SizeOf(type), '\0');
   for (int64_t i = 0; i < width; ++i) {
     const std::string_view cell = cells[i % cells.size()];

@@ -71,6 +71,8 @@ struct Graph {
   std::vector<Node> nodes;
   // The names that the model's metadata gives to the columns of an input or an output.
   std::map<std::string, std::vector<std::string>> column_names;
+  // What the metadata says that clients send for a null, by input.
+  std::map<std::string, std::variant<int64_t, std::string>> nulls;
   ImageSettings image_settings;
   std::string self_test;       // See SelfTest. Empty if it has none.
   std::string folded_updates;  // See UpdateLog. Likewise.

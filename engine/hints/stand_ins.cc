@@ -127,8 +127,8 @@ class Chooser {
 
 void ChooseStandIns(const InputReaders& readers, std::span<const Index> indexes, Plan& plan) {
   for (size_t i = 0; i < readers.size(); ++i) {
-    if (readers[i].empty()) continue;
     Port& input = plan.inputs[i];
+    if (readers[i].empty() || !input.hints.null.empty()) continue;  // The model may declare one.
     const bool is_text = plan.TypeOf(input).dtype == DataType::kBytes;
     input.hints.null = Chooser(plan, indexes, is_text, /*empty_text=*/false).ForInput(readers[i]);
     if (!is_text) continue;

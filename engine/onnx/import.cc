@@ -92,6 +92,17 @@ absl::Status ImportMetadata(const std::string& key, const std::string& value, Gr
       return Invalid("the metadata ", Quote(key), " is not a JSON list of names");
     graph.column_names[key.substr(kColumnNamesKey.size())] = names;
   }
+  if (constexpr std::string_view kNullKey = "fenc.null."; key.starts_with(kNullKey)) {
+    const auto given = nlohmann::json::parse(value, nullptr, /*allow_exceptions=*/false);
+    auto& stand_in = graph.nulls[key.substr(kNullKey.size())];
+    if (given.is_string()) {
+      stand_in = given.get<std::string>();
+    } else if (given.is_number_integer()) {
+      stand_in = given.get<int64_t>();
+    } else {
+      return Invalid("the metadata ", Quote(key), " is not a JSON string or integer");
+    }
+  }
   for (const auto& [name, option, choices] : kImageSettings) {
     if (key.substr(kMetadataPrefix.size()) != name) continue;
     if (std::ranges::count(choices, value) == 0) {

@@ -14,6 +14,7 @@
 #include "engine/plan/long_tail.h"
 #include "engine/plan/node_parser.h"
 #include "engine/plan/passes.h"
+#include "kernels/core/word.h"
 
 namespace fenc {
 namespace {
@@ -74,10 +75,26 @@ class GraphParser {
       for (Port& port : *ports)
         FENC_RETURN_IF_ERROR(NameColumns(port, graph.column_names[port.name]));
     }
+    for (Port& input : plan_.inputs) FENC_RETURN_IF_ERROR(DeclareNull(graph, input));
     return std::move(parsed_);
   }
 
  private:
+  absl::Status DeclareNull(const Graph& graph, Port& input) const {
+    const auto found = graph.nulls.find(input.name);
+    if (found == graph.nulls.end()) return absl::OkStatus();
+    const DataType type = plan_.TypeOf(input).dtype;
+    const auto* integer = std::get_if<int64_t>(&found->second);
+    if (integer != nullptr ? !IsInteger(type) || Narrow(type, *integer) != *integer
+                           : type != DataType::kBytes) {
+      return Invalid("the metadata gives input ", Quote(input.name), " a null that is no ",
+                     NameOf(type));
+    }
+    input.hints.null = {found->second};
+    if (integer == nullptr) input.hints.empty_text = input.hints.null;
+    return absl::OkStatus();
+  }
+
   absl::Status Define(const std::string& name, ValueId id) {
     if (name.empty() || ids_.emplace(name, id).second) return absl::OkStatus();
     return Invalid("the value ", Quote(name), " is defined twice");

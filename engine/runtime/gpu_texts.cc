@@ -57,9 +57,10 @@ absl::StatusOr<GpuTexts> GpuTexts::Of(const Job& job, Backend& cpu) {
   texts.bytes_ = count * int64_t{sizeof(TextTensor)};
   for (absl::StatusOr<Part>& part : parts) {
     FENC_RETURN_IF_ERROR(part.status());
-    if (!part->is_there)
+    if (!part->is_there) {
       texts.bytes_ +=
           RoundUp(OffsetBytes(part->count), kAlignment) + RoundUp(part->tensor.size, kAlignment);
+    }
     texts.parts_.push_back(*std::move(part));
   }
   texts.bytes_ = RoundUp(texts.bytes_, kScratchAlignment);

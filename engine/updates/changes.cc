@@ -41,7 +41,7 @@ absl::StatusOr<Literal> Join(const std::vector<Part>& parts) {
       next = std::copy_n(tensor->data.data() + first * row_bytes, (end - first) * row_bytes, next);
     }
   }
-  const Literal result{type, joined};
+  Literal result{type, joined};
   if (type.dtype != DataType::kBytes) return result;
   std::vector<std::string_view> strings(result.size());
   std::ranges::transform(result.values<Text>(), strings.begin(), ViewOf);
@@ -153,9 +153,10 @@ absl::Status CheckUnambiguous(const TableChanges& changes) {
   };
   absl::Status status;
   last.Find(keys, [&](int64_t i, int32_t place) {
-    if (status.ok() && !SameRows(changes.set.values, i, place))
+    if (status.ok() && !SameRows(changes.set.values, i, place)) {
       status =
           Invalid(name(i), " is set to two values, at positions ", i, " and ", place, "; keep one");
+    }
   });
   last.Find(changes.deleted, [&](int64_t /*i*/, int32_t place) {
     if (status.ok() && place != kNowhere)

@@ -81,19 +81,16 @@ class Rewriter {
       SetValue(*proto_.mutable_metadata_props(), kFoldedUpdatesKey,
                FoldedUpdates{position, model_.highest_values}.ToJson());
     }
-    if (const size_t bytes = proto_.ByteSizeLong(); bytes > INT32_MAX)
+    if (const size_t bytes = proto_.ByteSizeLong(); bytes > INT32_MAX) {
       return Invalid("with its updates it has ", bytes,
                      " bytes, but an ONNX file holds 2 GiB; split its tables");
+    }
     return StageFile(file_, proto_.SerializeAsString());
   }
 
   absl::Status Publish() {
     for (StagedFile& file : staged_) FENC_RETURN_IF_ERROR(file.Commit());
-    std::error_code ignored;
-    for (const fs::directory_entry& entry : fs::directory_iterator(folder_, ignored)) {
-      const std::string name = entry.path().filename();
-      if (IsTableData(file_, name) && !locations_.contains(name)) fs::remove(entry, ignored);
-    }
+    RemoveOldTableData(file_, locations_);
     return absl::OkStatus();
   }
 

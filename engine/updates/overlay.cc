@@ -31,9 +31,10 @@ class MissingKeys {
   }
 
   bool AreAmong(const Literal& keys) const {
-    if (type_ == DataType::kBytes)
+    if (type_ == DataType::kBytes) {
       return std::ranges::any_of(keys.values<Text>(),
                                  [this](Text key) { return texts_.contains(ViewOf(key)); });
+    }
     return std::ranges::any_of(keys.Words(), [this](Word key) {
       return numbers_.contains(CanonicalKeyOfWord(type_, key));
     });

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 
 #include "base/status.h"
@@ -61,8 +62,28 @@ absl::StatusOr<StoredModel> StoredModel::Read(const std::filesystem::path& file)
   return StillChanging();
 }
 
-bool IsTableData(const std::filesystem::path& model_file, const std::string& name) {
-  return name.starts_with(DataPrefixOf(model_file)) && name.ends_with(kDataExtension);
+void RemoveOldTableData(const std::filesystem::path& model_file,
+                        const std::set<std::string>& used) {
+  namespace fs = std::filesystem;
+  const fs::path folder = fs::absolute(model_file).parent_path();
+  std::vector<std::string> old;
+  std::vector<fs::path> neighbours;
+  std::error_code error;
+  for (fs::directory_iterator it(folder, error), end; !error && it != end; it.increment(error)) {
+    const std::string name = it->path().filename();
+    if (name.ends_with(".onnx") && name != model_file.filename()) neighbours.push_back(it->path());
+    if (name.starts_with(DataPrefixOf(model_file)) && name.ends_with(kDataExtension) &&
+        !used.contains(name))
+      old.push_back(name);
+  }
+  for (const fs::path& neighbour : neighbours) {
+    if (old.empty()) return;
+    const absl::StatusOr<HostBuffer> bytes = ModelFiles().ReadWhole(neighbour, INT32_MAX);
+    if (!bytes.ok()) continue;
+    const std::string_view text(bytes->data<char>(), bytes->size());
+    std::erase_if(old, [&](const std::string& name) { return absl::StrContains(text, name); });
+  }
+  for (const std::string& name : old) fs::remove(folder / name, error);
 }
 
 std::string NewTableDataName(const std::filesystem::path& model_file) {

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 #include <string>
 
 #include <absl/status/statusor.h>
@@ -27,8 +28,9 @@ struct StoredModel {
 // checksum. Unless it `waits`, it does nothing while another compaction runs.
 absl::Status Compact(const std::filesystem::path& file, bool waits = true);
 
-// Whether a file has the kind of name that fenc gives the external data of this model's tables.
-bool IsTableData(const std::filesystem::path& model_file, const std::string& name);
+// Removes the external data that fenc wrote for this model's tables, but for the files that are
+// `used`, and those that another ONNX file beside it names, as a backup does.
+void RemoveOldTableData(const std::filesystem::path& model_file, const std::set<std::string>& used);
 std::string NewTableDataName(const std::filesystem::path& model_file);
 
 }  // namespace fenc

@@ -28,11 +28,30 @@ std::optional<DataType> TypeOfInput(const Graph& graph, const std::string& name)
   return input != graph.inputs.end() ? std::optional(input->type.dtype) : std::nullopt;
 }
 
-// A CategoryMapper goes either way. Exporters give it only the default of the way that they mean.
-bool MapsFromText(const Node& node, const Graph& graph) {
-  if (const std::optional<DataType> type = TypeOfInput(graph, node.inputs[0]))
-    return type == DataType::kBytes;
-  return node.attributes.contains("default_int64") || !node.attributes.contains("default_string");
+// A CategoryMapper goes either way. If the type of its input does not show which, its default may:
+// exporters give it only that of the way that they mean.
+std::optional<bool> MapsFromText(const Node& node, const Graph& graph, const Matcher& matcher) {
+  constexpr std::string_view kKeepTypes[] = {"ArrayFeatureExtractor",
+                                             "Concat",
+                                             "Flatten",
+                                             "Gather",
+                                             "Identity",
+                                             "Reshape",
+                                             "Slice",
+                                             "Split",
+                                             "Squeeze",
+                                             "Transpose",
+                                             "Unsqueeze"};
+  const Node* reader = &node;
+  for (size_t steps = 0; steps <= graph.nodes.size() && !reader->inputs.empty(); ++steps) {
+    if (const std::optional<DataType> type = TypeOfInput(graph, reader->inputs[0]))
+      return type == DataType::kBytes;
+    reader = matcher.MakerOf(reader->inputs[0]);
+    if (reader == nullptr || std::ranges::count(kKeepTypes, reader->op_type) == 0) break;
+  }
+  const bool gives_integers = node.attributes.contains("default_int64");
+  if (gives_integers == node.attributes.contains("default_string")) return std::nullopt;
+  return gives_integers;
 }
 
 std::optional<UpdatableTable> AsTable(const Node& node, const Graph& graph,
@@ -47,7 +66,9 @@ std::optional<UpdatableTable> AsTable(const Node& node, const Graph& graph,
   } else if (is_ml && node.op_type == "CategoryMapper") {
     table.keys_attribute = "cats_strings";
     table.values_attribute = "cats_int64s";
-    if (!MapsFromText(node, graph)) std::swap(table.keys_attribute, table.values_attribute);
+    const std::optional<bool> from_text = MapsFromText(node, graph, matcher);
+    if (!from_text) return std::nullopt;
+    if (!*from_text) std::swap(table.keys_attribute, table.values_attribute);
   }
   const Literal* keys = TensorOf(node, table.keys_attribute);
   const Literal* values = TensorOf(node, table.values_attribute);

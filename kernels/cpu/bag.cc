@@ -101,9 +101,10 @@ HWY_INLINE void JoinInto(float* HWY_RESTRICT totals, const std::byte* vector, in
   int64_t at = 0;
   for (; at + kLanes <= width; at += kLanes)
     hn::Store(join(hn::Load(d, totals + at), LoadStored(d, elements + at)), d, totals + at);
-  if (at < width)
+  if (at < width) {
     hn::Store(join(hn::Load(d, totals + at), LoadStored(d, elements + at, width - at)), d,
               totals + at);
+  }
 }
 
 template <typename T>

@@ -72,6 +72,7 @@ class Client:
         described: Described,
         threads: int,
         tries: int,
+        across_updates: bool,
         seconds: float | None,
         /,
     ) -> PinnedModel: ...

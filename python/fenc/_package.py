@@ -1,6 +1,7 @@
 """A model's files as bytes, which is how it travels to a process that cannot see them."""
 
 import errno
+import glob
 import os
 import tempfile
 from collections.abc import Iterator
@@ -84,7 +85,11 @@ class Package:
             for name, contents in self.files.items():
                 _write(Path(hidden, name), contents, durably=True)
             if is_one_file:
-                return Path(hidden, onnx).replace(path)
+                Path(hidden, onnx).replace(path)
+                # The old file's updates would apply to one with the same bytes.
+                for delta in folder.glob(f"{glob.escape(path.stem)}.{'[0-9a-f]' * 16}.*.delta"):
+                    delta.unlink(missing_ok=True)
+                return path
             for name in self._settings():
                 Path(hidden, name).replace(path / name)
             return _publish(Path(hidden, self.version), path) / "model.onnx"

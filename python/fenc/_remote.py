@@ -103,14 +103,16 @@ class RemoteModel:
         columns: Labels = None,
         outputs: Labels = None,
         round: bool = False,
+        across_updates: bool = False,
         timeout: float | None = None,
     ) -> Frame:
         """As `Model.transform`. A large frame goes in several calls at once, all to one version.
 
-        The client's timeout is for each call. A `timeout` here is for the whole frame.
+        The client's timeout is for each call. A `timeout` here is for the whole frame. With
+        `across_updates`, its calls may see different updates of the tables.
         """
         result: Frame = self._on_one_version(
-            Transform(frame, keep, columns, outputs, round).by, timeout
+            Transform(frame, keep, columns, outputs, round).by, timeout, across_updates
         )
         return result
 
@@ -161,17 +163,30 @@ class RemoteModel:
         return self._pin(self._describe(), 1, None)
 
     def _pin(
-        self, described: _native.Described, tries: int, deadline: float | None
+        self,
+        described: _native.Described,
+        tries: int,
+        deadline: float | None,
+        across_updates: bool = False,
     ) -> _native.PinnedModel:
         options = self._client._options
         connections = options["connections"] * (options["address"].count(",") + 1)
         calls = min(_CALLS_ON_A_CONNECTION * connections, _MAX_CALLS)
         return self._client._native.pin(
-            self.name, self._version, described, calls, tries, seconds_left(deadline)
+            self.name,
+            self._version,
+            described,
+            calls,
+            tries,
+            across_updates,
+            seconds_left(deadline),
         )
 
     def _on_one_version(
-        self, work: Callable[[_native.PinnedModel], Result], timeout: float | None
+        self,
+        work: Callable[[_native.PinnedModel], Result],
+        timeout: float | None,
+        across_updates: bool = False,
     ) -> Result:
         """The description is kept from call to call. Each reply shows whether it still holds."""
         _check_not_forked()
@@ -179,7 +194,7 @@ class RemoteModel:
         described, tries = self._described or self._describe(deadline), 1
         for wait in _WAITS:
             try:
-                return work(self._pin(described, tries, deadline))
+                return work(self._pin(described, tries, deadline, across_updates))
             except (InvalidInputError, ModelChangedError) as error:
                 # A new version may take other inputs than the one that was described.
                 before, described = described, self._describe(deadline)
@@ -190,7 +205,7 @@ class RemoteModel:
                     raise
             time.sleep(wait)
             tries = _REPLICAS_TRIED
-        return work(self._pin(described, tries, deadline))
+        return work(self._pin(described, tries, deadline, across_updates))
 
 
 def deadline_after(timeout: float | None) -> float | None:

@@ -55,12 +55,19 @@ class RemoteModel:
         columns: Labels = None,
         outputs: Labels = None,
         round: bool = False,
+        across_updates: bool = False,
         timeout: float | None = None,
     ) -> Frame:
         left = _countdown(timeout)
         return await self._client._call(
             lambda: self.blocking.transform(
-                frame, keep, columns=columns, outputs=outputs, round=round, timeout=left()
+                frame,
+                keep,
+                columns=columns,
+                outputs=outputs,
+                round=round,
+                across_updates=across_updates,
+                timeout=left(),
             )
         )
 

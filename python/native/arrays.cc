@@ -178,9 +178,10 @@ bool Inputs::AddDlpack(std::string_view name, nb::handle value, Held& held) {
 void Inputs::AddOffsetTexts(std::string_view name, nb::handle texts, Held& held) {
   held.offsets = std::make_unique<Held>();
   const auto take = [&](const char* part, Held& holder) {
-    if (!Add(name, texts.attr(part), holder))
+    if (!Add(name, texts.attr(part), holder)) {
       Raise(Invalid("input ", Quote(name), ": the ", part,
                     " of its Texts must be a contiguous array"));
+    }
     const TensorView view = tensors_.back();
     tensors_.pop_back();
     return view;
@@ -198,9 +199,10 @@ void Inputs::AddOffsetTexts(std::string_view name, nb::handle texts, Held& held)
   if (const nb::object given = texts.attr("shape"); !given.is_none())
     shape = nb::cast<std::vector<int64_t>>(given);
   held.shape.assign(shape.begin(), shape.end());
-  if (ByteSize({DataType::kUint8, held.shape}).value_or(-1) != count)
+  if (ByteSize({DataType::kUint8, held.shape}).value_or(-1) != count) {
     Raise(Invalid("input ", Quote(name), ": its offsets are for ", count, " strings, not ",
                   FormatShape(shape)));
+  }
   text = {name, DataType::kBytes, held.shape, text.data, text.bytes, offsets.memory};
   text.offsets = static_cast<const uint32_t*>(offsets.data);
   tensors_.push_back(text);

@@ -172,13 +172,13 @@ void DefineClient(nb::module_& module) {
           "pin",
           [](const Client& client, const std::string& name, const std::string& version,
              std::shared_ptr<const Described> described, int threads, int tries,
-             std::optional<double> seconds) {
-            PinnedModel::Options options{&ThreadsFor(threads), tries};
+             bool across_updates, std::optional<double> seconds) {
+            PinnedModel::Options options{&ThreadsFor(threads), tries, {}, across_updates};
             if (seconds) options.deadline = absl::Now() + absl::Seconds(*seconds);
             return std::make_shared<PinnedModel>(client, client::ModelId{name, version},
                                                  std::move(described), options);
           },
-          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 }
 
 }  // namespace

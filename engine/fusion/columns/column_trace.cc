@@ -182,9 +182,10 @@ std::optional<ColumnTrace::Row> ColumnTrace::TraceLookup(const PlanNode& node,
 
 ColumnTrace::Row ColumnTrace::TraceHash(const PlanNode& node, const HashFunction& function) {
   Row row = *Read(node.inputs[0]);
-  for (int& column : row.columns)
+  for (int& column : row.columns) {
     column =
         Add({ColumnInstruction::Of(function), {column, Formula::kConstant, Formula::kConstant}});
+  }
   return row;
 }
 

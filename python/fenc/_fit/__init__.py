@@ -4,6 +4,7 @@
 and `write_model` spells the result in ONNX. Only this file is imported with the package.
 """
 
+import importlib.util
 import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -17,6 +18,11 @@ Features = Mapping[str, Feature | Mapping[str, Feature]]
 class Refit(NamedTuple):
     update: int  # The number of the model's last update, which is a new one if any key was added.
     added: dict[str, int]  # How many keys each vocabulary gained.
+
+
+def _check_installed() -> None:
+    if importlib.util.find_spec("duckdb") is None:
+        raise ImportError('fitting needs DuckDB; pip install "fenc[fit]"')
 
 
 def fit(
@@ -38,6 +44,7 @@ def fit(
     >>> fitted.run({"city": ["Oslo", "Bern", "Atlantis"]})
     {'code': array([1, 2, 0])}
     """
+    _check_installed()
     from fenc._fit.write_model import fit_model
 
     return fit_model(features, data, Placement(str(device), threads, gpu_pool_bytes))
@@ -49,6 +56,7 @@ def refit(path: str | os.PathLike[str], data: Any, *, threads: int | None = None
     Every old key keeps its code, and no code is used twice. `min_count` applies to this data alone.
     Means and bins stay as they are, as the trained model depends on them.
     """
+    _check_installed()
     from fenc._fit.grow import grow
 
     return Refit(*grow(path, data, threads))

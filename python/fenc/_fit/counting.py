@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 
@@ -16,10 +17,12 @@ from fenc._fit.outline import Need
 from fenc._onnx import Array
 from fenc.errors import InvalidInputError, ResourceError
 
-try:
-    import duckdb
-except ImportError as error:
-    raise ImportError('fitting needs DuckDB; pip install "fenc[fit]"') from error
+# The key that stands for a null, by item_type. No vocabulary has it, so its codes never change.
+NULL_KEYS: dict[pa.DataType, str | int] = {
+    pa.binary(): "",
+    pa.int64(): -(2**63),
+    pa.uint64(): 2**63 - 1,
+}
 
 
 def is_list(kind: pa.DataType) -> bool:
@@ -62,7 +65,7 @@ def _counting_query(need: Need, column: str, kind: pa.DataType) -> str | None:
             "SELECT avg(y) AS mean, stddev_pop(y) AS deviation, count(*) AS n"
             f" FROM (SELECT {y} AS y FROM {values}) WHERE isfinite(y)) WHERE n > 0"
         )
-    key, known = "x", "x IS NOT NULL"
+    key = "x"
     if need.kind == "numbers":
         key, known = "x::DOUBLE", "NOT isnan(x::DOUBLE)"
     elif pa.types.is_floating(items):  # pandas keeps integers so once one is missing.
@@ -72,8 +75,11 @@ def _counting_query(need: Need, column: str, kind: pa.DataType) -> str | None:
             " || ' is a fraction, or a float that may have lost digits; use integers or text') END"
         )
         known = "NOT isnan(x)"
-    elif items == pa.int64():
-        key = "x::BIGINT"
+    elif items == pa.binary():
+        known = "x <> ''"
+    else:
+        key = "x::BIGINT" if items == pa.int64() else "x"
+        known = f"x::HUGEINT <> {NULL_KEYS[items]}"
     return f"SELECT {key} AS key, count(*) AS weight FROM {values} GROUP BY x HAVING {known}"
 
 
@@ -154,16 +160,17 @@ class Counts:
     def edges(self, column: str, bins: int) -> Array:
         """The numbers that are 1 / bins, 2 / bins and so on of the way through the sorted column.
 
-        The least is left out, as nothing would be below it.
+        Nothing is below the least, so the next number takes its place: a column that is mostly 0
+        gets a bin of zeros.
         """
         ranked = (
             "SELECT key, sum(weight) OVER (ORDER BY key) AS up_to, up_to - weight AS below,"
-            " sum(weight) OVER () AS n"
+            " sum(weight) OVER () AS n, row_number() OVER (ORDER BY key) AS place"
             " FROM (SELECT key, sum(weight) AS weight FROM ({}) GROUP BY key)"
         )
         query = (
-            f"SELECT key FROM ({ranked}) WHERE below = 0 OR (below * {bins:d} + n - 1) // n <"
-            f" (up_to * {bins:d} + n - 1) // n ORDER BY key"
+            f"SELECT key FROM ({ranked}) WHERE place = 1 OR (place = 2 AND below > n // {bins:d})"
+            f" OR (below * {bins:d} + n - 1) // n < (up_to * {bins:d} + n - 1) // n ORDER BY key"
         )
         return np.asarray(self._fetch_numbers(Need("numbers", column), query)["key"])[1:]
 

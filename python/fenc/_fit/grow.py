@@ -56,7 +56,9 @@ def grow(
     columns = list(dict.fromkeys(each.column for each in vocabularies.values()))
     key_types = {name: writer.table(name)[1] for name in vocabularies}
     with open_counts([Need("keys", column) for column in columns], threads) as counts:
-        schema = sources.count(data, columns, counts, threads)
+        # As a part of the data, a frame may have a column of nulls in any type.
+        parts = [data] if sources.is_frame(data) else data
+        schema = sources.count(parts, columns, counts, threads)
         for name, each in vocabularies.items():
             kind = item_type(schema.field(each.column).type)
             if kind != pa.null() and (kind == pa.binary()) != (key_types[name] == "BYTES"):

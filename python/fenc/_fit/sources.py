@@ -12,10 +12,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.dataset as ds
 
-from fenc._fit.counting import Counts, duckdb, is_list, item_type, open_counts
+from fenc._fit.counting import Counts, is_list, item_type, open_counts
 from fenc._fit.outline import Need
 from fenc._frames import check_present, open_frame
 from fenc.errors import InvalidInputError, NotFoundError
@@ -36,6 +38,14 @@ def _table_of(frame: Any, columns: list[str]) -> pa.Table:
         for array in opened.columns(list(columns))
     ]
     return pa.table(arrays, columns)
+
+
+def _without_empty_types(table: pa.Table) -> pa.Table:
+    """pandas gives a column of nothing but nulls any type, which says nothing of other data."""
+    for i, column in enumerate(table.columns):
+        if pc.all(pc.is_null(column, nan_is_null=True), min_count=0).as_py():
+            table = table.set_column(i, table.column_names[i], pa.nulls(len(column)))
+    return table
 
 
 def _plain(schema: pa.Schema, columns: list[str]) -> pa.Schema:
@@ -69,11 +79,7 @@ def _summarise(
     needs: list[Need], columns: list[str], threads: int | None, frames: Iterable[Any]
 ) -> Iterator[pa.RecordBatch]:
     with open_counts(needs, threads) as counts:
-        for table in _joined(frames, columns):
-            # pandas gives a column of nothing but nulls any type, which says nothing of the rest.
-            for i, column in enumerate(table.columns):
-                if pc.all(pc.is_null(column, nan_is_null=True), min_count=0).as_py():
-                    table = table.set_column(i, columns[i], pa.nulls(len(column)))
+        for table in map(_without_empty_types, _joined(frames, columns)):
             yield _row(_SCHEMA_ROW, _plain(table.schema, columns).empty_table())
             counts.take_table(table)
             yield from (_row(need, part) for need, part in counts.parts())
@@ -121,6 +127,13 @@ def _summaries(
     )
 
 
+def _united(schemas: list[pa.Schema]) -> pa.Schema:
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise InvalidInputError(f"the parts of the data differ: {error}") from None
+
+
 def _merge(summaries: Iterable[tuple[int, bytes]], counts: Counts) -> pa.Schema:
     schema = None
     for need, stream in summaries:
@@ -128,34 +141,44 @@ def _merge(summaries: Iterable[tuple[int, bytes]], counts: Counts) -> pa.Schema:
         if need != _SCHEMA_ROW:
             counts.merge(need, table)
             continue
-        try:
-            both = [table.schema if schema is None else schema, table.schema]
-            schema = pa.unify_schemas(both, promote_options="permissive")
-        except pa.ArrowException as error:
-            raise InvalidInputError(f"the parts of the data differ: {error}") from None
+        schema = _united([table.schema if schema is None else schema, table.schema])
     if schema is None:
         raise InvalidInputError("the data has no frames")
     return schema
 
 
+def _fragments(path: Path) -> list[Any]:
+    """As pyarrow finds them, so without those that Spark names with a dot or an underscore."""
+    # A name that is there is no pattern, whatever its characters.
+    found = [str(path)] if path.exists() else sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
+    fragments = [part for name in found for part in ds.dataset(name).get_fragments()]
+    if not fragments:
+        raise NotFoundError(f"there is no Parquet file at {path}")
+    return fragments
+
+
 def _take_parquet(paths: list[Any], columns: list[str], counts: Counts) -> pa.Schema:
-    patterns = []
-    for path in map(Path, paths):
-        # A name that is there is no pattern, whatever its characters.
-        name = glob.escape(str(path)) if path.exists() else str(path)
-        patterns.append(f"{name}/**/*.parquet" if path.is_dir() else name)
     try:
-        relation = counts.connection.read_parquet(patterns, union_by_name=True)
+        fragments = [part for path in paths for part in _fragments(Path(path))]
+        schemas = [part.physical_schema for part in fragments]
+        # DuckDB would turn numbers into text, to suit another file.
+        _united([_plain(each, [c for c in columns if c in each.names]) for each in schemas])
+        # A folder that is called NAME=VALUE gives its files a column.
+        is_partitioned = any(all(c not in each.names for each in schemas) for c in columns)
+        relation = counts.connection.read_parquet(
+            [glob.escape(part.path) for part in fragments],
+            union_by_name=True,
+            hive_partitioning=is_partitioned,
+        )
         schema = pa.table(relation.limit(0)).schema
-    except duckdb.Error as error:
-        kind = NotFoundError if "No files found" in str(error) else InvalidInputError
-        raise kind(f"cannot read the data as Parquet: {error}") from None
+    except (duckdb.Error, pa.ArrowException) as error:
+        raise InvalidInputError(f"cannot read the data as Parquet: {error}") from None
     _check_names(columns, schema.names)
     counts.take(relation, schema)
     return _plain(schema, columns)
 
 
-def _is_frame(data: Any) -> bool:
+def is_frame(data: Any) -> bool:
     kinds = [getattr(sys.modules.get(name), "DataFrame", pa.Table) for name in ("pandas", "polars")]
     return isinstance(data, (pa.Table, pa.RecordBatch, *kinds))
 
@@ -165,7 +188,7 @@ def count(data: Any, columns: list[str], counts: Counts, threads: int | None) ->
     paths = data if isinstance(data, list | tuple) else [data]
     if paths and all(isinstance(path, str | os.PathLike) for path in paths):
         return _take_parquet(list(paths), columns, counts)
-    if not _is_frame(data):
+    if not is_frame(data):
         return _merge(_summaries(data, counts.needs, columns, threads), counts)
     table = _table_of(data, columns)
     counts.take_table(table)

@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 
 from fenc import features as f
 from fenc._fit import Features, grow, sources
-from fenc._fit.counting import Counts, is_list, item_type, open_counts
+from fenc._fit.counting import NULL_KEYS, Counts, is_list, item_type, open_counts
 from fenc._fit.outline import Outline, need_of
 from fenc._local import Model, Placement
 from fenc._onnx import FLOAT64, INT64, ML, NULL_INTEGER, OPSETS, TEXT, Array, Builder, load_proto
@@ -66,6 +66,10 @@ class Writer(Builder):
             dtype = UINT64 if items == pa.uint64() else INT64
         else:
             dtype = FLOAT32 if items == pa.float32() else FLOAT64
+        if column in outline.keys:
+            self._metadata[f"fenc.null.{column}"] = json.dumps(
+                NULL_KEYS[items if dtype != INT64 else pa.int64()]
+            )
         owner = outline.weighted.get(column, column)
         self._inputs.append(
             self._declare(column, dtype, f"{owner}.items" if is_list(kind) else "N")
@@ -122,7 +126,7 @@ class Writer(Builder):
         column = self._columns[source]
         if column.dtype != INT64:
             return replace(column, tensor=self.cast(column.tensor, FLOAT64), dtype=FLOAT64)
-        marked = self.mark_nulls(column.tensor)
+        marked = column.tensor if source in self._outline.keys else self.mark_nulls(column.tensor)
         is_null = self.add("Equal", marked, self.constant(NULL_INTEGER, INT64))
         return replace(
             column,
@@ -137,17 +141,8 @@ class Writer(Builder):
         )
 
     def _hash_column(self, name: str, buckets: int) -> str:
-        """Nulls get a bucket too, once the model shows what stands for them."""
         column = self._columns[name]
-        tensor = column.tensor
-        if any(each.column == name for each in self._outline.vocabularies):
-            pass  # A table shows it.
-        elif column.dtype == TEXT:
-            empty = self.constant("", TEXT)
-            tensor = self.add("Where", self.add("Equal", tensor, empty), empty, tensor)
-        elif column.dtype == INT64:
-            tensor = self.mark_nulls(tensor)
-        return self._hash(tensor, column.dtype, buckets)
+        return self._hash(column.tensor, column.dtype, buckets)
 
     def _vocabulary(self, feature: f.Vocabulary) -> Value:
         column, buckets = self._columns[feature.column], feature.unknown_buckets

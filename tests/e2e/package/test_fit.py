@@ -163,7 +163,7 @@ def test_a_mapping_makes_one_output_in_one_step(device):
     "keys",
     [
         pa.array([2**64 - 1, 3, 3], pa.uint64()),
-        pa.array([b"\xff\0", b"", b""]),
+        pa.array([b"\xff\0", b"\0", b"\0"]),
         pa.array(["a'; --", "A", "A"]).dictionary_encode(),
         pa.array([7.0, 2.0, 2.0]),
         pa.array([False, True, True]),
@@ -195,6 +195,52 @@ def test_fitting_again_keeps_every_code_and_reuses_none(tmp_path):
     assert codes() == [1, 0, -1, 2, -1, -1, 4]
     with pytest.raises(fenc.InvalidInputError, match="cast it"):
         fenc.refit(file, pa.table({"k": [1, 1]}))
+
+
+def test_a_null_keeps_its_codes_whatever_keys_come(tmp_path):
+    features = {
+        "code": f.Vocabulary("s", unknown_buckets=100),
+        "often": f.Vocabulary("s", min_count=2),
+        "hashed": f.Hash("s", 1000),
+        "crossed": f.Cross(["s", "n", "u"], 1000),
+        "n_code": f.Vocabulary("n", unknown_buckets=100),
+        "n_scaled": f.Standardize("n"),
+    }
+    schema = pa.schema({"s": pa.string(), "n": pa.int64(), "u": pa.uint64()})
+    table = pa.table([["None", "None", None], [1, 2, None], [0, 1, None]], schema=schema)
+    file = fenc.fit(features, table, "cpu").save(tmp_path / "m")
+    before = fenc.load(file, "cpu").transform(table).to_pydict()
+    assert (before["often"], before["n_scaled"]) == ([1, 1, 0], [-1, 1, 0])
+    grown = fenc.refit(file, pa.table({"s": ["", "nan", "nan"], "n": [-(2**63), 3, 3]}))
+    assert grown.added == {"code": 1, "often": 1, "n_code": 1}
+    assert not any(fenc.refit(file, pd.DataFrame({"s": [np.nan], "n": [np.nan]})).added.values())
+    assert fenc.load(file, "cpu").transform(table).to_pydict() == before
+
+
+@pytest.mark.parametrize(("zeros", "bins"), [(60, 2), (91, 10), (80, 4)])
+def test_a_column_that_is_mostly_zeros_has_a_bin_of_them(zeros, bins):
+    table = pa.table({"c": [0] * zeros + list(range(1, 101 - zeros))})
+    result = fenc.fit({"y": f.QuantileBins("c", bins)}, table, "cpu").transform(table)
+    assert result["y"].to_pylist() == [0] * zeros + [1] * (100 - zeros)
+
+
+def test_a_folder_is_read_as_pyarrow_reads_it(tmp_path):
+    for name, key in {
+        "c=x/000000_0": "a",
+        "c=y/p.parquet": "b",
+        "_temporary/p.parquet": "z",
+    }.items():
+        (tmp_path / name).parent.mkdir()
+        pq.write_table(pa.table({"k": [key]}), tmp_path / name)
+    (tmp_path / "_SUCCESS").touch()
+    features = {"code": f.Vocabulary("k"), "part": f.Vocabulary("c")}
+    result = fenc.fit(features, tmp_path, "cpu").transform(
+        pa.table({"k": list("abz"), "c": list("yxz")})
+    )
+    assert result.to_pydict() == {"code": [1, 2, 0], "part": [2, 1, 0]}
+    pq.write_table(pa.table({"k": [1.0]}), tmp_path / "c=x/numbers")
+    with pytest.raises(fenc.InvalidInputError, match="differ"):
+        fenc.fit(features, tmp_path, "cpu")
 
 
 def test_refits_at_once_give_no_code_twice(tmp_path):

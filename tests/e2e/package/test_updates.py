@@ -228,6 +228,54 @@ def test_external_data_and_compaction_by_the_writer(tmp_path):
     assert len(list(folder.glob("*.bin"))) == 3  # The keys, the values, and the user's own file.
 
 
+def test_a_compaction_keeps_the_data_of_a_backup(tmp_path):
+    keys = np.arange(200_000)
+    folder = write_external(tmp_path / "m", keys, keys)
+    fenc.update(folder, set=(keys, keys + 1))
+    shutil.copy(folder / "model.onnx", folder / "backup.onnx")
+    fenc.update(folder / "model.onnx", set=(keys, keys + 2))
+    assert look_up(fenc.load(folder / "backup.onnx", "cpu"), 5) == [6]
+
+
+def test_saving_the_same_model_again_drops_its_updates(tmp_path):
+    model = fenc.load(write_model(tmp_path, "m", small_table()), "cpu")
+    fenc.update(model.save(tmp_path / "saved.onnx"), set={1: 99})
+    assert look_up(fenc.load(model.save(tmp_path / "saved.onnx"), "cpu"), 1) == [10]
+
+
+@pytest.mark.parametrize("before", ["Identity", "Abs"])
+def test_a_category_mapper_changes_only_the_way_that_it_maps(tmp_path, before):
+    graph = written(f"""g (int64[N] X) => (string[N] Y) {{
+        key = {before}(X)
+        Y = ai.onnx.ml.CategoryMapper <cats_int64s = [1, 2], cats_strings = ["a", "b"],
+            default_int64 = -1, default_string = "?"> (key)
+    }}""")
+    folder = write_model(tmp_path, "m", graph)
+    with pytest.raises(fenc.Error):
+        fenc.update(folder, set={"z": 1})
+    if before == "Identity":
+        fenc.update(folder, set={9: "z"})
+        assert look_up(fenc.load(folder, "cpu"), 9, 1, 3) == ["z", "a", "?"]
+
+
+@pytest.mark.parametrize("across", [False, True])
+def test_a_file_sees_one_update_unless_it_may_see_several(follow, tmp_path, across):
+    folder, remote, server = follow(small_table())
+    command = [CLIENT, "infer", "m", f"--url={server.local.address}", "--input=/dev/stdin"]
+    command += [f"--output={tmp_path}/y.csv", "--batch-rows=1000", *["--across-updates"] * across]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
+        run.stdin.write("X,note\n" + f"1,{'-' * 200}\n" * 20_000)
+        run.stdin.flush()
+        wait_until(lambda: server.metrics().total("fenc_lookup_keys_total", model="m") > 0)
+        update_and_wait(folder, remote, set={1: 11})
+        _, errors = run.communicate("1,\n")
+    if across:
+        assert (tmp_path / "y.csv").read_text().split()[1::20_000] == ["10", "11"]
+    else:
+        assert_mentions(errors, "--across-updates")
+    assert remote.transform(pa.table({"X": [1]}), across_updates=across)["Y"].to_pylist() == [11]
+
+
 def test_a_saved_or_pickled_model_keeps_its_updates(tmp_path):
     folder = write_model(tmp_path, "m", small_table())
     fenc.update(folder, set=pd.Series([7], index=[9]))
