@@ -204,11 +204,9 @@ def test_numbers_and_strings_together(deploy, flights, device):
     served, transform = deploy(pipeline, flights.training[columns])
 
     assert_matches(transform, pipeline, flights.serving[columns])
-    devices = [step_device for _, step_device in served.steps()]
-    assert devices[0] == "cpu"
-    assert devices == sorted(devices), "data crosses to the GPU once"
+    assert {step_device for _, step_device in served.steps()} == {device}
     string_tables = [table for table in served.plan()["tables"] if table["key_type"] == "BYTES"]
-    assert {table["device"] for table in string_tables} == {"cpu"}
+    assert {table["device"] for table in string_tables} == {device}
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -227,7 +225,7 @@ def test_unknown_keys_are_counted_by_feature(deploy, flights, layout):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_a_text_imputer_adds_no_keys_or_misses_to_its_features(deploy, layout):
+def test_a_text_imputer_adds_no_keys_or_misses_to_its_features(deploy, device, layout):
     training = pd.DataFrame({"city": ["Lima", "Oslo", "Oslo"], "size": ["S", "S", ""]})
     rows = pd.DataFrame({"city": ["", "Rome", "Lima"], "size": ["S", "", ""]})
     features = list(training)
@@ -240,7 +238,7 @@ def test_a_text_imputer_adds_no_keys_or_misses_to_its_features(deploy, layout):
     served, transform = deploy(pipeline, training)
 
     np.testing.assert_array_equal(transform(rows), pipeline.transform(rows))
-    assert served.steps() == [("columns", "cpu")]
+    assert served.steps() == [("columns", device)]
     for name, counts in [("keys", [3, 3]), ("misses", [1, 0])]:
         assert [served.metric(f"fenc_lookup_{name}_total", feature=f) for f in features] == counts
 

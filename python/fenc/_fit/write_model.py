@@ -4,6 +4,7 @@ import hashlib
 import json
 import secrets
 from collections.abc import Mapping
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -38,12 +39,20 @@ class Value:
 
 class Writer(Builder):
     def __init__(
-        self, features: Features, outline: Outline, schema: pa.Schema, counts: Counts
+        self,
+        features: Features,
+        outline: Outline,
+        schema: pa.Schema,
+        counts: Counts,
+        converter: Executor,
     ) -> None:
         super().__init__([*outline.columns, *outline.vocabularies.values()])
         self._outline, self._counts = outline, counts
         self._outputs: list[onnx.ValueInfoProto] = []
         self._metadata = {grow.VOCABULARIES_KEY: grow.describe(outline.vocabularies)}
+        # A table is converted while DuckDB counts the next, and is copied into the model only once.
+        self._converter = converter
+        self._tables: dict[int, dict[str, Future[onnx.TensorProto]]] = {}  # By its node's place.
         self._external: dict[str, Array] = {}
         self._offsets: dict[str, str] = {}
         self._made: dict[object, Value] = {}
@@ -108,15 +117,13 @@ class Writer(Builder):
         given = column.tensor
         if column.dtype == UINT64:
             given, keys = self.cast(given, INT64), np.asarray(keys, UINT64).view(INT64)
-        found = self.add(
-            op_type,
-            given,
-            domain=OWN if op_type == "Embedding" else ML,
-            keys_tensor=self._tensor(keys if column.dtype == TEXT else np.asarray(keys, INT64)),
-            values_tensor=self._tensor(values),
-            default_tensor=self._tensor(default),
-        )
+        found = self.add(op_type, given, domain=OWN if op_type == "Embedding" else ML)
         self._nodes[-1].name = name
+        keys = keys if column.dtype == TEXT else np.asarray(keys, INT64)
+        self._tables[len(self._nodes) - 1] = {
+            f"{part}_tensor": self._converter.submit(self._tensor, array)
+            for part, array in {"keys": keys, "values": values, "default": default}.items()
+        }
         return found
 
     def _numbers(self, source: str | f.Feature) -> Value:
@@ -348,15 +355,25 @@ class Writer(Builder):
             producer_name="fenc",
         )
         model.graph.node.extend(self._nodes)
+        while self._tables:
+            place, tensors = self._tables.popitem()
+            for name, tensor in tensors.items():
+                added = model.graph.node[place].attribute.add(
+                    name=name, type=onnx.AttributeProto.TENSOR
+                )
+                added.t.CopyFrom(tensor.result())
         helper.set_model_props(model, self._metadata)
         return load_proto(model, None, placement, self._external)
 
 
 def fit_model(features: Features, data: Any, placement: Placement) -> Model:
     outline = Outline.of(features)
-    with open_counts(outline.needs, placement.threads) as counts:
+    with (
+        ThreadPoolExecutor(1) as converter,
+        open_counts(outline.needs, placement.threads) as counts,
+    ):
         schema = sources.count(data, list(outline.columns), counts, placement.threads)
-        writer = Writer(features, outline, schema, counts)
+        writer = Writer(features, outline, schema, counts, converter)
         for name, given in features.items():
             writer.add_output(name, given)
     return writer.load(placement)
