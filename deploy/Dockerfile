@@ -18,6 +18,6 @@ ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility,video
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 # A number, so that Kubernetes can tell that it is not root.
 USER 65532:65532
-EXPOSE 8001 8002
+EXPOSE 8000 8001 8002
 ENTRYPOINT ["fenc-server"]
-CMD ["--model-repository", "/models", "--host", "0.0.0.0"]
+CMD ["--model-repository", "/models", "--host", "0.0.0.0", "--http-port", "8000"]

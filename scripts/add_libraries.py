@@ -19,6 +19,7 @@ COMPILED_IN = {
     "cli11",
     "cuda-cccl_linux-64",
     "cuda-cudart-static_linux-64",
+    "libboost-headers",
     "nlohmann_json",
     "dlpack",
     "nanobind",

@@ -74,10 +74,12 @@ void AddModelFlags(CLI::App& app, Options& options) {
 
 void AddServingFlags(CLI::App& app, Options& options) {
   const auto port = CLI::Range(0, 65535);
-  app.add_option("--host", options.rpc.address.host, "The address that both ports listen on")
+  app.add_option("--host", options.rpc.address.host, "The address that all the ports listen on")
       ->capture_default_str();
   app.add_option("--grpc-port", options.rpc.address.port, "0 takes any free port")
       ->default_val(8001)
+      ->check(port);
+  app.add_option("--http-port", options.http_port, "Serve HTTP too; 0 takes any free port")
       ->check(port);
   app.add_option("--unix-socket", options.rpc.unix_socket, "Serve gRPC on this socket too")
       ->type_name("PATH");
@@ -96,16 +98,16 @@ void AddServingFlags(CLI::App& app, Options& options) {
       ->check(CLI::Range(int64_t{1} << 10, int64_t{1} << 40));
   AddSeconds(app, "--drain-delay-seconds", options.drain_delay,
              "How long to go on serving, unready, after SIGTERM (default 0)");
-  app.add_flag("--allow-model-control", options.rpc.allow_model_control,
+  app.add_flag("--allow-model-control", options.listeners.allow_model_control,
                "Let clients load and unload models");
   app.add_flag("--allow-shared-memory", options.shared_memory.allowed,
                "Let clients register system and CUDA shared memory");
   app.add_option("--health-port", options.rpc.health_port,
                  "Serve gRPC's health checks on this port too, without TLS; 0 takes any free port")
       ->check(port);
-  AddSeconds(app, "--exit-timeout-secs", options.rpc.exit_timeout,
+  AddSeconds(app, "--exit-timeout-secs", options.listeners.exit_timeout,
              "How long calls in progress may take once it has stopped listening (default 20)");
-  AddSeconds(app, "--max-connection-age-seconds", options.rpc.max_connection_age,
+  AddSeconds(app, "--max-connection-age-seconds", options.listeners.max_connection_age,
              "When clients are asked to connect again; 0 is never (default 300)");
   AddSeconds(app, "--device-timeout-seconds", options.device_timeout,
              "How long the GPU may take over a batch before health checks fail (default 60)", 1);
@@ -147,7 +149,7 @@ void AddLimitFlags(CLI::App& app, Options& options) {
       "The most in all registered regions together");
 }
 
-void AddSecurityFlags(CLI::App& app, RpcOptions& options) {
+void AddSecurityFlags(CLI::App& app, SecretOptions& options) {
   auto* certificate = app.add_option("--grpc-server-cert", options.tls.certificate,
                                      "Use TLS, with this PEM certificate chain");
   auto* key = app.add_option("--grpc-server-key", options.tls.key, "Its PEM key");
@@ -182,7 +184,7 @@ void AddSecurityFlags(CLI::App& app, RpcOptions& options) {
 
 std::variant<Options, int> ParseOptions(int argc, const char* const* argv) {
   Options options;
-  CLI::App app("Serves ONNX feature preprocessing over gRPC.", "fenc-server");
+  CLI::App app("Serves ONNX feature preprocessing over gRPC and HTTP.", "fenc-server");
   app.set_version_flag("--version", "fenc-server " FENC_VERSION "\nBuilt with " FENC_LIBRARIES);
   app.add_flag_callback(
          "--list-operators",
@@ -195,7 +197,7 @@ std::variant<Options, int> ParseOptions(int argc, const char* const* argv) {
   AddModelFlags(app, options);
   AddServingFlags(app, options);
   AddLimitFlags(app, options);
-  AddSecurityFlags(app, options.rpc);
+  AddSecurityFlags(app, options.secrets);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

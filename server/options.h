@@ -31,7 +31,10 @@ struct Options {
   PerDevice<std::optional<int64_t>> memory_budget;
   RequestLimits limits;
   QueueLimits queue;
+  ListenerOptions listeners;
+  SecretOptions secrets;
   RpcOptions rpc;
+  std::optional<int> http_port;
   SharedMemoryOptions shared_memory;
   ListenAddress metrics;
 

@@ -12,7 +12,9 @@
 #include "base/repeat.h"
 #include "base/status.h"
 #include "server/commands.h"
+#include "server/http/http_server.h"
 #include "server/telemetry/metrics_server.h"
+#include "server/telemetry/traces.h"
 
 namespace fenc {
 namespace {
@@ -83,14 +85,37 @@ Repository::Settle SettleFor(Options::Seconds poll_period) {
       poll_period.count() > 0 ? std::min(poll_period, kLongestSettling) : kLongestSettling);
 }
 
-void LogPorts(const Options& options, const RpcServer& rpc, const MetricsServer& metrics) {
-  const auto at = [&](int port) { return ListenAddress{options.metrics.host, port}.ToString(); };
-  if (options.rpc.health_port) spdlog::info("health on {}", at(rpc.health_port()));
-  spdlog::info("gRPC on {}, metrics on http://{}/metrics", at(rpc.port()), at(metrics.port()));
+struct Listeners {
+  // Each may wait for its calls in progress, so they stop side by side.
+  void Stop() {
+    const std::jthread other([this] { http.reset(); });
+    rpc.reset();
+  }
+
+  std::unique_ptr<RpcServer> rpc;
+  std::unique_ptr<HttpServer> http;
+};
+
+absl::StatusOr<Listeners> Listen(const Options& options, int cores, const ListenerParts& parts,
+                                 const MetricsServer& metrics) {
+  const auto at = [&](int port) { return ListenAddress{options.metrics.host, port}; };
+  Listeners listeners;
+  FENC_ASSIGN_OR_RETURN(listeners.rpc, RpcServer::Start(options.rpc, parts));
+  if (options.http_port) {
+    FENC_ASSIGN_OR_RETURN(listeners.http, HttpServer::Start(at(*options.http_port), cores, parts));
+    spdlog::info("HTTP on {}", at(listeners.http->port()).ToString());
+  }
+  if (options.rpc.health_port)
+    spdlog::info("health on {}", at(listeners.rpc->health_port()).ToString());
+  spdlog::info("gRPC on {}, metrics on http://{}/metrics", at(listeners.rpc->port()).ToString(),
+               at(metrics.port()).ToString());
+  return listeners;
 }
 
-absl::Status RunUntilSignalled(const Options& options, sigset_t signals, Repository& repository,
-                               std::unique_ptr<RpcServer> rpc, Health& health) {
+absl::Status RunUntilSignalled(const Options& options, sigset_t signals, const ListenerParts& parts,
+                               Secrets& secrets, Listeners listeners) {
+  Repository& repository = parts.infer.repository;
+  Health& health = parts.health;
   std::promise<absl::Status> loaded;
   std::future<absl::Status> status = loaded.get_future();
   std::jthread loader([&](const std::stop_token& stop) {
@@ -105,8 +130,10 @@ absl::Status RunUntilSignalled(const Options& options, sigset_t signals, Reposit
   std::jthread keeper([&](const std::stop_token& stop) {
     Repeat(stop, kKeepingPeriod, [&] {
       health.Update();
-      rpc->RereadSecrets();
-      rpc->EndStuckCalls();
+      secrets.Reread(parts.infer.observer);
+      if (const absl::Status taken = listeners.rpc->TakeCertificates(); !taken.ok())
+        spdlog::error("gRPC keeps the earlier certificates: {}", std::string(taken.message()));
+      listeners.rpc->EndStuckCalls();
     });
   });
   // gRPC receives messages into small blocks, which malloc keeps for ever after a burst.
@@ -129,10 +156,14 @@ absl::Status RunUntilSignalled(const Options& options, sigset_t signals, Reposit
   }
   spdlog::info("stopping");
   keeper = {};
-  rpc.reset();
+  listeners.Stop();
+  const bool is_flushed = parts.infer.tracer == nullptr || parts.infer.tracer->Flush();
   // Every call has been answered, and a load cannot be interrupted.
   if (status.wait_for(kLongestLastLoad) != std::future_status::ready) std::_Exit(EXIT_SUCCESS);
-  return status.get();
+  absl::Status result = status.get();
+  if (is_flushed) return result;
+  if (!result.ok()) spdlog::error("{}", std::string(result.message()));
+  std::_Exit(result.ok() ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
 }  // namespace
@@ -140,6 +171,9 @@ absl::Status RunUntilSignalled(const Options& options, sigset_t signals, Reposit
 // Things stop in the reverse of the order in which they start here.
 absl::Status Serve(const Options& options) {
   const sigset_t signals = BlockSignals();
+  Secrets secrets(options.secrets);
+  FENC_RETURN_IF_ERROR(secrets.ReadAtStart());
+  FENC_ASSIGN_OR_RETURN(const std::unique_ptr<Tracer> tracer, StartTracing());
   FENC_ASSIGN_OR_RETURN(const Engine engine, StartEngine(options));
   const Backends& backends = engine.runtime().backends();
   const bool has_gpu = backends.cuda != nullptr;
@@ -161,11 +195,13 @@ absl::Status Serve(const Options& options) {
   FENC_ASSIGN_OR_RETURN(const auto scheduler,
                         Scheduler::Create(backends, {workers, options.queue, &watchdog}));
   Health health([&] { return watchdog.Check(); }, [&] { return repository.Ready(); });
-  FENC_ASSIGN_OR_RETURN(
-      auto rpc, RpcServer::Start(options.rpc,
-                                 {repository, *scheduler, regions, *metrics, admission}, health));
-  LogPorts(options, *rpc, *metrics_server);
-  return RunUntilSignalled(options, signals, repository, std::move(rpc), health);
+  const ListenerParts parts{{repository, *scheduler, regions, *metrics, admission, tracer.get()},
+                            health,
+                            secrets,
+                            options.listeners};
+  FENC_ASSIGN_OR_RETURN(Listeners listeners,
+                        Listen(options, engine.runtime().cores(), parts, *metrics_server));
+  return RunUntilSignalled(options, signals, parts, secrets, std::move(listeners));
 }
 
 }  // namespace fenc

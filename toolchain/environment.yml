@@ -20,11 +20,13 @@ groups:
     - cli11
     - dlpack
     - libarrow=25
+    - libboost-headers
     - libexif
     - libgrpc=1.82.1
     - libhwy
     - libjpeg-turbo
     - libonnx
+    - libopentelemetry-cpp
     - libparquet
     - libpng
     - libwebp-base
@@ -33,11 +35,13 @@ groups:
     - onnxruntime-cpp 1.24.* *_cpu
     - openssl=3
     - prometheus-cpp
+    - simdjson
     - spdlog
     - yaml-cpp
     - zlib
   tests:
     - benchmark
+    - curl
     - gmock
     - grpcurl
     - gtest

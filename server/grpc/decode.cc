@@ -7,7 +7,7 @@
 #include "base/status.h"
 #include "base/text_offsets.h"
 #include "server/grpc/contents.h"
-#include "server/grpc/parameters.h"
+#include "server/protocol/parameters.h"
 
 namespace fenc {
 namespace {
@@ -122,12 +122,7 @@ absl::Status ReadParameters(const Parameters& parameters, Decoded& decoded) {
   const auto found = parameters.find("timeout");
   if (found == parameters.end()) return absl::OkStatus();
   const inference::InferParameter& timeout = found->second;
-  if (!timeout.has_int64_param() || timeout.int64_param() < 0)
-    return Invalid("the timeout parameter must be an int64 number of microseconds, 0 or more");
-  // Clients spell "none" as 0 or as the largest number, which would overflow the clock.
-  const std::chrono::microseconds given(timeout.int64_param());
-  if (given.count() > 0 && given < std::chrono::years(1)) decoded.queue_timeout = given;
-  return absl::OkStatus();
+  return decoded.SetQueueTimeout(timeout.has_int64_param() ? timeout.int64_param() : -1);
 }
 
 }  // namespace

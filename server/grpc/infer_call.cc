@@ -16,6 +16,7 @@ class GrpcExchange final : public Exchange {
   Clock::time_point arrival() const override { return call_->arrival(); }
   Clock::time_point deadline() const override { return call_->deadline(); }
   bool IsCancelled() const override { return call_->IsCancelled(); }
+  CallerTrace trace() const override { return call_->trace(); }
 
   absl::StatusOr<ModelName> ReadModelName() override {
     const Pieces fragments = call_->Fragments();
@@ -29,8 +30,12 @@ class GrpcExchange final : public Exchange {
 
   int64_t message_bytes() const override { return serialised_bytes_ + message_.parsed_bytes(); }
 
+  absl::Status Encode(Response& response) override {
+    fenc::Encode(response, reply_);
+    return absl::OkStatus();
+  }
+
   void Finish(const absl::Status& status, Response& response) override {
-    if (status.ok()) Encode(response, reply_);
     reply_.holds = std::move(response.holds);
     call_->Finish(status, reply_);
   }

@@ -24,6 +24,7 @@ class InferCall {
   virtual Pieces Fragments() const = 0;
 
   virtual bool IsCancelled() const = 0;
+  virtual CallerTrace trace() const = 0;
 
   // Called exactly once, on any thread. After an error, only the reply's id is of use.
   virtual void Finish(const absl::Status& status, Reply& reply) = 0;

@@ -1,6 +1,6 @@
 #include "server/grpc/reply.h"
 
-#include "server/grpc/parameters.h"
+#include "server/protocol/parameters.h"
 
 namespace fenc {
 

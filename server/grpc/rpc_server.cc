@@ -15,7 +15,6 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
-#include <spdlog/spdlog.h>
 
 #include "base/repeat.h"
 #include "base/status.h"
@@ -80,34 +79,23 @@ std::chrono::nanoseconds CpuTimeOfThread() {
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
-void LogIfNew(const absl::Status& problem, absl::Status& last, const char* consequence) {
-  if (std::exchange(last, problem) != problem && !problem.ok())
-    spdlog::error("{}; {}", std::string(problem.message()), consequence);
-}
-
 }  // namespace
 
-RpcServer::RpcServer(const RpcOptions& options, const InferParts& parts, Health& health)
+RpcServer::RpcServer(const RpcOptions& options, const ListenerParts& parts)
     : options_(options),
       parts_(parts),
-      health_(health),
-      tokens_(options.token_file),
-      certificates_(options.tls),
+      credentials_(parts.secrets.certificates()),
       streams_(options.max_streams),
       calls_(std::make_unique<OpenCalls>()) {}
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const RpcOptions& options,
-                                                            const InferParts& parts,
-                                                            Health& health) {
+                                                            const ListenerParts& parts) {
   // Never released: the last release may wait ten seconds for one of gRPC's idle threads.
   grpc_init();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 
-  std::unique_ptr<RpcServer> self(new RpcServer(options, parts, health));
-  FENC_RETURN_IF_ERROR(self->certificates_.Read());
-  FENC_RETURN_IF_ERROR(self->tokens_.Read());
-  if (self->tokens_.required() && options.tls.certificate.empty())
-    spdlog::warn("without --grpc-server-cert, bearer tokens cross the network in the clear");
+  std::unique_ptr<RpcServer> self(new RpcServer(options, parts));
+  FENC_RETURN_IF_ERROR(self->TakeCertificates());
   FENC_RETURN_IF_ERROR(self->Listen());
   if (options.health_port) FENC_RETURN_IF_ERROR(self->ListenForProbes());
   self->backlog_watcher_ = std::jthread(std::bind_front(&RpcServer::WatchBacklog, self.get()));
@@ -123,33 +111,32 @@ void RpcServer::WatchBacklog(const std::stop_token& stop) {
     rest -= kPeriod;
     if (rest > std::chrono::nanoseconds::zero()) return;
     const std::chrono::nanoseconds start = CpuTimeOfThread();
-    parts_.observer.BacklogMeasured(calls_->UpdateBacklog(sockets.Measure(Clock::now())));
+    parts_.infer.observer.BacklogMeasured(calls_->UpdateBacklog(sockets.Measure(Clock::now())));
     rest = (CpuTimeOfThread() - start) * kRestPerWork;
   });
 }
 
 absl::Status RpcServer::Listen() {
   grpc::ServerBuilder builder;
-  ConfigureChannels(parts_.admission.limits().request_bytes, builder);
-  SetQuota(parts_.admission.limits(), builder);
+  ConfigureChannels(parts_.infer.admission.limits().request_bytes, builder);
+  SetQuota(parts_.infer.admission.limits(), builder);
   LimitConnections(options_.unix_socket.empty() ? 0.5 : 0.25, builder);
-  if (options_.max_connection_age.count() > 0) {
+  if (parts_.options.max_connection_age.count() > 0) {
     builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_GRACE_MS, kAgedConnectionGraceMs);
-    builder.AddChannelArgument(
-        GRPC_ARG_MAX_CONNECTION_AGE_MS,
-        static_cast<int>(
-            std::chrono::ceil<std::chrono::milliseconds>(options_.max_connection_age).count()));
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
+                               static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(
+                                                    parts_.options.max_connection_age)
+                                                    .count()));
   }
-  if (tokens_.required()) builder.SetOption(std::make_unique<WithoutReflection>());
-  const auto credentials = certificates_.MakeCredentials();
+  if (parts_.secrets.tokens().required()) builder.SetOption(std::make_unique<WithoutReflection>());
+  const auto credentials = credentials_.Make();
   builder.AddListeningPort(options_.address.ToString(), credentials, &port_);
   if (!options_.unix_socket.empty()) {
     FENC_RETURN_IF_ERROR(CheckUnixSocket(options_.unix_socket));
     builder.AddListeningPort(UriOfUnixSocket(options_.unix_socket), credentials);
   }
-  const ServiceParts parts{parts_, streams_, health_, tokens_, options_.allow_model_control};
-  builder.RegisterService(services_.emplace_back(MakeInferenceService(parts)).get());
-  builder.RegisterService(services_.emplace_back(MakeHealthService(health_)).get());
+  builder.RegisterService(services_.emplace_back(MakeInferenceService(parts_, streams_)).get());
+  builder.RegisterService(services_.emplace_back(MakeHealthService(parts_.health)).get());
   builder.SetContextAllocator(calls_->NewAllocator());
   server_ = builder.BuildAndStart();
   return server_ != nullptr ? absl::OkStatus() : options_.address.ExplainFailure("--grpc-port");
@@ -163,14 +150,14 @@ absl::Status RpcServer::ListenForProbes() {
   builder.SetMaxReceiveMessageSize(kMaxProbeBytes);
   builder.SetOption(std::make_unique<WithoutReflection>());
   builder.AddListeningPort(address.ToString(), grpc::InsecureServerCredentials(), &health_port_);
-  builder.RegisterService(services_.emplace_back(MakeHealthService(health_)).get());
+  builder.RegisterService(services_.emplace_back(MakeHealthService(parts_.health)).get());
   builder.SetContextAllocator(calls_->NewAllocator());
   probe_server_ = builder.BuildAndStart();
   return probe_server_ != nullptr ? absl::OkStatus() : address.ExplainFailure("--health-port");
 }
 
 RpcServer::~RpcServer() {
-  health_.Stop();
+  parts_.health.Stop();
   std::vector<grpc::Server*> servers = {server_.get(), probe_server_.get()};
   std::erase(servers, nullptr);
   for (grpc::Server* server : servers) SendGoaway(*server);
@@ -191,7 +178,7 @@ void RpcServer::AwaitCallsInProgress() const {
   const Clock::time_point start = Clock::now();
   Clock::time_point last_busy = start;
   int64_t received = sockets.BytesReceived();
-  while (AnyConnectionIsOpen() && Clock::now() - start < options_.exit_timeout) {
+  while (AnyConnectionIsOpen() && Clock::now() - start < parts_.options.exit_timeout) {
     const int64_t now_received = sockets.BytesReceived();
     // The total also falls, when a connection closes.
     if (calls_->AnyInProgress() || std::abs(now_received - received) > kMoreThanPings) {
@@ -203,14 +190,9 @@ void RpcServer::AwaitCallsInProgress() const {
   }
 }
 
-void RpcServer::RereadSecrets() {
-  LogIfNew(tokens_.Read(), token_problem_, "the earlier tokens stay");
-  LogIfNew(certificates_.Read(), tls_problem_, "the earlier certificates stay");
-  parts_.observer.SecretsReread(token_problem_.ok(), tls_problem_.ok());
-}
-
 void RpcServer::EndStuckCalls() {
-  if (parts_.admission.HasRefused() || parts_.admission.IsCrowded()) calls_->CancelStuck();
+  if (parts_.infer.admission.HasRefused() || parts_.infer.admission.IsCrowded())
+    calls_->CancelStuck();
 }
 
 }  // namespace fenc

@@ -1,7 +1,6 @@
 // The gRPC listeners, with the inference, health and reflection services.
 #pragma once
 
-#include <chrono>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -12,10 +11,8 @@
 
 #include "server/grpc/open_streams.h"
 #include "server/grpc/tls.h"
-#include "server/serving/health.h"
-#include "server/serving/infer_parts.h"
 #include "server/serving/listen_address.h"
-#include "server/serving/tokens.h"
+#include "server/serving/listener_parts.h"
 
 namespace grpc {
 class Server;
@@ -27,23 +24,16 @@ namespace fenc {
 class OpenCalls;
 
 struct RpcOptions {
-  using Seconds = std::chrono::duration<double>;
-
   ListenAddress address;
   std::filesystem::path unix_socket;  // Beside the address, unless it is empty.
   std::optional<int> health_port;
-  TlsOptions tls;
-  std::filesystem::path token_file;
-  bool allow_model_control = false;
   int max_streams = 1024;
-  Seconds max_connection_age{300};  // 0 is for ever.
-  Seconds exit_timeout{20};
 };
 
 class RpcServer {
  public:
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const RpcOptions& options,
-                                                          const InferParts& parts, Health& health);
+                                                          const ListenerParts& parts);
 
   // Stops listening and serves the calls in progress, so the scheduler must still be running.
   ~RpcServer();
@@ -51,14 +41,14 @@ class RpcServer {
   int port() const { return port_; }
   int health_port() const { return health_port_; }
 
-  // Takes up changed tokens and certificates, and logs once what is wrong with them.
-  void RereadSecrets();
+  // After the certificates have been read again.
+  absl::Status TakeCertificates() { return credentials_.Update(); }
 
   // Ends the calls whose replies are not being read, if others need their memory.
   void EndStuckCalls();
 
  private:
-  RpcServer(const RpcOptions& options, const InferParts& parts, Health& health);
+  RpcServer(const RpcOptions& options, const ListenerParts& parts);
 
   absl::Status Listen();
   absl::Status ListenForProbes();
@@ -66,12 +56,8 @@ class RpcServer {
   void AwaitCallsInProgress() const;
 
   const RpcOptions options_;
-  const InferParts parts_;
-  Health& health_;
-  Tokens tokens_;
-  Certificates certificates_;
-  absl::Status token_problem_;
-  absl::Status tls_problem_;
+  const ListenerParts parts_;
+  RpcCredentials credentials_;
   OpenStreams streams_;
   const std::unique_ptr<OpenCalls> calls_;
   std::vector<std::unique_ptr<grpc::Service>> services_;

@@ -7,9 +7,9 @@
 
 #include "base/status.h"
 #include "proto/inference.grpc.pb.h"
-#include "server/grpc/blocking_calls.h"
 #include "server/grpc/infer_stream.h"
-#include "server/grpc/metadata.h"
+#include "server/protocol/metadata.h"
+#include "server/serving/blocking_calls.h"
 
 namespace fenc {
 namespace {
@@ -30,12 +30,6 @@ enum class Kind : uint8_t {
   kBlocking,
 };
 
-std::string_view AuthorizationOf(const grpc::ServerContextBase& context) {
-  const auto found = context.client_metadata().find("authorization");
-  if (found == context.client_metadata().end()) return "";
-  return {found->second.data(), found->second.size()};
-}
-
 absl::Status ParseSmall(const Bytes& bytes, google::protobuf::Message& request) {
   if (bytes.Length() > kMaxSmallRequestBytes) {
     return Invalid("the request has ", bytes.Length(),
@@ -51,12 +45,14 @@ absl::Status ParseSmall(const Bytes& bytes, google::protobuf::Message& request) 
 
 class InferenceService final : public ServiceBase {
  public:
-  explicit InferenceService(const ServiceParts& parts)
+  InferenceService(const ListenerParts& parts, OpenStreams& streams)
       : parts_(parts),
+        streams_(streams),
         repository_(parts.infer.repository),
         regions_(parts.infer.regions),
-        authorise_([&tokens = parts.tokens](const grpc::ServerContextBase& context) {
-          return tokens.required() ? tokens.Check(AuthorizationOf(context)) : absl::OkStatus();
+        authorise_([&tokens = parts.secrets.tokens()](const grpc::ServerContextBase& context) {
+          return tokens.required() ? tokens.Check(MetadataOf(context, "authorization"))
+                                   : absl::OkStatus();
         }) {
     AddQueries();
     AddRepositoryCalls();
@@ -74,7 +70,7 @@ class InferenceService final : public ServiceBase {
   }
 
   StreamReactor* ModelStreamInfer(Context* context) override {
-    return StartInferStream(CallContext::Of(*context), parts_.infer, parts_.streams, authorise_);
+    return StartInferStream(CallContext::Of(*context), parts_.infer, streams_, authorise_);
   }
 
  private:
@@ -99,7 +95,7 @@ class InferenceService final : public ServiceBase {
         });
     Add<api::ServerMetadataRequest, api::ServerMetadataResponse>(
         "ServerMetadata", Kind::kQuick, [this](const auto&, auto& response) {
-          FillServerMetadata(regions_, response);
+          FillServerMetadata(&regions_, response);
           return absl::OkStatus();
         });
     Add<api::ModelMetadataRequest, api::ModelMetadataResponse>(
@@ -196,23 +192,16 @@ class InferenceService final : public ServiceBase {
   template <typename Request>
   absl::Status Control(const Request& request,
                        absl::Status (Repository::*action)(const std::string&)) {
-    if (!parts_.allow_model_control) {
-      return absl::PermissionDeniedError("loading and unloading need --allow-model-control");
-    }
-    for (const auto& [key, value] : request.parameters()) {
-      if (key == "config" || key.starts_with("file:")) {
-        return Invalid("models come from the repository alone; a request cannot carry files");
-      }
-    }
+    std::vector<std::string> parameters;
+    for (const auto& [key, value] : request.parameters()) parameters.push_back(key);
     // KServe's schema has the model's name in the field that Triton's gives to the repository.
     const std::string& name =
         request.model_name().empty() ? request.repository_name() : request.model_name();
-    absl::Status status = (repository_.*action)(name);
-    parts_.health.Update();
-    return status;
+    return parts_.Control(action, name, parameters);
   }
 
-  const ServiceParts parts_;
+  const ListenerParts parts_;
+  OpenStreams& streams_;
   Repository& repository_;
   Regions& regions_;
   const Authorise authorise_;
@@ -221,8 +210,9 @@ class InferenceService final : public ServiceBase {
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeInferenceService(const ServiceParts& parts) {
-  return std::make_unique<InferenceService>(parts);
+std::unique_ptr<grpc::Service> MakeInferenceService(const ListenerParts& parts,
+                                                    OpenStreams& streams) {
+  return std::make_unique<InferenceService>(parts, streams);
 }
 
 }  // namespace fenc

@@ -4,9 +4,7 @@
 #include <memory>
 
 #include "server/grpc/open_streams.h"
-#include "server/serving/health.h"
-#include "server/serving/infer_parts.h"
-#include "server/serving/tokens.h"
+#include "server/serving/listener_parts.h"
 
 namespace grpc {
 class Service;
@@ -14,14 +12,7 @@ class Service;
 
 namespace fenc {
 
-struct ServiceParts {
-  InferParts infer;
-  OpenStreams& streams;
-  Health& health;
-  const Tokens& tokens;
-  bool allow_model_control = false;
-};
-
-std::unique_ptr<grpc::Service> MakeInferenceService(const ServiceParts& parts);
+std::unique_ptr<grpc::Service> MakeInferenceService(const ListenerParts& parts,
+                                                    OpenStreams& streams);
 
 }  // namespace fenc

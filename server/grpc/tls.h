@@ -1,11 +1,11 @@
-// The server's certificate, and whose certificates it accepts.
+// Keeps gRPC's credentials in step with the server's certificates.
 #pragma once
 
-#include <filesystem>
 #include <memory>
-#include <string>
 
-#include <absl/status/statusor.h>
+#include <absl/status/status.h>
+
+#include "server/serving/certificates.h"
 
 namespace grpc {
 class ServerCredentials;
@@ -16,40 +16,21 @@ class InMemoryCertificateProvider;
 
 namespace fenc {
 
-// All are PEM files. With no certificate there is no TLS.
-struct TlsOptions {
-  std::filesystem::path certificate;
-  std::filesystem::path key;
-  std::filesystem::path client_roots;  // With these, clients need certificates too.
-};
-
-// The last set of files that could be used together. For one thread at a time.
-class Certificates {
+// For one thread at a time.
+class RpcCredentials {
  public:
-  explicit Certificates(TlsOptions files);
+  explicit RpcCredentials(const Certificates& certificates);
 
-  // Gives new connections the files as they are now. After a failure, nothing has changed.
-  absl::Status Read();
+  // Gives new connections the certificates that are in force now.
+  absl::Status Update();
 
-  // They follow each later Read.
-  std::shared_ptr<grpc::ServerCredentials> MakeCredentials() const;
+  // After an Update. They follow each later one.
+  std::shared_ptr<grpc::ServerCredentials> Make() const;
 
  private:
-  struct Pem {
-    bool operator==(const Pem&) const = default;
-
-    std::string chain;
-    std::string key;
-    std::string client_roots;
-  };
-
-  absl::StatusOr<std::string> ReadPem(const char* flag, const std::filesystem::path& file,
-                                      const std::string& in_force) const;
-  absl::Status Check(const Pem& pem) const;
-
-  const TlsOptions files_;
+  const Certificates& certificates_;
   const std::shared_ptr<grpc::experimental::InMemoryCertificateProvider> provider_;
-  Pem in_force_;
+  std::shared_ptr<const TlsIdentity> taken_;
 };
 
 }  // namespace fenc

@@ -22,6 +22,13 @@ inline grpc::Status ToGrpc(const absl::Status& status) {
   return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
 }
 
+// Empty if the call has none of that name.
+inline std::string_view MetadataOf(const grpc::ServerContextBase& context, const char* key) {
+  const auto found = context.client_metadata().find(key);
+  if (found == context.client_metadata().end()) return "";
+  return {found->second.data(), found->second.size()};
+}
+
 // An inference that holds on to the slices of its message. The context must last until Finish.
 class GrpcInferCall : public InferCall {
  public:
@@ -29,6 +36,9 @@ class GrpcInferCall : public InferCall {
 
   Pieces Fragments() const override;
   bool IsCancelled() const override { return context_.IsCancelled(); }
+  CallerTrace trace() const override {
+    return {"grpc", MetadataOf(context_, "traceparent"), MetadataOf(context_, "tracestate")};
+  }
 
  protected:
   CallContext& context() const { return context_; }

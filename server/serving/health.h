@@ -32,6 +32,7 @@ class Health {
 
   bool Live() const { return check_device_().ok(); }
   bool Ready() const { return !draining_ && Live() && has_models_(); }
+  bool IsDraining() const { return draining_; }
   State Now() const { return {Live(), Ready(), stopping_}; }
 
   void AddWatcher(Watcher& watcher);

@@ -5,6 +5,7 @@
 #include "server/models/repository.h"
 #include "server/serving/admission.h"
 #include "server/serving/regions.h"
+#include "server/serving/tracer.h"
 
 namespace fenc {
 
@@ -14,6 +15,7 @@ struct InferParts {
   Regions& regions;
   ServerObserver& observer;
   Admission& admission;
+  Tracer* tracer = nullptr;
 };
 
 }  // namespace fenc

@@ -27,6 +27,7 @@ class Inference final : public Request {
       absl::Status status = CheckClientWaits();
       status.Update(found.status());
       parts_.observer.RequestUnrouted(status.code());
+      Trace({.code = status.code(), .total = Clock::now() - arrival_}, {});
       exchange_->Finish(status, response_);
       return false;
     }
@@ -88,6 +89,7 @@ class Inference final : public Request {
       response_.update = snapshot != nullptr ? snapshot->update : model_->plan().update;
       status = AddOutputs(*this, decoded_, completion, parts_.admission, response_);
     }
+    if (status.ok()) status = exchange_->Encode(response_);
     Report(status, completion);
     exchange_->Finish(status.ok() ? status : Annotate(status, "model ", Quote(model_->name)),
                       response_);
@@ -140,6 +142,18 @@ class Inference final : public Request {
     }
     model_->statistics.Add(report);
     model_->observer->RequestFinished(report);
+    Trace(report, completion);
+  }
+
+  void Trace(const RequestReport& report, const Completion& completion) const {
+    if (parts_.tracer == nullptr) return;
+    FinishedRequest finished{.caller = exchange_->trace(), .arrival = arrival_, .report = report};
+    if (model_ != nullptr) {
+      finished.model = model_->name;
+      finished.version = model_->version;
+    }
+    if (completion.computed) finished.batch.emplace(*completion.started, *completion.computed);
+    parts_.tracer->Record(finished);
   }
 
   const std::unique_ptr<Exchange> exchange_;

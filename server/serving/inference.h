@@ -27,6 +27,7 @@ class Exchange {
   virtual Clock::time_point arrival() const = 0;
   virtual Clock::time_point deadline() const = 0;  // The clock's maximum if it has none.
   virtual bool IsCancelled() const = 0;
+  virtual CallerTrace trace() const = 0;
 
   // The names live as long as this does.
   virtual absl::StatusOr<ModelName> ReadModelName() = 0;
@@ -37,6 +38,9 @@ class Exchange {
 
   // The memory that the message, and what has been parsed of it so far, takes.
   virtual int64_t message_bytes() const = 0;
+
+  // Lays the reply out, if there has been no error.
+  virtual absl::Status Encode(Response& response) = 0;
 
   // Called exactly once, on any thread. After an error, the response has only its holds.
   virtual void Finish(const absl::Status& status, Response& response) = 0;

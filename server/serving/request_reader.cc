@@ -20,6 +20,15 @@ bool IsText(const CallInput& input) { return input.type.dtype == DataType::kByte
 
 }  // namespace
 
+absl::Status Decoded::SetQueueTimeout(int64_t microseconds) {
+  if (microseconds < 0)
+    return Invalid("the timeout parameter must be an int64 number of microseconds, 0 or more");
+  // Clients spell "none" as 0 or as the largest number, which would overflow the clock.
+  const std::chrono::microseconds given(microseconds);
+  if (given.count() > 0 && given < std::chrono::years(1)) queue_timeout = given;
+  return absl::OkStatus();
+}
+
 RequestReader::RequestReader(const ServedModel& model, const ReadOptions& options, Request& request,
                              Decoded& decoded)
     : model_(model),

@@ -19,6 +19,9 @@ namespace fenc {
 
 // What a Request's tensors point into, besides the message; and what only its reply needs.
 struct Decoded {
+  // From the protocol's parameter `timeout`.
+  absl::Status SetQueueTimeout(int64_t microseconds);
+
   std::vector<HostBuffer> buffers;  // Strings, narrowed contents, and copies of shared memory.
   std::vector<SharedRange> shared_inputs;
   std::vector<std::optional<SharedRange>> shared_outputs;  // For each that is wanted.
@@ -41,6 +44,7 @@ class RequestReader {
   RequestReader(const ServedModel& model, const ReadOptions& options, Request& request,
                 Decoded& decoded);
 
+  const ServedModel& model() const { return model_; }
   const ReadOptions& options() const { return options_; }
   Decoded& decoded() { return decoded_; }
 

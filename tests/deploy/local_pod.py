@@ -18,7 +18,7 @@ class LocalPod:
         """`models` stands for a claim or a ConfigMap; `secrets` maps names to keys to bytes."""
         self.spec = spec
         self.secrets = secrets or {}
-        self.ports = dict(zip((8001, 8002, 8003), free_ports(3), strict=True))
+        self.ports = dict(zip((8000, 8001, 8002, 8003), free_ports(4), strict=True))
         self.volumes = {
             volume["name"]: self._fill(volume, folder / volume["name"], models)
             for volume in spec["volumes"]

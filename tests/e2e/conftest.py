@@ -17,6 +17,11 @@ from .models import small_table, write_model
 
 # gRPC would send even loopback calls to an http_proxy.
 os.environ["no_grpc_proxy"] = "127.0.0.1"  # noqa: SIM112
+os.environ["no_proxy"] = f"127.0.0.1,{os.environ.get('no_proxy', '')}"
+
+# The servers of the tests must send no traces to a collector of the machine's.
+for variable in [name for name in os.environ if name.startswith("OTEL_")]:
+    del os.environ[variable]
 
 # PyPI's ONNX Runtime, which some tests compare with, would report to its makers.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

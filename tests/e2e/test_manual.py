@@ -116,17 +116,27 @@ def reader(tmp_path_factory):
     for name in ("users.csv", "ads.csv"):
         (folder / name).write_text("id\n1\n2\n")
 
-    with connected_server(folder / "models", device="cpu", allow_shared_memory=True) as server:
+    with connected_server(
+        folder / "models", device="cpu", allow_shared_memory=True, http_port=0
+    ) as server:
         address = server.local.address
         add_program(folder, CLIENT, f"--url={address}")
-        yield lambda language, code: run(folder, language, code.replace("127.0.0.1:8001", address))
+        yield lambda language, code: run(
+            folder,
+            language,
+            code.replace("127.0.0.1:8001", address).replace(
+                "127.0.0.1:8000", server.local.http_address
+            ),
+        )
 
 
 def calls_fenc(language, code):
     """The others build, deploy, or name a server or a cluster that is not here."""
     if "fenc.spark." in code or "fenc.ray." in code or "cuda" in code:
         return False
-    return language == "python" or (code.startswith("fenc ") and " -u " not in code)
+    return language == "python" or (
+        code.startswith(("fenc ", "curl --fail")) and " -u " not in code
+    )
 
 
 CALLS = [

@@ -15,7 +15,9 @@ KEYS = [1, 2, 3, 404]
 
 @pytest.fixture(scope="module")
 def server(device, small_repository):
-    with connected_server(small_repository, device=device, allow_shared_memory=True) as server:
+    with connected_server(
+        small_repository, device=device, allow_shared_memory=True, http_port=0
+    ) as server:
         server.assert_serving()  # A series of metrics starts with its first request.
         yield server
 
@@ -27,13 +29,24 @@ def counts(server):
 
 
 @pytest.mark.parametrize(
-    "flags", [[], ["--streaming"], ["--shared-memory", "system"]], ids=" ".join
+    "flags",
+    [
+        [],
+        ["--streaming"],
+        ["--shared-memory", "system"],
+        ["-i", "http"],
+        ["-i", "http", "--output-tensor-format", "json"],
+    ],
+    ids=" ".join,
 )
 def test_it_measures_a_model(server, tmp_path, flags):
     data, report = tmp_path / "keys.json", tmp_path / "report.csv"
     data.write_text(json.dumps({"data": [{"X": {"content": KEYS, "shape": [len(KEYS)]}}]}))
+    address = (
+        [server.local.http_address] if "http" in flags else [server.local.address, "-i", "grpc"]
+    )
     command = [
-        *(find_tool("perf_analyzer"), "-i", "grpc", "-u", server.local.address, "-m", "small"),
+        *(find_tool("perf_analyzer"), "-u", *address, "-m", "small"),
         *("--input-data", data, "--request-rate-range", "200", "-f", report, *flags),
         # With a fixed count it does not wait for the speed to settle.
         *("--request-count", str(REQUESTS)),

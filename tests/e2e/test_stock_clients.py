@@ -56,6 +56,31 @@ async def main():
 asyncio.run(main())
 """
 
+KSERVE_REST_SCRIPT = """
+import asyncio, json, sys
+import numpy as np
+from kserve import InferenceRESTClient, InferInput, InferRequest, RESTConfig
+
+async def call(client, url, model, datatype, data, binary):
+    tensor = InferInput("X", [len(data)], datatype)
+    tensor.set_data_from_numpy(data, binary_data=binary)
+    reply = await client.infer(url, InferRequest(model, [tensor], request_id="r-17"), model)
+    return [reply.id, reply.outputs[0].as_numpy().tolist()]
+
+async def main(url):
+    client = InferenceRESTClient(RESTConfig(protocol="v2"))
+    print(json.dumps([
+        await client.is_server_live(url),
+        await client.is_server_ready(url),
+        await client.is_model_ready(url, "small"),
+        await call(client, url, "small", "INT64", np.int64([3, 7, 1]), False),
+        await call(client, url, "small", "INT64", np.int64([3, 7, 1]), True),
+        await call(client, url, "airports", "BYTES", np.array([b"LGA", b"JFK"], object), False),
+    ]))
+
+asyncio.run(main(sys.argv[1]))
+"""
+
 
 @pytest.fixture(scope="module")
 def unix_socket(device):
@@ -69,7 +94,12 @@ def server(device, tmp_path_factory, unix_socket):
     repository = tmp_path_factory.mktemp("stock")
     write_model(repository, "small", small_table())
     write_model(repository, "airports", string_table([b"JFK", b"LGA"]))
-    options = {"device": device, "allow_shared_memory": True, "unix_socket": unix_socket}
+    options = {
+        "device": device,
+        "allow_shared_memory": True,
+        "unix_socket": unix_socket,
+        "http_port": 0,
+    }
     with connected_server(repository, **options) as server:
         yield server
 
@@ -134,12 +164,20 @@ def test_tritonclient_with_shared_memory(server, device, path):
         assert values.read(KEYS).tolist() == VALUES
 
 
-def test_kserve(server):
+def run_kserve(script, address):
     python = ROOT / ".tools/kserve/bin/python"
     if not python.exists():
         missing("KServe's client")
-    command = [python, "-c", KSERVE_SCRIPT, server.local.address]
-    assert json.loads(subprocess.check_output(command, timeout=120)) == {
+    return json.loads(subprocess.check_output([python, "-c", script, address], timeout=120))
+
+
+def test_kserve_over_http(server):
+    answers = run_kserve(KSERVE_REST_SCRIPT, f"http://{server.local.http_address}")
+    assert answers == [True, True, True, ["r-17", VALUES], ["r-17", VALUES], ["r-17", [1, 0]]]
+
+
+def test_kserve(server):
+    assert run_kserve(KSERVE_SCRIPT, server.local.address) == {
         "health": [True, True],
         "models": [True, False],
         "typed": [False, "r-17", VALUES],

@@ -20,4 +20,4 @@ endfunction()
 
 fenc_fuzzer(file fenc_client_cli ZLIB::ZLIB)
 fenc_fuzzer(model fenc_models ONNX::onnx_proto)
-fenc_fuzzer(request fenc_grpc_server fenc_proto fenc_test_support)
+fenc_fuzzer(request fenc_grpc_server fenc_http_server fenc_proto fenc_test_support)

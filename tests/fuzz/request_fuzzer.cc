@@ -1,4 +1,5 @@
-// Takes a ModelInferRequest from its fragments to its reply, against a few built-in models.
+// Takes a request from its bytes to its reply, against a few built-in models. It is a
+// ModelInferRequest, or if it starts with a slash, lines of an HTTP path, a JSON length and a body.
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -12,10 +13,13 @@
 #include <system_error>
 #include <vector>
 
+#include <absl/strings/str_split.h>
+
 #include "base/status.h"
 #include "server/batching/run_batch.h"
 #include "server/grpc/decode.h"
 #include "server/grpc/reply.h"
+#include "server/http/encode.h"
 #include "tests/fuzz/cheap.h"
 #include "tests/fuzz/message_mutator.h"
 #include "tests/support/graph_builder.h"
@@ -139,6 +143,16 @@ class FuzzedRequest final : public Request {
  public:
   // Each fragment has an allocation of its own, so that ASan sees a read across its end.
   FuzzedRequest(std::string_view bytes, size_t fragment_bytes) {
+    if (bytes.starts_with('/')) {
+      std::vector<std::string_view> lines = absl::StrSplit(bytes, absl::MaxSplits('\n', 2));
+      lines.resize(3);
+      std::vector<char>& body = fragments_.emplace_back(lines[2].size() + kBodyPadding);
+      std::ranges::copy(lines[2], body.begin());
+      http_ = {.route = Route::Of(lines[0]),
+               .json_length = lines[1],
+               .body = {body.data(), lines[2].size()}};
+      return;
+    }
     for (size_t at = 0; at < bytes.size(); at += fragment_bytes) {
       const std::string_view fragment = bytes.substr(at, fragment_bytes);
       fragments_.emplace_back(fragment.begin(), fragment.end());
@@ -149,13 +163,13 @@ class FuzzedRequest final : public Request {
     static const std::map<std::string, ServedModel> models = BuildModels();
     Pieces pieces;
     for (const auto& fragment : fragments_) pieces.emplace_back(fragment.data(), fragment.size());
-    FENC_RETURN_IF_ERROR(message_.Scan(pieces));
-    const auto found = models.find(message_.fields().model_name());
+    if (!http_) FENC_RETURN_IF_ERROR(message_.Scan(pieces));
+    const auto found = models.find(http_ ? http_->route.model : message_.fields().model_name());
     if (found == models.end()) return absl::NotFoundError("no such model");
     model_ = &found->second;
     const auto reserve = [](int64_t /*bytes*/) { return absl::OkStatus(); };
     RequestReader reader(*model_, {regions, kMaxCheapBytes, reserve}, *this, decoded_);
-    FENC_RETURN_IF_ERROR(Decode(message_, reader));
+    FENC_RETURN_IF_ERROR(http_ ? Decode(*http_, reader, form_) : Decode(message_, reader));
     return reader.Finish(kMaxBoundBytes);
   }
 
@@ -166,12 +180,15 @@ class FuzzedRequest final : public Request {
     Admission admission({});
     Response response{model_};
     Reply reply;
-    if (AddOutputs(*this, decoded_, completion, admission, response).ok()) Encode(response, reply);
+    if (!AddOutputs(*this, decoded_, completion, admission, response).ok()) return;
+    http_ ? Encode(response, form_, admission).IgnoreError() : Encode(response, reply);
   }
 
  private:
   std::vector<std::vector<char>> fragments_;
   RequestMessage message_;
+  std::optional<HttpRequest> http_;
+  ReplyForm form_;
   const ServedModel* model_ = nullptr;
   Decoded decoded_;
 };

@@ -1,5 +1,7 @@
 """A request to each model of request_fuzzer.cc, in each of the ways that tensors can travel."""
 
+import json
+
 import numpy as np
 from tritonclient.grpc import service_pb2
 from tritonclient.utils import np_to_triton_dtype, serialize_byte_tensor
@@ -56,7 +58,25 @@ def request_to(model, way):
     return request
 
 
+def http_request_to(model, is_binary):
+    inputs, tensors = [], b""
+    for number, array in enumerate(INPUTS[model]):
+        datatype, is_text = np_to_triton_dtype(array.dtype), array.dtype == object
+        inputs.append({"name": f"input{number}", "datatype": datatype, "shape": array.shape})
+        raw = serialize_byte_tensor(array).item() if is_text else array.tobytes()
+        if is_binary:
+            inputs[-1]["parameters"] = {"binary_data_size": len(raw)}
+            tensors += raw
+        else:
+            inputs[-1]["data"] = np.atleast_1d(array).tolist()
+    parameters = {"binary_data_output": is_binary, "timeout": 9, "other": [{}]}
+    head = json.dumps({"id": "é", "parameters": parameters, "inputs": inputs}, default=bytes.decode)
+    return f"/v2/models/{model}/infer\n{len(head) if is_binary else ''}\n{head}".encode() + tensors
+
+
 def seeds():
+    yield b"/v2/models/str%69ngs/versions/1/infer\n0\nbare"
     for model in INPUTS:
+        yield from (http_request_to(model, is_binary) for is_binary in (False, True))
         for way in "raw", "typed", "region", "alias":
             yield request_to(model, way).SerializeToString(deterministic=True)

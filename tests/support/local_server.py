@@ -35,6 +35,8 @@ class LocalServer:
         listening = self.wait_for_log(r"gRPC on (\S+), metrics on (\S+)\n")
         self.address = listening[1]
         self.metrics_url = listening[2]
+        http = re.search(r"HTTP on (\S+)\n", self.log())
+        self.http_address = http[1] if http else ""
         self.device = self.wait_for_log(DEVICE_LINE)[1]
 
     def log(self) -> str:

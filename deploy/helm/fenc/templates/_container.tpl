@@ -2,6 +2,7 @@
 - --model-repository=/models
 - --device={{ .Values.device }}
 - --host=0.0.0.0
+- --http-port=8000
 - --grpc-port=8001
 - --metrics-port=8002
 - --drain-delay-seconds={{ int .Values.shutdown.drainDelaySeconds }}

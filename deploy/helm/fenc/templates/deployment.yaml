@@ -112,6 +112,8 @@ spec:
           ports:
             - name: grpc
               containerPort: 8001
+            - name: http
+              containerPort: 8000
             - name: metrics
               containerPort: 8002
           {{- /* The server is live while it loads, so no table is too large for this probe. */}}

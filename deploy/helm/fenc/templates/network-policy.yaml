@@ -9,7 +9,7 @@ spec:
       {{- include "fenc.selector" . | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
-    - ports: [{port: 8001}]
+    - ports: [{port: 8001}, {port: 8000}]
       from: {{ toJson .Values.networkPolicy.clients }}
     {{- /* A rule with no peers would admit everyone. */}}
     {{- with .Values.networkPolicy.scrapers }}

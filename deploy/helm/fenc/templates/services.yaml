@@ -11,6 +11,10 @@ spec:
       port: 8001
       targetPort: grpc
       appProtocol: {{ $protocol }}
+    - name: http
+      port: 8000
+      targetPort: http
+      appProtocol: {{ empty .Values.tls.secretName | ternary "http" "https" }}
     - name: metrics
       port: 8002
       targetPort: metrics

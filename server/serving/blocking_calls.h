@@ -1,4 +1,5 @@
-// Threads for the calls that may block, to load a model or to map a region, which gRPC's must not.
+// Threads for the calls that may block, to load a model or to map a region, which a listener's must
+// not.
 #pragma once
 
 #include <chrono>

@@ -1,10 +1,10 @@
-#include "server/grpc/metadata.h"
+#include "server/protocol/metadata.h"
 
 #include <absl/strings/str_cat.h>
 
 #include "base/status.h"
 #include "base/text_offsets.h"
-#include "server/grpc/parameters.h"
+#include "server/protocol/parameters.h"
 
 namespace fenc {
 namespace {
@@ -88,14 +88,15 @@ absl::Status List(const absl::StatusOr<Regions::Listing>& listing, Response& res
 
 }  // namespace
 
-void FillServerMetadata(const Regions& regions, inference::ServerMetadataResponse& metadata) {
+void FillServerMetadata(const Regions* regions, inference::ServerMetadataResponse& metadata) {
   metadata.set_name("fenc");
   metadata.set_version(FENC_VERSION);
   for (const char* extension :
        {"model_configuration", "model_repository", "statistics", kTextOffsets})
     metadata.add_extensions(extension);
-  if (regions.Offers(Regions::Kind::kSystem)) metadata.add_extensions("system_shared_memory");
-  if (regions.Offers(Regions::Kind::kCuda)) metadata.add_extensions("cuda_shared_memory");
+  if (regions == nullptr) return;
+  if (regions->Offers(Regions::Kind::kSystem)) metadata.add_extensions("system_shared_memory");
+  if (regions->Offers(Regions::Kind::kCuda)) metadata.add_extensions("cuda_shared_memory");
 }
 
 absl::Status FillMetadata(const Repository& repository,

@@ -7,7 +7,8 @@
 
 namespace fenc {
 
-void FillServerMetadata(const Regions& regions, inference::ServerMetadataResponse& metadata);
+// `regions` is null for a listener that offers no shared memory.
+void FillServerMetadata(const Regions* regions, inference::ServerMetadataResponse& metadata);
 absl::Status FillMetadata(const Repository& repository,
                           const inference::ModelMetadataRequest& request,
                           inference::ModelMetadataResponse& metadata);

@@ -1,0 +1,243 @@
+#include "server/http/connection.h"
+
+#include <optional>
+#include <utility>
+
+#include <absl/container/inlined_vector.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/detached.hpp>
+#include <boost/asio/redirect_error.hpp>
+#include <boost/asio/ssl/stream.hpp>
+#include <boost/asio/use_awaitable.hpp>
+#include <boost/asio/write.hpp>
+#include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http/parser.hpp>
+#include <boost/beast/http/string_body.hpp>
+
+#include "base/status.h"
+
+namespace fenc {
+namespace {
+
+namespace asio = boost::asio;
+namespace http = boost::beast::http;
+using asio::awaitable;
+using asio::ip::tcp;
+using Error = boost::system::error_code;
+using Parser = http::request_parser<http::string_body>;
+using State = WatchedSocket::State;
+
+constexpr uint32_t kMaxHeadBytes = 32 << 10;
+constexpr size_t kSmallRead = 8 << 10;
+constexpr size_t kLargeRead = 128 << 10;
+// Load balancers keep theirs for up to ten minutes, and should be the ones to close.
+constexpr std::chrono::seconds kLongestIdle(620);
+constexpr std::chrono::seconds kLongestLinger(2);
+
+class Connection {
+ public:
+  Connection(tcp::socket socket, const ConnectionParts& parts)
+      : socket_(std::move(socket)), parts_(parts), watch_(socket_.native_handle(), parts.open) {}
+
+  static awaitable<void> Run(std::unique_ptr<Connection> self) {
+    self->watch_.Enter(State::kIdle, WatchedSocket::kPatience * 2);
+    if (const auto identity = self->parts_.listener.secrets.certificates().in_force()) {
+      self->tls_.emplace(self->socket_, SSL_new(identity->context.get()));
+      co_await self->tls_->async_handshake(asio::ssl::stream_base::server, self->Noting());
+    }
+    while (!self->error_ && co_await self->ServeOne())
+      self->watch_.Enter(State::kIdle, kLongestIdle);
+    co_await self->Linger();
+  }
+
+ private:
+  asio::redirect_error_t<asio::use_awaitable_t<>> Noting() {
+    return asio::redirect_error(asio::use_awaitable, error_);
+  }
+
+  awaitable<size_t> Receive(size_t most) {
+    const asio::mutable_buffer room = buffer_.prepare(most);
+    return tls_ ? tls_->async_read_some(room, Noting()) : socket_.async_read_some(room, Noting());
+  }
+
+  template <typename Buffers>
+  awaitable<size_t> Send(const Buffers& buffers) {
+    watch_.Enter(State::kWriting);
+    const auto note = [this](const Error& error, size_t sent) -> size_t {
+      watch_.NoteProgress(static_cast<int64_t>(sent));
+      return error ? 0 : 4 * kLargeRead;
+    };
+    return tls_ ? asio::async_write(*tls_, buffers, note, Noting())
+                : asio::async_write(socket_, buffers, note, Noting());
+  }
+
+  // Gives the parser what has been received. It stops at the end of the head.
+  std::optional<HttpReply> Parse(Parser& parser, const HttpRequest& request) {
+    const bool had_head = parser.is_header_done();
+    while (buffer_.size() > 0 && !parser.is_done() && parser.is_header_done() == had_head) {
+      Error error;
+      buffer_.consume(parser.put(buffer_.data(), error));
+      if (error == http::error::need_more && buffer_.size() <= kMaxHeadBytes) break;
+      if (error) {
+        return parts_.service.Refuse(request, Invalid("this is not HTTP/1.1: ", error.message()),
+                                     error == http::error::header_limit ? 431 : 400);
+      }
+    }
+    return std::nullopt;
+  }
+
+  static void TakeHead(const Parser::value_type& head, HttpRequest& request) {
+    request.route = Route::Of(head.target());
+    request.authorization = head[http::field::authorization];
+    request.content_type = head[http::field::content_type];
+    request.content_encoding = head[http::field::content_encoding];
+    request.origin = head[http::field::origin];
+    request.json_length = head[kJsonLengthHeader];
+    request.traceparent = head["traceparent"];
+    request.tracestate = head["tracestate"];
+  }
+
+  // A body of unknown size gets twice the room each time, and one of a known size gets it all.
+  std::optional<HttpReply> MakeRoom(Parser& parser, HttpRequest& request) const {
+    std::string& body = parser.get().body();
+    const uint64_t size = parser.content_length().value_or(body.size() + buffer_.size());
+    if (body.capacity() >= kBodyPadding && size <= body.capacity() - kBodyPadding)
+      return std::nullopt;
+    if (std::optional<HttpReply> refusal = parts_.service.MakeRoom(request, size)) return refusal;
+    body.reserve(size + kBodyPadding);
+    return std::nullopt;
+  }
+
+  HttpReply TooSlow(const HttpRequest& request) const {
+    const std::string why = absl::StrCat(
+        "the request came too slowly: its head has ", WatchedSocket::kPatience.count(),
+        " seconds, and so has each ", WatchedSocket::kLeastBytes, " bytes of its body");
+    return parts_.service.Refuse(request, absl::DeadlineExceededError(why), 408);
+  }
+
+  // These two give a reply if they refuse the request. Otherwise error_ says whether they read it.
+  awaitable<std::optional<HttpReply>> ReadHead(Parser& parser, HttpRequest& request) {
+    if (buffer_.size() == 0) buffer_.commit(co_await Receive(kSmallRead));
+    if (error_) co_return std::nullopt;
+    watch_.Enter(State::kReading);
+    while (true) {
+      if (std::optional<HttpReply> refusal = Parse(parser, request)) co_return refusal;
+      if (parser.is_header_done()) break;
+      buffer_.commit(co_await Receive(kSmallRead));
+      if (watch_.timed_out()) co_return TooSlow(request);
+      if (error_) co_return std::nullopt;
+    }
+    TakeHead(parser.get(), request);
+    co_return parts_.service.CheckHead(request, parser.get().method_string());
+  }
+
+  awaitable<std::optional<HttpReply>> ReadBody(Parser& parser, HttpRequest& request) {
+    bool waits = absl::EqualsIgnoreCase(parser.get()[http::field::expect], "100-continue");
+    while (!error_) {
+      if (std::optional<HttpReply> refusal = MakeRoom(parser, request)) co_return refusal;
+      if (std::optional<HttpReply> refusal = Parse(parser, request)) co_return refusal;
+      if (parser.is_done()) break;
+      if (std::exchange(waits, false)) {
+        co_await Send(asio::buffer(std::string_view("HTTP/1.1 100 Continue\r\n\r\n")));
+        watch_.Enter(State::kReading);
+      }
+      watch_.NoteProgress(std::ssize(parser.get().body()));
+      buffer_.commit(co_await Receive(kLargeRead));
+      if (watch_.timed_out()) co_return TooSlow(request);
+    }
+    co_return std::nullopt;
+  }
+
+  awaitable<HttpReply> Handle(HttpRequest& request) {
+    const auto start = [this, &request](auto resume) {
+      parts_.service.Handle(
+          request, [executor = socket_.get_executor(), shared = std::make_shared<decltype(resume)>(
+                                                           std::move(resume))](HttpReply reply) {
+            asio::post(executor, [own = std::move(*shared), moved = std::move(reply)]() mutable {
+              std::move(own)(std::move(moved));
+            });
+          });
+    };
+    return asio::async_initiate<const asio::use_awaitable_t<>&, void(HttpReply)>(
+        start, asio::use_awaitable);
+  }
+
+  bool MayStayOpen() const {
+    const ListenerOptions::Seconds age = parts_.listener.options.max_connection_age;
+    return !parts_.listener.health.IsDraining() && !watch_.timed_out() &&
+           (age.count() == 0 || Clock::now() - opened_ < age);
+  }
+
+  static std::string HeadOf(const HttpReply& reply, const Route& route, bool stays_open) {
+    size_t size = reply.json.size();
+    for (const HostBuffer& tensor : reply.tensors) size += tensor.size();
+    const std::string_view reason = http::obsolete_reason(http::int_to_status(reply.status));
+    std::string head =
+        absl::StrCat("HTTP/1.1 ", reply.status, " ", reason, "\r\nContent-Length: ", size,
+                     "\r\nConnection: ", stays_open ? "keep-alive" : "close", "\r\nContent-Type: ");
+    head += reply.tensors.empty() ? "application/json" : "application/octet-stream";
+    if (!reply.tensors.empty())
+      absl::StrAppend(&head, "\r\n", kJsonLengthHeader, ": ", reply.json.size());
+    if (reply.status == 401) head += "\r\nWWW-Authenticate: Bearer";
+    if (reply.status == 405)
+      head += route.takes_post() ? "\r\nAllow: POST" : "\r\nAllow: GET, HEAD";
+    return head += "\r\n\r\n";
+  }
+
+  // Gives whether the connection is good for another.
+  awaitable<bool> ServeOne() {
+    Parser parser;
+    parser.header_limit(kMaxHeadBytes);
+    parser.body_limit(boost::none);
+    HttpRequest request{.socket = socket_.native_handle()};
+    std::optional<HttpReply> reply = co_await ReadHead(parser, request);
+    if (!reply && !error_) reply = co_await ReadBody(parser, request);
+    if (!reply && error_) co_return false;
+    if (!reply) {
+      watch_.Enter(State::kWorking);
+      request.body = parser.get().body();
+      request.arrival = Clock::now();
+      reply = co_await Handle(request);
+    }
+    const bool stays_open = parser.is_done() && parser.keep_alive() && MayStayOpen();
+    const std::string head = HeadOf(*reply, request.route, stays_open);
+    absl::InlinedVector<asio::const_buffer, 4> buffers = {asio::buffer(head)};
+    if (parser.get().method() != http::verb::head) buffers.push_back(asio::buffer(reply->json));
+    for (const HostBuffer& tensor : reply->tensors)
+      buffers.emplace_back(tensor.data(), tensor.size());
+    co_await Send(std::span<const asio::const_buffer>(buffers));
+    co_return stays_open;
+  }
+
+  // Closing with bytes unread would reset the connection, and its client could lose the reply.
+  awaitable<void> Linger() {
+    if (error_ || watch_.timed_out()) co_return;
+    watch_.Enter(State::kWriting, kLongestLinger);
+    // Without TLS's own close, a client cannot tell this from a cut.
+    if (tls_) co_await tls_->async_shutdown(Noting());
+    ::shutdown(socket_.native_handle(), SHUT_WR);
+    do {
+      co_await socket_.async_read_some(buffer_.prepare(kLargeRead), Noting());
+    } while (!error_ && !watch_.timed_out());
+  }
+
+  tcp::socket socket_;
+  std::optional<asio::ssl::stream<tcp::socket&>> tls_;
+  const ConnectionParts parts_;
+  WatchedSocket watch_;
+  const Clock::time_point opened_ = Clock::now();
+  boost::beast::flat_buffer buffer_;
+  Error error_;
+};
+
+}  // namespace
+
+void StartConnection(tcp::socket socket, const ConnectionParts& parts) {
+  const auto executor = socket.get_executor();
+  asio::co_spawn(executor, Connection::Run(std::make_unique<Connection>(std::move(socket), parts)),
+                 asio::detached);
+}
+
+}  // namespace fenc

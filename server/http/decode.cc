@@ -1,0 +1,256 @@
+#include "server/http/decode.h"
+
+#include <utility>
+
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
+
+#include "base/quote.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "base/text_offsets.h"
+#include "server/http/json_elements.h"
+#include "server/http/json_parser.h"
+#include "server/protocol/parameters.h"
+
+namespace fenc {
+namespace {
+
+namespace json = simdjson::ondemand;
+
+constexpr int kMaxDepth = 40;  // A tensor has up to 32 axes, and lies three deep.
+constexpr size_t kMaxRank = 32;
+constexpr size_t kMaxTensors = 1 << 16;
+// Smaller allocations are not worth counting.
+constexpr int64_t kLargeBytes = 256 << 10;
+
+// JSON's members may come in any order, so each tensor is described whole before it is read.
+struct Described {
+  std::string name;
+  std::string datatype;
+  std::optional<Shape> shape;
+  std::optional<std::string_view> data;
+  std::optional<int64_t> binary_size;
+  std::optional<bool> as_binary;
+  bool as_offsets = false;
+};
+
+// simdjson's errors are thrown through it.
+class HeadReader {
+ public:
+  HeadReader(Decoded& decoded, ReplyForm& form) : decoded_(decoded), form_(form) {}
+
+  absl::Status Read(std::string_view text) try {
+    JsonDocument document(text);
+    FENC_RETURN_IF_ERROR(
+        ForEachMember(document.root().get_object(), [&](std::string_view key, json::value value) {
+          if (key == "inputs") return ReadTensors(value, inputs);
+          if (key == "outputs") return ReadTensors(value, outputs);
+          if (key == "parameters") return ReadParameters(value);
+          if (key != "id") return Skip(value, 1);
+          form_.id = std::string_view(value.get_string());
+          return absl::OkStatus();
+        }));
+    return document.root().at_end() ? absl::OkStatus() : Invalid("more text follows its JSON");
+  } catch (const simdjson::simdjson_error& error) {
+    return Invalid("the body is not an inference's JSON",
+                   last_key_.empty() ? "" : ", at or after " + Quote(last_key_), ": ",
+                   error.what());
+  }
+
+  std::vector<Described> inputs;
+  std::vector<Described> outputs;
+
+ private:
+  // A member that is null counts as absent.
+  template <typename Take>
+  absl::Status ForEachMember(json::object object, Take take) {
+    for (json::field member : object) {
+      const std::string_view key = member.unescaped_key();
+      last_key_.assign(key.substr(0, 64));
+      if (!member.value().raw_json_token().starts_with("null"))
+        FENC_RETURN_IF_ERROR(take(key, member.value()));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Skip(json::value value, int depth) {
+    if (depth > kMaxDepth) return Invalid("its JSON is nested more than ", kMaxDepth, " deep");
+    const std::string_view token = value.raw_json_token();
+    if (token.starts_with('{')) {
+      return ForEachMember(value.get_object(), [&](std::string_view, json::value each) {
+        return Skip(each, depth + 1);
+      });
+    }
+    if (!token.starts_with('[')) return absl::OkStatus();
+    for (json::value each : value.get_array()) FENC_RETURN_IF_ERROR(Skip(each, depth + 1));
+    return absl::OkStatus();
+  }
+
+  absl::Status ReadParameters(json::value parameters) {
+    return ForEachMember(parameters.get_object(), [&](std::string_view key, json::value value) {
+      if (key == "timeout") return decoded_.SetQueueTimeout(value.get_int64());
+      if (key == "binary_data_output") {
+        form_.all_binary = value.get_bool();
+      } else if (key == kFingerprint) {
+        decoded_.wants_fingerprint = value.get_bool();
+      } else {
+        return Skip(value, 2);
+      }
+      return absl::OkStatus();
+    });
+  }
+
+  absl::Status ReadParameter(std::string_view key, json::value value, Described& tensor) {
+    if (key == kRegionName) return Unsupported("shared memory is offered over gRPC alone");
+    if (key == "classification") return Unsupported("classification is not supported");
+    if (key == "binary_data_size") {
+      tensor.binary_size = value.get_int64();
+    } else if (key == "binary_data") {
+      tensor.as_binary = value.get_bool();
+    } else if (key == kTextOffsets) {
+      tensor.as_offsets = value.get_bool();
+    } else {
+      return Skip(value, 4);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ReadMember(std::string_view key, json::value value, Described& tensor) {
+    if (key == "name") {
+      tensor.name = std::string_view(value.get_string());
+    } else if (key == "datatype") {
+      tensor.datatype = std::string_view(value.get_string());
+    } else if (key == "data") {
+      tensor.data = value.get_array().raw_json();
+    } else if (key == "shape") {
+      Shape& shape = tensor.shape.emplace();
+      for (json::value size : value.get_array()) {
+        if (shape.size() == kMaxRank) return Invalid("a shape has more than ", kMaxRank, " sizes");
+        shape.push_back(size.get_int64());
+      }
+    } else if (key == "parameters") {
+      return ForEachMember(value.get_object(), [&](std::string_view name, json::value each) {
+        return ReadParameter(name, each, tensor);
+      });
+    } else {
+      return Skip(value, 3);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ReadTensors(json::value list, std::vector<Described>& tensors) {
+    for (json::value each : list.get_array()) {
+      if (tensors.size() == kMaxTensors) return Invalid("it lists over ", kMaxTensors, " tensors");
+      Described& tensor = tensors.emplace_back();
+      const auto read = [&](std::string_view key, json::value value) {
+        return ReadMember(key, value, tensor);
+      };
+      FENC_RETURN_IF_ERROR(ForEachMember(each.get_object(), read));
+      if (tensor.name.empty()) return Invalid("one of its tensors has no name");
+    }
+    return absl::OkStatus();
+  }
+
+  Decoded& decoded_;
+  ReplyForm& form_;
+  std::string last_key_;
+};
+
+absl::Status ReserveIfLarge(int64_t bytes, const RequestReader& reader) {
+  return bytes < kLargeBytes ? absl::OkStatus() : reader.options().reserve(bytes);
+}
+
+// `binary` is what no input has taken yet.
+absl::Status ReadData(const Described& given, const CallInput& input, std::string_view& binary,
+                      RequestReader& reader) {
+  if (given.data.has_value() == given.binary_size.has_value())
+    return Invalid("it needs either data or the parameter binary_data_size");
+  if (given.as_offsets && (given.data || input.type.dtype != DataType::kBytes))
+    return Invalid(kTextOffsets, " is for BYTES that are binary data");
+  if (given.binary_size) {
+    const int64_t size = *given.binary_size;
+    if (size < 0 || size > std::ssize(binary)) {
+      return Invalid("its binary_data_size is ", size, ", but ", binary.size(),
+                     " bytes are left after the JSON, whose size ", kJsonLengthHeader, " gives");
+    }
+    return reader.SetRaw(input, {std::exchange(binary, binary.substr(size)).substr(0, size)},
+                         given.as_offsets);
+  }
+  const auto text_bytes = std::ssize(*given.data);
+  if (const int64_t size = Product(input.type.shape); size > text_bytes / 2)
+    return Invalid(ToString(input.type), " needs ", size, " values, got fewer");
+  const bool is_text = input.type.dtype == DataType::kBytes;
+  FENC_RETURN_IF_ERROR(
+      ReserveIfLarge(is_text ? 4 * input.bytes + text_bytes : input.bytes, reader));
+  Decoded& decoded = reader.decoded();
+  FENC_ASSIGN_OR_RETURN(const HostBuffer elements,
+                        ReadJsonElements(*given.data, input.type, decoded.bytes));
+  return reader.SetElements(input, decoded.buffers.emplace_back(elements).data());
+}
+
+// As in Triton, the body is the model's only input: one string, or numbers whose count fixes the
+// one size that is free.
+absl::Status ReadBareBody(std::string_view body, RequestReader& reader) {
+  const std::span<const TensorInfo> inputs = reader.model().model.inputs();
+  if (inputs.size() != 1)
+    return Invalid("a body with no JSON is for a model with one input, not ", inputs.size());
+  const DataType type = inputs[0].type.dtype;
+  Shape shape = inputs[0].type.any_rank ? Shape{kFreeDim} : inputs[0].type.shape;
+  const auto free = std::ranges::find(shape, kFreeDim);
+  if (std::ranges::count(shape, kFreeDim) > 1)
+    return Invalid("its input is ", ToString(inputs[0].type), ", so JSON must give the shape");
+  if (free != shape.end()) {
+    *free = 1;
+    if (type != DataType::kBytes)
+      *free = std::ssize(body) / std::max<int64_t>(Product(shape) * SizeOf(type), 1);
+  }
+  FENC_ASSIGN_OR_RETURN(const CallInput input,
+                        reader.AddInput(inputs[0].name, NameOf(type), shape));
+  if (type != DataType::kBytes) return reader.SetRaw(input, {body});
+  const HostBuffer& length = reader.decoded().buffers.emplace_back(
+      HostBuffer::Of(std::vector{static_cast<uint32_t>(body.size())}));
+  return reader.SetRaw(input, {{length.data<char>(), kTextHeaderBytes}, body});
+}
+
+}  // namespace
+
+absl::Status Decode(const HttpRequest& request, RequestReader& reader, ReplyForm& form) {
+  size_t json_bytes = request.body.size();
+  const bool says_length = !request.json_length.empty();
+  if (says_length &&
+      (!absl::SimpleAtoi(request.json_length, &json_bytes) || json_bytes > request.body.size())) {
+    return Invalid(kJsonLengthHeader, " is ", Quote(request.json_length), "; expected 0 to ",
+                   request.body.size(), ", the body's size");
+  }
+  form.all_binary = says_length && json_bytes == 0;
+  if (form.all_binary) return ReadBareBody(request.body, reader);
+  if (!says_length && absl::StartsWithIgnoreCase(request.content_type, "image/")) {
+    if (reader.model().plan().image_maps.empty()) return Invalid("it takes no image files");
+    return ReadBareBody(request.body, reader);
+  }
+
+  FENC_RETURN_IF_ERROR(
+      ReserveIfLarge(static_cast<int64_t>(json_bytes) * kParserBytesPerByte, reader));
+  HeadReader head(reader.decoded(), form);
+  if (const absl::Status read = head.Read(request.body.substr(0, json_bytes)); !read.ok()) {
+    if (reader.model().plan().image_maps.empty() || request.body.starts_with('{')) return read;
+    return Invalid("the body is not JSON; for a photograph, send \"Content-Type: image/jpeg\"");
+  }
+  for (const Described& output : head.outputs) {
+    FENC_RETURN_IF_ERROR(reader.AddOutput(output.name, std::nullopt));
+    form.binary.push_back(output.as_binary);
+  }
+  std::string_view binary = request.body.substr(json_bytes);
+  for (const Described& given : head.inputs) {
+    if (!given.shape) return Invalid("input ", Quote(given.name), " has no shape");
+    FENC_ASSIGN_OR_RETURN(const CallInput input,
+                          reader.AddInput(given.name, given.datatype, *given.shape));
+    if (const absl::Status read = ReadData(given, input, binary, reader); !read.ok())
+      return Annotate(read, "input ", Quote(given.name));
+  }
+  if (binary.empty()) return absl::OkStatus();
+  return Invalid("the body has ", binary.size(), " bytes that no binary_data_size accounts for");
+}
+
+}  // namespace fenc

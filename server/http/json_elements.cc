@@ -1,0 +1,215 @@
+#include "server/http/json_elements.h"
+
+#include <charconv>
+#include <cmath>
+#include <vector>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+
+#include "base/quote.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "kernels/core/word.h"
+#include "server/http/json_parser.h"
+
+namespace fenc {
+namespace {
+
+namespace json = simdjson::ondemand;
+
+// Such as -2.2250738585072014e-308, with its comma.
+constexpr int64_t kLongestNumber = 26;
+
+template <typename T>
+bool ParseWhole(std::string_view token, T& number) {
+  const auto [end, error] = std::from_chars(token.data(), token.data() + token.size(), number);
+  return error == std::errc() && end == token.data() + token.size();
+}
+
+// Python writes NaN and Infinity, though JSON has neither. Others write null for NaN.
+template <typename T>
+bool ParseFloat(std::string_view token, T& number) {
+  if (ParseWhole(token, number)) return true;
+  double wide = NAN;
+  // This also takes what is too small for T, and what is too large for any type.
+  if (token != "null" && !absl::SimpleAtod(token, &wide)) return false;
+  number = static_cast<T>(wide);
+  return std::isinf(number) == std::isinf(wide);
+}
+
+template <typename T>
+bool ParseElement(std::string_view token, T& element) {
+  if constexpr (std::is_same_v<T, Half>) {
+    float number = 0;
+    if (!ParseFloat(token, number)) return false;
+    element = Half(number);
+    return std::isinf(static_cast<float>(element)) == std::isinf(number);
+  } else if constexpr (std::is_floating_point_v<T>) {
+    return ParseFloat(token, element);
+  } else {
+    // JavaScript can keep a 64-bit integer only as a string.
+    if (token.size() > 2 && token.front() == '"') token = token.substr(1, token.size() - 2);
+    if (ParseWhole(token, element)) return true;
+    // Such as 3.0. From 2^53 on, a float may have lost digits already.
+    double number = 0;
+    if (!ParseWhole(token, number) || number != std::trunc(number) || std::abs(number) >= 0x1p53)
+      return false;
+    element = static_cast<T>(static_cast<int64_t>(number));
+    return static_cast<double>(element) == number;
+  }
+}
+
+// Calls take(position, value) for each element, in order.
+template <typename Take>
+class Walker {
+ public:
+  Walker(const TensorType& type, Take take) : type_(type), take_(take) {}
+
+  absl::Status Walk(json::array array, int axis) {
+    int64_t length = 0;
+    bool is_nested = false;
+    for (json::value value : array) {
+      const bool is_array = value.raw_json_token().starts_with('[');
+      if (length++ == 0) is_nested = is_array;
+      const bool fits = is_array ? axis + 1 < type_.rank() : axis == 0 || axis + 1 == type_.rank();
+      if (is_array != is_nested || !fits) return WrongNesting();
+      if (!is_array && taken_ == size_) return Invalid(ToString(type_), " has too many values");
+      FENC_RETURN_IF_ERROR(is_array ? Walk(value.get_array(), axis + 1) : take_(taken_++, value));
+    }
+    if ((is_nested || axis > 0) && length != type_.shape[axis]) return WrongNesting();
+    if (axis > 0 || taken_ == size_) return absl::OkStatus();
+    return Invalid(ToString(type_), " needs ", size_, " values, got ", taken_);
+  }
+
+ private:
+  absl::Status WrongNesting() const {
+    return Invalid("its data is neither flat nor nested as ", FormatShape(type_.shape));
+  }
+
+  const TensorType& type_;
+  const int64_t size_ = Product(type_.shape);
+  Take take_;
+  int64_t taken_ = 0;
+};
+
+absl::Status BadElement(int64_t position, std::string_view token, DataType type) {
+  return Invalid("element ", position, " is ", Quote(token), ", which ", NameOf(type),
+                 " cannot hold");
+}
+
+absl::StatusOr<HostBuffer> ReadStrings(json::array array, const TensorType& type, int64_t& bytes) {
+  std::vector<std::string_view> strings(Product(type.shape));
+  const auto take = [&](int64_t position, json::value value) {
+    const std::string_view token = value.raw_json_token();
+    if (!token.starts_with('"')) {
+      return Invalid("element ", position, " is ", Quote(absl::StripAsciiWhitespace(token)),
+                     "; BYTES takes strings");
+    }
+    strings[position] = value.get_string();
+    bytes += std::ssize(strings[position]);
+    return absl::OkStatus();
+  };
+  FENC_RETURN_IF_ERROR(Walker(type, take).Walk(array, 0));
+  return CopyTexts(strings);
+}
+
+template <typename T>
+absl::Status ReadNumbers(json::array array, const TensorType& type, T* elements) {
+  const auto take = [&](int64_t position, json::value value) {
+    const std::string_view token = absl::StripTrailingAsciiWhitespace(value.raw_json_token());
+    bool is_good = false;
+    if constexpr (std::is_same_v<T, uint8_t>) {
+      if (type.dtype == DataType::kBool) {
+        elements[position] = token == "true" || token == "1";
+        is_good = elements[position] == 1 || token == "false" || token == "0";
+      }
+    }
+    if (type.dtype != DataType::kBool) is_good = ParseElement(token, elements[position]);
+    return is_good ? absl::OkStatus() : BadElement(position, token, type.dtype);
+  };
+  return Walker(type, take).Walk(array, 0);
+}
+
+// JSON has no NaN or infinity. NumPy reads null as NaN, and parsers read 2e308 as infinity.
+template <typename T>
+char* WriteNumber(T number, char* to) {
+  const auto write = [&](std::string_view text) { return to + text.copy(to, text.size()); };
+  if constexpr (std::is_floating_point_v<T>) {
+    if (std::isnan(number)) return write("null");
+    if (std::isinf(number)) return write(number > 0 ? "2e308" : "-2e308");
+    if (number == 0 && std::signbit(number)) return write("-0.0");
+  }
+  return std::to_chars(to, to + kLongestNumber, number).ptr;
+}
+
+template <typename T>
+void AppendNumbers(DataType type, std::span<const T> elements, std::string& json) {
+  for (const T element : elements) {
+    char text[kLongestNumber + 1];
+    char* end = nullptr;
+    if constexpr (std::is_same_v<T, Half>) {
+      end = WriteNumber(static_cast<float>(element), text);
+    } else if (type == DataType::kBf16) {
+      end = WriteNumber(BitCast<float>(static_cast<uint32_t>(element) << 16), text);
+    } else if (type == DataType::kBool) {
+      const std::string_view word = element != 0 ? "true" : "false";
+      end = text + word.copy(text, word.size());
+    } else {
+      end = WriteNumber(element, text);
+    }
+    *end++ = ',';
+    json.append(text, end - text);
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<HostBuffer> ReadJsonElements(std::string_view array, const TensorType& type,
+                                            int64_t& text_bytes) try {
+  JsonDocument document(array);
+  const json::array elements = document.root().get_array();
+  if (type.dtype == DataType::kBytes) return ReadStrings(elements, type, text_bytes);
+  if (type.dtype == DataType::kBf16) return Invalid("BF16 must be sent as binary data");
+  FENC_ASSIGN_OR_RETURN(const HostBuffer buffer,
+                        HostBuffer::Allocate(Product(type.shape) * SizeOf(type.dtype)));
+  absl::Status status;
+  WithStoredType(type.dtype,
+                 [&]<typename T>(T) { status = ReadNumbers(elements, type, buffer.data<T>()); });
+  if (!status.ok()) return status;
+  return buffer;
+} catch (const simdjson::simdjson_error& error) {
+  return Invalid("its data is not a JSON array: ", error.what());
+}
+
+int64_t JsonBytesAtMost(const TensorType& type, const HostBuffer& data) {
+  constexpr int64_t kLongestEscape = 6;
+  const int64_t each = SizeOf(type.dtype) == 1 ? 6 : SizeOf(type.dtype) < 8 ? 17 : kLongestNumber;
+  return 2 + (type.dtype == DataType::kBytes ? kLongestEscape * data.size()
+                                             : each * Product(type.shape));
+}
+
+absl::Status AppendJsonElements(const TensorType& type, const HostBuffer& data, std::string& json) {
+  const int64_t size = Product(type.shape);
+  json += '[';
+  if (type.dtype == DataType::kBytes) {
+    Text next = data.data<char>();
+    for (int64_t i = 0; i < size; ++i) {
+      const std::string_view text = ViewOf(next);
+      if (!IsUtf8(text))
+        return Invalid("element ", i, " is not UTF-8, so JSON cannot hold it; ask for binary_data");
+      AppendJsonString(text, json);
+      json += ',';
+      next = text.data() + text.size();
+    }
+  } else {
+    WithStoredType(type.dtype, [&]<typename T>(T) {
+      AppendNumbers(type.dtype, std::span(data.data<const T>(), size), json);
+    });
+  }
+  if (size > 0) json.pop_back();
+  json += ']';
+  return absl::OkStatus();
+}
+
+}  // namespace fenc
