@@ -18,3 +18,8 @@ target_link_libraries(fenc-image-bench PRIVATE nlohmann_json::nlohmann_json)
 # A baseline, so it is optimised as fully as the server is, and allocates as the server does.
 add_executable(fenc-echo-server serving/echo_server.cc ${PROJECT_SOURCE_DIR}/server/huge_pages.cc)
 target_link_libraries(fenc-echo-server PRIVATE fenc_grpc absl::flat_hash_map)
+
+add_executable(fenc-http-echo http/echo_server.cc ${PROJECT_SOURCE_DIR}/server/huge_pages.cc)
+add_executable(fenc-http-load http/load.cc)
+target_link_libraries(fenc-http-echo PRIVATE fenc_base Threads::Threads)
+target_link_libraries(fenc-http-load PRIVATE Threads::Threads)

@@ -5,6 +5,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 
+#include "base/checked.h"
 #include "base/quote.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -38,10 +39,12 @@ struct Described {
 // simdjson's errors are thrown through it.
 class HeadReader {
  public:
-  HeadReader(Decoded& decoded, ReplyForm& form) : decoded_(decoded), form_(form) {}
+  HeadReader(RequestReader& reader, ReplyForm& form) : decoded_(reader.decoded()), form_(form) {
+    inputs.reserve(reader.model().model.inputs().size());
+  }
 
   absl::Status Read(std::string_view text) try {
-    JsonDocument document(text);
+    JsonDocument& document = document_.emplace(text);
     FENC_RETURN_IF_ERROR(
         ForEachMember(document.root().get_object(), [&](std::string_view key, json::value value) {
           if (key == "inputs") return ReadTensors(value, inputs);
@@ -51,7 +54,9 @@ class HeadReader {
           form_.id = std::string_view(value.get_string());
           return absl::OkStatus();
         }));
-    return document.root().at_end() ? absl::OkStatus() : Invalid("more text follows its JSON");
+    if (!document.root().at_end()) return Invalid("more text follows its JSON");
+    document_.reset();
+    return absl::OkStatus();
   } catch (const simdjson::simdjson_error& error) {
     return Invalid("the body is not an inference's JSON",
                    last_key_.empty() ? "" : ", at or after " + Quote(last_key_), ": ",
@@ -67,7 +72,7 @@ class HeadReader {
   absl::Status ForEachMember(json::object object, Take take) {
     for (json::field member : object) {
       const std::string_view key = member.unescaped_key();
-      last_key_.assign(key.substr(0, 64));
+      last_key_ = key;
       if (!member.value().raw_json_token().starts_with("null"))
         FENC_RETURN_IF_ERROR(take(key, member.value()));
     }
@@ -154,16 +159,17 @@ class HeadReader {
 
   Decoded& decoded_;
   ReplyForm& form_;
-  std::string last_key_;
+  std::optional<JsonDocument> document_;
+  std::string_view last_key_;  // In the document's memory.
 };
 
 absl::Status ReserveIfLarge(int64_t bytes, const RequestReader& reader) {
   return bytes < kLargeBytes ? absl::OkStatus() : reader.options().reserve(bytes);
 }
 
-// `binary` is what no input has taken yet.
+// `binary` and `room` are the bytes and the memory that no input has taken yet.
 absl::Status ReadData(const Described& given, const CallInput& input, std::string_view& binary,
-                      RequestReader& reader) {
+                      std::span<std::byte>& room, RequestReader& reader) {
   if (given.data.has_value() == given.binary_size.has_value())
     return Invalid("it needs either data or the parameter binary_data_size");
   if (given.as_offsets && (given.data || input.type.dtype != DataType::kBytes))
@@ -184,9 +190,22 @@ absl::Status ReadData(const Described& given, const CallInput& input, std::strin
   FENC_RETURN_IF_ERROR(
       ReserveIfLarge(is_text ? 4 * input.bytes + text_bytes : input.bytes, reader));
   Decoded& decoded = reader.decoded();
-  FENC_ASSIGN_OR_RETURN(const HostBuffer elements,
-                        ReadJsonElements(*given.data, input.type, decoded.bytes));
-  return reader.SetElements(input, decoded.buffers.emplace_back(elements).data());
+  if (is_text) {
+    FENC_ASSIGN_OR_RETURN(const HostBuffer texts,
+                          ReadJsonStrings(*given.data, input.type, decoded.bytes));
+    return reader.SetElements(input, decoded.buffers.emplace_back(texts).data());
+  }
+  // A row's many small inputs share one allocation.
+  constexpr int64_t kLeastBytes = 1000;
+  const int64_t bytes = RoundUp(std::max<int64_t>(input.bytes, 1), sizeof(int64_t));
+  if (bytes > std::ssize(room)) {
+    FENC_ASSIGN_OR_RETURN(const HostBuffer more,
+                          HostBuffer::Allocate(std::max(bytes, kLeastBytes)));
+    room = {decoded.buffers.emplace_back(more).data(), static_cast<size_t>(more.size())};
+  }
+  void* const elements = std::exchange(room, room.subspan(bytes)).data();
+  FENC_RETURN_IF_ERROR(ReadJsonNumbers(*given.data, input.type, elements));
+  return reader.SetElements(input, elements);
 }
 
 // As in Triton, the body is the model's only input: one string, or numbers whose count fixes the
@@ -232,7 +251,7 @@ absl::Status Decode(const HttpRequest& request, RequestReader& reader, ReplyForm
 
   FENC_RETURN_IF_ERROR(
       ReserveIfLarge(static_cast<int64_t>(json_bytes) * kParserBytesPerByte, reader));
-  HeadReader head(reader.decoded(), form);
+  HeadReader head(reader, form);
   if (const absl::Status read = head.Read(request.body.substr(0, json_bytes)); !read.ok()) {
     if (reader.model().plan().image_maps.empty() || request.body.starts_with('{')) return read;
     return Invalid("the body is not JSON; for a photograph, send \"Content-Type: image/jpeg\"");
@@ -242,11 +261,12 @@ absl::Status Decode(const HttpRequest& request, RequestReader& reader, ReplyForm
     form.binary.push_back(output.as_binary);
   }
   std::string_view binary = request.body.substr(json_bytes);
+  std::span<std::byte> room;
   for (const Described& given : head.inputs) {
     if (!given.shape) return Invalid("input ", Quote(given.name), " has no shape");
     FENC_ASSIGN_OR_RETURN(const CallInput input,
                           reader.AddInput(given.name, given.datatype, *given.shape));
-    if (const absl::Status read = ReadData(given, input, binary, reader); !read.ok())
+    if (const absl::Status read = ReadData(given, input, binary, room, reader); !read.ok())
       return Annotate(read, "input ", Quote(given.name));
   }
   if (binary.empty()) return absl::OkStatus();

@@ -93,6 +93,10 @@ class Walker {
   int64_t taken_ = 0;
 };
 
+absl::Status NotAnArray(const simdjson::simdjson_error& error) {
+  return Invalid("its data is not a JSON array: ", error.what());
+}
+
 absl::Status BadElement(int64_t position, std::string_view token, DataType type) {
   return Invalid("element ", position, " is ", Quote(token), ", which ", NameOf(type),
                  " cannot hold");
@@ -165,21 +169,23 @@ void AppendNumbers(DataType type, std::span<const T> elements, std::string& json
 
 }  // namespace
 
-absl::StatusOr<HostBuffer> ReadJsonElements(std::string_view array, const TensorType& type,
-                                            int64_t& text_bytes) try {
-  JsonDocument document(array);
-  const json::array elements = document.root().get_array();
-  if (type.dtype == DataType::kBytes) return ReadStrings(elements, type, text_bytes);
+absl::Status ReadJsonNumbers(std::string_view array, const TensorType& type, void* elements) try {
   if (type.dtype == DataType::kBf16) return Invalid("BF16 must be sent as binary data");
-  FENC_ASSIGN_OR_RETURN(const HostBuffer buffer,
-                        HostBuffer::Allocate(Product(type.shape) * SizeOf(type.dtype)));
+  JsonDocument document(array);
   absl::Status status;
-  WithStoredType(type.dtype,
-                 [&]<typename T>(T) { status = ReadNumbers(elements, type, buffer.data<T>()); });
-  if (!status.ok()) return status;
-  return buffer;
+  WithStoredType(type.dtype, [&]<typename T>(T) {
+    status = ReadNumbers(document.root().get_array(), type, static_cast<T*>(elements));
+  });
+  return status;
 } catch (const simdjson::simdjson_error& error) {
-  return Invalid("its data is not a JSON array: ", error.what());
+  return NotAnArray(error);
+}
+
+absl::StatusOr<HostBuffer> ReadJsonStrings(std::string_view array, const TensorType& type,
+                                           int64_t& bytes) try {
+  return ReadStrings(JsonDocument(array).root().get_array(), type, bytes);
+} catch (const simdjson::simdjson_error& error) {
+  return NotAnArray(error);
 }
 
 int64_t JsonBytesAtMost(const TensorType& type, const HostBuffer& data) {

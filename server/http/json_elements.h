@@ -11,10 +11,11 @@
 
 namespace fenc {
 
-// `array` is flat, or is nested as the shape is, and kBodyPadding bytes follow it. The result is as
-// steps read it. For text, `text_bytes` grows by the strings' sizes.
-absl::StatusOr<HostBuffer> ReadJsonElements(std::string_view array, const TensorType& type,
-                                            int64_t& text_bytes);
+// For these two, `array` is flat, or is nested as the shape is, and kBodyPadding bytes follow it.
+absl::Status ReadJsonNumbers(std::string_view array, const TensorType& type, void* elements);
+// It gives a Text for each element. `bytes` grows by their sizes.
+absl::StatusOr<HostBuffer> ReadJsonStrings(std::string_view array, const TensorType& type,
+                                           int64_t& bytes);
 
 // The most that AppendJsonElements adds.
 int64_t JsonBytesAtMost(const TensorType& type, const HostBuffer& data);
