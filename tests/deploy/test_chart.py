@@ -193,8 +193,9 @@ def test_the_network_policy_admits_only_those_named():
         ingress = only(render(VARIANTS[variant]), "NetworkPolicy")["spec"]["ingress"]
         return {port["port"]: rule["from"] for rule in ingress for port in rule["ports"]}
 
-    assert rules("closed") == {8001: [{"podSelector": {}}]}
-    assert rules("everything") == {8001: [{"podSelector": {}}], 8002: [PROMETHEUS]}
+    clients = {port: [{"podSelector": {}}] for port in (8000, 8001)}
+    assert rules("closed") == clients
+    assert rules("everything") == clients | {8002: [PROMETHEUS]}
 
 
 def test_prometheus_can_select_by_label_and_the_alerts_can_be_left_out():

@@ -115,9 +115,10 @@ def test_replicas_restarts_and_killed_writers_agree(start_server, device, tmp_pa
                     acknowledged = kill_a_writer(folder, random)
                     stored = checked_number(fenc.load(folder, "cpu"), states)
                     assert stored in (acknowledged, acknowledged + 1)
-                    started = LocalServer(third, tmp_path / "log")
-                    started.wait_for_log("info ready")
-                    for model in [*replicas, fenc.connect(started.address).model("m")]:
+                    # If it meets a compaction as it starts, it is ready only later.
+                    started = fenc.connect(LocalServer(third, tmp_path / "log").address)
+                    wait_until(started.ready)
+                    for model in [*replicas, started.model("m")]:
                         wait_until(lambda m=model, n=stored: checked_number(m, states) == n)
                 finally:
                     third.kill()
