@@ -99,13 +99,13 @@ class Connection {
     request.tracestate = head["tracestate"];
   }
 
-  // A body of unknown size gets twice the room each time, and one of a known size gets it all.
   std::optional<HttpReply> MakeRoom(Parser& parser, HttpRequest& request) const {
     std::string& body = parser.get().body();
     const uint64_t size = parser.content_length().value_or(body.size() + buffer_.size());
-    if (body.capacity() >= kBodyPadding && size <= body.capacity() - kBodyPadding)
-      return std::nullopt;
-    if (std::optional<HttpReply> refusal = parts_.service.MakeRoom(request, size)) return refusal;
+    // A large body in chunks is counted in steps, however small the chunks are.
+    const uint64_t uncounted = parser.chunked() && size > kLargeRead ? size % kLargeRead : 0;
+    if (std::optional<HttpReply> refusal = parts_.service.MakeRoom(request, size - uncounted))
+      return refusal;
     body.reserve(size + kBodyPadding);
     return std::nullopt;
   }

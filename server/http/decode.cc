@@ -252,7 +252,7 @@ absl::Status Decode(const HttpRequest& request, RequestReader& reader, ReplyForm
   FENC_RETURN_IF_ERROR(
       ReserveIfLarge(static_cast<int64_t>(json_bytes) * kParserBytesPerByte, reader));
   HeadReader head(reader, form);
-  if (const absl::Status read = head.Read(request.body.substr(0, json_bytes)); !read.ok()) {
+  if (absl::Status read = head.Read(request.body.substr(0, json_bytes)); !read.ok()) {
     if (reader.model().plan().image_maps.empty() || request.body.starts_with('{')) return read;
     return Invalid("the body is not JSON; for a photograph, send \"Content-Type: image/jpeg\"");
   }

@@ -62,7 +62,9 @@ class Listener final : public HttpServer {
 
   bool Listen(const std::string& host, int port, bool both_families) try {
     const tcp::endpoint endpoint =
-        *tcp::resolver(context_).resolve(host, std::to_string(port), {}).begin();
+        *tcp::resolver(context_)
+             .resolve(host, std::to_string(port), tcp::resolver::numeric_service)
+             .begin();
     acceptor_.close();
     acceptor_.open(endpoint.protocol());
     acceptor_.set_option(tcp::acceptor::reuse_address(true));
@@ -102,7 +104,8 @@ class Listener final : public HttpServer {
   const ListenerParts parts_;
   const int64_t max_connections_ = MaxConnections();
   OpenConnections open_;
-  asio::io_context context_;
+  // Never freed: a worker that has answered the last request may still hold one of its strands.
+  asio::io_context& context_ = *new asio::io_context;
   HttpService service_;
   tcp::acceptor acceptor_{asio::make_strand(context_)};
   asio::steady_timer pause_{acceptor_.get_executor()};

@@ -200,7 +200,7 @@ absl::StatusOr<HttpReply> HttpService::Query(const HttpRequest& request) const {
     case kReady:
       return Verdict("ready", parts_.health.Ready());
     case kModelReady: {
-      const absl::Status found = repository.Find(route.model, route.version).status();
+      absl::Status found = repository.Find(route.model, route.version).status();
       if (absl::IsNotFound(found)) return found;
       return Verdict("ready", found.ok() && parts_.health.Live(), {{"name", route.model}});
     }

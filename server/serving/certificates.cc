@@ -73,7 +73,7 @@ absl::StatusOr<std::string> ReadPem(const char* flag, const std::filesystem::pat
 // handshake.
 absl::StatusOr<std::shared_ptr<SSL_CTX>> Certificates::ContextOf(const Pem& pem,
                                                                  const Pem& old) const {
-  const std::shared_ptr<SSL_CTX> owned(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
+  std::shared_ptr<SSL_CTX> owned(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
   SSL_CTX* const context = owned.get();
   const std::vector<Owned<X509>> chain = ParseCertificates(pem.chain);
   bool is_usable = !chain.empty() && SSL_CTX_use_certificate(context, chain[0].get()) == 1;
