@@ -3,6 +3,8 @@
 
 #include <grpcpp/server_builder.h>
 
+#include "server/protocol/sizes.h"
+
 namespace fenc {
 
 inline constexpr int kMaxCallsPerConnection = 2048;
@@ -10,8 +12,6 @@ inline constexpr int kMaxCallsPerConnection = 2048;
 inline constexpr int kCallWindowBytes = 4 << 20;
 
 inline void ConfigureChannels(int max_request_bytes, grpc::ServerBuilder& builder) {
-  // So that a request with exactly the limit in tensors has room for its names and shapes.
-  constexpr int kEnvelopeBytes = 1 << 20;
   builder.SetMaxReceiveMessageSize(max_request_bytes + kEnvelopeBytes);
   // A client's further calls on the connection wait on its own side.
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection);

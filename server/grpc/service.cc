@@ -9,6 +9,7 @@
 #include "proto/inference.grpc.pb.h"
 #include "server/grpc/infer_stream.h"
 #include "server/protocol/metadata.h"
+#include "server/protocol/sizes.h"
 #include "server/serving/blocking_calls.h"
 
 namespace fenc {
@@ -21,8 +22,6 @@ using Reactor = grpc::ServerUnaryReactor;
 using Stubs = api::GRPCInferenceService;
 using ServiceBase = Stubs::WithRawCallbackMethod_ModelInfer<
     Stubs::WithRawCallbackMethod_ModelStreamInfer<Stubs::Service>>;
-
-constexpr size_t kMaxSmallRequestBytes = 64 << 10;
 
 enum class Kind : uint8_t {
   kProbe,  // It needs no token.

@@ -22,8 +22,6 @@ namespace json = simdjson::ondemand;
 constexpr int kMaxDepth = 40;  // A tensor has up to 32 axes, and lies three deep.
 constexpr size_t kMaxRank = 32;
 constexpr size_t kMaxTensors = 1 << 16;
-// Smaller allocations are not worth counting.
-constexpr int64_t kLargeBytes = 256 << 10;
 
 // JSON's members may come in any order, so each tensor is described whole before it is read.
 struct Described {
@@ -163,10 +161,6 @@ class HeadReader {
   std::string_view last_key_;  // In the document's memory.
 };
 
-absl::Status ReserveIfLarge(int64_t bytes, const RequestReader& reader) {
-  return bytes < kLargeBytes ? absl::OkStatus() : reader.options().reserve(bytes);
-}
-
 // `binary` and `room` are the bytes and the memory that no input has taken yet.
 absl::Status ReadData(const Described& given, const CallInput& input, std::string_view& binary,
                       std::span<std::byte>& room, RequestReader& reader) {
@@ -187,8 +181,7 @@ absl::Status ReadData(const Described& given, const CallInput& input, std::strin
   if (const int64_t size = Product(input.type.shape); size > text_bytes / 2)
     return Invalid(ToString(input.type), " needs ", size, " values, got fewer");
   const bool is_text = input.type.dtype == DataType::kBytes;
-  FENC_RETURN_IF_ERROR(
-      ReserveIfLarge(is_text ? 4 * input.bytes + text_bytes : input.bytes, reader));
+  FENC_RETURN_IF_ERROR(reader.Reserve(is_text ? 4 * input.bytes + text_bytes : input.bytes));
   Decoded& decoded = reader.decoded();
   if (is_text) {
     FENC_ASSIGN_OR_RETURN(const HostBuffer texts,
@@ -249,8 +242,7 @@ absl::Status Decode(const HttpRequest& request, RequestReader& reader, ReplyForm
     return ReadBareBody(request.body, reader);
   }
 
-  FENC_RETURN_IF_ERROR(
-      ReserveIfLarge(static_cast<int64_t>(json_bytes) * kParserBytesPerByte, reader));
+  FENC_RETURN_IF_ERROR(reader.Reserve(static_cast<int64_t>(json_bytes) * kParserBytesPerByte));
   HeadReader head(reader, form);
   if (absl::Status read = head.Read(request.body.substr(0, json_bytes)); !read.ok()) {
     if (reader.model().plan().image_maps.empty() || request.body.starts_with('{')) return read;

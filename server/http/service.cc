@@ -12,6 +12,7 @@
 #include "base/status.h"
 #include "server/http/encode.h"
 #include "server/protocol/metadata.h"
+#include "server/protocol/sizes.h"
 #include "server/serving/inference.h"
 
 namespace fenc {
@@ -19,10 +20,6 @@ namespace {
 
 namespace api = inference;
 using enum Route::Call;
-
-constexpr uint64_t kMaxSmallBodyBytes = 64 << 10;
-// So that a request with exactly the limit in tensors has room for its names and shapes.
-constexpr uint64_t kEnvelopeBytes = 1 << 20;
 
 constexpr std::string_view kDescription =
 #include "openapi.inc"
@@ -154,10 +151,10 @@ std::optional<HttpReply> HttpService::CheckHead(const HttpRequest& request,
 }
 
 std::optional<HttpReply> HttpService::MakeRoom(HttpRequest& request, uint64_t body_bytes) const {
-  if (body_bytes <= kMaxSmallBodyBytes) return std::nullopt;
+  if (body_bytes <= kMaxSmallRequestBytes) return std::nullopt;
   Admission& admission = parts_.infer.admission;
   const int limit = admission.limits().request_bytes;
-  if (request.route.call != kInfer || body_bytes > limit + kEnvelopeBytes) {
+  if (request.route.call != kInfer || std::cmp_greater(body_bytes, limit + kEnvelopeBytes)) {
     return Refuse(request, absl::ResourceExhaustedError(
                                absl::StrCat("the body has at least ", body_bytes, " bytes; ",
                                             request.route.call == kInfer

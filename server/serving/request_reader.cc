@@ -195,7 +195,6 @@ bool RequestReader::AnOutputOverlaps(const SharedRange& range) const {
                              [&](const auto& output) { return output && output->Overlaps(range); });
 }
 
-// Small buffers are counted with the rest, when the request is admitted.
 absl::Status RequestReader::Reserve(int64_t bytes) const {
   constexpr int64_t kLarge = 256 << 10;
   return bytes < kLarge ? absl::OkStatus() : options_.reserve(bytes);

@@ -48,6 +48,9 @@ class RequestReader {
   const ReadOptions& options() const { return options_; }
   Decoded& decoded() { return decoded_; }
 
+  // Before an allocation. Small ones are counted with the rest, when the request is admitted.
+  absl::Status Reserve(int64_t bytes) const;
+
   absl::Status AddOutput(std::string_view name, std::optional<SharedRange> range);
 
   // `datatype` is in the protocol's spelling.
@@ -82,7 +85,6 @@ class RequestReader {
   absl::Status KeepRaw(const CallInput& input, const Pieces& bytes, int64_t bytes_to_join,
                        bool as_offsets);
   bool AnOutputOverlaps(const SharedRange& range) const;
-  absl::Status Reserve(int64_t bytes) const;
   absl::Status Count(int64_t bytes);
 
   const ServedModel& model_;

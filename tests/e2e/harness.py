@@ -76,7 +76,7 @@ class Served:
         return plan_of(self.server.client, self.name)
 
     def steps(self):
-        return [(step["kind"], step["device"]) for step in self.plan()["steps"]]
+        return steps_of(self.plan())
 
     def metric(self, name, **labels):
         return self.server.metrics().total(name, model=self.name, **labels)
@@ -104,6 +104,10 @@ def assert_same_bits(actual, expected):
     """Unlike ==, this tells -0.0 from 0.0."""
     np.testing.assert_array_equal(actual, expected, strict=True)
     assert actual.tobytes() == expected.tobytes()
+
+
+def steps_of(plan):
+    return [(step["kind"], step["device"]) for step in plan["steps"]]
 
 
 def operator_table():

@@ -14,13 +14,13 @@ import numpy as np
 import pyarrow as pa
 
 from fenc._fit.outline import Need
-from fenc._onnx import Array
+from fenc._onnx import NULL_INTEGER, Array
 from fenc.errors import InvalidInputError, ResourceError
 
 # The key that stands for a null, by item_type. No vocabulary has it, so its codes never change.
 NULL_KEYS: dict[pa.DataType, str | int] = {
     pa.binary(): "",
-    pa.int64(): -(2**63),
+    pa.int64(): NULL_INTEGER,
     pa.uint64(): 2**63 - 1,
 }
 

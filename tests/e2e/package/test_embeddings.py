@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import fenc
-from tests.e2e.harness import assert_mentions, assert_same_bits
+from tests.e2e.harness import assert_mentions, assert_same_bits, steps_of
 from tests.e2e.models import with_table, written
 from tests.support.local_server import CLIENT
 
@@ -40,10 +40,6 @@ def random_vectors(width, dtype=np.float32):
     return (np.random.default_rng(width).integers(-40, 40, (KEYS + 1, width)) / 8).astype(dtype)
 
 
-def steps_of(model):
-    return [(step["kind"], step["device"]) for step in model.plan["steps"]]
-
-
 @pytest.mark.parametrize("kind", TYPES)
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 @pytest.mark.parametrize("width", [1, 3, 8, 32, 130, 1028])
@@ -54,7 +50,7 @@ def test_each_key_gets_its_row(load, device, kind, dtype, width):
         numbers = np.random.default_rng(count).integers(0, KEYS + 50, count)
         result = model.run({"X": keys_of(numbers, kind)})["Y"]
         assert_same_bits(result, vectors[np.minimum(numbers, KEYS)])
-    assert steps_of(model) == [("gather", device)]
+    assert steps_of(model.plan) == [("gather", device)]
 
 
 def pooled(rows, mode):
@@ -88,7 +84,7 @@ def test_lookup_gather_and_pool_are_one_step(load, device, mode, kind, dtype, wi
     part = slice(None) if not kept else slice(-3, None) if "last" in kept else slice(3)
     expected = np.array([pooled(rows[a:b][part], mode) for a, b in pairwise(offsets)], dtype)
     np.testing.assert_array_equal(result, expected, strict=True)
-    assert steps_of(model) == [("pool", device)]
+    assert steps_of(model.plan) == [("pool", device)]
 
 
 def test_a_matrix_of_keys_pools_each_row_and_counts_its_misses(serve):
@@ -134,7 +130,7 @@ def test_pytorchs_embedding_bag(load, device, torch, mode, form):
     inputs = inputs_of([3, 0, 40, 1, 0] * 50)
     expected = bag(*map(torch.from_numpy, inputs.values())).numpy()
     np.testing.assert_allclose(model.run(inputs)["Y"], expected, rtol=1e-6)
-    assert steps_of(model) == [("pool", device)]
+    assert steps_of(model.plan) == [("pool", device)]
     inputs["ids"].flat[7] = KEYS + 1
     with pytest.raises(fenc.InvalidInputError, match="out of range"):
         model.run(inputs)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.e2e.harness import import_package
+from tests.e2e.harness import import_package, steps_of
 from tests.e2e.models import text_table, with_table, written
 
 LONGEST = 300
@@ -19,10 +19,6 @@ def texts_of_every_length(seed, each=4):
     random = np.random.default_rng(seed)
     lengths = random.permutation(np.repeat(np.arange(LONGEST + 1), each))
     return np.array([random.bytes(length) for length in lengths], object)
-
-
-def steps_of(model):
-    return [(step["kind"], step["device"]) for step in model.plan["steps"]]
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +83,7 @@ def test_an_integer_is_hashed_as_its_decimal_text_in_one_step(
     result = model.run({"X": numbers})
     assert result["farm"].tolist() == [fingerprint(str(n)) % 99991 for n in numbers]
     assert result["murmur"].tolist() == [mmh3.hash(str(n), 7, signed=False) for n in numbers]
-    assert all(kind in ("hash", "columns") and at == device for kind, at in steps_of(model))
+    assert all(kind in ("hash", "columns") and at == device for kind, at in steps_of(model.plan))
 
 
 def test_keras_gives_these_buckets(load):
