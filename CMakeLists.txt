@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 4.0)
-project(fenc VERSION 0.1.0 LANGUAGES C CXX)
+project(fenc VERSION 0.2.0 LANGUAGES C CXX)
 
 option(FENC_CUDA "Build the CUDA back end" ON)
 option(FENC_CUDNN "Use cuDNN for wide convolutions, on machines that have it" ON)

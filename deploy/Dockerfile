@@ -1,4 +1,4 @@
-# From the repository's root: docker build --file deploy/Dockerfile --tag fenc:0.1.0 .
+# From the repository's root: docker build --file deploy/Dockerfile --tag fenc:0.2.0 .
 
 # A Python with pip is all that scripts/setup needs to fetch the toolchain.
 FROM python:3.11-slim-bookworm AS build

@@ -3,7 +3,7 @@ name: fenc
 
 services:
   fenc:
-    image: fenc:0.1.0
+    image: fenc:0.2.0
     build:
       context: ..
       dockerfile: deploy/Dockerfile

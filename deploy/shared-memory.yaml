@@ -23,7 +23,7 @@ spec:
         # A sidecar: it is ready before the client starts, and stops after it.
         - name: fenc
           restartPolicy: Always
-          image: fenc:0.1.0  # Name your registry's copy, here and below.
+          image: fenc:0.2.0  # Name your registry's copy, here and below.
           args:
             - --model-repository=/models
             - --device=cuda
@@ -51,7 +51,7 @@ spec:
             - {name: shared-memory, mountPath: /dev/shm}
       containers:
         - name: client
-          image: fenc:0.1.0
+          image: fenc:0.2.0
           command: [fenc]
           args: [--url=127.0.0.1:8001, bench, ads, --shared-memory=system, --rows=1000000, --seconds=2]
           # The regions count against the container that first writes to them.

@@ -18,7 +18,7 @@ spec:
     - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
   containers:
     - name: kserve-container
-      image: fenc:0.1.0  # Name your registry's copy.
+      image: fenc:0.2.0  # Name your registry's copy.
       args:
         - --model-repository=/mnt/models
         - --device=cuda

@@ -2,7 +2,7 @@ apiVersion: v2
 name: fenc
 description: A gRPC server for ML feature preprocessing
 type: application
-version: 0.1.0
-appVersion: "0.1.0"
+version: 0.2.0
+appVersion: "0.2.0"
 # gRPC probes are stable from this version.
 kubeVersion: ">=1.27.0-0"
