@@ -67,6 +67,11 @@ separate:
     - cuda-cudart=13.0
     - libstdcxx
     - sysroot_linux-64=2.39
+  # They build the image with no daemon, and run it. Buildah does not start without netavark.
+  image:
+    - buildah
+    - crun
+    - netavark
   # For Spark, in the tests.
   java:
     - openjdk=21
@@ -83,3 +88,10 @@ left_out:
   - cuda-nvrtc
   - libcublas
   - libcudnn
+  # Buildah needs these only for a Dockerfile's RUN, and scripts/image has it run none.
+  - cni
+  - cni-plugins
+  - conmon
+  - libslirp
+  - runc
+  - slirp4netns
