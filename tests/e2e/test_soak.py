@@ -8,10 +8,14 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from tests.soak.parts import run_part
+from tests.soak.photos import HEIGHT, WIDTH, Photos
 from tests.soak.plan import Plan
+from tests.soak.tables import SCATTER, values_at
+from tests.soak.updates import STEP, Lookups
 from tests.support.local_server import ROOT
 
 from .harness import assert_mentions, import_package
@@ -24,10 +28,11 @@ SMALL = {
     "sample_seconds": 0.6,
     "kills": 8,
     "restarts": 2,
+    "clients": 1,
 }
 
 
-@pytest.mark.parametrize("part", ["swaps", "overload", "kills", "restarts"])
+@pytest.mark.parametrize("part", ["swaps", "mixed", "overload", "kills", "restarts"])
 def test_no_call_is_lost_and_nothing_leaks(part, device, tmp_path):
     if device == "cuda":
         import_package("pynvml")
@@ -36,6 +41,27 @@ def test_no_call_is_lost_and_nothing_leaks(part, device, tmp_path):
     judged = [figure for figure in outcome.figures if figure.kind != "speed"]
     assert judged
     assert all(figure.met for figure in judged), outcome.markdown()
+
+
+def test_half_an_update_and_an_older_update_are_wrong():
+    lookups = Lookups(np.random.default_rng(0), STEP, update=0)
+    keys = lookups.ask()
+
+    def answer(first_keys_at, other_keys_at):
+        first, others = np.arange(STEP), np.arange(STEP) + (1 + other_keys_at) * STEP
+        table = dict(zip(first * SCATTER, values_at(first, 1 + first_keys_at), strict=True))
+        table |= zip(others * SCATTER, values_at(others, 1), strict=True)
+        return np.array([table.get(key, -1) for key in keys])
+
+    assert lookups.fault_in(answer(1, 1)) == ""
+    assert "not those of update 1" in lookups.fault_in(answer(1, 0))
+    assert lookups.fault_in(answer(0, 0)) == "update 0 after update 1"
+
+
+def test_a_blank_photograph_is_wrong():
+    photos = Photos(np.random.default_rng(0), on_gpu=True, one_file=True)
+    photos.ask()
+    assert "levels from Pillow" in photos.fault_in(np.zeros((1, HEIGHT, WIDTH, 3), np.uint8))
 
 
 def test_a_part_that_fails_is_reported_and_loses_no_other(tmp_path):

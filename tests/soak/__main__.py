@@ -1,4 +1,4 @@
-"""Shows that the server stays right and flat through swaps, overload, dead clients and restarts.
+"""Shows that the server stays right and flat through swaps, updates, overload, kills and restarts.
 
 Writes soak.json and soak.md. A failed call, a wrong reply or an unfinished part makes it exit 1.
 """
@@ -16,13 +16,14 @@ from tests.soak.plan import Plan
 
 FLAG_HELP = {
     "swaps": "how many swaps, and how many failed loads",
-    "swap_keys": "keys in the swapped table",
+    "swap_keys": "keys in the swapped table, and in the updated one",
     "keys": "keys in the large table",
-    "rate": "calls a second during swaps and the large load",
-    "seconds": "how long the overload lasts",
+    "rate": "calls a second during swaps and the large load; the most lookups in mixed traffic",
+    "seconds": "how long the overload and the mixed traffic last",
     "sample_seconds": "how long to measure a speed that another is compared with",
     "kills": "how many clients to kill",
     "restarts": "how many times to restart a replica",
+    "clients": "how many processes send the mixed traffic",
 }
 
 
@@ -31,6 +32,12 @@ def parse_arguments() -> tuple[Path, list[str], Plan]:
     parser.add_argument("output", type=Path, help="the folder for the report")
     parser.add_argument("--device", choices=["cpu", "cuda"], default=Plan.device)
     parser.add_argument("--only", default=",".join(PARTS), help="some of %(default)s")
+    parser.add_argument(
+        "--scrapes",
+        default=Plan.scrapes,
+        metavar="FILE",
+        help="each second of the mixed traffic, add a line of JSON with the time and the metrics",
+    )
     numbers = [field for field in fields(Plan) if field.name in FLAG_HELP]
     for field in numbers:
         flag, text = f"--{field.name.replace('_', '-')}", f"{FLAG_HELP[field.name]} (%(default)s)"
@@ -42,7 +49,7 @@ def parse_arguments() -> tuple[Path, list[str], Plan]:
     sizes = {field.name: getattr(arguments, field.name) for field in numbers}
     if not all(size > 0 for size in sizes.values()):
         parser.error("every number must be above 0")
-    return arguments.output, names, Plan(arguments.device, **sizes)
+    return arguments.output, names, Plan(arguments.device, scrapes=arguments.scrapes, **sizes)
 
 
 def main() -> int:

@@ -8,6 +8,7 @@ from pathlib import Path
 from tests.soak.figures import Figure, Outcome
 from tests.soak.kills import kills
 from tests.soak.large import neighbour, scaling
+from tests.soak.mixed import mixed
 from tests.soak.overload import deadlines, overload
 from tests.soak.plan import Plan
 from tests.soak.restarts import restarts
@@ -17,6 +18,7 @@ Part = Callable[[Plan, Path], Iterator[Figure]]
 
 PARTS: dict[str, tuple[str, Part]] = {
     "swaps": ("Swaps and failed loads, under load", swaps),
+    "mixed": ("Both ports, photographs and table updates at once", mixed),
     "neighbour": ("Another model, while a large table loads", neighbour),
     "scaling": ("Load time and memory, against the table's size", scaling),
     "kills": ("Clients killed in mid-call", kills),
