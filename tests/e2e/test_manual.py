@@ -83,18 +83,27 @@ def test_from_data_to_a_server(tmp_path, page, model):
 
 
 def test_the_readme(tmp_path):
-    add_program(tmp_path, SERVER, "--grpc-port=0", "--metrics-port=0", "--unix-socket=socket")
-    add_program(tmp_path, CLIENT, "--url=unix:socket")
-    (_, serve), (_, call) = blocks(ROOT / "README.md", "sh")[-2:]
-    *preparation, server_line = serve.removeprefix("scripts/build\n").splitlines()
-    run(tmp_path, "sh", "\n".join(preparation))
-    run_as_promised(partial(run, tmp_path), *blocks(ROOT / "README.md", "python")[0])
-    with start(tmp_path, "sh", f"exec {server_line}") as server:
+    """Its blocks in their order, but for installing and the scripts, which build everything."""
+    add_program(tmp_path, SERVER, "--grpc-port=0", "--metrics-port=0")
+    add_program(tmp_path, CLIENT)
+    readme = ROOT / "README.md"
+    (_, install), python, (_, serve), (_, call), (_, scripts) = blocks(readme, "sh", "python")
+    run(tmp_path, "sh", install.partition("pip install . pandas\n")[2])
+    run_as_promised(partial(run, tmp_path), *python)
+    log = tmp_path / "server.log"
+    log.touch()
+    with start(tmp_path, "sh", f"exec 2>{log} {serve.replace('8000', '0')}") as server:
         try:
-            wait_until(lambda: start(tmp_path, "sh", "fenc describe cities >&2").wait() == 0)
-            assert run(tmp_path, "sh", call).split() == ["city_index", "1", "-1"]
+            listening = partial(re.findall, r"HTTP on (\S+)\n")
+            wait_until(lambda: listening(log.read_text()))
+            (address,) = listening(log.read_text())
+            ready = f"curl --fail --silent {address}/v2/health/ready"
+            wait_until(lambda: subprocess.run(ready.split(), check=False).returncode == 0)
+            (promised,) = re.findall(r"The reply has `(.*?)`", readme.read_text())
+            assert promised in run(tmp_path, "sh", call.replace("127.0.0.1:8000", address))
         finally:
             server.terminate()
+    assert scripts.startswith("scripts/test ")
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +122,7 @@ def reader(tmp_path_factory):
     Image.new("RGB", (200, 100), "teal").save(folder / "photo.jpg")
     (folder / "holiday").mkdir()
     Image.new("RGB", (90, 160), "navy").save(folder / "holiday/sea.jpg")
-    for name in ("users.csv", "ads.csv"):
+    for name in ("users.csv", "ads.csv", "closed.csv"):
         (folder / name).write_text("id\n1\n2\n")
 
     with connected_server(
@@ -132,6 +141,8 @@ def reader(tmp_path_factory):
 
 def calls_fenc(language, code):
     """The others build, deploy, or name a server or a cluster that is not here."""
+    if code.startswith("fenc-server") and "--check" in code:
+        return True
     if "fenc.spark." in code or "fenc.ray." in code or "cuda" in code:
         return False
     return language == "python" or (
@@ -165,7 +176,12 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_readme_lists_every_page():
+    contents = (ROOT / "README.md").read_text().partition("## Manual")[2]
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in contents] == []
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_and_scripts_exist(page):
     text = page.read_text()
     for path, anchor in re.findall(r"\]\((?!https:)([^)# ]*)#?([^) ]*)\)", text):
