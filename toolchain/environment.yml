@@ -70,8 +70,8 @@ separate:
   # They build the image with no daemon, and run it. Buildah does not start without netavark.
   image:
     - buildah
-    - crun
     - netavark
+    - runc  # crun refuses a machine that mounts both versions of cgroups.
   # For Spark, in the tests.
   java:
     - openjdk=21
@@ -93,5 +93,4 @@ left_out:
   - cni-plugins
   - conmon
   - libslirp
-  - runc
   - slirp4netns
