@@ -1,9 +1,12 @@
-"""The dashboard, the alerts and the autoscaler's query, on a real Prometheus and a real server."""
+"""The dashboard, the alerts and the autoscaler's query, on a real Prometheus and real servers."""
 
 import json
 import math
 import re
 import shutil
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -15,6 +18,7 @@ from tritonclient.grpc import InferenceServerClient
 from tests.e2e.harness import refused
 from tests.e2e.models import write_file
 from tests.support.inference import infer
+from tests.support.local_server import CLIENT, SERVER, local_server
 
 from .local_pod import LocalPod
 from .manifests import (
@@ -34,6 +38,18 @@ from .tools import daemon, fetch, free_ports, listens, run
 ALERT_TESTS = Path(__file__).with_name("alert_tests.yaml")
 POD = "ads-fenc-0"
 
+# What a server gives only with a GPU. It has no room for another copy of the table.
+GPU_SERIES = """\
+fenc_gpu_memory_total_bytes 1000
+fenc_gpu_memory_used_bytes 900
+fenc_gpu_busy_seconds_total 5
+fenc_pool_size_bytes{pool="gpu"} 400
+fenc_pool_used_bytes{pool="gpu"} 100
+fenc_pool_exhausted_total{pool="gpu"} 0
+fenc_table_bytes{model="ads",version="1",table="large",device="cuda"} 200
+"""
+GPU_PANELS = ["GPU busy", "GPU memory", "Pools in use", "Pools exhausted"]
+
 
 class Prometheus:
     def __init__(self, process, port):
@@ -52,8 +68,32 @@ class Prometheus:
         return [value for each in results if not math.isnan(value := float(each["value"][1]))]
 
 
-def write_configuration(folder, models, target):
-    """Compose's files, and beside them the job and the rules that the operator would add."""
+@contextmanager
+def as_if_on_a_gpu(metrics_url):
+    """Yields the address of a copy of these metrics, with GPU_SERIES and two nodes on the CPU."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            real = fetch(metrics_url).decode()
+            text = re.sub(r"(?m)^(fenc_cpu_fallback_nodes.*) 0$", r"\1 2", real) + GPU_SERIES
+            self.send_response(200)
+            self.send_header("Content-Type", "text/plain; version=0.0.4")
+            self.end_headers()
+            self.wfile.write(text.encode())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def write_configuration(folder, models, target, other_target):
+    """Compose's files, and beside them the job and the rules that the operator would add.
+
+    Only that job has the other target.
+    """
     for inside, source in mounted(compose(models)["prometheus"]).items():
         shutil.copy(source, folder / Path(inside).name)
     rules = only(render(VARIANTS["monitored"]), "PrometheusRule")["spec"]
@@ -65,7 +105,10 @@ def write_configuration(folder, models, target):
     config["rule_files"].append("release.yaml")
     (job,) = config["scrape_configs"]
     job["static_configs"] = [{"targets": [target]}]
-    targets = [{"targets": [target], "labels": {"namespace": NAMESPACE, "pod": POD}}]
+    targets = [
+        {"targets": [target], "labels": {"namespace": NAMESPACE, "pod": POD}},
+        {"targets": [other_target], "labels": {"namespace": NAMESPACE}},
+    ]
     config["scrape_configs"].append({"job_name": NAME, "static_configs": targets})
     path.write_text(yaml.safe_dump(config))
     return path
@@ -79,20 +122,35 @@ def send_traffic(client):
             infer(client, "ads", {"X": np.float32([1])})
 
 
+def update_and_copy_with_a_gap(repository, copy):
+    """Gives "ads" three updates that change no answer. The copy lacks the second."""
+    keys = copy.with_suffix(".csv")
+    keys.write_text("key\n7\n")
+    for _ in range(3):
+        run(CLIENT, "update", repository / "ads.onnx", "--key=key", f"--delete={keys}")
+    return shutil.copytree(repository, copy, ignore=shutil.ignore_patterns("*.00000002.delta"))
+
+
 @pytest.fixture(scope="module")
 def prometheus(models, tmp_path_factory):
-    """It has scraped a server with traffic, errors and a version that failed to load."""
+    """It has scraped a server with traffic, errors and a version that failed to load.
+
+    The chart's job has a second replica, which is stuck at an update and seems to have a GPU.
+    """
     folder = tmp_path_factory.mktemp("prometheus")
     repository = shutil.copytree(models, folder / "repository")
+    stuck_repository = update_and_copy_with_a_gap(repository, folder / "stuck")
     spec = chart_pod(values(device="cpu", extraArgs=["--poll-seconds=0.1"]))
     pod = LocalPod(spec, folder, repository)
     (port,) = free_ports(1)
     with (
         pod.started(),
         InferenceServerClient(pod.address("grpc")) as client,
+        local_server(stuck_repository, device="cpu") as stuck,
+        as_if_on_a_gpu(stuck.metrics_url) as other,
         daemon(
             "prometheus",
-            f"--config.file={write_configuration(folder, models, pod.address('metrics'))}",
+            f"--config.file={write_configuration(folder, models, pod.address('metrics'), other)}",
             f"--storage.tsdb.path={folder / 'data'}",
             f"--web.listen-address=127.0.0.1:{port}",
         ) as process,
@@ -108,14 +166,20 @@ def prometheus(models, tmp_path_factory):
             send_traffic(client)
             return both_jobs_have("rate(fenc_requests_total{code!='OK'}[5m])")
 
-        process.wait_until(lambda: both_jobs_have("fenc_model_load_failed"))
+        process.wait_until(lambda: both_jobs_have("fenc_model_load_failed{model='broken'}"))
+        process.wait_until(lambda: prometheus.query("rate(fenc_gpu_busy_seconds_total[5m])"))
         process.wait_until(has_seen_traffic)
         yield prometheus
 
 
 @pytest.fixture(scope="module", params=["compose", "chart"])
-def dashboard(request):
-    if request.param == "compose":
+def installed_by(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def dashboard(installed_by):
+    if installed_by == "compose":
         return load("helm/fenc/monitoring/dashboard.json")
     (text,) = only(render(VARIANTS["monitored"]), "ConfigMap")["data"].values()
     return json.loads(text)
@@ -133,13 +197,23 @@ def panel_values(prometheus, dashboard, model):
         expression = target["expr"].replace("$__rate_interval", "5m").replace("$model", model)
         return prometheus.query(expression)
 
-    return {panel["title"]: list(map(query, panel["targets"])) for panel in dashboard["panels"]}
+    graphs = [panel for panel in dashboard["panels"] if panel["type"] != "row"]
+    return {panel["title"]: list(map(query, panel["targets"])) for panel in graphs}
 
 
-def test_every_query_of_the_dashboard_returns_data(prometheus, dashboard):
+def test_every_query_of_the_dashboard_returns_data(prometheus, dashboard, installed_by):
+    """But for those that a lone replica with no GPU has nothing for."""
+    empty = ["Updates behind", "CPU fallback", *GPU_PANELS] if installed_by == "compose" else []
     for model in (variable(dashboard, "model")["allValue"], "ads"):
         panels = panel_values(prometheus, dashboard, model)
-        assert [title for title, queries in panels.items() if not all(queries)] == []
+        assert [title for title, queries in panels.items() if not all(queries)] == empty
+
+
+def test_the_server_has_the_names_of_the_made_up_series():
+    program = SERVER.read_bytes()
+    assert [
+        name for name in re.findall(r"fenc_\w+", GPU_SERIES) if name.encode() not in program
+    ] == []
 
 
 def test_the_dashboard_shows_what_was_sent(prometheus, dashboard):
@@ -148,8 +222,18 @@ def test_the_dashboard_shows_what_was_sent(prometheus, dashboard):
     assert panels["Unknown keys by feature"] == [[pytest.approx(0.25, rel=0.1)]]
     assert panels["Batch size"][0] == [pytest.approx(4, rel=0.1)]
     assert sorted(panels["Device split"][0]) == [0, 1]
-    # One, although two jobs scrape the server.
-    assert panels["Failed loads"] == [[1]]
+    assert panels["Last update"] == [[3]]
+
+
+def test_the_dashboard_shows_the_replicas_of_its_own_job(prometheus, dashboard, installed_by):
+    panels = panel_values(prometheus, dashboard, "ads")
+    if installed_by == "compose":
+        assert panels["Replicas by version"] == [[1]]
+        return
+    assert panels["Replicas by version"] == [[2]]
+    assert panels["Failed loads"] == [[1, 1]]
+    assert panels["Updates behind"] == [[2]]
+    assert panels["Pools in use"] == [[0.25]]
 
 
 def test_the_dashboard_offers_the_models(prometheus, dashboard):
@@ -170,7 +254,9 @@ def test_the_real_faults_raise_their_alerts_once_in_each_job(prometheus):
 
     faults = [("FencHighErrorRate", "ads"), ("FencModelLoadFailed", "broken")]
     expected = [(alert, job, model) for alert, model in faults for job in (NAME, "fenc")]
-    prometheus.process.wait_until(lambda: raised() == expected)
+    of_the_second = ["FencModelLoadFailed", "FencUpdateLag", "FencCpuFallback", "FencGpuMemoryLow"]
+    expected += [(alert, NAME, "ads") for alert in of_the_second]
+    prometheus.process.wait_until(lambda: raised() == sorted(expected))
 
 
 def test_every_selector_of_the_alerts_matches_its_own_job_alone(prometheus):
