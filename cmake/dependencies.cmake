@@ -18,6 +18,7 @@ find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(simdjson CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
 
 # ONNX's target leaves protobuf out.
 target_link_libraries(ONNX::onnx_proto INTERFACE protobuf::libprotobuf)

@@ -1,10 +1,13 @@
 #include "server/http/connection.h"
 
+#include <memory>
 #include <optional>
 #include <utility>
 
 #include <absl/container/inlined_vector.h>
+#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/detached.hpp>
@@ -44,6 +47,7 @@ class Connection {
   static awaitable<void> Run(std::unique_ptr<Connection> self) {
     self->watch_.Enter(State::kIdle, WatchedSocket::kPatience * 2);
     if (const auto identity = self->parts_.listener.secrets.certificates().in_force()) {
+      if (co_await self->RefusePlainText()) co_return co_await self->Linger();
       self->tls_.emplace(self->socket_, SSL_new(identity->context.get()));
       co_await self->tls_->async_handshake(asio::ssl::stream_base::server, self->Noting());
     }
@@ -57,8 +61,7 @@ class Connection {
     return asio::redirect_error(asio::use_awaitable, error_);
   }
 
-  awaitable<size_t> Receive(size_t most) {
-    const asio::mutable_buffer room = buffer_.prepare(most);
+  awaitable<size_t> Receive(asio::mutable_buffer room) {
     return tls_ ? tls_->async_read_some(room, Noting()) : socket_.async_read_some(room, Noting());
   }
 
@@ -71,6 +74,17 @@ class Connection {
     };
     return tls_ ? asio::async_write(*tls_, buffers, note, Noting())
                 : asio::async_write(socket_, buffers, note, Noting());
+  }
+
+  // OpenSSL would take a request line for the start of a long record, and wait for the rest.
+  awaitable<bool> RefusePlainText() {
+    char first = 0;
+    co_await socket_.async_receive(asio::buffer(&first, 1), tcp::socket::message_peek, Noting());
+    if (!absl::ascii_isupper(first)) co_return false;
+    const HttpReply reply = HttpReply::Of(Invalid("this port has TLS; use https://"));
+    const std::string text = HeadOf(reply, {}, /*stays_open=*/false) + reply.json;
+    co_await Send(asio::buffer(text));
+    co_return true;
   }
 
   // Gives the parser what has been received. It stops at the end of the head.
@@ -99,17 +113,6 @@ class Connection {
     request.tracestate = head["tracestate"];
   }
 
-  std::optional<HttpReply> MakeRoom(Parser& parser, HttpRequest& request) const {
-    std::string& body = parser.get().body();
-    const uint64_t size = parser.content_length().value_or(body.size() + buffer_.size());
-    // A large body in chunks is counted in steps, however small the chunks are.
-    const uint64_t uncounted = parser.chunked() && size > kLargeRead ? size % kLargeRead : 0;
-    if (std::optional<HttpReply> refusal = parts_.service.MakeRoom(request, size - uncounted))
-      return refusal;
-    body.reserve(size + kBodyPadding);
-    return std::nullopt;
-  }
-
   HttpReply TooSlow(const HttpRequest& request) const {
     const std::string why = absl::StrCat(
         "the request came too slowly: its head has ", WatchedSocket::kPatience.count(),
@@ -117,15 +120,16 @@ class Connection {
     return parts_.service.Refuse(request, absl::DeadlineExceededError(why), 408);
   }
 
-  // These two give a reply if they refuse the request. Otherwise error_ says whether they read it.
+  // These three give a reply if they refuse the request. Otherwise error_ says whether they read
+  // it.
   awaitable<std::optional<HttpReply>> ReadHead(Parser& parser, HttpRequest& request) {
-    if (buffer_.size() == 0) buffer_.commit(co_await Receive(kSmallRead));
+    if (buffer_.size() == 0) buffer_.commit(co_await Receive(buffer_.prepare(kSmallRead)));
     if (error_) co_return std::nullopt;
     watch_.Enter(State::kReading);
     while (true) {
       if (std::optional<HttpReply> refusal = Parse(parser, request)) co_return refusal;
       if (parser.is_header_done()) break;
-      buffer_.commit(co_await Receive(kSmallRead));
+      buffer_.commit(co_await Receive(buffer_.prepare(kSmallRead)));
       if (watch_.timed_out()) co_return TooSlow(request);
       if (error_) co_return std::nullopt;
     }
@@ -133,21 +137,58 @@ class Connection {
     co_return parts_.service.CheckHead(request, parser.get().method_string());
   }
 
-  awaitable<std::optional<HttpReply>> ReadBody(Parser& parser, HttpRequest& request) {
-    bool waits = absl::EqualsIgnoreCase(parser.get()[http::field::expect], "100-continue");
-    while (!error_) {
-      if (std::optional<HttpReply> refusal = MakeRoom(parser, request)) co_return refusal;
-      if (std::optional<HttpReply> refusal = Parse(parser, request)) co_return refusal;
-      if (parser.is_done()) break;
-      if (std::exchange(waits, false)) {
-        co_await Send(asio::buffer(std::string_view("HTTP/1.1 100 Continue\r\n\r\n")));
-        watch_.Enter(State::kReading);
-      }
-      watch_.NoteProgress(std::ssize(parser.get().body()));
-      buffer_.commit(co_await Receive(kLargeRead));
+  // For a body whose size is known. It goes from the socket straight to where it stays.
+  awaitable<std::optional<HttpReply>> ReadBody(const Parser& parser, HttpRequest& request) {
+    const uint64_t size = parser.content_length().value_or(0);
+    if (std::optional<HttpReply> refusal = parts_.service.MakeRoom(request, size))
+      co_return refusal;
+    // Binary tensors follow the JSON, and are used in place if they are aligned.
+    constexpr size_t kAlignment = alignof(std::max_align_t);
+    size_t json_bytes = 0;
+    const size_t gap =
+        absl::SimpleAtoi(request.json_length, &json_bytes) ? -json_bytes % kAlignment : 0;
+    request.storage = std::make_unique_for_overwrite<char[]>(gap + size + kBodyPadding);
+    asio::mutable_buffer rest(request.storage.get() + gap, size);
+    const size_t buffered = asio::buffer_copy(rest, buffer_.data());
+    buffer_.consume(buffered);
+    rest += buffered;
+    if (rest.size() > 0 && ExpectsContinue(parser)) co_await SendContinue();
+    while (rest.size() > 0 && !error_) {
+      watch_.NoteProgress(static_cast<int64_t>(size - rest.size()));
+      rest += co_await Receive(rest);
       if (watch_.timed_out()) co_return TooSlow(request);
     }
+    request.body = {request.storage.get() + gap, size};
     co_return std::nullopt;
+  }
+
+  awaitable<std::optional<HttpReply>> ReadChunks(Parser& parser, HttpRequest& request) {
+    std::string& body = parser.get().body();
+    if (ExpectsContinue(parser)) co_await SendContinue();
+    while (!error_) {
+      // A large body is counted in steps, however small its chunks are.
+      const uint64_t size = body.size() + buffer_.size();
+      const uint64_t counted = size > kLargeRead ? size - size % kLargeRead : size;
+      if (std::optional<HttpReply> refusal = parts_.service.MakeRoom(request, counted))
+        co_return refusal;
+      body.reserve(size + kBodyPadding);
+      if (std::optional<HttpReply> refusal = Parse(parser, request)) co_return refusal;
+      if (parser.is_done()) break;
+      watch_.NoteProgress(std::ssize(body));
+      buffer_.commit(co_await Receive(buffer_.prepare(kLargeRead)));
+      if (watch_.timed_out()) co_return TooSlow(request);
+    }
+    request.body = body;
+    co_return std::nullopt;
+  }
+
+  static bool ExpectsContinue(const Parser& parser) {
+    return absl::EqualsIgnoreCase(parser.get()[http::field::expect], "100-continue");
+  }
+
+  awaitable<void> SendContinue() {
+    co_await Send(asio::buffer(std::string_view("HTTP/1.1 100 Continue\r\n\r\n")));
+    watch_.Enter(State::kReading);
   }
 
   awaitable<HttpReply> Handle(HttpRequest& request) {
@@ -173,7 +214,9 @@ class Connection {
   static std::string HeadOf(const HttpReply& reply, const Route& route, bool stays_open) {
     size_t size = reply.json.size();
     for (const HostBuffer& tensor : reply.tensors) size += tensor.size();
-    const std::string_view reason = http::obsolete_reason(http::int_to_status(reply.status));
+    const std::string_view reason = reply.status == 499
+                                        ? "Client Closed Request"
+                                        : http::obsolete_reason(http::int_to_status(reply.status));
     std::string head =
         absl::StrCat("HTTP/1.1 ", reply.status, " ", reason, "\r\nContent-Length: ", size,
                      "\r\nConnection: ", stays_open ? "keep-alive" : "close", "\r\nContent-Type: ");
@@ -193,15 +236,18 @@ class Connection {
     parser.body_limit(boost::none);
     HttpRequest request{.socket = socket_.native_handle()};
     std::optional<HttpReply> reply = co_await ReadHead(parser, request);
-    if (!reply && !error_) reply = co_await ReadBody(parser, request);
+    if (!reply && !error_) {
+      auto reading = parser.chunked() ? ReadChunks(parser, request) : ReadBody(parser, request);
+      reply = co_await std::move(reading);
+    }
     if (!reply && error_) co_return false;
+    const bool is_read = !reply || parser.is_done();
     if (!reply) {
       watch_.Enter(State::kWorking);
-      request.body = parser.get().body();
       request.arrival = Clock::now();
       reply = co_await Handle(request);
     }
-    const bool stays_open = parser.is_done() && parser.keep_alive() && MayStayOpen();
+    const bool stays_open = is_read && parser.keep_alive() && MayStayOpen();
     const std::string head = HeadOf(*reply, request.route, stays_open);
     absl::InlinedVector<asio::const_buffer, 4> buffers = {asio::buffer(head)};
     if (parser.get().method() != http::verb::head) buffers.push_back(asio::buffer(reply->json));

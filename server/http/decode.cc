@@ -2,14 +2,17 @@
 
 #include <utility>
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/strip.h>
 
 #include "base/checked.h"
 #include "base/quote.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/text_offsets.h"
+#include "server/http/inflate.h"
 #include "server/http/json_elements.h"
 #include "server/http/json_parser.h"
 #include "server/protocol/parameters.h"
@@ -58,13 +61,39 @@ class HeadReader {
   } catch (const simdjson::simdjson_error& error) {
     return Invalid("the body is not an inference's JSON",
                    last_key_.empty() ? "" : ", at or after " + Quote(last_key_), ": ",
-                   error.what());
+                   Explain(error.error()));
   }
 
   std::vector<Described> inputs;
   std::vector<Described> outputs;
 
  private:
+  // simdjson's own words are for those who know its insides.
+  std::string Explain(simdjson::error_code code) const {
+    constexpr std::pair<std::string_view, const char*> kExpected[] = {
+        {"id", "a string"},
+        {"name", "a string"},
+        {"datatype", "a string"},
+        {"shape", "an array of integers"},
+        {"data", "an array"},
+        {"inputs", "an array of objects"},
+        {"outputs", "an array of objects"},
+        {"parameters", "an object"},
+        {"timeout", "an integer"},
+        {"binary_data_size", "an integer"},
+        {"binary_data", "true or false"},
+        {"binary_data_output", "true or false"}};
+    if (code == simdjson::UTF8_ERROR) return "it is not UTF-8";
+    if (code == simdjson::STRING_ERROR) return "a string has a bad escape";
+    if (code == simdjson::UNESCAPED_CHARS)
+      return "a string has a line break or another control character";
+    for (const auto& [key, expected] : kExpected) {
+      if (key == last_key_ && (code == simdjson::INCORRECT_TYPE || code == simdjson::NUMBER_ERROR))
+        return absl::StrCat("expected ", expected);
+    }
+    return kBadSyntax;
+  }
+
   // A member that is null counts as absent.
   template <typename Take>
   absl::Status ForEachMember(json::object object, Take take) {
@@ -225,37 +254,57 @@ absl::Status ReadBareBody(std::string_view body, RequestReader& reader) {
   return reader.SetRaw(input, {{length.data<char>(), kTextHeaderBytes}, body});
 }
 
+// The commonest mistakes are to post a file's name, a photograph or UTF-16.
+absl::Status CheckStart(std::string_view text, const ServedModel& model) {
+  const std::string_view start =
+      absl::StripLeadingAsciiWhitespace(absl::StripPrefix(text, "\xef\xbb\xbf"));
+  const bool is_wide =
+      text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") || text.starts_with({"{\0", 2});
+  if (is_wide) return Invalid("the body is UTF-16; save its JSON as UTF-8");
+  if (start.starts_with('{')) return absl::OkStatus();
+  if (!model.plan().image_maps.empty())
+    return Invalid("the body is not JSON; for a photograph, send \"Content-Type: image/jpeg\"");
+  return Invalid("the body is not a JSON object; it starts with ", Quote(start.substr(0, 20)));
+}
+
 }  // namespace
 
 absl::Status Decode(const HttpRequest& request, RequestReader& reader, ReplyForm& form) {
-  size_t json_bytes = request.body.size();
+  std::string_view body = request.body;
+  if (IsInflatable(request.content_encoding)) {
+    const auto reserve = [&](int64_t bytes) { return reader.Reserve(bytes); };
+    FENC_ASSIGN_OR_RETURN(const HostBuffer inflated,
+                          Inflate(body, reader.options().max_request_bytes, reserve));
+    body = {reader.decoded().buffers.emplace_back(inflated).data<char>(),
+            static_cast<size_t>(inflated.size())};
+  }
+  size_t json_bytes = body.size();
   const bool says_length = !request.json_length.empty();
   if (says_length &&
-      (!absl::SimpleAtoi(request.json_length, &json_bytes) || json_bytes > request.body.size())) {
+      (!absl::SimpleAtoi(request.json_length, &json_bytes) || json_bytes > body.size())) {
     return Invalid(kJsonLengthHeader, " is ", Quote(request.json_length), "; expected 0 to ",
-                   request.body.size(), ", the body's size");
+                   body.size(), ", the body's size");
   }
   form.all_binary = says_length && json_bytes == 0;
-  if (form.all_binary) return ReadBareBody(request.body, reader);
+  if (form.all_binary) return ReadBareBody(body, reader);
   if (!says_length && absl::StartsWithIgnoreCase(request.content_type, "image/")) {
     if (reader.model().plan().image_maps.empty()) return Invalid("it takes no image files");
-    return ReadBareBody(request.body, reader);
+    return ReadBareBody(body, reader);
   }
 
+  FENC_RETURN_IF_ERROR(CheckStart(body.substr(0, json_bytes), reader.model()));
   FENC_RETURN_IF_ERROR(reader.Reserve(static_cast<int64_t>(json_bytes) * kParserBytesPerByte));
   HeadReader head(reader, form);
-  if (absl::Status read = head.Read(request.body.substr(0, json_bytes)); !read.ok()) {
-    if (reader.model().plan().image_maps.empty() || request.body.starts_with('{')) return read;
-    return Invalid("the body is not JSON; for a photograph, send \"Content-Type: image/jpeg\"");
-  }
+  FENC_RETURN_IF_ERROR(head.Read(body.substr(0, json_bytes)));
   for (const Described& output : head.outputs) {
     FENC_RETURN_IF_ERROR(reader.AddOutput(output.name, std::nullopt));
     form.binary.push_back(output.as_binary);
   }
-  std::string_view binary = request.body.substr(json_bytes);
+  std::string_view binary = body.substr(json_bytes);
   std::span<std::byte> room;
   for (const Described& given : head.inputs) {
     if (!given.shape) return Invalid("input ", Quote(given.name), " has no shape");
+    if (given.datatype.empty()) return Invalid("input ", Quote(given.name), " has no datatype");
     FENC_ASSIGN_OR_RETURN(const CallInput input,
                           reader.AddInput(given.name, given.datatype, *given.shape));
     if (const absl::Status read = ReadData(given, input, binary, room, reader); !read.ok())

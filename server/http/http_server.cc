@@ -11,6 +11,7 @@
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/strand.hpp>
+#include <netinet/tcp.h>
 
 #include "base/repeat.h"
 #include "server/http/connection.h"
@@ -32,6 +33,17 @@ int64_t MaxConnections() {
   rlimit open_files{};
   getrlimit(RLIMIT_NOFILE, &open_files);
   return static_cast<int64_t>(open_files.rlim_cur / 4);
+}
+
+bool SetOptions(tcp::socket& socket) {
+  // Linux would otherwise take megabytes of a reply and wake the writer only when many have gone,
+  // which would make a steady reader look stalled.
+  constexpr int kMostUnsent = WatchedSocket::kLeastBytes;
+  // Some sandboxes lack the option, and are served without it.
+  setsockopt(socket.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &kMostUnsent,
+             sizeof(kMostUnsent));
+  Error error;
+  return !socket.set_option(tcp::no_delay(true), error);
 }
 
 class Listener final : public HttpServer {
@@ -94,8 +106,7 @@ class Listener final : public HttpServer {
         pause_.expires_after(std::chrono::milliseconds(20));
         return pause_.async_wait([this](const Error&) { Accept(); });
       }
-      if (acceptor_.is_open() && open_.size() < max_connections_ &&
-          !socket.set_option(tcp::no_delay(true), error))
+      if (acceptor_.is_open() && open_.size() < max_connections_ && SetOptions(socket))
         StartConnection(std::move(socket), {parts_, service_, open_});
       Accept();
     });

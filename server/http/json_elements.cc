@@ -38,18 +38,27 @@ bool ParseFloat(std::string_view token, T& number) {
   return std::isinf(number) == std::isinf(wide);
 }
 
+// To the odd one of its two neighbours, unless it is exact. Rounding that to FP16 gives what
+// rounding the number itself would.
+float RoundToOdd(double number) {
+  const auto nearest = static_cast<float>(number);
+  if (nearest == number || BitCast<uint32_t>(nearest) % 2 == 1) return nearest;
+  return std::nextafter(nearest, number < nearest ? -INFINITY : INFINITY);
+}
+
 template <typename T>
 bool ParseElement(std::string_view token, T& element) {
   if constexpr (std::is_same_v<T, Half>) {
-    float number = 0;
+    double number = 0;
     if (!ParseFloat(token, number)) return false;
-    element = Half(number);
+    element = Half(RoundToOdd(number));
     return std::isinf(static_cast<float>(element)) == std::isinf(number);
   } else if constexpr (std::is_floating_point_v<T>) {
     return ParseFloat(token, element);
   } else {
     // JavaScript can keep a 64-bit integer only as a string.
-    if (token.size() > 2 && token.front() == '"') token = token.substr(1, token.size() - 2);
+    if (token.size() > 2 && token.front() == '"' && token.back() == '"')
+      token = token.substr(1, token.size() - 2);
     if (ParseWhole(token, element)) return true;
     // Such as 3.0. From 2^53 on, a float may have lost digits already.
     double number = 0;
@@ -93,9 +102,7 @@ class Walker {
   int64_t taken_ = 0;
 };
 
-absl::Status NotAnArray(const simdjson::simdjson_error& error) {
-  return Invalid("its data is not a JSON array: ", error.what());
-}
+absl::Status NotAnArray() { return Invalid("its data is not a JSON array: ", kBadSyntax); }
 
 absl::Status BadElement(int64_t position, std::string_view token, DataType type) {
   return Invalid("element ", position, " is ", Quote(token), ", which ", NameOf(type),
@@ -110,7 +117,8 @@ absl::StatusOr<HostBuffer> ReadStrings(json::array array, const TensorType& type
       return Invalid("element ", position, " is ", Quote(absl::StripAsciiWhitespace(token)),
                      "; BYTES takes strings");
     }
-    strings[position] = value.get_string();
+    if (value.get_string().get(strings[position]) != simdjson::SUCCESS)
+      return Invalid("element ", position, " has a bad escape; a backslash is written as two");
     bytes += std::ssize(strings[position]);
     return absl::OkStatus();
   };
@@ -119,23 +127,45 @@ absl::StatusOr<HostBuffer> ReadStrings(json::array array, const TensorType& type
 }
 
 template <typename T>
-absl::Status ReadNumbers(json::array array, const TensorType& type, T* elements) {
-  const auto take = [&](int64_t position, json::value value) {
-    const std::string_view token = absl::StripTrailingAsciiWhitespace(value.raw_json_token());
-    bool is_good = false;
-    if constexpr (std::is_same_v<T, uint8_t>) {
-      if (type.dtype == DataType::kBool) {
-        elements[position] = token == "true" || token == "1";
-        is_good = elements[position] == 1 || token == "false" || token == "0";
-      }
+bool ParseElement(std::string_view token, DataType type, T& element) {
+  if constexpr (std::is_same_v<T, uint8_t>) {
+    if (type == DataType::kBool) {
+      element = token == "true" || token == "1";
+      return element == 1 || token == "false" || token == "0";
     }
-    if (type.dtype != DataType::kBool) is_good = ParseElement(token, elements[position]);
-    return is_good ? absl::OkStatus() : BadElement(position, token, type.dtype);
-  };
-  return Walker(type, take).Walk(array, 0);
+  }
+  return ParseElement(token, element);
 }
 
-// JSON has no NaN or infinity. NumPy reads null as NaN, and parsers read 2e308 as infinity.
+// Most arrays are flat and right, and need no parser. False for any other.
+template <typename T>
+bool ReadFlatNumbers(std::string_view array, DataType type, std::span<T> elements) {
+  array = absl::StripAsciiWhitespace(array).substr(1);
+  for (T& element : elements) {
+    const size_t end = array.find(&element == &elements.back() ? ']' : ',');
+    if (end == std::string_view::npos ||
+        !ParseElement(absl::StripAsciiWhitespace(array.substr(0, end)), type, element))
+      return false;
+    array.remove_prefix(end + 1);
+  }
+  return array.empty();
+}
+
+template <typename T>
+absl::Status ReadNumbers(std::string_view array, const TensorType& type, T* elements) {
+  if (ReadFlatNumbers(array, type.dtype, std::span(elements, Product(type.shape))))
+    return absl::OkStatus();
+  const auto take = [&](int64_t position, json::value value) {
+    const std::string_view token = absl::StripTrailingAsciiWhitespace(value.raw_json_token());
+    return ParseElement(token, type.dtype, elements[position])
+               ? absl::OkStatus()
+               : BadElement(position, token, type.dtype);
+  };
+  return Walker(type, take).Walk(JsonDocument(array).root().get_array(), 0);
+}
+
+// JSON has no NaN or infinity. NumPy reads null as NaN, and Python and JavaScript read 2e308 as
+// infinity.
 template <typename T>
 char* WriteNumber(T number, char* to) {
   const auto write = [&](std::string_view text) { return to + text.copy(to, text.size()); };
@@ -143,6 +173,12 @@ char* WriteNumber(T number, char* to) {
     if (std::isnan(number)) return write("null");
     if (std::isinf(number)) return write(number > 0 ? "2e308" : "-2e308");
     if (number == 0 && std::signbit(number)) return write("-0.0");
+    // Written in full, it would be read as an integer that no 64 bits hold.
+    if (std::abs(number) >= 0x1p53)
+      return std::to_chars(to, to + kLongestNumber, number, std::chars_format::scientific).ptr;
+    // Clients read a number as FP64 first. The shortest digits of this one FP32 then round wrongly.
+    if (std::is_same_v<T, float> && std::abs(number) == 7.038531e-26F)
+      return write(number > 0 ? "7.0385307e-26" : "-7.0385307e-26");
   }
   return std::to_chars(to, to + kLongestNumber, number).ptr;
 }
@@ -171,21 +207,20 @@ void AppendNumbers(DataType type, std::span<const T> elements, std::string& json
 
 absl::Status ReadJsonNumbers(std::string_view array, const TensorType& type, void* elements) try {
   if (type.dtype == DataType::kBf16) return Invalid("BF16 must be sent as binary data");
-  JsonDocument document(array);
   absl::Status status;
   WithStoredType(type.dtype, [&]<typename T>(T) {
-    status = ReadNumbers(document.root().get_array(), type, static_cast<T*>(elements));
+    status = ReadNumbers(array, type, static_cast<T*>(elements));
   });
   return status;
-} catch (const simdjson::simdjson_error& error) {
-  return NotAnArray(error);
+} catch (const simdjson::simdjson_error&) {
+  return NotAnArray();
 }
 
 absl::StatusOr<HostBuffer> ReadJsonStrings(std::string_view array, const TensorType& type,
                                            int64_t& bytes) try {
   return ReadStrings(JsonDocument(array).root().get_array(), type, bytes);
-} catch (const simdjson::simdjson_error& error) {
-  return NotAnArray(error);
+} catch (const simdjson::simdjson_error&) {
+  return NotAnArray();
 }
 
 int64_t JsonBytesAtMost(const TensorType& type, const HostBuffer& data) {

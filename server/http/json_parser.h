@@ -15,6 +15,9 @@ static_assert(kBodyPadding >= simdjson::SIMDJSON_PADDING);
 // The most that a parser takes for each byte of its text.
 inline constexpr int kParserBytesPerByte = 6;
 
+inline constexpr char kBadSyntax[] =
+    "a comma, a colon, a quote or a bracket is missing or out of place";
+
 // One at a time on a thread. It throws simdjson_error. kBodyPadding bytes must follow the text.
 class JsonDocument {
  public:

@@ -27,7 +27,7 @@ HttpReply HttpReply::Of(const absl::Status& error, std::optional<int> status) {
 }
 
 void AppendJsonString(std::string_view text, std::string& json) {
-  const auto is_plain = [](char c) { return c >= ' ' && c != '"' && c != '\\'; };
+  const auto is_plain = [](unsigned char c) { return c >= ' ' && c != '"' && c != '\\'; };
   if (std::ranges::all_of(text, is_plain)) {
     json.append(1, '"').append(text).append(1, '"');
   } else {

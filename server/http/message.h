@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -31,7 +32,8 @@ struct HttpRequest {
   std::string_view traceparent;
   std::string_view tracestate;
   std::string_view body;
-  Clock::time_point arrival;  // Of its last byte.
+  std::unique_ptr<char[]> storage;  // Of the body, unless that came in chunks.
+  Clock::time_point arrival;        // Of its last byte.
   int socket = -1;
   std::vector<Admission::Hold> holds;  // For the body.
 };

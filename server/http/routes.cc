@@ -1,5 +1,6 @@
 #include "server/http/routes.h"
 
+#include <algorithm>
 #include <charconv>
 #include <utility>
 
@@ -15,11 +16,11 @@ constexpr Ending kWholePaths[] = {
     {"/v2", kServerMetadata},         {"/v2/health/live", kLive},
     {"/v2/health/ready", kReady},     {"/v2/models/stats", kStatistics},
     {"/v2/repository/index", kIndex}, {"/openapi.json", kOpenApi}};
-constexpr Ending kAfterModel[] = {{"/infer", kInfer},
-                                  {"", kModelMetadata},
-                                  {"/ready", kModelReady},
-                                  {"/config", kConfig},
-                                  {"/stats", kStatistics}};
+constexpr Ending kAfterModel[] = {{"/infer", kInfer},      {"", kModelMetadata},
+                                  {"/ready", kModelReady}, {"/config", kConfig},
+                                  {"/stats", kStatistics}, {"/trace/setting", kNotOffered}};
+constexpr std::string_view kOthersOfTriton[] = {"/v2/systemsharedmemory/", "/v2/cudasharedmemory/",
+                                                "/v2/trace/", "/v2/logging"};
 constexpr Ending kInRepository[] = {{"/load", kLoad}, {"/unload", kUnload}};
 
 template <size_t kSize>
@@ -57,6 +58,9 @@ Route Route::Of(std::string_view target) {
   } else if (absl::ConsumePrefix(&path, "/v2/repository/models/")) {
     route.model = TakeSegment(path);
     route.call = Find(kInRepository, path);
+  } else if (std::ranges::any_of(kOthersOfTriton,
+                                 [&](auto start) { return path.starts_with(start); })) {
+    route.call = kNotOffered;
   }
   return route;
 }

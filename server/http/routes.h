@@ -10,6 +10,7 @@ namespace fenc {
 struct Route {
   enum class Call : uint8_t {
     kNone,
+    kNotOffered,  // One of Triton's, for shared memory, tracing or logging.
     kLive,
     kReady,
     kOpenApi,

@@ -11,6 +11,7 @@
 #include "base/quote.h"
 #include "base/status.h"
 #include "server/http/encode.h"
+#include "server/http/inflate.h"
 #include "server/protocol/metadata.h"
 #include "server/protocol/sizes.h"
 #include "server/serving/inference.h"
@@ -135,18 +136,29 @@ std::optional<HttpReply> HttpService::CheckHead(const HttpRequest& request,
   const Route& route = request.route;
   if (route.call == kNone)
     return Refuse(request, absl::NotFoundError("there is no such path; see /openapi.json"));
+  if (route.call == kNotOffered) {
+    return Refuse(request, Unsupported("shared memory is offered over gRPC alone, and traces and "
+                                       "logs are set up at the start"));
+  }
   if (route.takes_post() ? method != "POST" : method != "GET" && method != "HEAD")
     return Refuse(request, Invalid("this path takes ", route.takes_post() ? "POST" : "GET"), 405);
   if (const Tokens& tokens = parts_.secrets.tokens();
       tokens.required() && route.call != kLive && route.call != kReady) {
     if (const absl::Status allowed = tokens.Check(request.authorization); !allowed.ok())
       return Refuse(request, allowed);
+  } else if (!request.origin.empty() && route.takes_post()) {
+    // Any page that a browser shows can post to a port of its machine, but it knows no token.
+    return Refuse(request,
+                  absl::PermissionDeniedError("the request has an Origin; a web page may call only "
+                                              "a server that has --auth-token-file"));
   }
-  if (request.content_encoding.empty() || request.content_encoding == "identity")
+  const std::string_view encoding = request.content_encoding;
+  if (encoding.empty() || encoding == "identity" ||
+      (route.call == kInfer && IsInflatable(encoding)))
     return std::nullopt;
   return Refuse(request,
-                Invalid("the body is compressed with ", Quote(request.content_encoding),
-                        "; send it as it is"),
+                Invalid("the body is compressed with ", Quote(encoding),
+                        "; only an inference may be, with gzip or deflate"),
                 415);
 }
 
@@ -221,9 +233,6 @@ absl::StatusOr<HttpReply> HttpService::Query(const HttpRequest& request) const {
 }
 
 absl::Status HttpService::Control(const HttpRequest& request) const {
-  // Any page that a browser shows can post to a port of its machine.
-  if (!request.origin.empty())
-    return absl::PermissionDeniedError("a web page may not load or unload models");
   FENC_ASSIGN_OR_RETURN(nlohmann::json given, ParseSmall(request.body));
   std::vector<std::string> parameters;
   for (const auto& parameter : given["parameters"].items()) parameters.push_back(parameter.key());

@@ -1,5 +1,6 @@
 """The protocol over HTTP: its calls, its tensors, and its agreement with gRPC."""
 
+import gzip
 import json
 import subprocess
 from itertools import product
@@ -17,7 +18,7 @@ from .models import identity_model, small_table, text_table, two_tables, write_m
 TYPES = ["bool", "float16", "float32", "float64", "object"]
 TYPES += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 PROTOCOL_NAMES = {"INT64": "int64", "UINT8": "uint8", "FP32": "float32", "BYTES": "object"}
-PROTOCOL_NAMES |= {"UINT64": "uint64", "FP16": "float16", "BOOL": "bool"}
+PROTOCOL_NAMES |= {"UINT64": "uint64", "FP16": "float16", "FP64": "float64", "BOOL": "bool"}
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +60,7 @@ def elements_of(dtype):
     if is_float:
         array[np.isnan(array)] = np.nan
         array[2:7] = np.inf, -np.inf, np.nan, -0.0, limits.smallest_subnormal
+        array[7] = np.uint32(0x15AE43FD).view(np.float32)  # Its shortest digits round twice.
     return array
 
 
@@ -75,6 +77,14 @@ def test_tritonclient_gets_the_bytes_that_grpc_gives(server, client, triton, dty
             assert_same_bits(y, expected)
         else:
             assert (y if binary_out else np.char.encode(y.astype(str))).tolist() == x.tolist()
+
+
+@pytest.mark.parametrize("algorithm", ["gzip", "deflate"])
+def test_tritonclient_may_compress(client, triton, algorithm):
+    x = np.arange(100_000)
+    tensor = triton.InferInput("X", [len(x)], "INT64").set_data_from_numpy(x)
+    both = {f"{way}_compression_algorithm": algorithm for way in ("request", "response")}
+    assert_same_bits(client.infer("int64", [tensor], **both).as_numpy("Y"), x)
 
 
 def test_tritonclients_other_calls(server, client, triton):
@@ -136,6 +146,8 @@ def typed_in(server, datatype, shape, data):
         ("INT64", [3], '[9007199254740993, "-9223372036854775808", 3.0]', [2**53 + 1, -(2**63), 3]),
         ("UINT64", [1], "[18446744073709551615]", [2**64 - 1]),
         ("FP32", [4], "[NaN, -Infinity, 1e-60, 2e308 ]", [None, -np.inf, 0, np.inf]),
+        ("FP16", [3], "[1.00048828126, 65519.999, 1e-300]", [1.0009766, 65504, 0]),
+        ("INT64", [2], "[\n  1 ,\r\n\t2\n]", [1, 2]),
         ("BOOL", [2], "[1, false]", [True, False]),
         ("INT64", [], "[7]", [7]),
         ("INT64", [2, 0], "[[], []]", []),
@@ -144,6 +156,12 @@ def typed_in(server, datatype, shape, data):
 )
 def test_elements_as_they_are_typed(server, datatype, shape, data, expected):
     assert typed_in(server, datatype, shape, data).json["outputs"][0]["data"] == expected
+
+
+def test_a_huge_float_is_not_written_as_an_integer(server):
+    assert (
+        b"[1.2345678901234567e+20]" in typed_in(server, "FP64", [1], "[1.2345678901234567e20]").body
+    )
 
 
 @pytest.mark.parametrize(
@@ -161,6 +179,9 @@ def test_elements_as_they_are_typed(server, datatype, shape, data, expected):
         ("FP32", [1], "[{}]", ["element 0"]),
         ("BOOL", [1], "[2]", ["BOOL"]),
         ("BYTES", [1], "[1]", ["strings"]),
+        ("BYTES", [2], r'["", "C:\users"]', ["element 1", "escape"]),
+        ("INT64", [1], "[1,]", ["too many"]),
+        ("INT64", [2], '["1,2"]', ["element 0"]),
         ("INT64", [3], "[1000, 2000]", ["3 values"]),
         ("INT64", [1], "[1, 2]", ["too many"]),
         ("INT64", [2**33], "[1]", ["values"]),
@@ -201,7 +222,17 @@ GOOD = inference("[1]")
         ),
         (GOOD + b"x", {"Inference-Header-Content-Length": len(GOOD)}, 400, "1 bytes"),
         (GOOD, {"Inference-Header-Content-Length": 999}, 400, "999"),
-        (GOOD, {"Content-Encoding": "gzip"}, 415, "gzip"),
+        (b"body.json", {}, 400, '"body.json"'),
+        (GOOD.decode().encode("utf-16"), {}, 400, "UTF-16"),
+        (GOOD.decode().encode("utf-16-le"), {}, 400, "UTF-16"),
+        (b'{"id": 5}', {}, 400, "expected a string"),
+        (GOOD.replace(b'"shape": [1]', b'"shape": [1.0]'), {}, 400, "integers"),
+        (GOOD.replace(b"}]}", b"}],}"), {}, 400, "comma"),
+        (GOOD.replace(b"datatype", b"dtype"), {}, 400, "has no datatype"),
+        (GOOD, {"Content-Encoding": "br"}, 415, "gzip"),
+        (GOOD, {"Content-Encoding": "gzip"}, 400, "Content-Encoding"),
+        (gzip.compress(GOOD)[:-1], {"Content-Encoding": "gzip"}, 400, "early"),
+        (gzip.compress(GOOD) + b"x", {"Content-Encoding": "gzip"}, 400, "follow"),
         (GOOD, {"Content-Type": "image/png"}, 400, "image"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -263,4 +294,6 @@ def test_what_is_not_there_and_what_a_web_page_may_not_do(server):
         assert call(server, path).status == 404
     origin = {"Origin": "https://example.com"}
     assert call(server, "/v2/repository/models/small/unload", b"", origin).status == 403
+    assert call(server, "/v2/models/small/infer", GOOD, origin).status == 403
+    assert call(server, "/v2/systemsharedmemory/status").status == 501
     server.assert_serving()

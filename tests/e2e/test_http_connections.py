@@ -1,5 +1,6 @@
 """HTTP's limits, slow clients, tokens, TLS and shutdown."""
 
+import gzip
 import shutil
 import ssl
 import time
@@ -55,6 +56,19 @@ def test_what_is_too_large_is_refused_before_it_is_sent(start):
         assert read_to_the_end(open_socket(server, sent)).startswith(b"HTTP/1.1 %d" % status)
     assert_mentions(call(server, INFER, bytes(20 * MB)).json["error"], "--max-request-bytes")
     assert server.metrics().total("fenc_requests_total", code="RESOURCE_EXHAUSTED") == 4
+    inflating = call(server, INFER, gzip.compress(bytes(20 * MB)), {"Content-Encoding": "gzip"})
+    assert_mentions(inflating.json["error"], "inflates", "--max-request-bytes")
+
+
+def test_a_steady_reader_gets_all_of_a_large_reply(start):
+    """At four times the least speed, for longer than the server waits for a stalled reader."""
+    head = head_of(16 * MB, "Inference-Header-Content-Length: 0\r\nConnection: close\r\n")
+    reader = open_socket(start(), head + bytes(16 * MB))
+    received = 0
+    for _ in range(70):
+        time.sleep(0.1)
+        received += len(reader.recv(10_000))
+    assert received + len(read_to_the_end(reader)) > 16 * MB
 
 
 def test_slow_clients_are_cut_off_and_hold_no_one_up(start):
@@ -108,6 +122,8 @@ def test_tokens(start, token_file):
         for headers in {}, {"Authorization": "Bearer wrong"}:
             assert call(server, path, body, headers).status == 401
         assert call(server, path, body, {"Authorization": f"Bearer {TOKEN}"}).status == 200
+    from_a_page = {"Authorization": f"Bearer {TOKEN}", "Origin": "https://example.com"}
+    assert call(server, INFER, GOOD, from_a_page).status == 200
     assert [call(server, f"/v2/health/{probe}").status for probe in ("live", "ready")] == [200, 200]
     assert server.metrics().total("fenc_requests_total", code="UNAUTHENTICATED") == 2
 
@@ -137,8 +153,7 @@ def test_tls_and_a_changed_certificate(start, pki, tmp_path):
     assert [admits(server, trusting(pki, ca)) for ca in ("ours", "theirs")] == [True, False]
     shutil.copy(pki / "server-theirs.pem", certificate)
     wait_until(lambda: admits(server, trusting(pki, "theirs")))
-    with suppress(ConnectionResetError):
-        assert b"HTTP" not in read_to_the_end(open_socket(server, head_of(len(GOOD)) + GOOD))
+    assert_mentions(call(server, INFER, GOOD).json["error"], "https://")
 
 
 def test_mutual_tls(start, pki):

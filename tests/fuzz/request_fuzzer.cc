@@ -149,6 +149,7 @@ class FuzzedRequest final : public Request {
       std::vector<char>& body = fragments_.emplace_back(lines[2].size() + kBodyPadding);
       std::ranges::copy(lines[2], body.begin());
       http_ = {.route = Route::Of(lines[0]),
+               .content_encoding = lines[0].ends_with("?gzip") ? "gzip" : "",
                .json_length = lines[1],
                .body = {body.data(), lines[2].size()}};
       return;

@@ -1,6 +1,8 @@
 """A request to each model of request_fuzzer.cc, in each of the ways that tensors can travel."""
 
+import gzip
 import json
+from itertools import product
 
 import numpy as np
 from tritonclient.grpc import service_pb2
@@ -58,7 +60,7 @@ def request_to(model, way):
     return request
 
 
-def http_request_to(model, is_binary):
+def http_request_to(model, is_binary, is_compressed):
     inputs, tensors = [], b""
     for number, array in enumerate(INPUTS[model]):
         datatype, is_text = np_to_triton_dtype(array.dtype), array.dtype == object
@@ -71,12 +73,15 @@ def http_request_to(model, is_binary):
             inputs[-1]["data"] = np.atleast_1d(array).tolist()
     parameters = {"binary_data_output": is_binary, "timeout": 9, "other": [{}]}
     head = json.dumps({"id": "é", "parameters": parameters, "inputs": inputs}, default=bytes.decode)
-    return f"/v2/models/{model}/infer\n{len(head) if is_binary else ''}\n{head}".encode() + tensors
+    body = head.encode() + tensors
+    path = f"/v2/models/{model}/infer{'?gzip' if is_compressed else ''}"
+    lines = f"{path}\n{len(head) if is_binary else ''}\n".encode()
+    return lines + (gzip.compress(body, compresslevel=0, mtime=0) if is_compressed else body)
 
 
 def seeds():
     yield b"/v2/models/str%69ngs/versions/1/infer\n0\nbare"
     for model in INPUTS:
-        yield from (http_request_to(model, is_binary) for is_binary in (False, True))
+        yield from (http_request_to(model, *form) for form in product((False, True), repeat=2))
         for way in "raw", "typed", "region", "alias":
             yield request_to(model, way).SerializeToString(deterministic=True)
