@@ -7,8 +7,8 @@ services:
     build:
       context: ..
       dockerfile: deploy/Dockerfile
-    command: [--model-repository=/models, --host=0.0.0.0, --device=cpu]
-    ports: ["127.0.0.1:8001:8001", "127.0.0.1:8002:8002"]
+    command: [--model-repository=/models, --host=0.0.0.0, --http-port=8000, --device=cpu]
+    ports: ["127.0.0.1:8000:8000", "127.0.0.1:8001:8001", "127.0.0.1:8002:8002"]
     volumes:
       - type: bind
         source: ${FENC_MODELS:?set it to the absolute path of a folder of models}

@@ -19,6 +19,6 @@ spec:
       modelFormat:
         name: fenc
       runtime: fenc
-      protocolVersion: grpc-v2
+      protocolVersion: v2
       # A whole repository. Its models keep their own names, whatever this service is called.
       storageUri: pvc://models/repository

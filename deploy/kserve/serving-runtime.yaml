@@ -8,8 +8,7 @@ spec:
     - name: fenc
       autoSelect: true
   protocolVersions: [v2, grpc-v2]
-  # KServe would take a second container port for a REST one, so metrics are only announced. Its
-  # own scraping annotations lead to Knative's proxy, which Standard mode lacks.
+  # KServe's own scraping annotations lead to Knative's proxy, which Standard mode lacks.
   annotations:
     prometheus.io/scrape: "true"
     prometheus.io/port: "8002"
@@ -23,11 +22,15 @@ spec:
         - --model-repository=/mnt/models
         - --device=cuda
         - --host=0.0.0.0
+        - --http-port=8000
         - --grpc-port=8001
         - --metrics-port=8002
         - --drain-delay-seconds=10
         - --exit-timeout-secs=20
+      # KServe makes the first the Service's port 80, to which the InferenceService's URL leads.
+      # The others keep their numbers, and the name h2c marks one as gRPC.
       ports:
+        - {name: http, containerPort: 8000, protocol: TCP}
         - {name: h2c, containerPort: 8001, protocol: TCP}
       startupProbe:
         grpc: {port: 8001, service: liveness}
