@@ -4,13 +4,14 @@ import json
 
 import yaml
 
+from .bucket import SOURCE
 from .tools import DEPLOY, attempt, run
 
 CHART = DEPLOY / "helm/fenc"
 RELEASE, NAMESPACE, NAME = "ads", "serving", "ads-fenc"
 
 CLAIM = {"volume": {"persistentVolumeClaim": {"claimName": "models"}}}
-OBJECT_STORE = {"objectStore": {"source": ":s3:bucket/models", "secretName": "store"}}
+OBJECT_STORE = {"objectStore": {"source": SOURCE, "secretName": "store", "intervalSeconds": 0.1}}
 PROMETHEUS = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "monitoring"}}}
 MONITORED = {
     "monitoring": {"enabled": True, "labels": {"release": "prometheus"}},

@@ -45,6 +45,11 @@ MISTAKES = {
         values(models=CLAIM | {"objectStore": {"secretName": "store"}}),
         ["objectStore.secretName", "objectStore.source"],
     ),
+    "a secret in the source": (
+        values(models={"objectStore": {"source": ":s3,secret_access_key=hush:bucket"}}),
+        ["secret_access_key", "secretName"],
+    ),
+    "no interval": (values(models={"objectStore": {"intervalSeconds": 0}}), ["intervalSeconds"]),
     "unknown key": (values(replicaCount=3), ["replicaCount"]),
     "unknown nested key": (values(tls={"secret": "server"}), ["/tls", "'secret'"]),
     "unknown device": (values(device="gpu"), ["/device", "cuda"]),
@@ -96,7 +101,7 @@ def test_a_mistake_is_named(mistake):
 )
 def test_the_device_decides_the_gpu(variant, flag, gpus):
     pod = chart_pod(VARIANTS[variant])
-    (container,) = pod["containers"]
+    container = pod["containers"][0]
     assert flag in container["args"]
     assert container["resources"]["limits"] == {"memory": "8Gi", **gpus}
     tolerated = [toleration["key"] for toleration in pod.get("tolerations", [])]
@@ -120,8 +125,8 @@ def test_text_stays_text():
     assert deployment["metadata"]["labels"]["app.kubernetes.io/instance"] == "true"
     assert pod["containers"][0]["args"][-2:] == [text, "no"]
     assert text in pod["initContainers"][0]["args"]
-    assert pod["initContainers"][0]["envFrom"] == [{"secretRef": {"name": "1e3"}}]
-    assert pod["volumes"][1]["secret"]["secretName"] == "007"
+    secrets = [volume["secret"]["secretName"] for volume in pod["volumes"] if "secret" in volume]
+    assert secrets == ["1e3", "007"]
 
 
 def test_pods_take_labels_annotations_and_environment():
@@ -139,7 +144,8 @@ def test_pods_take_labels_annotations_and_environment():
         "labels": plain["template"]["metadata"]["labels"] | labels,
         "annotations": annotations,
     }
-    assert pod["spec"]["containers"][0]["env"] == pod["spec"]["initContainers"][0]["env"] == env
+    containers = pod["spec"]["initContainers"] + pod["spec"]["containers"]
+    assert [container["env"] for container in containers] == [env] * 3
     # A selector cannot be changed, so it must not follow the labels.
     assert deployment["selector"] == plain["selector"]
 
@@ -148,7 +154,7 @@ def test_the_objects_refer_to_one_another():
     objects = render(VARIANTS["everything"])
     pod = only(objects, "Deployment")["spec"]["template"]
     labels = pod["metadata"]["labels"].items()
-    ports = {port["name"] for port in pod["spec"]["containers"][0]["ports"]}
+    ports = {port["name"] for each in pod["spec"]["containers"] for port in each["ports"]}
     services = [each for each in objects if each["kind"] == "Service"]
     assert [service["spec"].get("clusterIP") for service in services] == [None, "None"]
     for service in services:
@@ -164,9 +170,24 @@ def test_the_objects_refer_to_one_another():
         for service in services
         if monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
         for port in service["spec"]["ports"]
-        if port["name"] == monitor["endpoints"][0]["port"]
+        if port["name"] in [endpoint["port"] for endpoint in monitor["endpoints"]]
     ]
-    assert scraped == [NAME]
+    assert scraped == [NAME, NAME]
+
+
+def test_the_sidecar_cannot_make_a_pod_unready_or_blind_the_autoscaler():
+    _, sidecar = chart_pod(VARIANTS["object-store"])["containers"]
+    assert not [key for key in sidecar if key.endswith("Probe")]
+    assert sidecar["resources"]["requests"]["cpu"]
+
+
+def test_a_bucket_can_be_copied_once():
+    objects = render(VARIANTS["everything"], "--set=models.objectStore.follow=false")
+    pod = only(objects, "Deployment")["spec"]["template"]["spec"]
+    assert (len(pod["initContainers"]), len(pod["containers"])) == (1, 1)
+    others = json.dumps([each for each in objects if each["kind"] != "ConfigMap"])
+    assert "8004" not in others
+    assert "bucket-metrics" not in others
 
 
 def test_a_new_release_leaves_the_count_to_the_autoscaler():
@@ -195,7 +216,7 @@ def test_the_network_policy_admits_only_those_named():
 
     clients = {port: [{"podSelector": {}}] for port in (8000, 8001)}
     assert rules("closed") == clients
-    assert rules("everything") == clients | {8002: [PROMETHEUS]}
+    assert rules("everything") == clients | {8002: [PROMETHEUS], 8004: [PROMETHEUS]}
 
 
 def test_prometheus_can_select_by_label_and_the_alerts_can_be_left_out():
@@ -222,8 +243,9 @@ def test_every_image_has_the_servers_version():
     assert set(re.findall(r"image: fenc:(\S+)", text)) == {version}
 
 
-def test_the_manuals_values_render():
-    manual = (ROOT / "docs/deploying.md").read_text()
+@pytest.mark.parametrize("page", ["deploying.md", "buckets.md"])
+def test_the_manuals_values_render(page):
+    manual = (ROOT / "docs" / page).read_text()
     examples = re.findall(r"(?s)```yaml\n(.*?)```", manual)
     assert examples
     for example in examples:

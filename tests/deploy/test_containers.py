@@ -1,6 +1,6 @@
 """The containers' arguments and probes, on the real server."""
 
-import shutil
+import json
 import time
 
 import grpc
@@ -14,14 +14,21 @@ from tests.e2e.test_client_command import CLIENT
 from tests.support.inference import infer
 from tests.support.scrape import Scrape
 
+from .bucket import Bucket
 from .local_pod import LocalPod, on_cpu
-from .manifests import VARIANTS, chart_pod, kserve_pod, load, values
-from .tools import attempt, daemon, free_ports, listens, run, self_signed
+from .manifests import CLAIM, VARIANTS, chart_pod, compose, kserve_pod, load, mounted, values
+from .tools import attempt, daemon, fetch, run, self_signed
 
 
 def assert_serves(address):
     with InferenceServerClient(address) as client:
         assert infer(client, "ads", {"X": np.int64([3, 7])})["Y"].tolist() == [30, -1]
+
+
+def assert_serves_http(address):
+    request = {"inputs": [{"name": "X", "datatype": "INT64", "shape": [2], "data": [3, 7]}]}
+    reply = fetch(f"http://{address}/v2/models/ads/infer", json.dumps(request).encode())
+    assert json.loads(reply)["outputs"][0]["data"] == [30, -1]
 
 
 @pytest.fixture(scope="module")
@@ -37,29 +44,13 @@ def credentials(tmp_path_factory):
 def secrets(credentials, models, tmp_path_factory):
     """The variants' Secrets. The one named "store" opens an S3 server that holds the models."""
     files = {path.name: path.read_bytes() for path in credentials.iterdir()}
-    root = tmp_path_factory.mktemp("store")
-    shutil.copytree(models, root / "bucket/models")
-    (port,) = free_ports(1)
-    command = [
-        "rclone",
-        "serve",
-        "s3",
-        f"--addr=127.0.0.1:{port}",
-        "--auth-key=reader,password",
-        root,
-    ]
-    with daemon(*command) as store:
-        store.wait_until(lambda: listens(port))
+    with Bucket(tmp_path_factory.mktemp("store")) as bucket:
+        bucket.put(models, "ads.onnx")
         yield {
             "server": {"tls.crt": files["server.crt"], "tls.key": files["server.key"]},
             "clients": {"ca.crt": files["client.crt"]},
             "tokens": {"tokens": files["token"]},
-            "store": {
-                "RCLONE_S3_PROVIDER": b"Other",
-                "RCLONE_S3_ENDPOINT": f"http://127.0.0.1:{port}".encode(),
-                "RCLONE_S3_ACCESS_KEY_ID": b"reader",
-                "RCLONE_S3_SECRET_ACCESS_KEY": b"password",
-            },
+            "store": bucket.secret(),
         }
 
 
@@ -68,9 +59,8 @@ def initialised(tmp_path, models, secrets):
     """initialised(values) is the chart's pod, once its init containers have run."""
 
     def initialise(chart_values):
-        pod = LocalPod(chart_pod(chart_values), tmp_path, models, secrets)
-        for container in pod.spec.get("initContainers", []):
-            run(*pod.command(container), env=pod.environment(container))
+        pod = LocalPod.of_chart(chart_values, tmp_path, models, secrets)
+        pod.initialise()
         return pod
 
     return initialise
@@ -82,8 +72,9 @@ def test_a_pod_passes_its_probes_and_serves(initialised, variant):
     with pod.started():
         assert pod.passes("livenessProbe")
         assert_serves(pod.address("grpc"))
+        assert_serves_http(pod.address("http"))
         metrics = Scrape(f"http://{pod.address('metrics')}/metrics")
-        assert metrics.total("fenc_requests_total", model="ads", code="OK") == 1
+        assert metrics.total("fenc_requests_total", model="ads", code="OK") == 2
 
 
 @pytest.mark.parametrize(
@@ -149,13 +140,33 @@ def test_the_kserve_runtime_passes_its_probes_and_serves(tmp_path, models):
     with pod.started():
         assert pod.passes("livenessProbe")
         assert_serves(pod.address("h2c"))
+        # KServe's URL leads to the first port.
+        assert_serves_http(pod.address(container["ports"][0]["name"]))
         announced = load("kserve/serving-runtime.yaml")["spec"]["annotations"]
         port = pod.ports[int(announced["prometheus.io/port"])]
         metrics = Scrape(f"http://127.0.0.1:{port}{announced['prometheus.io/path']}")
-        assert metrics.total("fenc_requests_total", model="ads", code="OK") == 1
+        assert metrics.total("fenc_requests_total", model="ads", code="OK") == 2
     flags = dict(argument.split("=") for argument in container["args"])
     shutdown = int(flags["--drain-delay-seconds"]) + int(flags["--exit-timeout-secs"])
     assert shutdown < pod.spec["terminationGracePeriodSeconds"]
+
+
+@pytest.mark.parametrize("files", [[], ["compose.gpu.yaml"]], ids=["cpu", "gpu"])
+def test_compose_publishes_ports_that_serve(tmp_path, models, files):
+    service = compose(models, *files)["fenc"]
+    (target,) = mounted(service)
+    # Compose leaves these two at the server's defaults, which may be taken here.
+    arguments = [*service["command"], "--grpc-port=8001", "--metrics-port=8002"]
+    container = {"args": arguments, "volumeMounts": [{"name": "models", "mountPath": target}]}
+    if files:
+        on_cpu(container)
+    pod = LocalPod({"volumes": [{"name": "models", **CLAIM["volume"]}]}, tmp_path, models)
+    published = {port["published"]: pod.ports[port["target"]] for port in service["ports"]}
+    with daemon(*pod.command(container)) as server:
+        describe = [CLIENT, f"--url=127.0.0.1:{published['8001']}", "describe", "ads"]
+        server.wait_until(lambda: attempt(*describe).returncode == 0)
+        assert_serves(f"127.0.0.1:{published['8001']}")
+        assert_serves_http(f"127.0.0.1:{published['8000']}")
 
 
 def test_the_shared_memory_job_runs(tmp_path, models):

@@ -1,12 +1,13 @@
 """Runs the programs that `scripts/setup --tests --deploy` installs."""
 
 import os
+import signal
 import socket
 import subprocess
 import tempfile
 import time
 import urllib.request
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from tests.e2e.harness import TOOLS_PATH
 from tests.support.local_server import ROOT
@@ -20,6 +21,7 @@ ENVIRONMENT = {
     "HOME": HOME.name,
     "PATH": f"{TOOLS_PATH}:{os.environ['PATH']}",
     "KUBECONFIG": os.devnull,
+    "AWS_EC2_METADATA_DISABLED": "true",
     # The server then finds no GPU on any machine.
     "CUDA_VISIBLE_DEVICES": "",
 }
@@ -46,9 +48,9 @@ def free_ports(count):
     return ports
 
 
-def fetch(url):
+def fetch(url, body=None):
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(url, timeout=30) as response:
+    with direct.open(url, body, timeout=30) as response:
         return response.read()
 
 
@@ -61,9 +63,18 @@ class Daemon:
     def __init__(self, process, log):
         self.process = process
         self._log = log
+        self._killed = False
 
     def log(self):
         return os.pread(self._log.fileno(), 1 << 24, 0).decode(errors="replace")
+
+    def kill(self):
+        """With every process that it has started, as the end of a container does."""
+        if not self._killed:
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+        self._killed = True
+        self.process.wait()
 
     def wait_until(self, condition):
         deadline = time.monotonic() + 120
@@ -76,12 +87,12 @@ class Daemon:
 @contextmanager
 def daemon(*command):
     with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(command, env=ENVIRONMENT, stdout=log, stderr=log)
+        options = {"env": ENVIRONMENT, "stdout": log, "stderr": log, "process_group": 0}
+        running = Daemon(subprocess.Popen(command, **options), log)
         try:
-            yield Daemon(process, log)
+            yield running
         finally:
-            process.kill()
-            process.wait()
+            running.kill()
 
 
 def self_signed(folder, name):

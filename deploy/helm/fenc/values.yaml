@@ -12,13 +12,23 @@ models:
   volume: {}
   # The name of a ConfigMap whose keys are NAME.onnx.
   configMap: ""
-  # An init container copies the models once, when a pod starts.
+  # rclone copies the models to the node's disk before the server starts. See docs/buckets.md.
   objectStore:
     # An rclone path, such as ":s3:bucket/models".
     source: ""
-    # Its keys become rclone's environment, such as RCLONE_S3_ACCESS_KEY_ID.
+    # Its keys become rclone's environment, such as RCLONE_S3_ACCESS_KEY_ID. They are also files in
+    # /secrets/bucket. A change needs no restart.
     secretName: ""
+    # Whether a sidecar then keeps the copy in step with the bucket.
+    follow: true
+    # The pause between listings, up to 120. A model is taken once two in a row agree on its files.
+    intervalSeconds: 10
+    # Another image needs rclone, and a shell with BusyBox's tools.
     image: rclone/rclone:1.73.3
+    # The sidecar's. autoscaling.cpuPercent needs its CPU request.
+    resources:
+      requests: {cpu: 50m, memory: 128Mi}
+      limits: {cpu: 1, memory: 512Mi}
 
 # cuda and auto take a GPU for each replica, and cpu takes none. cuda fails if the GPU is unusable.
 device: cuda
@@ -26,7 +36,7 @@ device: cuda
 # More flags for fenc-server, such as --index=hash.
 extraArgs: []
 
-# Environment variables of the server and of the container that fetches the models, each with a
+# Environment variables of the server and of the containers that fetch the models, each with a
 # name and a value or valueFrom, as in a Pod.
 env: []
 

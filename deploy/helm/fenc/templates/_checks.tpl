@@ -19,6 +19,9 @@
 {{- if and .models.objectStore.secretName (not .models.objectStore.source) -}}
   {{- fail "models.objectStore.secretName needs models.objectStore.source" -}}
 {{- end -}}
+{{- with regexFind ",(secret_access_key|session_token|sse_customer_key(_base64)?|service_account_credentials|(access_)?token|key|sas_url|connection_string|client_secret|(client_certificate_)?password|pass)=" (.models.objectStore.source | default "") -}}
+  {{- fail (printf "models.objectStore.source has the option %s, which would show in the pod's arguments and log; put it in the Secret that models.objectStore.secretName names" (trimAll ",=" .)) -}}
+{{- end -}}
 
 {{- range $name, $count := .resources.limits -}}
   {{- if not (hasPrefix "nvidia.com/" $name) -}}

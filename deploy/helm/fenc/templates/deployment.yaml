@@ -75,28 +75,12 @@ spec:
       {{- if .Values.models.objectStore.source }}
       initContainers:
         - name: fetch-models
-          image: {{ quote .Values.models.objectStore.image }}
-          command: [rclone]
-          args: [copy, --config=/dev/null, --verbose, --, {{ quote .Values.models.objectStore.source }}, /models]
-          {{- with .Values.env }}
-          env: {{ toJson . }}
-          {{- end }}
-          {{- with .Values.models.objectStore.secretName }}
-          envFrom:
-            - secretRef:
-                name: {{ quote . }}
-          {{- end }}
+          {{- include "fenc.bucketContainer" (dict "root" . "mode" "once") | nindent 10 }}
           {{- /* The server's, which cost the pod nothing more and satisfy a quota. */}}
           resources:
             {{- range $kind, $amounts := .Values.resources }}
             {{ $kind }}: {{ pick $amounts "cpu" "memory" | toJson }}
             {{- end }}
-          securityContext:
-            {{- include "fenc.containerSecurity" . | nindent 12 }}
-          terminationMessagePolicy: FallbackToLogsOnError
-          volumeMounts:
-            - name: models
-              mountPath: /models
       {{- end }}
       containers:
         - name: fenc
@@ -143,6 +127,15 @@ spec:
               mountPath: /secrets/{{ $folder }}
               readOnly: true
             {{- end }}
+        {{- /* An ordinary container, since Kubernetes' own sidecars need 1.29. It has no probe, so no outage makes the pod unready. */}}
+        {{- if include "fenc.followsBucket" . }}
+        - name: follow-bucket
+          {{- include "fenc.bucketContainer" (dict "root" . "mode" "follow") | nindent 10 }}
+          ports:
+            - name: bucket-metrics
+              containerPort: 8004
+          resources: {{ toJson .Values.models.objectStore.resources }}
+        {{- end }}
       volumes:
         - name: models
           {{- if .Values.models.volume }}
@@ -152,6 +145,14 @@ spec:
             name: {{ quote .Values.models.configMap }}
           {{- else }}
           emptyDir: {}
+        - name: bucket-scripts
+          configMap:
+            name: {{ printf "%s-bucket" (include "fenc.name" .) | quote }}
+          {{- with .Values.models.objectStore.secretName }}
+        - name: bucket-secret
+          secret:
+            secretName: {{ quote . }}
+          {{- end }}
           {{- end }}
         {{- range $folder, $secret := $secrets }}
         - name: {{ $folder }}

@@ -13,7 +13,7 @@ spec:
       from: {{ toJson .Values.networkPolicy.clients }}
     {{- /* A rule with no peers would admit everyone. */}}
     {{- with .Values.networkPolicy.scrapers }}
-    - ports: [{port: 8002}]
+    - ports: [{port: 8002}{{ if include "fenc.followsBucket" $ }}, {port: 8004}{{ end }}]
       from: {{ toJson . }}
     {{- end }}
 {{- end }}

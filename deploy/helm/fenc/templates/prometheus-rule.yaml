@@ -4,5 +4,9 @@ kind: PrometheusRule
 metadata:
   {{- include "fenc.monitoringMetadata" . | nindent 2 }}
 spec:
-  {{- include "fenc.scopedFile" (dict "root" . "path" "monitoring/alerts.yaml") | fromYaml | toYaml | nindent 2 }}
+  groups:
+    {{- (include "fenc.scopedFile" (dict "root" . "path" "monitoring/alerts.yaml") | fromYaml).groups | toYaml | nindent 4 }}
+    {{- if include "fenc.followsBucket" . }}
+    {{- (include "fenc.scopedFile" (dict "root" . "path" "bucket/alerts.yaml") | fromYaml).groups | toYaml | nindent 4 }}
+    {{- end }}
 {{- end }}

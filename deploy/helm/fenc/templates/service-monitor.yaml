@@ -10,4 +10,8 @@ spec:
   endpoints:
     - port: metrics
       interval: 15s
+    {{- if include "fenc.followsBucket" . }}
+    - port: bucket-metrics
+      interval: 15s
+    {{- end }}
 {{- end }}

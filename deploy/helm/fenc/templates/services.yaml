@@ -18,6 +18,11 @@ spec:
     - name: metrics
       port: 8002
       targetPort: metrics
+    {{- if include "fenc.followsBucket" . }}
+    - name: bucket-metrics
+      port: 8004
+      targetPort: bucket-metrics
+    {{- end }}
 ---
 # For clients that balance their own calls. It has no metrics port, so a pod is scraped once.
 apiVersion: v1

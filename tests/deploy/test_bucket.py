@@ -1,0 +1,485 @@
+"""The chart's pod following a bucket, while a client calls it all the time."""
+
+import itertools
+import os
+import re
+import shlex
+import shutil
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+import numpy as np
+import onnx
+import pytest
+import yaml
+from tritonclient.grpc import InferenceServerClient
+from tritonclient.utils import InferenceServerException
+
+from tests.e2e.models import small_table, table_model, write_external, write_file, write_model
+from tests.e2e.test_client_command import CLIENT
+from tests.support.inference import infer
+from tests.support.local_server import ROOT
+from tests.support.scrape import Scrape
+
+from .bucket import SOURCE, Bucket, error, listing
+from .local_pod import LocalPod
+from .manifests import CHART, NAME, NAMESPACE, VARIANTS, only, render, values
+from .tools import attempt, daemon, listens, run
+
+# The server believes that a file is gone, or that half a change is the whole, after 60 polls.
+POLL_SECONDS = 0.02
+PATIENCE_SECONDS = 60 * POLL_SECONDS
+KEYS = [1, 2, 3]
+GONE = "gone"
+
+
+def bucket_pod(folder, secret, source=SOURCE, **changes):
+    store = {"source": source, "secretName": "store", "intervalSeconds": 0.1}
+    flags = [f"--poll-seconds={POLL_SECONDS}"]
+    chart_values = values(device="cpu", models={"objectStore": store}, extraArgs=flags, **changes)
+    folder.mkdir(exist_ok=True)
+    return LocalPod.of_chart(chart_values, folder, secrets={"store": secret})
+
+
+class Replica:
+    """A running pod. `answers` has each change in what each watched model has said of KEYS."""
+
+    def __init__(self, pod, sidecar, client, models):
+        self.pod, self.sidecar, self.client = pod, sidecar, client
+        self.repository = pod.volumes["models"]
+        self.answers = {model: [self.ask(model)] for model in models}
+
+    def ask(self, model):
+        try:
+            return infer(self.client, model, {"X": np.int64(KEYS)})["Y"].tolist()
+        except InferenceServerException as failure:
+            return GONE if "NOT_FOUND" in failure.status() else str(failure)
+
+    def call_until(self, stop):
+        while not stop.wait(0.01):
+            for model, answers in self.answers.items():
+                if (answer := self.ask(model)) != answers[-1]:
+                    answers.append(answer)
+
+    def await_answer(self, model, answer):
+        self.sidecar.wait_until(lambda: self.answers[model][-1] == answer)
+
+    def await_log(self, text, start=0):
+        self.sidecar.wait_until(lambda: text in self.sidecar.log()[start:])
+
+    def outlast(self, text):
+        """Waits for the sidecar to say this anew, and then for longer than the server would."""
+        self.await_log(text, start=len(self.sidecar.log()))
+        time.sleep(1.5 * PATIENCE_SECONDS)
+        assert self.pod.passes("readinessProbe")
+
+    def await_file(self, path, there=True):
+        self.sidecar.wait_until(lambda: (self.repository / path).exists() == there)
+
+    def synced_at(self):
+        metrics = Scrape(f"http://{self.pod.address('bucket-metrics')}/metrics")
+        return metrics.total("fenc_bucket_synced_timestamp_seconds")
+
+
+@pytest.fixture
+def bucket(tmp_path):
+    with Bucket(tmp_path / "store") as bucket:
+        yield bucket
+
+
+@pytest.fixture
+def work(tmp_path):
+    """The publisher's own copy of the repository."""
+    return tmp_path / "work"
+
+
+@pytest.fixture
+def replica(tmp_path, bucket):
+    """`with replica(*models)` starts a pod on the bucket, and watches those models."""
+    numbers = itertools.count()
+
+    @contextmanager
+    def start(*models, **variables):
+        pod = bucket_pod(tmp_path / f"pod-{next(numbers)}", bucket.secret(**variables))
+        pod.initialise()
+        with ExitStack() as stack:
+            stack.enter_context(pod.started())
+            sidecar = stack.enter_context(daemon(*pod.command(pod.spec["containers"][1])))
+            sidecar.wait_until(lambda: listens(pod.ports[8004]))
+            client = stack.enter_context(InferenceServerClient(pod.address("grpc")))
+            running, stop = Replica(pod, sidecar, client, models), threading.Event()
+            caller = threading.Thread(target=running.call_until, args=(stop,))
+            caller.start()
+            stack.callback(caller.join)
+            stack.callback(stop.set)
+            yield running
+
+    return start
+
+
+def publish(bucket, work):
+    """Runs the manual's commands."""
+    manual = (ROOT / "docs/buckets.md").read_text()
+    commands = re.findall(r"(?m)^rclone (?:copy|sync) .*", manual)
+    assert commands
+    for command in commands:
+        words = [work if word == "models" else word for word in shlex.split(command)]
+        run(*words, env=bucket.variables())
+
+
+def put_all(bucket, work):
+    bucket.put(work, *(path for path in paths_in(work, "**/[!.]*") if (work / path).is_file()))
+
+
+def update(folder, key, value):
+    changes = folder.parent / ".changes.csv"
+    changes.write_text(f"key,value\n{key},{value}\n")
+    run(CLIENT, "update", folder, f"--set={changes}", "--key=key", "--value=value")
+
+
+def paths_in(work, pattern):
+    return sorted(path.relative_to(work) for path in work.glob(pattern))
+
+
+def test_new_versions_updates_and_deletions_arrive(bucket, work, replica):
+    write_model(work, "ads", small_table(10))
+    write_file(work / "odd; $(name) *.onnx", small_table(7))
+    publish(bucket, work)
+    with replica("ads", "odd; $(name) *") as pod:
+        folder = write_model(work, "ads", small_table(100), version=2)
+        update(folder, 1, 5)
+        publish(bucket, work)
+        pod.await_answer("ads", [5, 200, 300])
+        update(folder, 2, 6)
+        publish(bucket, work)
+        pod.await_answer("ads", [5, 6, 300])
+        bucket.delete("ads/2/*2.delta")
+        pod.await_answer("ads", [5, 200, 300])
+        bucket.delete("ads/2/*")
+        bucket.delete("odd*")
+        pod.await_answer("ads", [10, 20, 30])
+        pod.await_answer("odd; $(name) *", GONE)
+        pod.await_file("ads/2", there=False)
+    assert pod.answers == {
+        "ads": [[10, 20, 30], [5, 200, 300], [5, 6, 300], [5, 200, 300], [10, 20, 30]],
+        "odd; $(name) *": [[7, 14, 21], GONE],
+    }
+
+
+def test_a_file_of_the_same_size_and_time_is_taken_and_no_other_is_touched(bucket, work, replica):
+    file = write_model(work, "ads", small_table(10)) / "model.onnx"
+    write_model(work, "other", small_table())
+    bucket.put(work, "ads/1/model.onnx", "other/1/model.onnx")
+    before = file.stat()
+    with replica("ads") as pod:
+        other = pod.repository / "other/1/model.onnx"
+        changed = other.stat().st_ctime_ns
+        write_file(file, small_table(11))
+        assert file.stat().st_size == before.st_size
+        os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+        bucket.put(work, "ads/1/model.onnx")
+        pod.await_answer("ads", [11, 22, 33])
+        assert other.stat().st_ctime_ns == changed
+
+
+def test_a_slow_upload_and_a_slow_download_change_no_answer(bucket, work, replica):
+    """The old version is deleted first, as `aws s3 sync --delete` may do."""
+    write_model(work, "ads", small_table())
+    put_all(bucket, work)
+    keys = np.arange(1 << 15)
+    write_external(work / "ads/2", keys, keys * 100, checksum=True)
+    with replica("ads", RCLONE_BWLIMIT="300k") as pod:
+        bucket.put(work, "ads/2/model.onnx")
+        bucket.delete("ads/1/*")
+        pod.await_log("ads/2/model.onnx needs ads/2/tables.bin")
+        copy = ["rclone", "copy", "--bwlimit=300k", work / "ads/2", f"{SOURCE}/ads/2"]
+        run(*copy, env=bucket.variables())
+        pod.await_answer("ads", [100, 200, 300])
+    assert pod.answers["ads"] == [[10, 20, 30], [100, 200, 300]]
+
+
+def test_a_half_uploaded_version_unloads_nothing_and_delays_no_other_change(bucket, work, replica):
+    write_model(work, "ads", small_table())
+    other = write_model(work, "other", small_table())
+    put_all(bucket, work)
+    write_external(work / "ads/2", KEYS, [100, 200, 300])
+    with replica("ads", "other") as pod:
+        bucket.put(work, "ads/2/tables.bin")
+        pod.await_file("ads/2/tables.bin")
+        bucket.delete("ads/1/*")
+        pod.outlast("ads/2/ has no ONNX file yet")
+        write_file(other / "model.onnx", small_table(7))
+        bucket.put(work, "other/1/model.onnx")
+        pod.await_answer("other", [7, 14, 21])
+        bucket.put(work, "ads/2/model.onnx")
+        pod.await_answer("ads", [100, 200, 300])
+    assert pod.answers["ads"] == [[10, 20, 30], [100, 200, 300]]
+
+
+def test_a_model_and_data_with_no_checksum_are_replaced_together(bucket, work, replica):
+    def write(factor, default):
+        """Key 3 is unknown, so an answer shows which ONNX file and which data gave it."""
+        model = table_model([1, 2], [factor, 2 * factor], default_int64=default)
+        folder = work / "ads/1"
+        (folder / "tables.bin").unlink(missing_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        options = {"convert_attribute": True, "size_threshold": 0, "location": "tables.bin"}
+        onnx.save(model, folder / "model.onnx", save_as_external_data=True, **options)
+
+    files = ["ads/1/model.onnx", "ads/1/tables.bin"]
+    write(10, -10)
+    bucket.put(work, *files)
+    with replica("ads") as pod:
+        for factor, (first, second) in (20, files), (30, files[::-1]):
+            write(factor, -factor)
+            bucket.put(work, first)
+            pod.outlast(f"{first} was replaced but {second} was not")
+            bucket.put(work, second)
+            pod.await_answer("ads", [factor, 2 * factor, -factor])
+    assert pod.answers["ads"] == [[10, 20, -10], [20, 40, -20], [30, 60, -30]]
+
+
+@pytest.mark.parametrize("order", ["deletions, model, data", "data, model, deletions"])
+def test_a_compaction_loses_no_update_at_any_stage(bucket, work, replica, order):
+    # Large enough for a compaction to write data files.
+    keys = np.arange(140_000)
+    folder = write_external(work / "ads/1", keys, keys * 10, checksum=True)
+    update(folder, 1, 5)
+    update(folder, 2, 6)
+    bucket.put(work, *paths_in(work, "ads/1/[!.]*"))
+    old = set(paths_in(work, "ads/1/[!.]*"))
+    run(CLIENT, "update", folder, "--compact")
+    new = set(paths_in(work, "ads/1/[!.]*"))
+    data = sorted(new - old)
+    assert data
+    with replica("ads") as pod:
+        if order.startswith("deletions"):
+            bucket.delete("ads/1/*.delta")
+            pod.outlast("which has left the bucket")
+            bucket.put(work, "ads/1/model.onnx")
+            pod.outlast("which is not in the bucket")
+            bucket.put(work, *data)
+            pod.await_log("installed ads/1/model.onnx")
+        else:
+            bucket.put(work, *data)
+            pod.await_file(data[-1])
+            bucket.put(work, "ads/1/model.onnx")
+            pod.await_log("installed ads/1/model.onnx")
+            bucket.delete("ads/1/*.delta")
+        update(folder, 3, 7)
+        bucket.put(work, *paths_in(work, "ads/1/*.delta"))
+        pod.await_answer("ads", [5, 6, 7])
+        now = time.time()
+        pod.sidecar.wait_until(lambda: pod.synced_at() >= now)
+    assert pod.answers["ads"] == [[5, 6, 30], [5, 6, 7]]
+
+
+def test_settings_come_before_their_model_and_updates_after_each_other(bucket, work, replica):
+    write_model(work, "other", small_table())
+    put_all(bucket, work)
+    folder = write_model(work, "ads", small_table(), unknown_keys="error")
+    with replica("ads") as pod:
+        # One rename puts both in the same listing.
+        shutil.copytree(work / "ads", bucket.root / "ads")
+        (bucket.root / "ads").rename(bucket.folder / "ads")
+        pod.await_answer("ads", [10, 20, 30])
+        for value in range(5):
+            update(folder, 1, value)
+        deltas = paths_in(work, "ads/1/*.delta")
+        bucket.put(work, *deltas)
+        pod.await_answer("ads", [4, 20, 30])
+        pod.await_log(f"installed {deltas[-1]}")
+        installed = re.findall(r"installed (.*)", pod.sidecar.log())
+    assert installed == ["ads/fenc.yaml", "ads/1/model.onnx", *map(str, deltas)]
+
+
+def test_updates_out_of_order_wait_for_the_missing_one(bucket, work, replica):
+    folder = write_model(work, "ads", small_table())
+    put_all(bucket, work)
+    with replica("ads") as pod:
+        update(folder, 1, 5)
+        update(folder, 2, 6)
+        first, second = paths_in(work, "ads/1/*.delta")
+        bucket.put(work, second)
+        pod.await_file(second)
+        time.sleep(10 * POLL_SECONDS)
+        assert pod.answers["ads"] == [[10, 20, 30]]
+        bucket.put(work, first)
+        pod.await_answer("ads", [5, 6, 30])
+    assert pod.answers["ads"] == [[10, 20, 30], [5, 6, 30]]
+
+
+def test_a_failing_bucket_changes_nothing_and_shows_in_the_metric(bucket, work, replica):
+    write_model(work, "ads", small_table())
+    write_model(work, "other", small_table())
+    put_all(bucket, work)
+
+    def cut_short(url):
+        first_page = listing({"models/other/1/model.onnx": 1}, truncated=True)
+        return error(403, "Denied") if "page2" in url else first_page
+
+    with replica("ads") as pod:
+        with bucket.down():
+            pod.await_log("cannot list the bucket")
+            stopped = pod.synced_at()
+            assert 0 <= time.time() - stopped < 120
+            pod.outlast("cannot list the bucket")
+            assert pod.synced_at() == stopped
+        with bucket.answering(cut_short):
+            pod.outlast("Denied")
+        bucket.folder.rename(bucket.folder.with_name("away"))
+        bucket.folder.mkdir()
+        pod.outlast("the bucket lists no ONNX file")
+        write_model(work, "ads", small_table(11), version=2)
+        bucket.put(work, *paths_in(work, "*/*/model.onnx"))
+        pod.await_answer("ads", [11, 22, 33])
+        pod.sidecar.wait_until(lambda: pod.synced_at() > stopped)
+    assert pod.answers["ads"] == [[10, 20, 30], [11, 22, 33]]
+
+
+def test_a_file_that_is_refused_holds_back_its_own_model_alone(bucket, work, replica):
+    write_file(work / "ads.onnx", small_table())
+    write_file(work / "other/model.onnx", small_table())
+    put_all(bucket, work)
+    model = small_table(11).SerializeToString()
+    sizes = {"models/ads.onnx": len(model), "models/other/model.onnx": len(model)}
+
+    def reply(url):
+        if query := parse_qs(urlsplit(url).query).get("prefix"):
+            return listing(sizes, folder=query[0] if "delimiter=%2F" in url else None)
+        return error(403, "Denied") if "/ads." in url else (200, model.decode("latin-1"))
+
+    # The listing's digests are made up.
+    with replica("ads", "other", RCLONE_IGNORE_CHECKSUM="true") as pod, bucket.answering(reply):
+        pod.await_answer("other", [11, 22, 33])
+        pod.await_log("cannot download")
+        assert pod.answers["ads"] == [[10, 20, 30]]
+
+
+def test_expired_credentials_change_nothing_and_new_ones_need_no_restart(bucket, work, replica):
+    write_model(work, "ads", small_table())
+    put_all(bucket, work)
+    with replica("ads", RCLONE_S3_SESSION_TOKEN="first-token") as pod:
+        expired = error(400, "ExpiredToken", "first-token has expired: /?sig=first-signature")
+        with bucket.answering(lambda _: expired):
+            pod.outlast("ExpiredToken")
+            bucket.key, bucket.password = "second-key", "second-password"
+            write_model(work, "ads", small_table(11), version=2)
+            bucket.put(work, "ads/2/model.onnx")
+        pod.await_log("StatusCode: 403")
+        assert pod.answers["ads"] == [[10, 20, 30]]
+        pod.pod.change_secret("store", bucket.secret())
+        pod.await_answer("ads", [11, 22, 33])
+        log = pod.sidecar.log()
+    assert pod.answers["ads"] == [[10, 20, 30], [11, 22, 33]]
+    assert "[RCLONE_S3_SESSION_TOKEN] has expired" in log
+    assert "first-" not in log
+    assert "second-" not in log
+
+
+def test_a_pod_that_starts_in_an_outage_waits_for_every_file(tmp_path, bucket, work):
+    write_model(work, "ads", small_table())
+    write_external(work / "other/1", KEYS, KEYS)
+    files = paths_in(work, "*/*/*")
+    # The limit lets the listing through and makes the downloads fail.
+    pod = bucket_pod(tmp_path / "pod", bucket.secret(RCLONE_MAX_TRANSFER="1B"))
+    bucket.stop()
+    with daemon(*pod.command(pod.spec["initContainers"][0])) as init:
+        init.wait_until(lambda: init.log().count("cannot list the bucket") > 1)
+        bucket.start()
+        init.wait_until(lambda: init.log().count("lists no ONNX file") > 1)
+        bucket.put(work, *files)
+        init.wait_until(lambda: init.log().count("cannot download") > 1)
+        pod.change_secret("store", bucket.secret())
+        assert init.process.wait(120) == 0
+    for path in files:
+        assert (pod.volumes["models"] / path).read_bytes() == (work / path).read_bytes()
+
+
+def test_a_pod_that_starts_on_half_a_model_serves_once_the_rest_comes(tmp_path, bucket, work):
+    write_model(work, "other", small_table())
+    write_external(work / "ads/1", KEYS, KEYS)
+    bucket.put(work, "other/1/model.onnx", "ads/1/model.onnx")
+    pod = bucket_pod(tmp_path / "pod", bucket.secret())
+    pod.initialise()
+    server, sidecar = map(pod.command, pod.spec["containers"])
+    refusal = attempt(*server)
+    assert (refusal.returncode, "tables.bin" in refusal.stderr) == (1, True)
+    with daemon(*sidecar) as following:
+        bucket.put(work, "ads/1/tables.bin")
+        following.wait_until(lambda: "installed ads/1/tables.bin" in following.log())
+    with pod.started(), InferenceServerClient(pod.address("grpc")) as client:
+        assert infer(client, "ads", {"X": np.int64(KEYS)})["Y"].tolist() == KEYS
+
+
+def test_the_source_may_be_one_file_or_be_filtered(tmp_path, bucket, work):
+    for name in "ads", "other":
+        write_file(work / f"{name}.onnx", small_table())
+    put_all(bucket, work)
+    for pod in (
+        bucket_pod(tmp_path / "file", bucket.secret(), source=f"{SOURCE}/ads.onnx"),
+        bucket_pod(tmp_path / "filter", bucket.secret(RCLONE_EXCLUDE="other*")),
+    ):
+        pod.initialise()
+        assert paths_in(pod.volumes["models"], "[!.]*") == [Path("ads.onnx")]
+
+
+def test_sigterm_ends_a_download_at_once_and_a_restart_takes_it_up(bucket, work, replica):
+    write_model(work, "ads", small_table())
+    put_all(bucket, work)
+    keys = np.arange(1 << 16)
+    write_external(work / "ads/2", keys, keys * 100)
+    # At this rate the download would outlast any grace period.
+    with replica("ads", RCLONE_BWLIMIT="1k") as pod:
+        bucket.put(work, "ads/2/tables.bin", "ads/2/model.onnx")
+        pod.sidecar.wait_until(lambda: any(pod.repository.rglob("tables.bin*")))
+        pod.sidecar.process.terminate()
+        assert pod.sidecar.process.wait(pod.pod.spec["terminationGracePeriodSeconds"]) == 0
+        pod.sidecar.kill()
+        assert not (pod.repository / "ads/2").exists()
+        pod.pod.change_secret("store", bucket.secret())
+        with daemon(*pod.pod.command(pod.pod.spec["containers"][1])) as pod.sidecar:
+            pod.await_answer("ads", [100, 200, 300])
+            assert not any(pod.repository.rglob("*.partial"))
+    assert pod.answers["ads"] == [[10, 20, 30], [100, 200, 300]]
+
+
+def test_the_alert_fires_for_a_replica_that_is_behind_or_silent(tmp_path):
+    rules = only(render(VARIANTS["everything"]), "PrometheusRule")["spec"]
+    (tmp_path / "rules.yaml").write_text(yaml.safe_dump(rules))
+    scope = {"job": NAME, "namespace": NAMESPACE, "endpoint": "bucket-metrics"}
+    (alert,) = yaml.safe_load((CHART / "bucket/alerts.yaml").read_text())["groups"][0]["rules"]
+
+    def series(metric, pod, points):
+        labels = ",".join(f'{name}="{value}"' for name, value in (scope | {"pod": pod}).items())
+        return {"series": f"{metric}{{{labels}}}", "values": points}
+
+    def firing(minutes, *pods):
+        summary = alert["annotations"]["summary"]
+        alerts = [
+            {
+                "exp_labels": scope | alert["labels"] | {"pod": pod},
+                "exp_annotations": {"summary": summary.replace("{{ $labels.pod }}", pod)},
+            }
+            for pod in pods
+        ]
+        return {"alertname": alert["alert"], "eval_time": f"{minutes}m", "exp_alerts": alerts}
+
+    metric = "fenc_bucket_synced_timestamp_seconds"
+    case = {
+        "interval": "1m",
+        "input_series": [
+            series(metric, "well", "0+60x30"),
+            series("up", "well", "1x30"),
+            series(metric, "behind", "0x30"),
+            series("up", "silent", "0x30"),
+        ],
+        "alert_rule_test": [firing(9), firing(14, "silent"), firing(17, "behind", "silent")],
+    }
+    (tmp_path / "test.yaml").write_text(
+        yaml.safe_dump({"rule_files": ["rules.yaml"], "tests": [case]})
+    )
+    assert "SUCCESS" in run("promtool", "test", "rules", tmp_path / "test.yaml")
