@@ -1,34 +1,31 @@
 """Copies the libraries that installed programs load from the toolchain to beside them.
 
-`cmake --install` runs it. The libraries go in PREFIX/lib/fenc, and their licences in
-PREFIX/share/doc/fenc/licences.
+`cmake --install` runs it. The libraries go in PREFIX/lib/fenc, and their licences and the bill of
+materials in PREFIX/share/doc/fenc.
 """
 
 import argparse
-import json
 import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-# These are compiled into the programs, so no library file leads to them.
-COMPILED_IN = {
-    "cli11",
-    "cuda-cccl_linux-64",
-    "cuda-cudart-static_linux-64",
-    "libboost-headers",
-    "nlohmann_json",
-    "dlpack",
-    "nanobind",
-}
+# It runs with -I, which leaves the repository off the path.
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+from scripts.bill_of_materials import sha256_of
+from scripts.notices import add_notices
+
 # It unwinds the stacks of every library in a process, so all must share one.
 UNWINDER = "libgcc_s.so.1"
-# The engine opens it by name, when a model first decodes on a GPU. It is copied as NVIDIA made it,
-# and needs no library of the toolchain's.
+# The engine opens it by name, when a model first decodes on a GPU. It needs no library of the
+# toolchain's.
 NVJPEG = "libnvjpeg.so.13"
+# Of the file as NVIDIA publishes it, such as in its wheel nvidia-nvjpeg 13.0.1.86.
+NVJPEG_SHA256 = "1a359ba735541f0b21d9dd41166b5af05c0609476771ddc688f3cc80e38f1d74"
 
 
 def libraries_of(program: Path, conda: Path) -> set[str]:
@@ -51,14 +48,23 @@ def emptied(folder: Path) -> Path:
     return folder
 
 
-def add_licences(libraries: set[str], conda: Path, folder: Path) -> None:
-    paths = {f"lib/{name}" for name in libraries}
-    for record in conda.glob("conda-meta/*.json"):
-        package = json.loads(record.read_bytes())
-        if package["name"] in COMPILED_IN or paths.intersection(package["files"]):
-            # They are under info/, or for GCC's libraries under share/.
-            [licences] = Path(package["extracted_package_dir"]).glob("*/licenses")
-            shutil.copytree(licences, folder / f"{package['name']}-{package['version']}")
+def add_nvjpeg(conda: Path, folder: Path) -> Path:
+    """NVIDIA lets it be passed on only unmodified, so this undoes conda-forge's one change to it.
+
+    That turned its RUNPATH into an RPATH.
+    """
+    copy = Path(shutil.copy(conda / "lib" / NVJPEG, folder))
+    subprocess.run([conda / "bin/patchelf", "--set-rpath", "$ORIGIN", copy], check=True)
+    if sha256_of(copy) != NVJPEG_SHA256:
+        raise SystemExit(
+            f"{NVJPEG} is not the file that NVIDIA published, so it may not be shipped. "
+            "For a new version, set NVJPEG_SHA256 from NVIDIA's own copy."
+        )
+    return copy
+
+
+def hidden_name(library: str) -> str:
+    return library.replace(".so", "-fenc.so", 1)
 
 
 def hide(libraries: list[Path], programs: list[Path], conda: Path) -> None:
@@ -77,7 +83,7 @@ def hide(libraries: list[Path], programs: list[Path], conda: Path) -> None:
     symbols = {name.partition("@")[0] for _, kind, name in rows(*libraries) if kind != "A"}
     shared = [*conda.glob("*/sysroot/lib64/lib[cm].so.6"), conda / "lib" / UNWINDER]
     symbols -= {name.partition("@")[0] for _, _, name in rows(*shared)}
-    names = {library.name: library.name.replace(".so", "-fenc.so", 1) for library in libraries}
+    names = {library.name: hidden_name(library.name) for library in libraries}
     patchelf = conda / "bin/patchelf"
 
     def rename(file: Path, symbol_map: str) -> None:
@@ -110,10 +116,15 @@ def add_libraries(prefix: Path, conda: Path, programs: list[Path], hidden: bool)
         search = f"$ORIGIN/{os.path.relpath(folder, program.parent)}"
         flags = ["--force-rpath", "--set-rpath", search]
         subprocess.run([conda / "bin/patchelf", *flags, program], check=True)
+    copies = {name: folder / name for name in libraries}
     if hidden:
         hide([folder / name for name in libraries - {UNWINDER}], programs, conda)
-    shutil.copy(conda / "lib" / NVJPEG, folder)
-    add_licences(libraries | {NVJPEG}, conda, emptied(prefix / "share/doc/fenc/licences"))
+        copies |= {name: folder / hidden_name(name) for name in libraries - {UNWINDER}}
+    # The name of the section that holds the GPU's code.
+    cuda = any(b".nv_fatbin" in program.read_bytes() for program in programs)
+    if cuda:
+        copies[NVJPEG] = add_nvjpeg(conda, folder)
+    add_notices(prefix, conda, programs, copies, cuda)
 
 
 if __name__ == "__main__":

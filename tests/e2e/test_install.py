@@ -1,5 +1,6 @@
 """`cmake --install`, and the examples built against it outside the tree."""
 
+import json
 import os
 import re
 import shutil
@@ -8,6 +9,8 @@ from functools import cache
 
 import pytest
 
+from scripts.bill_of_materials import BILL
+from scripts.notices import installed_packages
 from tests.support.local_server import CLIENT, ROOT, SERVER
 
 from .harness import assert_mentions, find_tool
@@ -83,6 +86,22 @@ def test_the_installed_programs_load_their_own_libraries(prefix, program):
     listing = run("ldd", prefix / "bin" / program.name, env=environment)
     assert f"=> {prefix}/bin/../lib/fenc/libgrpc++.so" in listing
     assert str(TOOLCHAIN) not in listing
+
+
+def test_the_bill_of_materials_has_every_package_that_was_compiled_in(build_folder, prefix):
+    ninja = [find_tool("ninja"), "-n", "-C", build_folder, "-t"]
+    inputs = run(*ninja, "inputs", "bin/fenc", "bin/fenc-server").split()
+    headers = run(*ninja, "deps", *(path for path in inputs if path.endswith(".o"))).split()
+    read = {str((build_folder / path).resolve()) for path in {*inputs, *headers}}
+    used = {
+        name
+        for name, package in installed_packages(TOOLCHAIN).items()
+        if not read.isdisjoint(f"{TOOLCHAIN}/{path}" for path in package["files"])
+    }
+    assert "cli11" in used
+    listed = {each["name"] for each in json.loads((prefix / BILL).read_bytes())["components"]}
+    only_declarations = {"kernel-headers_linux-64", "libcudnn-dev", "libnvjpeg-dev", "zlib"}
+    assert used - listed <= only_declarations
 
 
 def test_the_package_leads_back_only_to_the_toolchain(prefix):
