@@ -1,16 +1,15 @@
 # From the repository's root: docker build --file deploy/Dockerfile --tag fenc:0.2.0 .
+# scripts/image builds the last stage with no daemon, from files that it lays out in the same way.
 
 # A Python with pip is all that scripts/setup needs to fetch the toolchain.
 FROM python:3.11-slim-bookworm AS build
 COPY . /source
-RUN tarball=$(/source/scripts/release) && mkdir /opt/fenc && \
-    tar --extract --strip-components 1 --directory /opt/fenc --file "$tarball"
+WORKDIR /source
+RUN tarball=$(scripts/release) && python3 -m scripts.image_root "${tarball%.tar.gz}" /image
 
-FROM debian:12-slim
-COPY --from=build /opt/fenc /opt/fenc
-# For `fenc --tls`.
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-ENV PATH=/opt/fenc/bin:/usr/local/nvidia/bin:$PATH
+FROM scratch
+COPY --from=build /image /
+ENV PATH=/opt/fenc/bin:/usr/local/nvidia/bin:/usr/local/bin:/usr/sbin:/usr/bin
 # NVIDIA's container runtime mounts the driver's libraries that these name, and registers them.
 # The hardware JPEG decoders need those of `video`.
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility,video

@@ -1,4 +1,4 @@
-"""What an unpacked tarball needs of its machine. scripts/release-check runs these."""
+"""What an installed fenc needs of its machine. scripts/release-check and image-check run these."""
 
 import json
 import re
@@ -68,11 +68,6 @@ def test_every_library_that_is_shipped_is_pinned():
     shipped = dict(folder.name.rsplit("-", 1) for folder in licences)
     assert "libgrpc" in shipped
     assert shipped.items() <= PINS.items()
-
-
-def test_the_image_would_be_under_500_mb():
-    debian_slim = 80e6
-    assert debian_slim + sum(file.stat().st_size for file in FOLDER.rglob("*")) < 500e6
 
 
 @pytest.mark.parametrize("wildcard", ["0.0.0.0", "::"])
