@@ -34,6 +34,16 @@ def libraries_of(program: Path, conda: Path) -> set[str]:
     return set(re.findall(rf"(\S+) => {re.escape(str(conda))}/", listing))
 
 
+def trust_the_system(library: Path, conda: Path) -> None:
+    """libcurl, which sends traces, would look for its authorities in the toolchain."""
+    ours, systems = bytes(conda / "ssl/cacert.pem"), b"/etc/ssl/certs/ca-certificates.crt"
+    # conda leaves zeros after a path that it has put in, so there is room for a longer one.
+    size = max(len(ours), len(systems)) + 1
+    library.write_bytes(
+        library.read_bytes().replace(ours.ljust(size, b"\0"), systems.ljust(size, b"\0"))
+    )
+
+
 def forget_prefix(library: Path, conda: Path) -> None:
     """OpenSSL would read its settings and modules from there, whoever came to own that path."""
     prefix = bytes(conda)
@@ -108,6 +118,8 @@ def add_libraries(prefix: Path, conda: Path, programs: list[Path], hidden: bool)
         # conda-forge's libstdc++ is mostly debugging information.
         copy = folder / name
         subprocess.run([strip, "--strip-debug", "-o", copy, conda / "lib" / name], check=True)
+        if name.startswith("libcurl."):
+            trust_the_system(copy, conda)
         forget_prefix(copy, conda)
     for program in programs:
         # conda's compiler adds its own folder to the search path, which CMake will not take out. A

@@ -31,9 +31,6 @@ BASE = {
 LINKS = {
     **{name: f"usr/{name}" for name in ("bin", "lib", "lib64", "sbin")},
     "etc/os-release": "../usr/lib/os-release",
-    # Where fenc's libcurl, which sends traces, and its OpenSSL look for the certificates.
-    f"{PREFIX}/ssl/cacert.pem": f"/{CERTIFICATES}",
-    f"{PREFIX}/ssl/cert.pem": f"/{CERTIFICATES}",
 }
 TEXTS = {
     "etc/group": "root:x:0:\nfenc:x:65532:\n",
