@@ -47,7 +47,8 @@ set_source_files_properties(ops/filter_builder.cc ops/filter_draft.cc
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
 if(FENC_CUDA)
-  set(cuda_sources runtime/cuda_backend.cc runtime/cuda_jpeg.cc runtime/cuda_stream.cc)
+  set(cuda_sources runtime/cuda_backend.cc runtime/cuda_jpeg.cc runtime/cuda_stream.cc
+    runtime/cuda_wait.cc)
   set(cuda_libraries fenc_cuda)
 else()
   set(cuda_sources runtime/no_cuda_backend.cc)

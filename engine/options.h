@@ -23,6 +23,9 @@ struct CudaOptions {
   int64_t pinned_bytes = 256 << 20;
   bool pin_on_first_use = false;  // Pinning is slow, and some programs never need it.
   bool use_jpeg_hardware = true;  // Without it, or where there is none, CUDA kernels decode.
+  // A thread that waits long for the GPU sleeps, where by CUDA's default it spins. That is a
+  // setting of the device for the whole process, other libraries included.
+  bool sleeps_while_waiting = false;
   // What the program's users know `pool_bytes` as. An error tells them to raise it.
   const char* pool_bytes_name = "CudaOptions::pool_bytes";
 };

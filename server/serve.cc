@@ -39,7 +39,7 @@ sigset_t BlockSignals() {
 
 // With --exit-on-error, it ends early if a model that was held back at start-up turns out broken.
 absl::Status Poll(const std::stop_token& stop, const Options& options, Repository& repository,
-                  Health& health) {
+                  Health& health, bool has_been_ready) {
   absl::Status last_scan;
   absl::Status failure;
   std::stop_source done;
@@ -58,6 +58,7 @@ absl::Status Poll(const std::stop_token& stop, const Options& options, Repositor
       done.request_stop();
     }
     health.Update();
+    if (repository.Ready() && !std::exchange(has_been_ready, true)) spdlog::info("ready");
   });
   return failure;
 }
@@ -67,12 +68,13 @@ absl::Status LoadAndPoll(const std::stop_token& stop, const Options& options,
   absl::Status status = repository.LoadPending(stop);
   if (status.ok() || !options.exit_on_error) {
     health.Update();
-    if (repository.Ready()) {
+    const bool is_ready = repository.Ready();
+    if (is_ready) {
       spdlog::info("ready");
     } else if (!stop.stop_requested()) {
       spdlog::warn("not ready: there is no model to serve, or one's files are still in motion");
     }
-    status = Poll(stop, options, repository, health);
+    status = Poll(stop, options, repository, health, is_ready);
   }
   if (status.ok()) return status;
   health.Drain();
@@ -188,7 +190,7 @@ absl::Status Serve(const Options& options) {
   FENC_RETURN_IF_ERROR(repository.Scan());
   Admission admission(options.limits);
   FENC_ASSIGN_OR_RETURN(const auto metrics_server,
-                        MetricsServer::Start(options.metrics, metrics, admission));
+                        MetricsServer::Start(options.metrics, metrics, admission, backends));
   Regions regions(options.shared_memory, backends);
   const PerDevice<int> workers{options.workers.value_or(engine.runtime().cores()),
                                options.workers.value_or(kGpuWorkers)};

@@ -13,6 +13,7 @@ absl::StatusOr<Engine> StartEngine(const Options& options) {
   setenv("CUDA_MODULE_LOADING", "EAGER", /*replace=*/0);  // NOLINT(concurrency-mt-unsafe)
   EngineOptions wanted{.device = options.device, .cuda = options.cuda};
   wanted.cuda.pool_bytes_name = "--cuda-memory-pool-byte-size";
+  wanted.cuda.sleeps_while_waiting = true;  // A spinning core would mislead a CPU autoscaler.
   Engine engine(wanted);
   FENC_RETURN_IF_ERROR(Annotate(engine.Start(), "--device cuda"));
   const Runtime& runtime = engine.runtime();
@@ -28,10 +29,11 @@ absl::StatusOr<Engine> StartEngine(const Options& options) {
 }
 
 PerDevice<int64_t> BudgetOf(const Options& options, const Backends& backends) {
-  const std::optional<int64_t> free =
-      backends.cuda != nullptr ? backends.cuda->FreeBytes() : std::nullopt;
+  const std::optional<GpuUsage> gpu =
+      backends.cuda != nullptr ? backends.cuda->Usage() : std::nullopt;
   return {options.memory_budget.cpu.value_or(AvailableMemory() / 100 * 70),
-          options.memory_budget.cuda.value_or(free ? *free / 100 * 95 : INT64_MAX)};
+          options.memory_budget.cuda.value_or(gpu ? (gpu->total_bytes - gpu->used_bytes) / 100 * 95
+                                                  : INT64_MAX)};
 }
 
 }  // namespace fenc

@@ -17,6 +17,7 @@
 #include "engine/options.h"
 #include "engine/plan/cost.h"
 #include "engine/plan/plan.h"
+#include "engine/runtime/usage.h"
 #include "kernels/core/step.h"
 
 namespace fenc {
@@ -103,8 +104,8 @@ class Backend {
   // For people, such as "cuda:0 (NVIDIA H100 80GB HBM3)".
   virtual std::string description() const = 0;
 
-  // What models could still be given, if the device knows.
-  virtual std::optional<int64_t> FreeBytes() const { return std::nullopt; }
+  virtual std::optional<GpuUsage> Usage() const { return std::nullopt; }
+  ImageFileCounts& image_files() { return image_files_; }
 
   // For data that lasts as long as a model. Neither this nor freeing belongs on the request path.
   virtual absl::StatusOr<DeviceMemory> Upload(const HostBuffer& data) = 0;
@@ -158,6 +159,9 @@ class Backend {
   }
   // Between any two places, on the host or the device. It waits.
   virtual absl::Status Copy(void* to, const void* from, int64_t bytes) = 0;
+
+ private:
+  ImageFileCounts image_files_;
 };
 
 // `cuda` is null in an engine without a GPU.

@@ -28,6 +28,8 @@ class BufferPool {
     return HostBuffer::Adopt(loan, data, bytes);
   }
 
+  PoolUsage usage() const { return ranges_->usage(); }
+
  private:
   HostBuffer block_;
   std::shared_ptr<RangePool> ranges_;

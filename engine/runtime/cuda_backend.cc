@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <mutex>
 
@@ -10,6 +11,7 @@
 #include "engine/runtime/buffer_pool.h"
 #include "engine/runtime/cuda_jpeg.h"
 #include "engine/runtime/cuda_stream.h"
+#include "engine/runtime/cuda_wait.h"
 #include "engine/runtime/range_pool.h"
 #include "kernels/cuda/cudnn.h"
 
@@ -50,25 +52,29 @@ class CudaBackend final : public Backend {
  public:
   CudaBackend(const CudaOptions& options, std::string name, const cuda::GpuLimits& limits,
               DeviceMemory memory, int64_t pool_bytes)
-      : device_(options.device),
-        pool_bytes_name_(options.pool_bytes_name),
-        use_jpeg_hardware_(options.use_jpeg_hardware),
+      : options_(options),
+        device_(options.device),
         name_(std::move(name)),
         limits_(limits),
         memory_(std::move(memory)),
-        pool_(pool_bytes),
-        pinned_bytes_(options.pinned_bytes) {}
+        pool_(pool_bytes) {}
 
   std::string description() const override {
     return absl::StrCat("cuda:", device_, " (", name_, ")");
   }
 
-  std::optional<int64_t> FreeBytes() const override {
+  std::optional<GpuUsage> Usage() const override {
     size_t free = 0;
     size_t total = 0;
-    if (cudaSetDevice(device_) != cudaSuccess || cudaMemGetInfo(&free, &total) != cudaSuccess)
-      return std::nullopt;
-    return free;
+    // A GPU that has failed reports no memory.
+    if (cudaSetDevice(device_) == cudaSuccess)
+      FromCuda(cudaMemGetInfo(&free, &total)).IgnoreError();
+    return GpuUsage{.total_bytes = static_cast<int64_t>(total),
+                    .used_bytes = static_cast<int64_t>(total - free),
+                    .pool = pool_.usage(),
+                    .pinned_pool = has_pinned_pool_ ? pinned_->usage() : PoolUsage{},
+                    .busy = busy_.total(),
+                    .uses_jpeg_hardware = uses_jpeg_hardware_};
   }
 
   absl::StatusOr<DeviceMemory> Upload(const HostBuffer& data) override {
@@ -100,7 +106,7 @@ class CudaBackend final : public Backend {
     if (size > pool_.size()) {
       return absl::ResourceExhaustedError(
           absl::StrCat("the request needs ", bytes, " bytes of GPU memory, and the pool has ",
-                       pool_.size(), "; send smaller batches or raise ", pool_bytes_name_));
+                       pool_.size(), "; send smaller batches or raise ", options_.pool_bytes_name));
     }
     const int64_t offset = pool_.Take(size);
     return DeviceMemory(memory_.get() + offset,
@@ -110,14 +116,16 @@ class CudaBackend final : public Backend {
   int64_t pool_bytes() const override { return pool_.size(); }
 
   absl::StatusOr<JpegDecoder*> jpeg_decoder() override {
-    std::call_once(jpeg_opened_,
-                   [this] { jpeg_ = MakeCudaJpegDecoder(device_, use_jpeg_hardware_); });
+    std::call_once(jpeg_opened_, [this] {
+      jpeg_ = MakeCudaJpegDecoder(device_, options_.use_jpeg_hardware, busy_);
+      uses_jpeg_hardware_ = jpeg_.ok() && (*jpeg_)->is_hardware();
+    });
     if (!jpeg_.ok()) return jpeg_.status();
     return jpeg_->get();
   }
 
   absl::StatusOr<std::unique_ptr<Stream>> NewStream() override {
-    return MakeCudaStream(device_, limits_);
+    return MakeCudaStream(options_, limits_, busy_);
   }
 
   absl::Status WaitForAll() override {
@@ -133,12 +141,13 @@ class CudaBackend final : public Backend {
     std::call_once(pinned_opened_, [this] {
       void* memory = nullptr;
       cudaSetDevice(device_);
-      const absl::Status status = FromCuda(cudaMallocHost(&memory, pinned_bytes_));
+      const absl::Status status = FromCuda(cudaMallocHost(&memory, options_.pinned_bytes));
       if (status.ok()) {
         pinned_.emplace(
-            HostBuffer::Adopt(Own(device_, memory, cudaFreeHost), memory, pinned_bytes_));
+            HostBuffer::Adopt(Own(device_, memory, cudaFreeHost), memory, options_.pinned_bytes));
+        has_pinned_pool_ = true;
       } else {
-        pinned_ = Annotate(status, "cannot pin ", pinned_bytes_, " bytes of host memory");
+        pinned_ = Annotate(status, "cannot pin ", options_.pinned_bytes, " bytes of host memory");
       }
     });
     return pinned_.status();
@@ -178,24 +187,26 @@ class CudaBackend final : public Backend {
   absl::Status Copy(void* to, const void* from, int64_t bytes) override {
     if (bytes == 0) return absl::OkStatus();
     FENC_RETURN_IF_ERROR(FromCuda(cudaSetDevice(device_)));
+    const BusyClock::Work work(busy_);
     FENC_RETURN_IF_ERROR(
         FromCuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cudaStreamPerThread)));
-    return FromCuda(cudaStreamSynchronize(cudaStreamPerThread));
+    return FromCuda(WaitForStream(cudaStreamPerThread));
   }
 
  private:
+  const CudaOptions options_;
   const int device_;
-  const char* const pool_bytes_name_;
-  const bool use_jpeg_hardware_;
   const std::string name_;
   const cuda::GpuLimits limits_;
   const DeviceMemory memory_;
   RangePool pool_;
-  const int64_t pinned_bytes_;
+  BusyClock busy_;
   std::once_flag pinned_opened_;
   absl::StatusOr<BufferPool> pinned_;
+  std::atomic<bool> has_pinned_pool_ = false;  // For Usage, which must not open what it reports on.
   std::once_flag jpeg_opened_;
   absl::StatusOr<std::unique_ptr<JpegDecoder>> jpeg_;
+  std::atomic<bool> uses_jpeg_hardware_ = false;
 };
 
 absl::Status CheckPresent(int device) {
@@ -220,6 +231,8 @@ bool HasCudnn() { return cuda::CudnnIsAvailable(); }
 
 absl::StatusOr<std::shared_ptr<Backend>> MakeCudaBackend(const CudaOptions& options) {
   FENC_RETURN_IF_ERROR(CheckPresent(options.device));
+  if (options.sleeps_while_waiting)
+    FENC_RETURN_IF_ERROR(FromCuda(cudaSetDeviceFlags(cudaDeviceScheduleBlockingSync)));
 
   cudaDeviceProp facts{};
   FENC_RETURN_IF_ERROR(FromCuda(cudaGetDeviceProperties(&facts, options.device)));

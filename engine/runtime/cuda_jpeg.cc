@@ -12,6 +12,7 @@
 #include "base/container_limits.h"
 #include "base/status.h"
 #include "engine/codecs/pack_jpeg_scan.h"
+#include "engine/runtime/cuda_wait.h"
 #include "kernels/cuda/jpeg_scan.h"
 
 namespace fenc {
@@ -67,7 +68,7 @@ class Lane {
                                              /*max_cpu_threads=*/1, NVJPEG_OUTPUT_RGBI)) &&
         FENC_NVJPEG(nvjpegDecodeBatched, handle_, state_, data.data(), sizes.data(), targets.data(),
                     stream_);
-    const bool decoded = cudaStreamSynchronize(stream_) == cudaSuccess && queued;
+    const bool decoded = WaitForStream(stream_) == cudaSuccess && queued;
     batch_size_ = decoded ? count : 0;  // After a failure the state must be initialised again.
     return decoded;
   }
@@ -81,8 +82,8 @@ class Lane {
 
 class CudaJpegDecoder final : public JpegDecoder {
  public:
-  CudaJpegDecoder(int device, nvjpegHandle_t handle, bool is_hardware)
-      : device_(device), handle_(handle), is_hardware_(is_hardware) {
+  CudaJpegDecoder(int device, nvjpegHandle_t handle, bool is_hardware, BusyClock& busy)
+      : device_(device), handle_(handle), is_hardware_(is_hardware), busy_(busy) {
     // More than three threads get in each other's way at the hardware. The CUDA decoder does the
     // Huffman decoding on the calling thread, so it gains from every core.
     lanes_ = is_hardware ? 3 : AvailableCores();
@@ -115,6 +116,7 @@ class CudaJpegDecoder final : public JpegDecoder {
     std::unique_ptr<Lane> lane = std::move(idle_.back());
     idle_.pop_back();
     lock.unlock();
+    const BusyClock::Work work(busy_);
     const bool decoded = cudaSetDevice(device_) == cudaSuccess && lane->Decode(files);
     lock.lock();
     idle_.push_back(std::move(lane));
@@ -134,6 +136,7 @@ class CudaJpegDecoder final : public JpegDecoder {
       list[i] = {is_packed ? reinterpret_cast<const JpegScan*>(on_device + bytes) : nullptr};
       bytes += PackedScanBytes(*files[i].file) - sizeof(*list);
     }
+    const BusyClock::Work work(busy_);
     cudaStream_t stream = cudaStreamPerThread;
     bool queued =
         cudaSetDevice(device_) == cudaSuccess &&
@@ -143,7 +146,7 @@ class CudaJpegDecoder final : public JpegDecoder {
     meanwhile();  // A copy to memory that is not pinned would wait.
     queued = queued && cudaMemcpyAsync(list, on_device, list_bytes, cudaMemcpyDeviceToHost,
                                        stream) == cudaSuccess;
-    const bool checked = cudaStreamSynchronize(stream) == cudaSuccess && queued;
+    const bool checked = WaitForStream(stream) == cudaSuccess && queued;
     std::vector<bool> are_whole(count);
     for (int i = 0; i < count; ++i) are_whole[i] = checked && list[i].is_whole;
     return are_whole;
@@ -153,6 +156,7 @@ class CudaJpegDecoder final : public JpegDecoder {
   const int device_;
   nvjpegHandle_t handle_;
   const bool is_hardware_;
+  BusyClock& busy_;
   int lanes_;
   std::mutex mutex_;
   std::condition_variable lane_freed_;
@@ -161,7 +165,8 @@ class CudaJpegDecoder final : public JpegDecoder {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<JpegDecoder>> MakeCudaJpegDecoder(int device, bool use_hardware) {
+absl::StatusOr<std::unique_ptr<JpegDecoder>> MakeCudaJpegDecoder(int device, bool use_hardware,
+                                                                 BusyClock& busy) {
   if (Library() == nullptr) {
     return absl::NotFoundError(
         absl::StrCat("libnvjpeg.so.", NVJPEG_VER_MAJOR, " cannot be loaded"));
@@ -172,7 +177,7 @@ absl::StatusOr<std::unique_ptr<JpegDecoder>> MakeCudaJpegDecoder(int device, boo
     nvjpegHandle_t handle = nullptr;
     if ((use_hardware || !is_hardware) &&
         FENC_NVJPEG(nvjpegCreateEx, backend, nullptr, nullptr, kFlags, &handle))
-      return std::make_unique<CudaJpegDecoder>(device, handle, is_hardware);
+      return std::make_unique<CudaJpegDecoder>(device, handle, is_hardware, busy);
   }
   return absl::InternalError("nvJPEG could not start");
 }

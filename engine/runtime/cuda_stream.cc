@@ -8,6 +8,7 @@
 
 #include "base/checked.h"
 #include "base/status.h"
+#include "engine/runtime/cuda_wait.h"
 #include "kernels/cuda/cudnn.h"
 
 namespace fenc {
@@ -20,7 +21,8 @@ constexpr int kChunks = 4;
 // no allocation, and the host fills or drains one chunk while the GPU moves another.
 class CudaStream final : public Stream {
  public:
-  CudaStream(int device, const cuda::GpuLimits& limits) : device_(device), queue_{limits} {}
+  CudaStream(int device, const cuda::GpuLimits& limits, BusyClock& busy)
+      : device_(device), busy_(busy), queue_{limits} {}
   CudaStream(const CudaStream&) = delete;
   CudaStream& operator=(const CudaStream&) = delete;
 
@@ -33,13 +35,14 @@ class CudaStream final : public Stream {
     cudaFreeHost(pinned_);
   }
 
-  absl::Status Open() {
-    Select();
+  absl::Status Open(bool sleeps_while_waiting) {
+    Note(cudaSetDevice(device_));
     Note(cudaStreamCreateWithFlags(&own_, cudaStreamNonBlocking));
     queue_.stream = own_;
     Note(cudaMallocHost(&pinned_, kChunks * kChunkBytes));
-    for (Chunk& chunk : chunks_)
-      Note(cudaEventCreateWithFlags(&chunk.done, cudaEventDisableTiming));
+    const unsigned flags =
+        cudaEventDisableTiming | (sleeps_while_waiting ? cudaEventBlockingSync : 0);
+    for (Chunk& chunk : chunks_) Note(cudaEventCreateWithFlags(&chunk.done, flags));
     return error_;
   }
 
@@ -73,17 +76,17 @@ class CudaStream final : public Stream {
   }
 
   void CopyOnDevice(void* to, const void* from, int64_t bytes) override {
-    Select();
+    BeginWork();
     Enqueue(to, from, bytes, cudaMemcpyDefault);
   }
 
   void Zero(void* to, int64_t bytes) override {
-    Select();
+    BeginWork();
     Note(cudaMemsetAsync(to, 0, bytes, queue_.stream));
   }
 
   void Run(const Step& step, const StepArgs& args, Cost /*cpu_cost*/) override {
-    Select();
+    BeginWork();
     const auto* convolution = std::get_if<ConvolveStep>(&step);
     if (convolution == nullptr || !convolution->by_cudnn)
       return Note(cuda::Launch(step, args, queue_));
@@ -92,7 +95,7 @@ class CudaStream final : public Stream {
   }
 
   void Resample(std::span<const ResampleImage> images, const ResampleImage* on_device) override {
-    Select();
+    BeginWork();
     cuda::Launch(images, on_device, queue_);
     Note(cudaGetLastError());
   }
@@ -101,17 +104,15 @@ class CudaStream final : public Stream {
 
   absl::Status Leave() override {
     if (used_ > 0) return Wait();  // The next job would write over bytes that are still to be sent.
-    queue_.stream = own_;
-    return std::exchange(error_, absl::OkStatus());
+    return EndWork();
   }
 
   absl::Status Wait() override {
     for (int i = 1; i < kChunks; ++i) Drain(chunks_[(current_ + i) % kChunks]);
-    Note(cudaStreamSynchronize(queue_.stream));
+    Note(WaitForStream(queue_.stream));
     Drain(chunks_[current_]);
     used_ = 0;
-    queue_.stream = own_;
-    return std::exchange(error_, absl::OkStatus());
+    return EndWork();
   }
 
   void* native_handle() const override { return queue_.stream; }
@@ -130,7 +131,16 @@ class CudaStream final : public Stream {
   };
 
   // The current device belongs to the thread, and any thread may use this stream.
-  void Select() { Note(cudaSetDevice(device_)); }
+  void BeginWork() {
+    Note(cudaSetDevice(device_));
+    if (!work_) work_.emplace(busy_);
+  }
+
+  absl::Status EndWork() {
+    work_.reset();
+    queue_.stream = own_;
+    return std::exchange(error_, absl::OkStatus());
+  }
 
   void Note(cudaError_t error) {
     if (error != cudaSuccess) error_.Update(FromCuda(error));
@@ -143,7 +153,7 @@ class CudaStream final : public Stream {
   // Calls copy(offset, pinned memory, size) until `bytes` are covered.
   template <typename CopyPiece>
   void ForEachPiece(int64_t bytes, CopyPiece&& copy) {
-    Select();
+    BeginWork();
     for (int64_t offset = 0; offset < bytes;) {
       if (used_ == kChunkBytes) NextChunk();
       const int64_t size = std::min(bytes - offset, kChunkBytes - used_);
@@ -162,7 +172,7 @@ class CudaStream final : public Stream {
   }
 
   void Drain(Chunk& chunk) {
-    if (std::exchange(chunk.in_flight, false)) Note(cudaEventSynchronize(chunk.done));
+    if (std::exchange(chunk.in_flight, false)) Note(WaitForEvent(chunk.done));
     for (const Arrival& arrival : chunk.arrivals) {
       std::memcpy(arrival.to, arrival.pinned, arrival.size);
     }
@@ -170,6 +180,8 @@ class CudaStream final : public Stream {
   }
 
   const int device_;
+  BusyClock& busy_;
+  std::optional<BusyClock::Work> work_;
   cudaStream_t own_ = nullptr;
   cuda::Queue queue_;
   std::optional<cuda::Cudnn> cudnn_;
@@ -190,9 +202,11 @@ absl::Status FromCuda(cudaError_t error) {
           absl::StrCat("CUDA: ", cudaGetErrorString(error))};
 }
 
-absl::StatusOr<std::unique_ptr<Stream>> MakeCudaStream(int device, const cuda::GpuLimits& limits) {
-  auto stream = std::make_unique<CudaStream>(device, limits);
-  FENC_RETURN_IF_ERROR(stream->Open());
+absl::StatusOr<std::unique_ptr<Stream>> MakeCudaStream(const CudaOptions& options,
+                                                       const cuda::GpuLimits& limits,
+                                                       BusyClock& busy) {
+  auto stream = std::make_unique<CudaStream>(options.device, limits, busy);
+  FENC_RETURN_IF_ERROR(stream->Open(options.sleeps_while_waiting));
   return stream;
 }
 

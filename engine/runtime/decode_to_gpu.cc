@@ -1,5 +1,7 @@
 #include "engine/runtime/decode_to_gpu.h"
 
+#include <algorithm>
+
 #include <absl/functional/any_invocable.h>
 
 #include "base/checked.h"
@@ -66,8 +68,12 @@ class Decoding {
     RunTasksAndDecodeOnCpu(for_cpu);
 
     // nvJPEG does not say what is wrong with a file. libjpeg does, or decodes it after all.
-    std::erase_if(for_gpu, [&](size_t i) { return outcomes_[i].decoded && outcomes_[i].is_whole; });
+    gpu_.image_files().decoded += static_cast<int64_t>(std::erase_if(
+        for_gpu, [&](size_t i) { return outcomes_[i].decoded && outcomes_[i].is_whole; }));
     RunTasksAndDecodeOnCpu(for_gpu);
+    gpu_.image_files().passed_on += std::ranges::count_if(
+        decoder_ != nullptr ? for_gpu : for_cpu,
+        [&](size_t i) { return pictures_[i].gpu_may_decode && statuses_[i].ok(); });
     return std::move(statuses_);
   }
 
@@ -130,6 +136,7 @@ class Decoding {
     FENC_ASSIGN_OR_RETURN(const HostBuffer pixels, BorrowStaging(picture.file->height * pitch));
     FENC_RETURN_IF_ERROR(
         DecodeImageFile(*picture.file, form_, picture.wanted, pixels.data<uint8_t>()));
+    ++cpu_.image_files().decoded;
     const int64_t first = picture.wanted.top * pitch;
     return gpu_.Copy(picture.pixels + first, pixels.data() + first,
                      picture.wanted.bottom * pitch - first);

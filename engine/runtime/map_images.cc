@@ -106,6 +106,7 @@ absl::Status MapOneOnCpu(const Mapping& mapping, size_t index, Executor& outer,
     FENC_ASSIGN_OR_RETURN(pixels, BorrowHostMemory(file.pixels() * mapping.map().channels()));
     FENC_RETURN_IF_ERROR(DecodeImageFile(file, mapping.form(), BoxRead(mapping.images()[index]),
                                          pixels.data<uint8_t>()));
+    ++outer.backends().cpu->image_files().decoded;
   }
   if (pixels.size() > 0 && !file.orientation.is_upright()) {
     FENC_ASSIGN_OR_RETURN(const HostBuffer upright, BorrowHostMemory(pixels.size()));

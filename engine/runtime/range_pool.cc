@@ -9,7 +9,11 @@ int64_t RangePool::Take(int64_t bytes) {
   std::unique_lock lock(mutex_);
   const uint64_t ticket = next_ticket_++;
   std::optional<int64_t> offset;
-  changed_.wait(lock, [&] { return ticket == serving_ && (offset = TakeLocked(bytes)); });
+  const auto is_served = [&] { return ticket == serving_ && (offset = TakeLocked(bytes)); };
+  if (!is_served()) {
+    ++exhaustions_;
+    changed_.wait(lock, is_served);
+  }
   ++serving_;
   changed_.notify_all();
   return *offset;
@@ -17,7 +21,16 @@ int64_t RangePool::Take(int64_t bytes) {
 
 std::optional<int64_t> RangePool::TryToTake(int64_t bytes) {
   const std::lock_guard lock(mutex_);
-  return TakeLocked(bytes);
+  const std::optional<int64_t> offset = TakeLocked(bytes);
+  if (!offset) ++exhaustions_;
+  return offset;
+}
+
+PoolUsage RangePool::usage() const {
+  const std::lock_guard lock(mutex_);
+  int64_t used = size_;
+  for (const auto& [offset, bytes] : free_) used -= bytes;
+  return {size_, used, exhaustions_};
 }
 
 std::optional<int64_t> RangePool::TakeLocked(int64_t bytes) {

@@ -7,6 +7,8 @@
 #include <mutex>
 #include <optional>
 
+#include "engine/runtime/usage.h"
+
 namespace fenc {
 
 // Borrowers are served in order, so a large one is not starved by a flow of small ones.
@@ -22,15 +24,18 @@ class RangePool {
   std::optional<int64_t> TryToTake(int64_t bytes);
   void GiveBack(int64_t offset, int64_t bytes);
 
+  PoolUsage usage() const;
+
  private:
   std::optional<int64_t> TakeLocked(int64_t bytes);
 
   const int64_t size_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::map<int64_t, int64_t> free_;  // Offset to size; neighbours are always merged.
   uint64_t next_ticket_ = 0;
   uint64_t serving_ = 0;
+  int64_t exhaustions_ = 0;
 };
 
 }  // namespace fenc

@@ -10,8 +10,9 @@ const char* ReasonOf(absl::StatusCode code) {
   if (code == absl::StatusCode::kResourceExhausted) return "memory";
   if (code == absl::StatusCode::kUnimplemented) return "unsupported";
   if (code == absl::StatusCode::kAborted) return "changing";
-  if (code == absl::StatusCode::kInvalidArgument) return "invalid";
-  return "device";
+  if (code == absl::StatusCode::kInternal || code == absl::StatusCode::kUnavailable)
+    return "device";
+  return "invalid";
 }
 
 // Prometheus wants each family once, so the sources' families are merged by name.

@@ -29,7 +29,7 @@ MetricsServer::~MetricsServer() = default;
 
 absl::StatusOr<std::unique_ptr<MetricsServer>> MetricsServer::Start(
     const ListenAddress& address, const std::shared_ptr<Metrics>& metrics,
-    const Admission& admission) {
+    const Admission& admission, const Backends& backends) {
   std::unique_ptr<MetricsServer> server(new MetricsServer());
   // Like gRPC, take either wildcard to mean both families, where the machine has both.
   if (address.host == "0.0.0.0" || address.host == "::")
@@ -37,8 +37,8 @@ absl::StatusOr<std::unique_ptr<MetricsServer>> MetricsServer::Start(
   if (!server->exposer_) server->exposer_ = Listen(address.ToString());
   if (!server->exposer_) return address.ExplainFailure("--metrics-port");
   server->exposer_->RegisterCollectable(metrics);
-  server->memory_ = std::make_shared<MemoryMetrics>(admission);
-  server->exposer_->RegisterCollectable(server->memory_);
+  server->resources_ = std::make_shared<ResourceMetrics>(admission, backends);
+  server->exposer_->RegisterCollectable(server->resources_);
   return server;
 }
 

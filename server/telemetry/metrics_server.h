@@ -6,8 +6,8 @@
 #include <absl/status/statusor.h>
 
 #include "server/serving/listen_address.h"
-#include "server/telemetry/memory_metrics.h"
 #include "server/telemetry/metrics.h"
+#include "server/telemetry/resource_metrics.h"
 
 namespace prometheus {
 class Exposer;
@@ -19,7 +19,7 @@ class MetricsServer {
  public:
   static absl::StatusOr<std::unique_ptr<MetricsServer>> Start(
       const ListenAddress& address, const std::shared_ptr<Metrics>& metrics,
-      const Admission& admission);
+      const Admission& admission, const Backends& backends);
   ~MetricsServer();
 
   int port() const;
@@ -27,7 +27,7 @@ class MetricsServer {
  private:
   MetricsServer();
 
-  std::shared_ptr<MemoryMetrics> memory_;
+  std::shared_ptr<ResourceMetrics> resources_;
   std::unique_ptr<prometheus::Exposer> exposer_;
 };
 

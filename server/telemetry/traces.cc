@@ -5,8 +5,10 @@
 #include <mutex>
 #include <string>
 
+#include <absl/random/random.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 #include <opentelemetry/exporters/otlp/otlp_grpc_exporter_factory.h>
 #include <opentelemetry/exporters/otlp/otlp_http_exporter_factory.h>
@@ -15,7 +17,6 @@
 #include <opentelemetry/sdk/resource/resource_detector.h>
 #include <opentelemetry/sdk/trace/batch_span_processor_factory.h>
 #include <opentelemetry/sdk/trace/batch_span_processor_options.h>
-#include <opentelemetry/sdk/trace/samplers/parent_factory.h>
 #include <opentelemetry/sdk/trace/samplers/trace_id_ratio_factory.h>
 #include <opentelemetry/sdk/trace/tracer_provider.h>
 #include <opentelemetry/trace/propagation/http_trace_context.h>
@@ -51,13 +52,50 @@ absl::StatusOr<std::unique_ptr<sdk::SpanExporter>> ChooseExporter() {
   const std::string protocol = Setting("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL",
                                        Setting("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf"));
   if (protocol == "grpc") return otlp::OtlpGrpcExporterFactory::Create();
-  if (protocol == "http/protobuf" || protocol == "http/json")
-    return otlp::OtlpHttpExporterFactory::Create();
+  if (protocol == "http/protobuf" || protocol == "http/json") {
+    otlp::OtlpHttpExporterOptions options;
+    options.content_type = protocol == "http/json" ? otlp::HttpRequestContentType::kJson
+                                                   : otlp::HttpRequestContentType::kBinary;
+    // The library adds its path to an endpoint even if that ends in a slash.
+    options.url = absl::StrReplaceAll(options.url, {{"//v1/traces", "/v1/traces"}});
+    options.compression = "none";  // It is built without any, and would report an error each time.
+    return otlp::OtlpHttpExporterFactory::Create(options);
+  }
   return Invalid("OTEL_EXPORTER_OTLP_PROTOCOL is ", Quote(protocol),
                  "; expected http/protobuf, http/json or grpc");
 }
 
-absl::StatusOr<std::unique_ptr<sdk::Sampler>> ChooseSampler() {
+// Chooses among requests before any span is started, as even one that is dropped costs allocations.
+class Sampling {
+ public:
+  Sampling(bool follows_parent, double ratio)
+      : follows_parent_(follows_parent),
+        ratio_(ratio),
+        by_trace_(sdk::TraceIdRatioBasedSamplerFactory::Create(ratio)) {}
+
+  bool Takes(const SpanContext& parent) {
+    thread_local absl::InsecureBitGen random;
+    if (!parent.IsValid()) return absl::Bernoulli(random, ratio_);
+    if (follows_parent_) return parent.IsSampled();
+    // By the trace's ID, so that all services with this ratio take the same traces.
+    return by_trace_
+        ->ShouldSample(parent, parent.trace_id(), "", otel::trace::SpanKind::kServer,
+                       otel::common::NoopKeyValueIterable(), otel::trace::NullSpanContext())
+        .IsSampled();
+  }
+
+  std::string description() const {
+    return absl::StrCat(ratio_, " of requests",
+                        follows_parent_ ? ", or as their callers choose" : "");
+  }
+
+ private:
+  bool follows_parent_;
+  double ratio_;
+  std::unique_ptr<sdk::Sampler> by_trace_;
+};
+
+absl::StatusOr<Sampling> ChooseSampling() {
   const std::string whole = Setting("OTEL_TRACES_SAMPLER", "parentbased_always_on");
   std::string_view name = whole;
   const bool follows_parent = absl::ConsumePrefix(&name, "parentbased_");
@@ -70,30 +108,8 @@ absl::StatusOr<std::unique_ptr<sdk::Sampler>> ChooseSampler() {
     return Invalid("OTEL_TRACES_SAMPLER is ", Quote(whole),
                    "; expected always_on, always_off or traceidratio, or one after parentbased_");
   }
-  std::unique_ptr<sdk::Sampler> sampler = sdk::TraceIdRatioBasedSamplerFactory::Create(ratio);
-  return follows_parent ? sdk::ParentBasedSamplerFactory::Create(std::move(sampler))
-                        : std::move(sampler);
+  return Sampling(follows_parent, ratio);
 }
-
-// The other spans are made only for a request that has been sampled, and must all be kept.
-class SamplerOfRequests final : public sdk::Sampler {
- public:
-  explicit SamplerOfRequests(std::unique_ptr<sdk::Sampler> chosen) : chosen_(std::move(chosen)) {}
-
-  sdk::SamplingResult ShouldSample(
-      const SpanContext& parent, otel::trace::TraceId trace, OtelText name,
-      otel::trace::SpanKind kind, const otel::common::KeyValueIterable& attributes,
-      const otel::trace::SpanContextKeyValueIterable& links) noexcept override {
-    if (kind == otel::trace::SpanKind::kServer)
-      return chosen_->ShouldSample(parent, trace, name, kind, attributes, links);
-    return {sdk::Decision::RECORD_AND_SAMPLE, nullptr, parent.trace_state()};
-  }
-
-  OtelText GetDescription() const noexcept override { return chosen_->GetDescription(); }
-
- private:
-  const std::unique_ptr<sdk::Sampler> chosen_;
-};
 
 // With no collector, the library would write a line for every span.
 class RareLog final : public logs::LogHandler {
@@ -123,6 +139,14 @@ class Headers final : public otel::context::propagation::TextMapCarrier {
   const CallerTrace& caller_;
 };
 
+SpanContext ParentOf(const CallerTrace& caller) {
+  if (caller.traceparent.empty()) return SpanContext::GetInvalid();
+  otel::context::Context none;
+  return otel::trace::GetSpan(
+             otel::trace::propagation::HttpTraceContext().Extract(Headers(caller), none))
+      ->GetContext();
+}
+
 otel::trace::StartSpanOptions StartingAt(Clock::time_point start) {
   otel::trace::StartSpanOptions options;
   options.start_steady_time = start;
@@ -132,21 +156,19 @@ otel::trace::StartSpanOptions StartingAt(Clock::time_point start) {
 
 class OtelTracer final : public Tracer {
  public:
-  OtelTracer(std::unique_ptr<sdk::SpanExporter> exporter, std::unique_ptr<sdk::Sampler> sampler)
-      : provider_(sdk::BatchSpanProcessorFactory::Create(std::move(exporter), {}), OwnResource(),
-                  std::make_unique<SamplerOfRequests>(std::move(sampler))),
+  OtelTracer(std::unique_ptr<sdk::SpanProcessor> processor, Sampling sampling)
+      : sampling_(std::move(sampling)),
+        processor_(*processor),
+        provider_(std::move(processor), OwnResource()),
         tracer_(provider_.GetTracer("fenc", FENC_VERSION)) {}
 
   void Record(const FinishedRequest& request) override {
+    const SpanContext parent = ParentOf(request.caller);
+    if (!sampling_.Takes(parent)) return;
     otel::trace::StartSpanOptions options = StartingAt(request.arrival);
     options.kind = otel::trace::SpanKind::kServer;
-    if (!request.caller.traceparent.empty()) {
-      otel::context::Context none;
-      options.parent =
-          otel::trace::propagation::HttpTraceContext().Extract(Headers(request.caller), none);
-    }
+    options.parent = parent;
     const auto span = tracer_->StartSpan("infer", options);
-    if (!span->IsRecording()) return;
     const RequestReport& report = request.report;
     const std::string code = absl::StatusCodeToString(report.code);
     span->SetAttribute("fenc.protocol", request.caller.protocol);
@@ -161,7 +183,8 @@ class OtelTracer final : public Tracer {
     span->End({request.arrival + std::chrono::round<Clock::duration>(report.total)});
   }
 
-  bool Flush() override { return provider_.ForceFlush(std::chrono::seconds(2)); }
+  // The provider's own ForceFlush reports success whatever happens.
+  bool Flush() override { return processor_.ForceFlush(std::chrono::seconds(2)); }
 
  private:
   using Links = std::vector<std::pair<SpanContext, Attributes>>;
@@ -201,7 +224,9 @@ class OtelTracer final : public Tracer {
     return batches_.emplace(std::pair(end, start), span->GetContext()).first->second;
   }
 
-  sdk::TracerProvider provider_;
+  Sampling sampling_;
+  sdk::SpanProcessor& processor_;
+  sdk::TracerProvider provider_;  // It keeps every span that is started.
   const otel::nostd::shared_ptr<otel::trace::Tracer> tracer_;
   std::mutex mutex_;
   std::map<std::pair<Clock::time_point, Clock::time_point>, SpanContext> batches_;
@@ -218,10 +243,11 @@ absl::StatusOr<std::unique_ptr<Tracer>> StartTracing() {
   if (kind != "otlp")
     return Invalid("OTEL_TRACES_EXPORTER is ", Quote(kind), "; expected otlp or none");
   logs::GlobalLogHandler::SetLogHandler(otel::nostd::shared_ptr<logs::LogHandler>(new RareLog));
-  FENC_ASSIGN_OR_RETURN(std::unique_ptr<sdk::Sampler> sampler, ChooseSampler());
+  FENC_ASSIGN_OR_RETURN(Sampling sampling, ChooseSampling());
   FENC_ASSIGN_OR_RETURN(std::unique_ptr<sdk::SpanExporter> exporter, ChooseExporter());
-  spdlog::info("tracing, with the sampler {}", std::string(sampler->GetDescription()));
-  return std::make_unique<OtelTracer>(std::move(exporter), std::move(sampler));
+  spdlog::info("tracing {}", sampling.description());
+  return std::make_unique<OtelTracer>(
+      sdk::BatchSpanProcessorFactory::Create(std::move(exporter), {}), std::move(sampling));
 }
 
 }  // namespace fenc

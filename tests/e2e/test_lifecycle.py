@@ -182,3 +182,11 @@ def test_a_bad_flag(small_repository, option, value):
     result = run_server(small_repository, **{option: value})
     assert result.returncode == 2
     assert f"--{option.replace('_', '-')}" in result.stderr
+
+
+def test_the_log_says_when_a_server_that_started_unready_is_ready(start_server, tmp_path):
+    server = start_server(tmp_path, poll_seconds=0.05)
+    server.local.wait_for_log("warning not ready")
+    write_model(tmp_path, "small", small_table())
+    server.local.wait_for_log("(?m)info ready$")
+    server.assert_serving()

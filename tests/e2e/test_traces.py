@@ -1,5 +1,6 @@
 """OpenTelemetry's traces, as a collector on loopback gets them."""
 
+import os
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -49,7 +50,9 @@ def collector(request, monkeypatch):
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            taken.bodies.append(self.rfile.read(int(self.headers["Content-Length"])))
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            if self.requestline.split()[1] == "/v1/traces":
+                taken.bodies.append(body)
             self.send_response(200)
             self.end_headers()
 
@@ -112,6 +115,8 @@ def test_both_ports_continue_their_callers_traces_and_link_to_one_batch(
 
 def test_a_failure_has_its_code_and_no_key(collector, start_server, tmp_path, monkeypatch):
     monkeypatch.setenv("OTEL_SERVICE_NAME", "ads")
+    endpoint = "OTEL_EXPORTER_OTLP_ENDPOINT"
+    monkeypatch.setenv(endpoint, os.environ[endpoint] + "/")
     write_model(tmp_path, "small", small_table(), unknown_keys="error")
     server = start_server(tmp_path)
     with refused("INVALID_ARGUMENT", "987654321"):
@@ -133,6 +138,7 @@ def test_a_failure_has_its_code_and_no_key(collector, start_server, tmp_path, mo
         ({"OTEL_TRACES_SAMPLER": "parentbased_traceidratio", "OTEL_TRACES_SAMPLER_ARG": "0"}, 1),
         ({}, 3),
         ({"OTEL_TRACES_SAMPLER": "always_on"}, 4),
+        ({"OTEL_TRACES_SAMPLER": "traceidratio", "OTEL_TRACES_SAMPLER_ARG": "0"}, 0),
         ({"OTEL_SDK_DISABLED": "TRUE"}, 0),
         ({"OTEL_TRACES_EXPORTER": "none"}, 0),
     ],
@@ -146,6 +152,16 @@ def test_sampling(collector, start_server, small_repository, monkeypatch, settin
         server.client.infer("small", KEYS, headers=headers)
     stop(server)
     assert (len(collector.spans("infer")), len(collector.spans())) == (traced, 7 * traced)
+
+
+def test_a_ratio_takes_about_that_share(collector, start_server, small_repository, monkeypatch):
+    monkeypatch.setenv("OTEL_TRACES_SAMPLER", "traceidratio")
+    monkeypatch.setenv("OTEL_TRACES_SAMPLER_ARG", "0.25")
+    server = start_server(small_repository)
+    for _ in range(400):
+        server.client.infer("small", KEYS)
+    stop(server)
+    assert 45 < len(collector.spans("infer")) < 160  # Over six standard deviations each way.
 
 
 @pytest.mark.parametrize("name", ["TRACES_SAMPLER", "TRACES_EXPORTER", "EXPORTER_OTLP_PROTOCOL"])
@@ -169,6 +185,8 @@ def test_a_dead_collector_costs_no_call(
             "OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{dead.getsockname()[1]}"
         )
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
+        # An exit that waited for an export would outlast the test's patience.
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "300s")
         server = start_server(small_repository)
         for _ in range(1000):
             server.assert_serving()

@@ -156,6 +156,20 @@ TEST_P(JpegScanTest, NothingIsWholeInWhichLibjpegFindsAFault) {
   EXPECT_GT(faulty, files.size() / 2);
 }
 
+TEST_P(JpegScanTest, WithNoDecoderOnTheDeviceAFileCountsAsPassedOn) {
+  const std::string bytes = RandomJpeg();
+  const ImageFile file = ReadImageFile(bytes, false).value();
+  std::vector<std::byte> pixels(file.pixels() * 3);
+  const PixelBox whole{.bottom = file.height, .right = file.width};
+  const GpuPicture pictures[] = {{&file, true, whole, pixels.data()},
+                                 {&file, false, whole, pixels.data()}};
+  const Backends two{MakeCpuBackend(), MakeCpuBackend()};
+  EXPECT_THAT(DecodeToGpu(pictures, {}, two, 1, [] {}), testing::Each(absl::OkStatus()));
+  EXPECT_EQ(two.cpu->image_files().decoded, 2);
+  EXPECT_EQ(two.cuda->image_files().decoded, 0);
+  EXPECT_EQ(two.cuda->image_files().passed_on, 1);
+}
+
 FENC_TEST_ON(JpegScanTest, EachDevice());
 
 TEST(HostShareTest, CoresTakeOnlyWhatTheyFinishFirst) {

@@ -19,6 +19,20 @@ TEST(RangePool, MergesNeighboursInAnyOrder) {
   EXPECT_EQ(pool.Take(30), 0);
 }
 
+TEST(RangePool, CountsItsBytesAndTheLoansThatFoundNoRoom) {
+  RangePool pool(30);
+  const int64_t offset = pool.Take(20);
+  EXPECT_EQ(pool.usage().used_bytes, 20);
+  EXPECT_EQ(pool.usage().exhaustions, 0);
+  EXPECT_FALSE(pool.TryToTake(11));
+  std::jthread waiter([&] { pool.Take(25); });
+  while (pool.usage().exhaustions < 2) std::this_thread::yield();
+  pool.GiveBack(offset, 20);
+  waiter.join();
+  EXPECT_EQ(pool.usage().used_bytes, 25);
+  EXPECT_EQ(pool.usage().exhaustions, 2);
+}
+
 TEST(RangePool, NeverLendsAByteTwiceWhileThreadsCompete) {
   constexpr int kSize = 16;
   RangePool pool(kSize);

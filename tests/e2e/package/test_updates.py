@@ -182,6 +182,8 @@ def test_a_gap_or_damage_leaves_the_last_good_state_serving(follow, start_server
         path.replace(folder / path.name)
 
     wait_until(lambda: "update 2" in server.reasons())
+    wait_until(lambda: server.metrics().select("fenc_model_load_failed"))
+    assert not server.metrics().select("fenc_model_load_failed", reason="device")
     restarted = start_server(server.repository, poll_seconds=0.02)
     assert server.look_up("m", 1) == restarted.look_up("m", 1) == [11]
     for refusing in (lambda: fenc.load(folder, "cpu"), lambda: fenc.update(folder, set={1: 14})):
