@@ -100,6 +100,9 @@ absl::Status StagedFile::Name() {
     return WriteError(target_, errno);
   }
   named_ = true;
+  // A server holds a file back while anyone has it open for writing.
+  file_.reset(std::fopen(temporary_.c_str(), "rbe"));
+  if (file_ == nullptr) return WriteError(target_, errno);
   return absl::OkStatus();
 }
 

@@ -28,8 +28,8 @@ WARMUP_SHARE = 0.25
 # Room for what allocators keep, and for the cache of images' sizes, which fills up to 32 MiB.
 SPARE_TABLES = 3
 SPARE_MIB = 96
-# A load that meets the writer of a compaction is put off, and tried again.
-PUT_OFF = ("its files were still changing", "is still open for writing")
+# A busy server may still be loading one compaction when the next is written. It then starts again.
+OVERTAKEN = "its files were still changing"
 
 
 @dataclass
@@ -110,8 +110,8 @@ def _work_done(traffic: Traffic) -> Iterator[Figure]:
     yield Figure("Updates", traffic.updater.number)
     yield Figure("Compactions", traffic.updater.compactions, note=f"{traffic.reloads():.0f} loaded")
     errors = re.findall(r"(?m)^\S+ error (.*)", traffic.server.log())
-    faults = [error for error in errors if not error.endswith(PUT_OFF)]
-    yield Figure("Loads put off for a compaction under way", len(errors) - len(faults))
+    faults = [error for error in errors if not error.endswith(OVERTAKEN)]
+    yield Figure("Loads overtaken by the next compaction", len(errors) - len(faults))
     yield none_of("Other errors in the log", len(faults), "; ".join(faults[:3]))
     for sample in scrape.select("fenc_images_decoded_total"):
         yield Figure(f"Images decoded by {sample.labels['decoder']}", sample.value)
