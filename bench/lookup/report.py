@@ -22,7 +22,7 @@ def _gpu_row(result: LookupResult) -> dict[str, str]:
     speed, size = result.keys_per_second, result.bytes_per_key
     exempt = not _has_targets(result)
     gain = speed["sorted"] / speed["plain"]
-    share = speed["hash"] / speed["floor"]
+    sorted_share, share = (speed[index] / speed["floor"] for index in ("sorted", "hash"))
     return {
         "Keys": f"{result.keys:,} {result.key_set}",
         **{
@@ -31,6 +31,9 @@ def _gpu_row(result: LookupResult) -> dict[str, str]:
         },
         "sorted / plain": mark(
             f"{gain:.2f}x", exempt or gain >= (3 if result.keys >= 1e5 else 1.4)
+        ),
+        "sorted / floor": mark(
+            f"{sorted_share:.0%}", exempt or result.keys not in (1e6, 1e8) or sorted_share >= 0.7
         ),
         "hash / floor": mark(f"{share:.0%}", exempt or share >= 0.75),
         **_after_update(result),

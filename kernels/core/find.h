@@ -22,9 +22,10 @@ FENC_HOST_DEVICE bool FindCode(const TableView& table, uint64_t code, int64_t& v
       value = entry.code() == code ? entry.value : value;
       return entry.code() == code;
     }
-    const auto* groups =
-        static_cast<const DirectoryGroup*>(table.metadata) + table.sorted.GroupOf(code);
-    SearchRange range = table.sorted.RangeOf(code, *groups, [&] { return groups[1].first_entry; });
+    SearchRange range = table.sorted.WithGroupType([&](auto group) {
+      const auto* directory = static_cast<const decltype(group)*>(table.metadata);
+      return table.sorted.RangeOf(code, directory + table.sorted.GroupOf(code));
+    });
     bool hit = false;
     while (!range.empty()) {
       entry = entries[range.pivot];

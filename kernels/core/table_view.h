@@ -13,6 +13,7 @@
 #include <cstdint>
 
 #include "base/host_device.h"
+#include "kernels/core/directory.h"
 #include "kernels/core/key.h"
 
 namespace fenc {
@@ -48,59 +49,6 @@ template <typename Visit>
 FENC_HOST_DEVICE auto WithEntryType(bool narrow, Visit&& visit) {
   return narrow ? visit(NarrowEntry{}) : visit(WideEntry{});
 }
-
-// The entries [begin, end) that may hold a code, and the likeliest of them.
-struct SearchRange {
-  uint32_t begin;
-  uint32_t end;
-  uint32_t pivot;
-
-  FENC_HOST_DEVICE bool empty() const { return begin >= end; }
-
-  // One step of a binary search, given the entry at `pivot`. A hit sets `value` and empties the
-  // range.
-  template <typename Entry>
-  FENC_HOST_DEVICE bool Halve(uint64_t code, const Entry& entry, int64_t& value) {
-    const bool hit = entry.code() == code;
-    if (hit) value = entry.value;
-    if (entry.code() <= code) begin = pivot + 1;
-    if (entry.code() >= code) end = pivot;
-    pivot = (begin + end) / 2;
-    return hit;
-  }
-};
-
-// The sorted index keeps its entries in code order. A directory cuts the range of codes into equal
-// groups of eight cells, with about one key or fewer in a cell. Reading a code's cell replaces all
-// but the last steps of a binary search.
-struct alignas(8) DirectoryGroup {
-  static constexpr uint32_t kCells = 8;
-  // A cell's end is stored as at most this; the next group then bounds the search.
-  static constexpr uint32_t kSaturated = 15;
-
-  uint32_t first_entry;
-  uint32_t cell_ends;  // Four bits a cell, counted from first_entry.
-};
-
-struct SortedLayout {
-  uint32_t groups = 0;  // One more follows, to mark the end.
-
-  FENC_HOST_DEVICE uint32_t GroupOf(SplitCode code) const { return ScaleTo(code.top, groups); }
-  FENC_HOST_DEVICE uint32_t CellOf(SplitCode code) const { return code.top * groups >> 29; }
-
-  // `group` is the one at GroupOf(code); next_first() reads the following group's first_entry.
-  template <typename NextFirst>
-  FENC_HOST_DEVICE SearchRange RangeOf(SplitCode code, DirectoryGroup group,
-                                       NextFirst&& next_first) const {
-    const uint32_t shift = CellOf(code) * 4;
-    const uint32_t cell_end = group.cell_ends >> shift & 15;
-    const uint32_t begin = group.first_entry + (group.cell_ends << 4 >> shift & 15);
-    const uint32_t end =
-        cell_end == DirectoryGroup::kSaturated ? next_first() : group.first_entry + cell_end;
-    // Codes are evenly spread, so a code's place within its cell predicts its rank there.
-    return {begin, end, begin + ScaleTo(code.top * groups << 3, end - begin)};
-  }
-};
 
 // The hash index is a perfect hash. A code picks a bucket of a few keys; the bucket's one-byte
 // pilot was chosen to send those keys to slots of their own. Every lookup is therefore two reads.
@@ -180,8 +128,9 @@ struct TableView {
   int64_t entry_bytes = 0;
   int64_t metadata_bytes = 0;
   const void* entries = nullptr;
-  const void* metadata = nullptr;  // DirectoryGroups, or pilots; a whole number of 64-bit words.
-  const void* texts = nullptr;     // TextRecords, unless the keys are numbers or are packed.
+  const void* metadata =
+      nullptr;                  // A directory's groups, or pilots; a whole number of 64-bit words.
+  const void* texts = nullptr;  // TextRecords, unless the keys are numbers or are packed.
 
   // An index is never edited. These are for a table that has been updated since its index was
   // built.

@@ -167,12 +167,12 @@ int ProbeHash(const TableView& table, DataType key_type, const Word* keys, int s
   return unknown;
 }
 
-template <typename Entry>
+template <typename Entry, typename Group>
 int ProbeSorted(const TableView& table, const CodeBlock& block, int64_t fallback,
                 int64_t* HWY_RESTRICT values) {
   const int size = block.size;
   const SortedLayout layout = table.sorted;
-  const auto* directory = static_cast<const DirectoryGroup*>(table.metadata);
+  const auto* directory = static_cast<const Group*>(table.metadata);
   const auto* entries = static_cast<const Entry*>(table.entries);
   alignas(64) uint32_t groups[CodeBlock::kSize];
 
@@ -184,8 +184,7 @@ int ProbeSorted(const TableView& table, const CodeBlock& block, int64_t fallback
   int searching[CodeBlock::kSize];
   int remaining = 0;
   for (int i = 0; i < size; ++i) {
-    const DirectoryGroup* group = directory + groups[i];
-    ranges[i] = layout.RangeOf(block.Code(i), *group, [&] { return group[1].first_entry; });
+    ranges[i] = layout.RangeOf(block.Code(i), directory + groups[i]);
     __builtin_prefetch(entries + ranges[i].pivot);
     values[i] = fallback;
     searching[remaining] = i;
@@ -215,7 +214,9 @@ inline int Probe(const TableView& table, DataType key_type, const Word* keys, in
     for (int start = 0; start < size; start += CodeBlock::kSize) {
       block.Encode(table.coder, key_type, keys + start, size - start);
       if (suspects != nullptr) suspects->AddFrom(block, start);
-      unknown += ProbeSorted<Entry>(table, block, fallback, values + start);
+      unknown += table.sorted.WithGroupType([&]<typename Group>(Group) {
+        return ProbeSorted<Entry, Group>(table, block, fallback, values + start);
+      });
     }
     return unknown;
   });

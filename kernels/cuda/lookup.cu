@@ -9,6 +9,8 @@ namespace {
 
 constexpr int kStagingThreads = 1024;
 
+enum class Method { kHash, kFineDirectory, kCoarseDirectory };
+
 struct Job {
   LookupStep step;
   TableView table;
@@ -19,42 +21,53 @@ struct Job {
   bool stages_filter = false;  // The delta's, after the metadata.
 };
 
-template <IndexKind kKind, Caching kCaching>
+template <Method kMethod, Caching kCaching>
 struct Shape {
   static constexpr bool kStaged = kCaching == Caching::kStagedMetadata;
   static constexpr int kThreads = kStaged ? kStagingThreads : kBlockThreads;
   // A warp searches for as long as its slowest key, so the sorted index takes fewer at once.
-  static constexpr int kKeys = kKind == IndexKind::kHash ? 4 : 2;
+  static constexpr int kKeys = kMethod == Method::kHash ? 4 : 2;
   static constexpr int kTile = kThreads * kKeys;
+  // These threads are few and search for long, so each loads its next keys meanwhile.
+  static constexpr bool kLoadsAhead = kStaged && kMethod == Method::kCoarseDirectory;
 };
 
-// Looks up this thread's keys of one tile, of which `present` has a bit each. Keys and values pass
-// through once, so they are marked evict-first. Returns a bit for each unknown key.
-template <IndexKind kKind, bool kHasDelta, typename S, typename Reader>
-__device__ __forceinline__ uint32_t LookUpTile(const Job& job, const Reader& reader,
-                                               const CodeFilter& changed, int64_t first,
-                                               uint32_t present) {
-  uint64_t codes[S::kKeys];
-  int64_t numbers[S::kKeys];
-  int64_t values[S::kKeys];
-  WithKeyType(job.step.key_type, [&](auto key) {
-    const auto* keys = static_cast<const decltype(key)*>(job.keys) + first;
+// A thread's keys of one tile. They pass through once, so they are marked evict-first.
+template <typename S>
+struct TileKeys {
+  TileKeys() = default;
+  // `present` has a bit for each.
+  __device__ __forceinline__ TileKeys(const Job& job, int64_t first, uint32_t present) {
+    WithKeyType(job.step.key_type, [&](auto key) {
+      const auto* keys = static_cast<const decltype(key)*>(job.keys) + first;
 #pragma unroll
-    for (int i = 0; i < S::kKeys; ++i) {
-      numbers[i] = CanonicalKey(present >> i & 1 ? __ldcs(keys + i * S::kThreads) : key);
-    }
-  });
+      for (int i = 0; i < S::kKeys; ++i)
+        numbers[i] = CanonicalKey(present >> i & 1 ? __ldcs(keys + i * S::kThreads) : key);
+    });
+  }
+
+  int64_t numbers[S::kKeys];
+};
+
+// Looks up this thread's keys of one tile, and returns a bit for each unknown one.
+template <Method kMethod, bool kHasDelta, typename S, typename Reader>
+__device__ __forceinline__ uint32_t LookUpTile(const Job& job, const Reader& reader,
+                                               const CodeFilter& changed, const TileKeys<S>& keys,
+                                               int64_t first, uint32_t present) {
+  uint64_t codes[S::kKeys];
+  int64_t values[S::kKeys];
 #pragma unroll
   for (int i = 0; i < S::kKeys; ++i) {
-    codes[i] = job.table.coder.Code(numbers[i]);
+    codes[i] = job.table.coder.Code(keys.numbers[i]);
     values[i] = job.step.default_value;
   }
   const uint32_t suspects = kHasDelta ? Suspects(changed, codes) : 0;
-  uint32_t hits = kKind == IndexKind::kHash ? ProbeHash(reader, codes, values)
-                                            : ProbeSorted(reader, codes, values);
+  using Group = std::conditional_t<kMethod == Method::kCoarseDirectory, CoarseGroup, FineGroup>;
+  uint32_t hits = kMethod == Method::kHash ? ProbeHash(reader, codes, values)
+                                           : ProbeSorted<Group>(reader, codes, values);
   ApplyDeltaTo(
-      job.table, suspects, [&](int i) { return Pick(numbers, i); }, job.step.default_value, hits,
-      values);
+      job.table, suspects, [&](int i) { return Pick(keys.numbers, i); }, job.step.default_value,
+      hits, values);
   WithValueBits(job.step.value_type, [&](auto bits) {
     auto* results = static_cast<decltype(bits)*>(job.values) + first;
 #pragma unroll
@@ -65,11 +78,11 @@ __device__ __forceinline__ uint32_t LookUpTile(const Job& job, const Reader& rea
   return present & ~hits;
 }
 
-template <typename Entry, IndexKind kKind, Caching kCaching, bool kHasDelta>
-__global__ void __launch_bounds__(Shape<kKind, kCaching>::kThreads)
+template <typename Entry, Method kMethod, Caching kCaching, bool kHasDelta>
+__global__ void __launch_bounds__(Shape<kMethod, kCaching>::kThreads)
     LookUp(const __grid_constant__ Job job) {
-  using S = Shape<kKind, kCaching>;
-  extern __shared__ uint2 staged[];
+  using S = Shape<kMethod, kCaching>;
+  extern __shared__ __align__(16) uint2 staged[];
   CodeFilter changed = job.table.changed;
   if (S::kStaged) {
     if (kHasDelta && job.stages_filter) {
@@ -95,13 +108,19 @@ __global__ void __launch_bounds__(Shape<kKind, kCaching>::kThreads)
   };
   int64_t first = int64_t{blockIdx.x} * S::kTile + threadIdx.x;
   const int64_t whole_before = job.step.count - (S::kKeys - 1) * S::kThreads;
-  for (; first < whole_before; first += int64_t{gridDim.x} * S::kTile) {
-    tally(first,
-          LookUpTile<kKind, kHasDelta, S>(job, reader, changed, first, (1U << S::kKeys) - 1));
+  const int64_t stride = int64_t{gridDim.x} * S::kTile;
+  constexpr uint32_t kAll = (1U << S::kKeys) - 1;
+  TileKeys<S> next;
+  if (S::kLoadsAhead && first < whole_before) next = {job, first, kAll};
+  for (; first < whole_before; first += stride) {
+    const TileKeys<S> keys = S::kLoadsAhead ? next : TileKeys<S>(job, first, kAll);
+    if (S::kLoadsAhead && first + stride < whole_before) next = {job, first + stride, kAll};
+    tally(first, LookUpTile<kMethod, kHasDelta>(job, reader, changed, keys, first, kAll));
   }
   if (first < job.step.count) {
-    const auto keys = static_cast<int>(CeilDiv(job.step.count - first, S::kThreads));
-    tally(first, LookUpTile<kKind, kHasDelta, S>(job, reader, changed, first, (1U << keys) - 1));
+    const uint32_t present = (1U << CeilDiv(job.step.count - first, S::kThreads)) - 1;
+    const TileKeys<S> keys(job, first, present);
+    tally(first, LookUpTile<kMethod, kHasDelta>(job, reader, changed, keys, first, present));
   }
 
   if (failure >= 0) job.status->Fail(failure, LoadWord(job.step.key_type, job.keys, failure));
@@ -159,9 +178,9 @@ Caching ChooseCaching(const LookupStep& step, const TableView& table, const GpuL
   return !fits_l1 && repays_copy && covers_enough ? Caching::kStagedMetadata : Caching::kPlain;
 }
 
-template <typename Entry, IndexKind kKind, Caching kCaching>
+template <typename Entry, Method kMethod, Caching kCaching>
 void LaunchAs(Job job, const Queue& queue) {
-  using S = Shape<kKind, kCaching>;
+  using S = Shape<kMethod, kCaching>;
   const int64_t tiles = CeilDiv(job.step.count, S::kTile);
   int blocks = BlocksFor(tiles, S::kThreads, queue.limits);
   int64_t filter_bytes = 0;
@@ -175,36 +194,37 @@ void LaunchAs(Job job, const Queue& queue) {
     const int resident = (job.table.metadata_bytes + filter_bytes) * 2 <= most ? 2 : 1;
     blocks = std::min(blocks, queue.limits.multiprocessors * resident);
   }
-  auto* kernel = job.table.delta != nullptr ? LookUp<Entry, kKind, kCaching, true>
-                                            : LookUp<Entry, kKind, kCaching, false>;
+  auto* kernel = job.table.delta != nullptr ? LookUp<Entry, kMethod, kCaching, true>
+                                            : LookUp<Entry, kMethod, kCaching, false>;
   kernel<<<blocks, S::kThreads, job.staged_bytes + filter_bytes, queue.stream>>>(job);
 }
 
-template <typename Entry, IndexKind kKind>
+template <typename Entry, Method kMethod>
 void LaunchAs(const Job& job, const Queue& queue) {
   switch (ChooseCaching(job.step, job.table, queue.limits)) {
     case Caching::kPlain:
-      return LaunchAs<Entry, kKind, Caching::kPlain>(job, queue);
+      return LaunchAs<Entry, kMethod, Caching::kPlain>(job, queue);
     case Caching::kStagedMetadata:
-      return LaunchAs<Entry, kKind, Caching::kStagedMetadata>(job, queue);
+      return LaunchAs<Entry, kMethod, Caching::kStagedMetadata>(job, queue);
     case Caching::kStreamedEntries:
-      return LaunchAs<Entry, kKind, Caching::kStreamedEntries>(job, queue);
+      return LaunchAs<Entry, kMethod, Caching::kStreamedEntries>(job, queue);
   }
 }
 
 template <typename Entry>
 void LaunchAs(const Job& job, const Queue& queue) {
-  job.table.kind == IndexKind::kHash ? LaunchAs<Entry, IndexKind::kHash>(job, queue)
-                                     : LaunchAs<Entry, IndexKind::kSorted>(job, queue);
+  if (job.table.kind == IndexKind::kHash) return LaunchAs<Entry, Method::kHash>(job, queue);
+  job.table.sorted.is_coarse ? LaunchAs<Entry, Method::kCoarseDirectory>(job, queue)
+                             : LaunchAs<Entry, Method::kFineDirectory>(job, queue);
 }
 
-template <bool kHasDelta>
+template <Method kMethod>
 cudaError_t AllowStaging(const GpuLimits& limits) {
   constexpr Caching kStaged = Caching::kStagedMetadata;
-  for (auto* kernel : {LookUp<WideEntry, IndexKind::kSorted, kStaged, kHasDelta>,
-                       LookUp<WideEntry, IndexKind::kHash, kStaged, kHasDelta>,
-                       LookUp<NarrowEntry, IndexKind::kSorted, kStaged, kHasDelta>,
-                       LookUp<NarrowEntry, IndexKind::kHash, kStaged, kHasDelta>}) {
+  for (auto* kernel :
+       {LookUp<WideEntry, kMethod, kStaged, false>, LookUp<WideEntry, kMethod, kStaged, true>,
+        LookUp<NarrowEntry, kMethod, kStaged, false>,
+        LookUp<NarrowEntry, kMethod, kStaged, true>}) {
     const cudaError_t error = cudaFuncSetAttribute(
         kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, MaxStagedBytes(limits));
     if (error != cudaSuccess) return error;
@@ -215,8 +235,11 @@ cudaError_t AllowStaging(const GpuLimits& limits) {
 }  // namespace
 
 cudaError_t PrepareLookup(const GpuLimits& limits) {
-  const cudaError_t error = AllowStaging<false>(limits);
-  return error != cudaSuccess ? error : AllowStaging<true>(limits);
+  for (auto* allow : {AllowStaging<Method::kHash>, AllowStaging<Method::kFineDirectory>,
+                      AllowStaging<Method::kCoarseDirectory>}) {
+    if (const cudaError_t error = allow(limits); error != cudaSuccess) return error;
+  }
+  return cudaSuccess;
 }
 
 void Launch(const LookupStep& step, const StepArgs& args, const Queue& queue) {

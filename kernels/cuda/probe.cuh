@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "kernels/core/find.h"
+#include "kernels/cuda/advance.cuh"
 
 namespace fenc::cuda {
 
@@ -16,11 +17,13 @@ enum class Caching {
   kStreamedEntries,
 };
 
+template <typename T>
+using WordsOf = std::conditional_t<sizeof(T) == 16, uint4, uint2>;
+
 template <typename Entry, Caching kCaching>
 struct TableReader {
   __device__ Entry EntryAt(uint32_t place) const {
-    using Words = std::conditional_t<sizeof(Entry) == 16, uint4, uint2>;
-    const Words* address = static_cast<const Words*>(table.entries) + place;
+    const auto* address = Advance(static_cast<const WordsOf<Entry>*>(table.entries), place);
     return BitCast<Entry>(kCaching == Caching::kStreamedEntries ? __ldcs(address) : __ldg(address));
   }
 
@@ -32,8 +35,9 @@ struct TableReader {
     return __ldg(static_cast<const T*>(table.metadata) + place);
   }
 
-  __device__ DirectoryGroup GroupAt(uint32_t place) const {
-    return BitCast<DirectoryGroup>(MetadataAt<uint2>(place));
+  template <typename Group>
+  __device__ Group GroupAt(uint32_t place) const {
+    return BitCast<Group>(MetadataAt<WordsOf<Group>>(place));
   }
 
   const TableView& table;
@@ -41,7 +45,8 @@ struct TableReader {
   uint32_t staged_bytes = 0;
 };
 
-// Both probes overwrite values[i] where codes[i] is known, and return a bit for each that is.
+// The probes and searches overwrite values[i] where codes[i] is known, and return a bit for each
+// that is.
 
 template <int kKeys, typename Reader>
 __device__ __forceinline__ uint32_t ProbeHash(const Reader& reader, const uint64_t (&codes)[kKeys],
@@ -65,21 +70,27 @@ __device__ __forceinline__ uint32_t ProbeHash(const Reader& reader, const uint64
   return hits;
 }
 
-template <int kKeys, typename Reader>
-__device__ __forceinline__ uint32_t ProbeSorted(const Reader& reader,
-                                                const uint64_t (&codes)[kKeys],
-                                                int64_t (&values)[kKeys]) {
+template <typename Group, int kKeys, typename Reader>
+__device__ __forceinline__ void FindRanges(const Reader& reader, const uint64_t (&codes)[kKeys],
+                                           SearchRange (&ranges)[kKeys]) {
   const SortedLayout& layout = reader.table.sorted;
-  DirectoryGroup groups[kKeys];
-  SearchRange ranges[kKeys];
+  Group groups[kKeys];
 #pragma unroll
-  for (int i = 0; i < kKeys; ++i) groups[i] = reader.GroupAt(layout.GroupOf(codes[i]));
+  for (int i = 0; i < kKeys; ++i)
+    groups[i] = reader.template GroupAt<Group>(layout.GroupOf(codes[i]));
 #pragma unroll
   for (int i = 0; i < kKeys; ++i) {
-    ranges[i] = layout.RangeOf(codes[i], groups[i], [&] {
-      return reader.GroupAt(layout.GroupOf(codes[i]) + 1).first_entry;
+    ranges[i] = groups[i].RangeOf(layout.PlaceInGroup(codes[i]), [&]() -> uint32_t {
+      return reader.template GroupAt<Group>(layout.GroupOf(codes[i]) + 1).first_entry;
     });
   }
+}
+
+template <int kKeys, typename Reader>
+__device__ __forceinline__ uint32_t SearchByHalves(const Reader& reader,
+                                                   const uint64_t (&codes)[kKeys],
+                                                   SearchRange (&ranges)[kKeys],
+                                                   int64_t (&values)[kKeys]) {
   uint32_t hits = 0;
   for (bool searching = true; searching;) {
     decltype(reader.EntryAt(0)) entries[kKeys];
@@ -98,14 +109,68 @@ __device__ __forceinline__ uint32_t ProbeSorted(const Reader& reader,
   return hits;
 }
 
-// In whichever index the table has.
+// For ranges of several entries. Each step reads the two that share a 32-byte sector, as they come
+// from L2 together. The first guess is seldom further off than that, so the next is its neighbour.
+template <int kKeys, typename Reader>
+__device__ __forceinline__ uint32_t SearchByPairs(const Reader& reader,
+                                                  const uint64_t (&codes)[kKeys],
+                                                  SearchRange (&ranges)[kKeys],
+                                                  int64_t (&values)[kKeys]) {
+  uint32_t hits = 0;
+  for (bool searching = true; searching;) {
+    decltype(reader.EntryAt(0)) lows[kKeys];
+    decltype(reader.EntryAt(0)) highs[kKeys];
+#pragma unroll
+    for (int i = 0; i < kKeys; ++i) {
+      if (ranges[i].empty()) continue;
+      lows[i] = reader.EntryAt(ranges[i].pivot & ~1U);
+      highs[i] = reader.EntryAt(min(ranges[i].pivot | 1, ranges[i].end - 1));
+    }
+    searching = false;
+#pragma unroll
+    for (int i = 0; i < kKeys; ++i) {
+      auto& [begin, end, pivot] = ranges[i];
+      if (begin >= end) continue;
+      if (lows[i].code() == codes[i]) values[i] = lows[i].value;
+      if (highs[i].code() == codes[i]) values[i] = highs[i].value;
+      if (lows[i].code() == codes[i] || highs[i].code() == codes[i]) hits |= 1U << i;
+      const uint32_t low = pivot & ~1U;
+      const bool lies_before = codes[i] < lows[i].code();
+      end = codes[i] > highs[i].code() ? end : low;
+      begin = lies_before ? begin : low + 2;
+      pivot = lies_before ? low - 1 : begin;
+      searching |= begin < end;
+    }
+  }
+  return hits;
+}
+
+template <typename Group, int kKeys, typename Reader>
+__device__ __forceinline__ uint32_t ProbeSorted(const Reader& reader,
+                                                const uint64_t (&codes)[kKeys],
+                                                int64_t (&values)[kKeys]) {
+  SearchRange ranges[kKeys];
+  FindRanges<Group>(reader, codes, ranges);
+  // Only a group that overflows has a long range, in which stepping could take long.
+  bool are_cells = std::is_same_v<Group, CoarseGroup>;
+#pragma unroll
+  for (const SearchRange& range : ranges)
+    are_cells &= range.end - range.begin <= CoarseGroup::kMaxCount;
+  return are_cells ? SearchByPairs(reader, codes, ranges, values)
+                   : SearchByHalves(reader, codes, ranges, values);
+}
+
+// In whichever index the table has. It is for kernels with other work, and so saves registers.
 template <int kKeys>
 __device__ __forceinline__ uint32_t Probe(const TableView& table, const uint64_t (&codes)[kKeys],
                                           int64_t (&values)[kKeys]) {
   return WithEntryType(table.narrow, [&](auto entry) {
     const TableReader<decltype(entry), Caching::kPlain> reader{table};
-    return table.kind == IndexKind::kHash ? ProbeHash(reader, codes, values)
-                                          : ProbeSorted(reader, codes, values);
+    if (table.kind == IndexKind::kHash) return ProbeHash(reader, codes, values);
+    SearchRange ranges[kKeys];
+    table.sorted.WithGroupType(
+        [&](auto group) { FindRanges<decltype(group)>(reader, codes, ranges); });
+    return SearchByHalves(reader, codes, ranges, values);
   });
 }
 

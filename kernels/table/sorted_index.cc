@@ -9,42 +9,71 @@
 namespace fenc {
 namespace {
 
-template <typename Entry>
+void StoreCounts(std::span<const uint32_t> counts, FineGroup& group) {
+  uint32_t total = 0;
+  for (uint32_t cell = 0; cell < FineGroup::kCells; ++cell) {
+    total += counts[cell];
+    group.cell_ends |= std::min(total, FineGroup::kSaturated) << cell * 4;
+  }
+}
+
+void StoreCounts(std::span<const uint32_t> counts, CoarseGroup& group) {
+  constexpr uint32_t kInWord = CoarseGroup::kCellsInWord;
+  for (uint32_t cell = 0; cell < CoarseGroup::kCells; ++cell) {
+    if (counts[cell] > CoarseGroup::kMaxCount) group.overflows = 1;
+    group.counts[cell / kInWord] |= counts[cell] << cell % kInWord * 4;
+  }
+}
+
+template <typename Entry, typename Group>
 void FillGroups(std::span<const Entry> entries, SortedLayout layout, int64_t begin, int64_t end,
-                DirectoryGroup* directory) {
+                Group* directory) {
   auto next = std::ranges::partition_point(
       entries, [&](const Entry& entry) { return layout.GroupOf(entry.code()) < begin; });
-  for (int64_t group = begin; group < end; ++group) {
-    const auto first = next;
-    uint32_t counts[DirectoryGroup::kCells] = {};
-    for (; next != entries.end() && layout.GroupOf(next->code()) == group; ++next) {
-      ++counts[layout.CellOf(next->code())];
-    }
-    uint32_t cell_ends = 0;
-    uint32_t total = 0;
-    for (uint32_t cell = 0; cell < DirectoryGroup::kCells; ++cell) {
-      total += counts[cell];
-      cell_ends |= std::min(total, DirectoryGroup::kSaturated) << cell * 4;
-    }
-    directory[group] = {static_cast<uint32_t>(first - entries.begin()), cell_ends};
+  for (int64_t place = begin; place < end; ++place) {
+    Group group{.first_entry = static_cast<uint32_t>(next - entries.begin())};
+    uint32_t counts[Group::kCells] = {};
+    for (; next != entries.end() && layout.GroupOf(next->code()) == place; ++next)
+      ++counts[ScaleTo(layout.PlaceInGroup(next->code()), Group::kCells)];
+    StoreCounts(counts, group);
+    directory[place] = group;
   }
+}
+
+// A directory that a GPU has in shared memory saves each lookup a read of L2, and one that stays in
+// L2 saves a read of main memory. The sizes are an H100's.
+SortedLayout LayoutFor(const Table& table) {
+  constexpr int64_t kSharedBytes = 188 << 10;
+  constexpr int64_t kL2Bytes = 16 << 20;
+  constexpr int64_t kGroupBytes = sizeof(CoarseGroup);
+  const int64_t fewest_coarse = table.size / (4 * CoarseGroup::kCells);
+  // The kernel for strings copies no directory to shared memory.
+  const bool has_strings = table.packs_text || table.texts.size() > 0;
+  if (table.size > 2 * kSharedBytes && fewest_coarse * kGroupBytes <= kSharedBytes && !has_strings)
+    return {kSharedBytes / kGroupBytes, /*is_coarse=*/true};
+  if (table.size > kL2Bytes)
+    return {static_cast<uint32_t>(std::max(fewest_coarse, kL2Bytes / kGroupBytes)),
+            /*is_coarse=*/true};
+  // Finer cells shorten the search, but only pay while the directory stays in the nearest cache.
+  const int64_t keys_per_group = table.size <= 1 << 15 ? 4 : 8;
+  return {static_cast<uint32_t>(std::max<int64_t>(table.size / keys_per_group - 1, 1))};
 }
 
 }  // namespace
 
 absl::StatusOr<Index> BuildSortedIndex(const Table& table) {
-  // Finer cells shorten the search, but only pay while the directory stays in the nearest cache.
-  const int64_t keys_per_group = table.size <= 1 << 15 ? 4 : 8;
-  const int64_t stored_groups = std::max<int64_t>(table.size / keys_per_group, 2);
-  const SortedLayout layout{static_cast<uint32_t>(stored_groups - 1)};
-  FENC_ASSIGN_OR_RETURN(HostBuffer directory,
-                        HostBuffer::Allocate(stored_groups * sizeof(DirectoryGroup)));
-  WithEntryType(table.narrow, [&]<typename Entry>(Entry) {
-    ParallelFor(BuildThreads(table.size), stored_groups, [&](int, int64_t begin, int64_t end) {
-      FillGroups(table.Entries<Entry>(), layout, begin, end, directory.data<DirectoryGroup>());
+  const SortedLayout layout = LayoutFor(table);
+  const int64_t stored_groups = int64_t{layout.groups} + 1;
+  return layout.WithGroupType([&]<typename Group>(Group) -> absl::StatusOr<Index> {
+    FENC_ASSIGN_OR_RETURN(HostBuffer directory,
+                          HostBuffer::Allocate(stored_groups * sizeof(Group)));
+    WithEntryType(table.narrow, [&]<typename Entry>(Entry) {
+      ParallelFor(BuildThreads(table.size), stored_groups, [&](int, int64_t begin, int64_t end) {
+        FillGroups(table.Entries<Entry>(), layout, begin, end, directory.data<Group>());
+      });
     });
+    return Index{{.kind = IndexKind::kSorted, .sorted = layout}, table.entries, directory};
   });
-  return Index{{.kind = IndexKind::kSorted, .sorted = layout}, table.entries, directory};
 }
 
 }  // namespace fenc

@@ -199,7 +199,7 @@ class LargeLookupTest : public LookupTest {};
 TEST_P(LargeLookupTest, EveryCachingMode) {
   for (const int64_t scale : {int64_t{1}, int64_t{1} << 20}) {
     CheckSpaced(60'000, {1'100'003}, 1, scale);
-    CheckSpaced(scale == 1 ? 400'000 : 900'000, {2'300'001}, 1, scale);
+    CheckSpaced(scale == 1 ? 600'001 : 1'000'001, {1025, 2'800'001}, 1, scale);
     CheckSpaced(scale == 1 ? 8'000'000 : 4'000'000, {1, 64, 65, 128, 129, 193, 1025, 300'000}, 1,
                 scale);
   }

@@ -27,7 +27,7 @@ Table TableOf(const std::vector<int64_t>& keys, KeyCoder coder, bool last_wins =
 }
 
 uint32_t LargestGroup(const Index& index) {
-  const auto* groups = index.metadata.data<DirectoryGroup>();
+  const auto* groups = index.metadata.data<FineGroup>();
   uint32_t largest = 0;
   for (uint32_t i = 0; i < index.view.sorted.groups; ++i) {
     largest = std::max(largest, groups[i + 1].first_entry - groups[i].first_entry);
