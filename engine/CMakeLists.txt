@@ -22,7 +22,7 @@ fenc_library(fenc_planner
     ops/normalisation.cc ops/operation.cc ops/pad.cc ops/pixel_ops_builder.cc ops/pointwise.cc
     ops/pooling.cc ops/reduction_draft.cc ops/reductions.cc ops/registry.cc ops/repetition.cc
     ops/resample_builder.cc ops/resize.cc ops/resize_axis.cc ops/routine.cc ops/scalers.cc
-    ops/slicing.cc ops/text_cast.cc ops/views.cc ops/window_attributes.cc
+    ops/slicing.cc ops/text_cast.cc ops/tile_filter.cc ops/views.cc ops/window_attributes.cc
     plan/binding.cc plan/channels_last.cc plan/cost.cc plan/declared_shapes.cc plan/describe.cc
     plan/evaluate.cc plan/fallbacks.cc plan/image_map.cc plan/integer_keys.cc plan/long_tail.cc
     plan/find_lists.cc plan/mark_parameters.cc plan/missing_keys.cc plan/node_parser.cc
@@ -41,7 +41,7 @@ fenc_compile_quickly(fenc_planner)
 set_source_files_properties(graph/literal.cc onnx/parse_model.cc ops/resample_builder.cc
   ops/resize_axis.cc plan/binding.cc plan/cost.cc plan/image_map.cc plan/scratch.cc
   delegate/delegate.cc delegate/guards.cc delegate/ort_api.cc delegate/ort_tensors.cc
-  ops/routine.cc ops/text_cast.cc plan/missing_keys.cc plan/table_store.cc
+  ops/routine.cc ops/text_cast.cc ops/tile_filter.cc plan/missing_keys.cc plan/table_store.cc
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 set_source_files_properties(ops/filter_builder.cc ops/filter_draft.cc
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)

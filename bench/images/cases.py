@@ -76,7 +76,7 @@ def _window(size: int, stride: int, pad: int) -> dict[str, Any]:
 
 
 def _chains() -> Iterator[Case]:
-    targets = Targets(copy=0.7, compiled=3, onnxruntime=3, one_launch=True)
+    targets = Targets(copy=0.85, compiled=3, onnxruntime=3, one_launch=True)
     unshuffle = Case(UNSHUFFLE_CHAIN, UNSHUFFLE_CHAIN, _image(3), targets, dtype="uint8")
     yield unshuffle
     # As many images as a float32 case has. A launch's fixed cost weighs more here.
@@ -133,15 +133,24 @@ def _convolutions() -> Iterator[Case]:
     yield conv("Conv wide 3x3 to 64", 64, _weights(64, 64, 3, 3), 1)
 
 
+def _in_type(case: Case, dtype: str) -> Case:
+    targets = {
+        "float32": case.targets,
+        "float16": Targets(eager=1),
+        "uint8": Targets(copy=0.8) if case.operator in SELECTING_OPERATORS else Targets(),
+    }
+    return replace(case, dtype=dtype, targets=targets[dtype])
+
+
 def make_cases(types: Sequence[str]) -> list[Case]:
-    """The chains, and then each operator in each type. Those with targets come first."""
+    """The chains, and then each operator in each type."""
     families = (_pools_and_shuffles, _normalisations, _samplers)
     operators = [case for family in families for channels in SIDES for case in family(channels)]
     operators += _convolutions()
     return [
         *_chains(),
         *(
-            case if dtype == "float32" else replace(case, dtype=dtype, targets=Targets())
+            _in_type(case, dtype)
             for dtype in TYPES
             if dtype in types
             for case in operators

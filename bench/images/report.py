@@ -9,7 +9,7 @@ METHOD = (
     "Times are medians, with the data already in the device's memory. The share of copy speed"
     " counts each byte of the inputs and the output once, even those that a crop leaves unread."
     f" Up to {CHECKED_IMAGES} images of each output, the first and the last among them, are checked"
-    " against the peer's float32 result. Single operators have targets in float32 only.\n\n"
+    " against the peer's float32 result.\n\n"
 )
 DEVICE_METHODS = {
     "cuda": "PyTorch is channels-last, with TF32 off and cudnn.benchmark on. Its runs are queued,"

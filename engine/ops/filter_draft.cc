@@ -5,6 +5,8 @@
 #include <numeric>
 #include <ranges>
 
+#include "engine/ops/tile_filter.h"
+
 namespace fenc {
 namespace {
 
@@ -25,6 +27,7 @@ class Encoder {
     step_.uniform_outside =
         std::ranges::adjacent_find(draft_.outsides, std::not_equal_to()) == draft_.outsides.end();
     for (const int axis : OrderOfAxes()) AddAxis(axis);
+    step_.tiles = TileFilter(step_, coefficients_);
     return {.step = step_, .coefficients = HostBuffer::Of(std::move(coefficients_))};
   }
 
@@ -76,7 +79,7 @@ class Encoder {
   // the longest sub-axis whose output stride leaves a good run of contiguous elements.
   int AxisToGoDown(int other_than) const {
     constexpr int64_t kGoodRun = 32;
-    constexpr int64_t kLongEnough = 64;
+    constexpr int64_t kLongEnough = 32;
     int best = kNoAxis;
     std::pair<int64_t, int64_t> best_merit;
     for (const PlacedSubAxis& sub_axis : sub_axes_) {

@@ -42,6 +42,7 @@ class GridSample final : public Operation {
     const Shape& shape = inputs[0].shape;
     SampleStep step = step_;
     step.type = inputs[0].dtype;
+    step.grid_type = inputs[1].dtype;
     step.images = static_cast<int32_t>(shape.front());
     step.channels = static_cast<int32_t>(shape.back());
     step.output_pixels =
@@ -76,8 +77,9 @@ absl::StatusOr<Values> ExpandGridSample(ParseContext& context) {
                             : DataType::kFp64;
   const ValueId source = EmitCast(context, EmitChannelsLast(context, context.input()),
                                   IsFloat(images.dtype) ? images.dtype : real);
-  const ValueId sampled = context.Emit(std::make_shared<GridSample>(step),
-                                       {source, EmitCast(context, context.input(1), real)});
+  const ValueId points =
+      EmitCast(context, context.input(1), grid.dtype == images.dtype ? grid.dtype : real);
+  const ValueId sampled = context.Emit(std::make_shared<GridSample>(step), {source, points});
   return Values{EmitChannelsFirst(context, EmitCast(context, sampled, images.dtype))};
 }
 

@@ -12,6 +12,7 @@
 #include <cstdint>
 
 #include "kernels/core/divisor.h"
+#include "kernels/core/filter_tiles.h"
 #include "kernels/core/pixel_ops.h"
 #include "kernels/core/reducer.h"
 #include "kernels/core/word.h"
@@ -132,6 +133,7 @@ struct FilterStep {
   std::array<SubAxis, kMaxSubAxes> sub_axes;
   PixelOps before;
   PixelOps after;
+  FilterTiles tiles;
 };
 
 // Calls visit(T{}) with the C++ type of a tuned step's input or output.

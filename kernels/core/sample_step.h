@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "base/data_type.h"
-#include "kernels/core/half.h"
 #include "kernels/core/pack.h"
+#include "kernels/core/pixel_cast.h"
 
 namespace fenc {
 
@@ -27,7 +27,8 @@ struct SampleTaps {
   Real weights[kCount];
 };
 
-// The inputs are the images and the grid, which is FP64 for FP64 images and otherwise FP32.
+// The inputs are the images and the grid, which has the images' type or the one that they are
+// computed in.
 struct SampleStep {
   enum class Padding : uint8_t { kZeros, kBorder, kReflection };
 
@@ -67,14 +68,18 @@ struct SampleStep {
 
   // Makes every `step`th pack of kWidth channels of an output pixel, from the pack `begin`.
   template <int kAxes, int kCount, int kWidth = 1, typename T, typename Real = ComputeType<T>>
-  FENC_HOST_DEVICE void Sample(const T* __restrict input, const Real* __restrict grid,
+  FENC_HOST_DEVICE void Sample(const T* __restrict input, const void* __restrict grid,
                                int32_t pixel, int32_t begin, int32_t step,
                                T* __restrict output) const {
     constexpr int kCorners = kAxes == 1 ? kCount : kCount * kCount * (kAxes == 3 ? kCount : 1);
     SampleTaps<Real, kCount> along[kAxes];
     // The grid lists the innermost axis first.
-    for (int axis = 0; axis < kAxes; ++axis)
-      along[axis] = TapsAt<kCount>(grid[pixel * kAxes + kAxes - 1 - axis], sizes[axis]);
+    for (int axis = 0; axis < kAxes; ++axis) {
+      const int32_t place = pixel * kAxes + kAxes - 1 - axis;
+      const Real given = grid_type == type ? FromPixel(static_cast<const T*>(grid)[place])
+                                           : static_cast<const Real*>(grid)[place];
+      along[axis] = TapsAt<kCount>(given, sizes[axis]);
+    }
     int32_t offsets[kCorners];
     Real weights[kCorners];
     for (int corner = 0; corner < kCorners; ++corner) {
@@ -95,16 +100,16 @@ struct SampleStep {
       for (int corner = 0; corner < kCorners; ++corner) {
         const Channels read =
             offsets[corner] < 0 ? Channels{} : Channels::At(input + offsets[corner] + channel);
-        for (int i = 0; i < kWidth; ++i)
-          totals[i] += static_cast<Real>(read.values[i]) * weights[corner];
+        for (int i = 0; i < kWidth; ++i) totals[i] += FromPixel(read.values[i]) * weights[corner];
       }
       Channels rounded;
-      for (int i = 0; i < kWidth; ++i) rounded.values[i] = static_cast<T>(totals[i]);
+      for (int i = 0; i < kWidth; ++i) rounded.values[i] = ToPixel<T>(totals[i]);
       Channels::At(output + pixel * channels + channel) = rounded;
     }
   }
 
   DataType type = DataType::kFp32;
+  DataType grid_type = DataType::kFp32;
   Padding padding = Padding::kZeros;
   bool align_corners = false;
   int32_t taps = 2;  // Along each axis: 1 for nearest, 2 for linear, 4 for cubic.

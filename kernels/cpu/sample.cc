@@ -18,8 +18,7 @@ void Sample(const SampleStep& step, const StepArgs& args) {
   WithSampler(step, [&]<typename T>(T, auto axes, auto taps) {
     const SampleStep own = step;  // Which the stores to the output cannot change.
     for (int32_t pixel = pixels.first; pixel < pixels.second; ++pixel) {
-      own.Sample<axes(), taps()>(static_cast<const T*>(args.inputs[0]),
-                                 static_cast<const ComputeType<T>*>(args.inputs[1]), pixel, 0, 1,
+      own.Sample<axes(), taps()>(static_cast<const T*>(args.inputs[0]), args.inputs[1], pixel, 0, 1,
                                  static_cast<T*>(args.outputs[0]));
     }
   });

@@ -8,6 +8,6 @@ else()
 endif()
 
 fenc_library(fenc_cuda
-  SOURCES bag.cu columns.cu convolve.cu filter.cu general.cu jpeg_scan.cu lookup.cu lrn.cu map.cu
-    reduce.cu resample.cu sample.cu ${cudnn_source}
+  SOURCES bag.cu columns.cu convolve.cu filter.cu filter_tiles.cu general.cu jpeg_scan.cu lookup.cu
+    lrn.cu map.cu reduce.cu resample.cu sample.cu ${cudnn_source}
   PUBLIC fenc_core CUDA::cudart_static ${CMAKE_DL_LIBS})

@@ -4,6 +4,7 @@
 
 #include "kernels/cuda/convolve_depthwise.cuh"
 #include "kernels/cuda/convolve_few_channels.cuh"
+#include "kernels/cuda/convolve_square.cuh"
 #include "kernels/cuda/grid.cuh"
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/pixel.cuh"
@@ -44,8 +45,8 @@ bool SuitsAPlane(const ConvolveStep& step) {
          is_modest(step.axes[1]) && is_modest(step.axes[2]);
 }
 
-Plane PlaneOf(const ConvolveStep& step, int64_t lanes_per_pixel) {
-  const int64_t lanes_per_image = lanes_per_pixel * step.axes[2].output;
+Plane PlaneOf(const ConvolveStep& step, int64_t lanes_per_pixel, int pixels_per_lane = 1) {
+  const int64_t lanes_per_image = lanes_per_pixel * CeilDiv(step.axes[2].output, pixels_per_lane);
   return {Line(step.axes[1]),
           Line(step.axes[2]),
           step.transposed,
@@ -56,11 +57,35 @@ Plane PlaneOf(const ConvolveStep& step, int64_t lanes_per_pixel) {
           Divisor(lanes_per_pixel)};
 }
 
+// For a depthwise step whose rows have a stride and a dilation of one.
+bool LaunchSquare(const ConvolveStep& step, const Tensors<Half>& tensors, const Queue& queue) {
+  const WindowAxis& x = step.axes[2];
+  if ((x.kernel != 3 && x.kernel != 5) || x.kernel != step.axes[1].kernel || x.stride != 1 ||
+      x.dilation != 1 || step.groups % kStripChannels != 0 || !StripPixel::Aligns(tensors.input) ||
+      !StripPixel::Aligns(tensors.output))
+    return false;
+  const Plane plane = PlaneOf(step, step.groups / kStripChannels, kStripColumns);
+  const int64_t across = CeilDiv(plane.lanes, kStripThreads);
+  // A run reads a few rows before it writes any. So runs are long, if there are blocks enough.
+  constexpr int kShortestRun = 8;
+  constexpr int kBlocksPerMultiprocessor = 12;
+  const int64_t runs =
+      CeilDiv(int64_t{queue.limits.multiprocessors} * kBlocksPerMultiprocessor, across);
+  const int64_t rows = std::max<int64_t>(CeilDiv(plane.y.output, runs), kShortestRun);
+  const dim3 grid(across, CeilDiv(plane.y.output, rows));
+  const auto kernel = x.kernel == 3 ? DepthwiseSquare<3> : DepthwiseSquare<5>;
+  kernel<<<grid, kStripThreads, 0, queue.stream>>>(plane, tensors, rows);
+  return true;
+}
+
 template <typename T>
 bool LaunchDepthwise(const ConvolveStep& step, const Tensors<T>& tensors, const Queue& queue) {
   const WindowAxis& y = step.axes[1];
   if (step.transposed || step.group_inputs != 1 || step.group_outputs != 1) return false;
   if (y.stride != 1 || y.dilation != 1) return false;
+  if constexpr (std::is_same_v<T, Half>) {
+    if (LaunchSquare(step, tensors, queue)) return true;
+  }
   void (*kernel)(Plane, Tensors<T>) = nullptr;
   if (y.kernel == 1) kernel = Depthwise<T, 1>;
   if (y.kernel == 3) kernel = Depthwise<T, 3>;
@@ -73,27 +98,27 @@ bool LaunchDepthwise(const ConvolveStep& step, const Tensors<T>& tensors, const 
   return true;
 }
 
-template <typename T>
+template <int kRows, int kOutputs, typename T>
 void LaunchFewChannels(const ConvolveStep& step, const Tensors<T>& tensors, void* workspace,
                        const Queue& queue) {
-  const int64_t quads = CeilDiv(step.group_outputs, kQuad);
+  const int64_t parts = CeilDiv(step.group_outputs, kOutputs);
   const auto count = static_cast<uint32_t>(step.ArrangedWeightBytes() / sizeof(float));
   const int blocks = BlocksFor(CeilDiv(count, kBlockThreads), kBlockThreads, queue.limits);
   ArrangeWeights<T><<<blocks, kBlockThreads, 0, queue.stream>>>(
       step, tensors.weights, static_cast<float*>(workspace), count);
 
-  const Plane plane = PlaneOf(step, quads * step.groups);
+  const Plane plane = PlaneOf(step, parts * step.groups);
   const Groups groups{static_cast<int32_t>(step.group_inputs),
-                      static_cast<int32_t>(step.group_outputs), Divisor(quads),
+                      static_cast<int32_t>(step.group_outputs), Divisor(parts),
                       step.group_outputs % kQuad == 0 && Pack<T, kQuad>::Aligns(tensors.output)};
   const WindowAxis& y = step.axes[1];
   const int64_t phases = step.transposed ? y.stride : 1;
-  const dim3 grid(CeilDiv(plane.lanes, kBlockThreads),
-                  CeilDiv(y.output, kThinRows * phases) * phases);
-  auto kernel = step.group_inputs % 4 == 0 ? ConvolveFewChannels<T, 4> : ConvolveFewChannels<T, 1>;
-  if (step.group_inputs == 3) kernel = ConvolveFewChannels<T, 3>;
+  const dim3 grid(CeilDiv(plane.lanes, kBlockThreads), CeilDiv(y.output, kRows * phases) * phases);
+  auto kernel = step.group_inputs % 4 == 0 ? ConvolveFewChannels<T, 4, kRows, kOutputs>
+                                           : ConvolveFewChannels<T, 1, kRows, kOutputs>;
+  if (step.group_inputs == 3) kernel = ConvolveFewChannels<T, 3, kRows, kOutputs>;
   kernel<<<grid, kBlockThreads, 0, queue.stream>>>(plane, groups, tensors,
-                                                   static_cast<const float4*>(workspace));
+                                                   static_cast<const float*>(workspace));
 }
 
 }  // namespace
@@ -107,9 +132,12 @@ void Launch(const ConvolveStep& step, const StepArgs& args, const Queue& queue) 
                              static_cast<T*>(args.outputs[0])};
     if constexpr (!std::is_same_v<T, double>) {
       if (SuitsAPlane(step)) {
-        if (!LaunchDepthwise(step, tensors, queue))
-          LaunchFewChannels(step, tensors, args.workspace, queue);
-        return;
+        if (LaunchDepthwise(step, tensors, queue)) return;
+        // With more outputs to a thread, each input that it loads serves more of them.
+        constexpr int kMany = 16;
+        if (step.group_outputs % kMany == 0 && Pack<std::byte, 16>::Aligns(tensors.output))
+          return LaunchFewChannels<4, kMany>(step, tensors, args.workspace, queue);
+        return LaunchFewChannels<8, kQuad>(step, tensors, args.workspace, queue);
       }
     }
     const int64_t tiles = CeilDiv(step.output_pixels() * step.output_channels(), kBlockThreads);

@@ -8,7 +8,6 @@
 
 namespace fenc::cuda {
 
-constexpr int kThinRows = 8;
 constexpr int kQuad = 4;
 
 // The taps that reach one output position: tap, tap + tap_step and so on, which read source,
@@ -44,63 +43,66 @@ __global__ void ArrangeWeights(const __grid_constant__ ConvolveStep step, const 
 struct Groups {
   int32_t inputs;
   int32_t outputs;
-  Divisor quads;
-  bool stores_quads;  // All are whole, and aligned.
+  Divisor parts;      // Of a group's outputs, each for one thread.
+  bool stores_packs;  // All parts are whole, and aligned.
 };
 
-template <int kInputs, typename T>
-__device__ __forceinline__ void AddInputs(const T* pixel, const int32_t (&rows)[kThinRows],
-                                          const float4* weights, int32_t quads,
-                                          float (&totals)[kThinRows][kQuad]) {
-  float4 own[kInputs];
+template <int kInputs, int kRows, int kOutputs, typename T>
+__device__ __forceinline__ void AddInputs(const T* pixel, const int32_t (&rows)[kRows],
+                                          const float* weights, int32_t outputs,
+                                          float (&totals)[kRows][kOutputs]) {
+  Pack<float, kQuad> own[kInputs][kOutputs / kQuad];
 #pragma unroll
-  for (int i = 0; i < kInputs; ++i) own[i] = __ldg(Advance(weights, i * quads));
+  for (int i = 0; i < kInputs; ++i) {
 #pragma unroll
-  for (int r = 0; r < kThinRows; ++r) {
+    for (int q = 0; q < kOutputs / kQuad; ++q)
+      own[i][q] = LoadPack<kQuad>(Advance(weights, i * outputs) + q * kQuad);
+  }
+#pragma unroll
+  for (int r = 0; r < kRows; ++r) {
     const T* source = Advance(pixel, rows[r]);
 #pragma unroll
     for (int i = 0; i < kInputs; ++i) {
       const float value = rows[r] >= 0 ? LoadPixel(source + i) : 0;
-      totals[r][0] = fma(value, own[i].x, totals[r][0]);
-      totals[r][1] = fma(value, own[i].y, totals[r][1]);
-      totals[r][2] = fma(value, own[i].z, totals[r][2]);
-      totals[r][3] = fma(value, own[i].w, totals[r][3]);
+#pragma unroll
+      for (int q = 0; q < kOutputs; ++q)
+        totals[r][q] = fma(value, own[i][q / kQuad].values[q % kQuad], totals[r][q]);
     }
   }
 }
 
-// A thread makes four output channels of kThinRows pixels in one column. In a transpose they are a
+// A thread makes kOutputs output channels of kRows pixels in one column. In a transpose they are a
 // stride apart, so that the same taps reach them all. Input channels are taken kInputs at a time.
-template <typename T, int kInputs>
+template <typename T, int kInputs, int kRows, int kOutputs>
 __global__ void __launch_bounds__(kBlockThreads, 2)
     ConvolveFewChannels(const __grid_constant__ Plane plane, const Groups groups,
-                        const Tensors<T> tensors, const float4* __restrict__ weights) {
+                        const Tensors<T> tensors, const float* __restrict__ weights) {
   const uint32_t lane = blockIdx.x * kBlockThreads + threadIdx.x;
   if (lane >= plane.lanes) return;
-  const auto [image, across, x, quad] = Place(plane, lane);
-  const int32_t group = groups.quads.Quotient(quad);
-  const int32_t in_group = groups.quads.Remainder(quad) * kQuad;
+  const auto [image, across, x, part] = Place(plane, lane);
+  const int32_t group = groups.parts.Quotient(part);
+  const int32_t in_group = groups.parts.Remainder(part) * kOutputs;
   const int32_t channel = group * groups.outputs + in_group;
   const int32_t row_step = plane.transposed ? plane.y.stride.value() : 1;
   const int32_t source_step = plane.transposed ? 1 : plane.y.stride.value();
-  const int32_t top = blockIdx.y / row_step * row_step * kThinRows + blockIdx.y % row_step;
+  const int32_t top = blockIdx.y / row_step * row_step * kRows + blockIdx.y % row_step;
   const int32_t pitch = plane.x.input * plane.input_channels;
   const T* source = tensors.input + (image * plane.y.input * pitch + group * groups.inputs);
 
-  float totals[kThinRows][kQuad];
+  float totals[kRows][kOutputs];
 #pragma unroll
-  for (int q = 0; q < kQuad; ++q) {
+  for (int q = 0; q < kOutputs; ++q) {
     const bool has_bias = tensors.bias != nullptr && in_group + q < groups.outputs;
     const float bias = has_bias ? LoadPixel(tensors.bias + channel + q) : 0;
 #pragma unroll
-    for (int r = 0; r < kThinRows; ++r) totals[r][q] = bias;
+    for (int r = 0; r < kRows; ++r) totals[r][q] = bias;
   }
-  const int32_t quads = plane.lanes_per_pixel.value();
+  const int32_t outputs = plane.lanes_per_pixel.value() * kOutputs;
   for (TapRun j(plane.y, plane.transposed, top); j.tap < plane.y.kernel;
        j.tap += j.tap_step, j.source += j.source_step) {
-    int32_t rows[kThinRows];
+    int32_t rows[kRows];
 #pragma unroll
-    for (int r = 0; r < kThinRows; ++r) {
+    for (int r = 0; r < kRows; ++r) {
       const int32_t row = j.source + r * source_step;
       rows[r] = row >= 0 && row < plane.y.input ? row * pitch : -1;
     }
@@ -108,27 +110,30 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
          k.tap += k.tap_step, k.source += k.source_step) {
       if (k.source < 0 || k.source >= plane.x.input) continue;
       const T* pixel = source + k.source * plane.input_channels;
-      const float4* own =
-          weights + ((j.tap * plane.x.kernel + k.tap) * groups.inputs * quads + quad);
+      const float* own =
+          weights + ((j.tap * plane.x.kernel + k.tap) * groups.inputs * outputs + part * kOutputs);
 #pragma unroll 1
       for (int from = 0; from < groups.inputs; from += kInputs)
-        AddInputs<kInputs>(pixel + from, rows, own + from * quads, quads, totals);
+        AddInputs<kInputs>(pixel + from, rows, own + from * outputs, outputs, totals);
     }
   }
 #pragma unroll
-  for (int r = 0; r < kThinRows; ++r) {
+  for (int r = 0; r < kRows; ++r) {
     const int32_t row = top + r * row_step;
     if (row >= plane.y.output) break;
     T* target =
         tensors.output +
         (((image * plane.y.output + row) * plane.x.output + x) * plane.output_channels + channel);
-    Pack<T, kQuad> pixels;
+    constexpr int kWidth = std::min<int>(kOutputs, 16 / sizeof(T));
+    Pack<T, kWidth> pixels;
 #pragma unroll
-    for (int q = 0; q < kQuad; ++q) {
-      pixels.values[q] = ToPixel<T>(totals[r][q]);
-      if (!groups.stores_quads && in_group + q < groups.outputs) target[q] = pixels.values[q];
+    for (int q = 0; q < kOutputs; ++q) {
+      pixels.values[q % kWidth] = ToPixel<T>(totals[r][q]);
+      if (kOutputs == kQuad && !groups.stores_packs && in_group + q < groups.outputs)
+        target[q] = pixels.values[q];
+      if (groups.stores_packs && q % kWidth == kWidth - 1)
+        Pack<T, kWidth>::At(target + q + 1 - kWidth) = pixels;
     }
-    if (groups.stores_quads) Pack<T, kQuad>::At(target) = pixels;
   }
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "kernels/core/general_filter.h"
+#include "kernels/cuda/filter_tiles.h"
 #include "kernels/cuda/grid.cuh"
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/pixel.cuh"
@@ -13,13 +14,6 @@ namespace fenc::cuda {
 namespace {
 
 constexpr int kAnyTaps = 0;
-// Blocks per multiprocessor for the one-tap kernels, which need few registers. On sm_75 only four
-// fit.
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-constexpr int kLightBlocks = 6;
-#else
-constexpr int kLightBlocks = 4;
-#endif
 
 struct Job {
   FilterStep step;
@@ -195,7 +189,7 @@ class Lane {
 };
 
 template <typename T, Reducer kReducer, int kTaps, Rows kKind>
-__global__ void __launch_bounds__(kBlockThreads, kTaps == 1 ? kLightBlocks : 4)
+__global__ void __launch_bounds__(kBlockThreads, kTaps == 1 ? ResidentBlocks(6) : 4)
     FilterLanes(const __grid_constant__ Job job) {
   using MyLane = Lane<T, kReducer, kTaps, kKind>;
   const uint32_t index = blockIdx.x * kBlockThreads + threadIdx.x;
@@ -269,6 +263,7 @@ void Launch(const FilterStep& step, const StepArgs& args, const Queue& queue) {
     FilterEach<<<blocks, kBlockThreads, 0, queue.stream>>>(step, args.buffers());
     return;
   }
+  if (LaunchTiles(step, args, queue)) return;
   const SubAxis row = step.rows().end_sub_axis > 0 ? step.sub_axes[0] : SubAxis{};
   const int64_t lanes = step.elements / row.size.value();
   const int64_t across = CeilDiv(lanes, kBlockThreads);

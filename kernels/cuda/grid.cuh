@@ -11,6 +11,15 @@ namespace fenc::cuda {
 
 inline constexpr int kBlockThreads = 256;
 
+// For __launch_bounds__, in a kernel that needs few registers. On sm_75 only four blocks fit.
+constexpr int ResidentBlocks([[maybe_unused]] int wanted) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  return wanted;
+#else
+  return 4;
+#endif
+}
+
 // A block for each tile, up to a few times what the GPU runs at once; then blocks loop.
 inline int BlocksFor(int64_t tiles, int threads, const GpuLimits& limits) {
   constexpr int kWaves = 4;

@@ -1,42 +1,31 @@
-// Addresses of pixels, and pixels to and from FP32, with the GPU's own instructions for FP16.
+// Loads of pixels, through the read-only cache.
 #pragma once
 
+#include <bit>
+#include <tuple>
 #include <type_traits>
 
-#include <cuda_fp16.h>
-
-#include "kernels/core/half.h"
+#include "kernels/core/pack.h"
+#include "kernels/core/pixel_cast.h"
+#include "kernels/cuda/advance.cuh"
 
 namespace fenc::cuda {
 
-// base + count, in global memory, as one instruction. In plain C++ the compiler regroups such sums,
-// and spends five instructions on each.
-template <typename T>
-__device__ __forceinline__ T* Advance(T* base, int32_t count) {
-#ifdef __CUDA_ARCH__
-  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(base) : "r"(count), "n"(sizeof(T)));
-  __builtin_assume(__isGlobal(base));
-  return base;
-#else
-  return base + count;
-#endif
+// The address is a multiple of the pack's size.
+template <int kWidth, typename T>
+__device__ __forceinline__ Pack<T, kWidth> LoadPack(const T* address) {
+  constexpr size_t kBytes = sizeof(T) * kWidth;
+  using Bits = std::tuple_element_t<std::countr_zero(kBytes),
+                                    std::tuple<uint8_t, uint16_t, uint32_t, uint2, uint4>>;
+  return BitCast<Pack<T, kWidth>>(__ldg(reinterpret_cast<const Bits*>(address)));
 }
 
 template <typename T>
 __device__ __forceinline__ ComputeType<T> LoadPixel(const T* address) {
   if constexpr (std::is_same_v<T, Half>) {
-    return __half2float(__ushort_as_half(__ldg(&address->bits)));
+    return FromPixel(LoadPack<1>(address).values[0]);
   } else {
     return __ldg(address);
-  }
-}
-
-template <typename T, typename Real>
-__device__ __forceinline__ T ToPixel(Real value) {
-  if constexpr (std::is_same_v<T, Half>) {
-    return BitCast<Half>(__half_as_ushort(__float2half_rn(value)));
-  } else {
-    return static_cast<T>(value);
   }
 }
 

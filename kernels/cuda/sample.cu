@@ -12,7 +12,7 @@ constexpr int kPackWidth = 4;
 template <typename T, int kAxes, int kTaps, int kWidth>
 __global__ void __launch_bounds__(kBlockThreads)
     Sample(const __grid_constant__ SampleStep step, Divisor sharers, const T* __restrict__ images,
-           const ComputeType<T>* __restrict__ grid, T* __restrict__ output) {
+           const void* __restrict__ grid, T* __restrict__ output) {
   const uint32_t thread = blockIdx.x * kBlockThreads + threadIdx.x;
   if (thread >= static_cast<uint32_t>(step.images * step.output_pixels * sharers.value())) return;
   step.Sample<kAxes, kTaps, kWidth>(images, grid, sharers.Quotient(thread),
@@ -37,8 +37,8 @@ void Launch(const SampleStep& step, const StepArgs& args, const Queue& queue) {
         CeilDiv(int64_t{step.images} * step.output_pixels * sharers, kBlockThreads);
     const auto kernel = packs ? Sample<T, kAxes, kTaps, kWidth> : Sample<T, kAxes, kTaps, 1>;
     kernel<<<blocks, kBlockThreads, 0, queue.stream>>>(
-        step, Divisor(sharers), static_cast<const T*>(args.inputs[0]),
-        static_cast<const ComputeType<T>*>(args.inputs[1]), static_cast<T*>(args.outputs[0]));
+        step, Divisor(sharers), static_cast<const T*>(args.inputs[0]), args.inputs[1],
+        static_cast<T*>(args.outputs[0]));
   });
 }
 

@@ -9,6 +9,7 @@ from tests.support.onnx_models import between_transposes, chain_model, make_mode
 from . import reference
 from .cases import random_image, random_pool
 from .harness import assert_same_bits, refused
+from .image_graphs import cast, model_of, op, to_nchw
 
 FLOATS = ["float32", "float64", "float16"]
 TOLERANCE = {"float16": 2e-3, "float32": 1e-6, "float64": 1e-14}
@@ -196,3 +197,17 @@ def test_nhwc_in_and_nchw_out(serve):
 def test_an_image_that_does_not_fit_is_refused(run, op_type, attributes, words):
     with refused("INVALID_ARGUMENT", op_type, *words):
         run(op_type, np.zeros((2, 3, 5, 8), np.float32), **attributes)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
+@pytest.mark.parametrize("channels", [1, 2, 3, 6, 64, 255, 1028])
+def test_global_pools_of_scaled_channels_in_rows_of_any_length(serve, dtype, channels):
+    """A GPU loads four elements at once, which may be of several pixels."""
+    scales = np.float32(2.0 ** (np.arange(channels) % 5)).reshape(-1, 1, 1)
+    for name, reduce in ("GlobalMaxPool", np.max), ("GlobalAveragePool", np.mean):
+        chain = [to_nchw(), cast("float32"), op("Mul", scales), op(name)]
+        model = serve(model_of(chain, dtype, [None, None, None, channels]))
+        for size in (2, 2), (3, 5), (4, 3), (2 + 2000 // channels, 52):
+            x = np.random.default_rng(0).integers(0, 256, (2, *size, channels)).astype(dtype)
+            expected = reduce(np.moveaxis(np.float64(x), -1, 1) * scales, (2, 3), keepdims=True)
+            assert_close(model(x), np.float32(expected))

@@ -112,6 +112,21 @@ TEST_P(ConvolutionTest, ChannelsThatFillPartOfAVectorOrSeveral) {
   }
 }
 
+TEST_P(ConvolutionTest, SquareFiltersOfEachChannelAndSixteenOutputs) {
+  const std::vector<Convolution> channels = {
+      {2, 1, 1}, {12, 1, 1}, {64, 1, 1}, {1, 3, 16}, {2, 4, 32}};
+  for (int round = 0; round < 40 && !HasFatalFailure(); ++round) {
+    SCOPED_TRACE(round);
+    Convolution given = channels[round % channels.size()];
+    const int64_t size = round % 2 == 0 ? 3 : 5;
+    given.rows = {.input = Uniform(5, 22), .kernel = size, .pad_begin = Uniform(0, 6)};
+    given.columns = {
+        .input = Uniform(5, 300 / given.groups + 14), .kernel = size, .pad_begin = Uniform(0, 6)};
+    if (given.outputs > 1) given.columns.input = Uniform(5, 20);
+    Check(given, round % 8 < 6 ? DataType::kFp16 : DataType::kFp32);
+  }
+}
+
 TEST_P(ConvolutionTest, WeightsThatTakeSeveralPasses) {
   const WindowAxis axis{.input = 9, .kernel = 3, .pad_begin = 1};
   Check({.inputs = 100, .outputs = 150, .rows = axis, .columns = axis}, DataType::kFp32);

@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 import fenc
+from tests.e2e.image_graphs import model_of, op, to_nchw, to_nhwc
 from tests.e2e.models import (
     identity_model,
     small_table,
@@ -55,6 +56,25 @@ def test_pytorchs_types_and_empty_tensors(on_gpu, torch_cuda, dtype):
     x = torch_cuda.arange(4, device="cuda").to(getattr(torch_cuda, dtype))
     for part in (x, x[1:], x[:0]):
         assert torch_cuda.equal(model.run({"X": part})["Y"], part)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "operator"),
+    [
+        ("uint8", op("MaxPool", kernel_shape=[2, 2], strides=[2, 2])),
+        ("float16", op("GlobalMaxPool")),
+        ("float16", op("Conv", np.ones((16, 1, 3, 3), np.float16), group=16)),
+        ("float16", op("Conv", np.ones((16, 16, 3, 3), np.float16))),
+    ],
+    ids=["tiles", "packs", "strips", "cuDNN"],
+)
+def test_images_need_not_be_aligned_for_wide_loads(on_gpu, torch_cuda, dtype, operator):
+    shape = (32, 96, 96, 16)
+    model = on_gpu(model_of([to_nchw(), operator, to_nhwc()], dtype, shape))
+    noise = torch_cuda.randint(0, 9, (np.prod(shape) + 1,), device="cuda")
+    unaligned = noise.to(getattr(torch_cuda, dtype))[1:].view(shape)
+    results = [model.run({"X": x})["Y"] for x in (unaligned, unaligned.clone())]
+    assert torch_cuda.equal(*results)
 
 
 def test_pytorchs_stream_is_followed(on_gpu, torch_cuda):
