@@ -63,7 +63,8 @@ void AddModelFlags(CLI::App& app, Options& options) {
   AddSeconds(app, "--poll-seconds", options.poll_period,
              "How often the repository is scanned for changes; 0 is never (default 5)");
   app.add_flag("--strict-placement", options.strict_placement,
-               "Refuse a model that is for the GPU but has a node that must run on the CPU");
+               "Refuse a model that needs ONNX Runtime, or that is for the GPU but has a node that "
+               "must run on the CPU");
   app.add_flag("--check", options.check, "Load the models, print their plans, and exit");
   app.add_option_function<std::string>(
          "--format", [&](const std::string& text) { options.json = text == "json"; },

@@ -1,6 +1,6 @@
 apiVersion: v2
 name: fenc
-description: A gRPC server for ML feature preprocessing
+description: A gRPC and HTTP server for ML feature preprocessing
 type: application
 version: 0.2.0
 appVersion: "0.2.0"
