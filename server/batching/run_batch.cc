@@ -153,21 +153,30 @@ class Execution final : public Supervisor {
     return true;
   }
 
+  // Null unless the steps can read the input where it lies.
+  const void* PlaceOf(size_t input) const {
+    const auto& given = first_.inputs[input];
+    if (given.in_place) return given.in_place->data;
+    if (requests_.size() > 1 || gpu_ != nullptr || given.pieces.size() != 1) return nullptr;
+    const char* data = given.pieces[0].data();
+    return reinterpret_cast<uintptr_t>(data) % alignof(Word) == 0 ? data : nullptr;
+  }
+
   std::vector<const void*> GatherInputs(Staging& staging) const {
     std::vector<const void*> inputs(first_.inputs.size());
+    int64_t to_copy = 0;
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (const std::optional<InPlace>& in_place = first_.inputs[i].in_place) {
-        inputs[i] = in_place->data;
-        continue;
-      }
+      inputs[i] = PlaceOf(i);
+      if (inputs[i] != nullptr) continue;
       int64_t bytes = 0;
       for (const auto& request : requests_) bytes += SizeOf(request->inputs[i].pieces);
       inputs[i] = staging.buffer().data() + staging.Cut(bytes);
+      to_copy += bytes;
     }
     const auto gather = [&](Share share) {
       const auto [begin, end] = share.Of(std::ssize(inputs));
       for (int64_t i = begin; i < end; ++i) {
-        if (first_.inputs[i].in_place) continue;
+        if (PlaceOf(i) != nullptr) continue;
         auto* next = static_cast<std::byte*>(const_cast<void*>(inputs[i]));
         for (const auto& request : requests_) {
           Gather(request->inputs[i].pieces, next);
@@ -177,7 +186,7 @@ class Execution final : public Supervisor {
     };
     // Memory, not cores, limits a copy, so a few threads are enough.
     constexpr int kCopyingThreads = 2;
-    const int shares = SharesFor(CostOfCopying(staging.buffer().size()) / 2, kCopyingThreads);
+    const int shares = SharesFor(CostOfCopying(to_copy) / 2, kCopyingThreads);
     executor_.backend(Device::kCpu)
         ->RunShares(std::clamp(static_cast<int>(inputs.size()), 1, shares), gather);
     return inputs;

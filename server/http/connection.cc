@@ -1,5 +1,6 @@
 #include "server/http/connection.h"
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -9,6 +10,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <boost/asio/any_completion_handler.hpp>
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/detached.hpp>
 #include <boost/asio/redirect_error.hpp>
@@ -142,7 +144,7 @@ class Connection {
     const uint64_t size = parser.content_length().value_or(0);
     if (std::optional<HttpReply> refusal = parts_.service.MakeRoom(request, size))
       co_return refusal;
-    // Binary tensors follow the JSON, and are used in place if they are aligned.
+    // Binary tensors follow the JSON, and the CPU reads them in place if they are aligned.
     constexpr size_t kAlignment = alignof(std::max_align_t);
     size_t json_bytes = 0;
     const size_t gap =
@@ -191,18 +193,35 @@ class Connection {
     watch_.Enter(State::kReading);
   }
 
+  // A brief request is answered before Handle returns, and then costs no trip through the queue.
   awaitable<HttpReply> Handle(HttpRequest& request) {
-    const auto start = [this, &request](auto resume) {
-      parts_.service.Handle(
-          request, [executor = socket_.get_executor(), shared = std::make_shared<decltype(resume)>(
-                                                           std::move(resume))](HttpReply reply) {
-            asio::post(executor, [own = std::move(*shared), moved = std::move(reply)]() mutable {
-              std::move(own)(std::move(moved));
-            });
-          });
-    };
-    return asio::async_initiate<const asio::use_awaitable_t<>&, void(HttpReply)>(
-        start, asio::use_awaitable);
+    struct Meeting {
+      // The reply and the wait for it each arrive once, on any thread. The second resumes.
+      void Arrive() {
+        if (!one_has_arrived.exchange(true)) return;
+        // This may be gone before `post` returns.
+        const asio::any_io_executor own = executor;
+        asio::post(own, asio::any_completion_handler<void()>(std::move(resume)));
+      }
+
+      asio::any_io_executor executor;
+      std::atomic<bool> one_has_arrived = false;
+      HttpReply reply;
+      asio::any_completion_handler<void()> resume;
+    } meeting{socket_.get_executor()};
+    parts_.service.Handle(request, [&meeting](HttpReply reply) {
+      meeting.reply = std::move(reply);
+      meeting.Arrive();
+    });
+    if (!meeting.one_has_arrived) {
+      const auto wait = [&meeting](auto resume) {
+        meeting.resume = std::move(resume);
+        meeting.Arrive();
+      };
+      co_await asio::async_initiate<const asio::use_awaitable_t<>&, void()>(wait,
+                                                                            asio::use_awaitable);
+    }
+    co_return std::move(meeting.reply);
   }
 
   bool MayStayOpen() const {
