@@ -101,8 +101,7 @@ absl::Status StagedFile::Name() {
   }
   named_ = true;
   // A server holds a file back while anyone has it open for writing.
-  file_.reset(std::fopen(temporary_.c_str(), "rbe"));
-  if (file_ == nullptr) return WriteError(target_, errno);
+  if (std::FILE* reading = std::fopen(temporary_.c_str(), "rbe")) file_.reset(reading);
   return absl::OkStatus();
 }
 

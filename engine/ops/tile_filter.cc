@@ -64,9 +64,10 @@ struct Lane {
   std::array<int32_t, FilterTiles::kMaxTaps> columns;
 };
 
-// The lanes of one warp, which writes whole cache lines.
+// The lanes of one warp, which writes whole cache lines unless its inputs would lie far apart.
 struct Run {
   int32_t first_lane;
+  int32_t end_lane = 0;
   int32_t first_column = INT32_MAX;
   int32_t last_column = INT32_MIN;
 };
@@ -91,6 +92,13 @@ class Tiler {
   }
 
  private:
+  // From one output row of a DepthToSpace to the next, the input starts again.
+  bool StartsRun(int32_t lane, int64_t column) const {
+    constexpr int kFarBack = kMaxStagedPerLane * kWarpLanes;
+    return lane % kWarpLanes == 0 ||
+           (lane % kLanes == 0 && column + kFarBack < runs_.back().first_column);
+  }
+
   // These three return false if the step does not suit tiles after all.
 
   bool ListLanes() {
@@ -98,7 +106,9 @@ class Tiler {
     for (int32_t element = 0; element < band_.stride.value(); ++element) {
       const FilterLane place = step_.LaneOf(table, element);
       Lane& lane = lanes_.emplace_back(step_.PositionOf(step_.rows(), element), place.channel);
-      if (element % kWarpLanes == 0) runs_.push_back({element});
+      const int32_t column = place.offset + step_.columns().TapAt(table, place.column, 0).offset;
+      if (StartsRun(element, column)) runs_.push_back({element});
+      runs_.back().end_lane = element + 1;
       for (int i = 0; i < taps_; ++i) {
         const Tap tap = step_.columns().TapAt(table, place.column, i);
         if (element == 0) tiles_.divisor = tap.weight;
@@ -141,7 +151,9 @@ class Tiler {
       columns = std::max(columns, EndColumn(RunsOf(tile)) - FirstColumn(RunsOf(tile)));
     const int64_t staged = columns * tiles_.lines;
     tiles_.columns = static_cast<int32_t>(columns);
-    return staged <= int64_t{kMaxStagedPerLane} * kLanes * tiles_.threads &&
+    const int64_t lanes = std::ssize(lanes_);
+    const bool fills_warps = runs * kWarpLanes <= 2 * lanes;
+    return fills_warps && staged * tiles_.count <= kMaxStagedPerLane * lanes &&
            staged * (step_.reducer == Reducer::kMean ? 2 : 1) <= FilterTiles::kMaxBandBytes;
   }
 
@@ -164,10 +176,9 @@ class Tiler {
         static_cast<int32_t>(std::min(FirstColumn(runs), EndColumn(runs_) - tiles_.columns));
     for (int32_t thread = 0; thread < tiles_.threads; ++thread) {
       const int32_t run = thread / kWarpThreads;
-      const int32_t lane = run < std::ssize(runs)
-                               ? runs[run].first_lane + thread % kWarpThreads * kLanes
-                               : band_.stride.value();
-      const bool is_idle = lane >= band_.stride.value();
+      const Run own = run < std::ssize(runs) ? runs[run] : Run{0};
+      const int32_t lane = own.first_lane + thread % kWarpThreads * kLanes;
+      const bool is_idle = lane >= own.end_lane;
       coefficients_[tiles_.WordOf(FilterTiles::kThreadField, tile, thread)] =
           BitCast<Word>(TileThread{is_idle ? TileThread::kIdle : lane, first_column});
       if (is_idle) continue;

@@ -18,4 +18,16 @@ __device__ __forceinline__ T* Advance(T* base, int32_t count) {
 #endif
 }
 
+// The same for an array that may have more than 2^31 elements.
+template <typename T>
+__device__ __forceinline__ T* ElementAt(T* array, uint32_t place) {
+#ifdef __CUDA_ARCH__
+  asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(array) : "r"(place), "n"(sizeof(T)));
+  __builtin_assume(__isGlobal(array));
+  return array;
+#else
+  return array + place;
+#endif
+}
+
 }  // namespace fenc::cuda

@@ -37,7 +37,7 @@ bool SuitsAPlane(const ConvolveStep& step) {
   constexpr int64_t kLargest = 256;
   const auto is_modest = [&](const WindowAxis& axis) {
     return std::max({axis.kernel, axis.stride, axis.dilation, axis.pad_begin}) <= kLargest &&
-           std::max(axis.input, axis.output) < (1 << 18) &&
+           std::max(axis.input, axis.output) < (1 << 17) &&
            (!step.transposed || axis.dilation == 1);
   };
   const WindowAxis& z = step.axes[0];

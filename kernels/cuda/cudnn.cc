@@ -38,10 +38,15 @@ absl::Status Check(const char* call, cudnnStatus_t status) {
 // cuDNN's graph interface describes everything by lists of attributes. It is used because its plans
 // are kept, whereas the older calls spend about 100 microseconds on the host at every run.
 struct Attribute {
+  template <typename T>
+  Attribute(cudnnBackendAttributeName_t its_name, cudnnBackendAttributeType_t its_type,
+            const T* first, int64_t size = 1)
+      : name(its_name), type(its_type), elements(static_cast<const void*>(first)), count(size) {}
+
   cudnnBackendAttributeName_t name;
   cudnnBackendAttributeType_t type;
   const void* elements;
-  int64_t count = 1;
+  int64_t count;
 };
 
 struct Destroy {
@@ -79,7 +84,7 @@ absl::StatusOr<std::span<T>> Get(void* descriptor, cudnnBackendAttributeName_t n
                                  cudnnBackendAttributeType_t type, std::span<T> elements) {
   int64_t count = 0;
   FENC_TRY_CUDNN(cudnnBackendGetAttribute, descriptor, name, type, std::ssize(elements), &count,
-                 elements.data());
+                 static_cast<void*>(elements.data()));
   return elements.first(std::min(count, std::ssize(elements)));
 }
 

@@ -23,7 +23,7 @@ using WordsOf = std::conditional_t<sizeof(T) == 16, uint4, uint2>;
 template <typename Entry, Caching kCaching>
 struct TableReader {
   __device__ Entry EntryAt(uint32_t place) const {
-    const auto* address = Advance(static_cast<const WordsOf<Entry>*>(table.entries), place);
+    const auto* address = ElementAt(static_cast<const WordsOf<Entry>*>(table.entries), place);
     return BitCast<Entry>(kCaching == Caching::kStreamedEntries ? __ldcs(address) : __ldg(address));
   }
 

@@ -46,14 +46,15 @@ SortedLayout LayoutFor(const Table& table) {
   constexpr int64_t kSharedBytes = 188 << 10;
   constexpr int64_t kL2Bytes = 16 << 20;
   constexpr int64_t kGroupBytes = sizeof(CoarseGroup);
-  const int64_t fewest_coarse = table.size / (4 * CoarseGroup::kCells);
+  const int64_t fewest_coarse = table.size / (int64_t{4} * CoarseGroup::kCells);
   // The kernel for strings copies no directory to shared memory.
   const bool has_strings = table.packs_text || table.texts.size() > 0;
   if (table.size > 2 * kSharedBytes && fewest_coarse * kGroupBytes <= kSharedBytes && !has_strings)
     return {kSharedBytes / kGroupBytes, /*is_coarse=*/true};
-  if (table.size > kL2Bytes)
+  if (table.size > kL2Bytes) {
     return {static_cast<uint32_t>(std::max(fewest_coarse, kL2Bytes / kGroupBytes)),
             /*is_coarse=*/true};
+  }
   // Finer cells shorten the search, but only pay while the directory stays in the nearest cache.
   const int64_t keys_per_group = table.size <= 1 << 15 ? 4 : 8;
   return {static_cast<uint32_t>(std::max<int64_t>(table.size / keys_per_group - 1, 1))};

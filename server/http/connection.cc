@@ -92,6 +92,10 @@ class Connection {
   // Gives the parser what has been received. It stops at the end of the head.
   std::optional<HttpReply> Parse(Parser& parser, const HttpRequest& request) {
     const bool had_head = parser.is_header_done();
+    // Some clients end a body with a line break that they do not count.
+    const std::string_view received(static_cast<const char*>(buffer_.data().data()),
+                                    buffer_.size());
+    if (!parser.got_some() && received.starts_with("\r\n")) buffer_.consume(2);
     while (buffer_.size() > 0 && !parser.is_done() && parser.is_header_done() == had_head) {
       Error error;
       buffer_.consume(parser.put(buffer_.data(), error));
@@ -136,6 +140,10 @@ class Connection {
       if (error_) co_return std::nullopt;
     }
     TakeHead(parser.get(), request);
+    if (!parser.chunked() && parser.get().count(http::field::transfer_encoding) > 0) {
+      has_lost_its_place_ = true;
+      co_return parts_.service.Refuse(request, Invalid("the only Transfer-Encoding is chunked"));
+    }
     co_return parts_.service.CheckHead(request, parser.get().method_string());
   }
 
@@ -168,13 +176,13 @@ class Connection {
     std::string& body = parser.get().body();
     if (ExpectsContinue(parser)) co_await SendContinue();
     while (!error_) {
+      body.reserve(body.size() + buffer_.size() + kBodyPadding);
+      if (std::optional<HttpReply> refusal = Parse(parser, request)) co_return refusal;
       // A large body is counted in steps, however small its chunks are.
-      const uint64_t size = body.size() + buffer_.size();
-      const uint64_t counted = size > kLargeRead ? size - size % kLargeRead : size;
+      const size_t counted =
+          body.size() - (body.size() > kLargeRead ? body.size() % kLargeRead : 0);
       if (std::optional<HttpReply> refusal = parts_.service.MakeRoom(request, counted))
         co_return refusal;
-      body.reserve(size + kBodyPadding);
-      if (std::optional<HttpReply> refusal = Parse(parser, request)) co_return refusal;
       if (parser.is_done()) break;
       watch_.NoteProgress(std::ssize(body));
       buffer_.commit(co_await Receive(buffer_.prepare(kLargeRead)));
@@ -226,7 +234,7 @@ class Connection {
 
   bool MayStayOpen() const {
     const ListenerOptions::Seconds age = parts_.listener.options.max_connection_age;
-    return !parts_.listener.health.IsDraining() && !watch_.timed_out() &&
+    return !parts_.listener.health.IsDraining() && !watch_.timed_out() && !has_lost_its_place_ &&
            (age.count() == 0 || Clock::now() - opened_ < age);
   }
 
@@ -295,6 +303,7 @@ class Connection {
   const Clock::time_point opened_ = Clock::now();
   boost::beast::flat_buffer buffer_;
   Error error_;
+  bool has_lost_its_place_ = false;  // Where the next request starts is not known.
 };
 
 }  // namespace

@@ -60,12 +60,13 @@ bool ParseElement(std::string_view token, T& element) {
     if (token.size() > 2 && token.front() == '"' && token.back() == '"')
       token = token.substr(1, token.size() - 2);
     if (ParseWhole(token, element)) return true;
-    // Such as 3.0. From 2^53 on, a float may have lost digits already.
-    double number = 0;
+    // Such as 3.0. From 2^53 on, a float may have lost digits already. Below that, FP64 could
+    // still round a fraction away.
+    long double number = 0;
     if (!ParseWhole(token, number) || number != std::trunc(number) || std::abs(number) >= 0x1p53)
       return false;
     element = static_cast<T>(static_cast<int64_t>(number));
-    return static_cast<double>(element) == number;
+    return static_cast<long double>(element) == number;
   }
 }
 

@@ -170,6 +170,7 @@ def test_a_huge_float_is_not_written_as_an_integer(server):
         ("INT64", [1], "[9223372036854775808]", ["element 0", "INT64"]),
         ("INT64", [2], "[1, 1.5]", ["element 1", "1.5"]),
         ("INT64", [1], "[9007199254740993.0]", ["element 0"]),
+        ("INT64", [1], "[4503599627370497.5]", ["element 0"]),
         ("INT64", [1], "[null]", ["null"]),
         ("UINT8", [1], "[-1]", ["UINT8"]),
         ("UINT8", [1], "[256]", ["UINT8"]),

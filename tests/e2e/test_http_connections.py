@@ -41,6 +41,17 @@ def test_requests_may_follow_one_another_unanswered(start):
     assert replies.endswith(b"\r\n\r\n")
 
 
+def test_each_request_ends_where_its_framing_says(start):
+    server, last = start(), b"GET /v2 HTTP/1.0\r\n\r\n"
+    post = "POST /v2/repository/index HTTP/1.1\r\nTransfer-Encoding: {}\r\n\r\n"
+    chunked = post.format("chunked").encode() + b"2\r\n{}\r\n0\r\n\r\n"
+    large = head_of(100_000) + GOOD.ljust(100_000)
+    replies = read_to_the_end(open_socket(server, (chunked + large + b"\r\n") * 2 + last))
+    assert replies.count(b"200 OK") == 5
+    replies = read_to_the_end(open_socket(server, post.format("gzip").encode() + last))
+    assert (replies.count(b"HTTP/1.1 400"), replies.count(b"HTTP/1.")) == (1, 1)
+
+
 def test_what_is_too_large_is_refused_before_it_is_sent(start):
     server = start(max_request_bytes=MB)
     chunked = f"POST {INFER} HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\nffffff\r\n".encode()

@@ -127,6 +127,10 @@ TEST_P(ConvolutionTest, SquareFiltersOfEachChannelAndSixteenOutputs) {
   }
 }
 
+TEST_P(ConvolutionTest, MoreRowsThanAGridOfBlocksIsTall) {
+  Check({.outputs = 16, .rows = {.input = 262'143}}, DataType::kFp32);
+}
+
 TEST_P(ConvolutionTest, WeightsThatTakeSeveralPasses) {
   const WindowAxis axis{.input = 9, .kernel = 3, .pad_begin = 1};
   Check({.inputs = 100, .outputs = 150, .rows = axis, .columns = axis}, DataType::kFp32);

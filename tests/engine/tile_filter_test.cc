@@ -48,9 +48,11 @@ TEST(TileFilter, EveryLaneHasOneThreadThatFindsItsInputAmongTheTilesColumns) {
   }
 }
 
-TEST(TileFilter, ATileOfAShuffleStagesNoMoreThanItWrites) {
-  const FilterTiles tiles = TilesOf(Shuffle(256));
-  EXPECT_EQ(tiles.count * tiles.columns, 12 * 256);
+TEST(TileFilter, AShuffleStagesLittleMoreThanItWrites) {
+  for (const int32_t width : {256, 1004}) {
+    const FilterTiles tiles = TilesOf(Shuffle(width));
+    EXPECT_NEAR(tiles.count * tiles.columns, 12 * width, 3 * width);
+  }
 }
 
 TEST(TileFilter, SmallStepsUnalignedRowsAndFloatsHaveNoTiles) {
