@@ -5,6 +5,7 @@ So `pip install` needs no compiler, CUDA or library of the machine's, and works 
 
 import os
 import subprocess
+import sysconfig
 from pathlib import Path
 
 from scikit_build_core import build
@@ -30,6 +31,8 @@ def build_wheel(
     config_settings: dict[str, str | list[str]] | None = None,
     metadata_directory: str | None = None,
 ) -> str:
+    if not Path(sysconfig.get_path("include"), "Python.h").exists():
+        raise SystemExit("this Python has no headers; on Debian and Ubuntu, install python3-dev")
     _enter_toolchain()
     name: str = build.build_wheel(wheel_directory, config_settings, metadata_directory)
     return name
