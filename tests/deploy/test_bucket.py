@@ -134,6 +134,13 @@ def put_all(bucket, work):
     bucket.put(work, *(path for path in paths_in(work, "**/[!.]*") if (work / path).is_file()))
 
 
+def put_long_ago(bucket, work):
+    """A listing's times are whole seconds, so the same bytes sent again at once would not show."""
+    for path in work.rglob("*"):
+        os.utime(path, (1e9, 1e9))
+    put_all(bucket, work)
+
+
 def update(folder, key, value):
     changes = folder.parent / ".changes.csv"
     changes.write_text(f"key,value\n{key},{value}\n")
@@ -240,6 +247,90 @@ def test_a_model_and_data_with_no_checksum_are_replaced_together(bucket, work, r
             bucket.put(work, second)
             pod.await_answer("ads", [factor, 2 * factor, -factor])
     assert pod.answers["ads"] == [[10, 20, -10], [20, 40, -20], [30, 60, -30]]
+
+
+def test_data_that_leaves_the_bucket_stays_while_its_model_needs_it(bucket, work, replica):
+    files = ["ads/1/model.onnx", "ads/1/tables.bin"]
+    old = (write_external(work / "ads/1", KEYS, [10, 20, 30]) / "tables.bin").read_bytes()
+    put_long_ago(bucket, work)
+    with replica("ads") as pod:
+        bucket.delete(files[1])
+        pod.await_log("needs ads/1/tables.bin, which is not in the bucket")
+        # A node's restart runs the init container again, on the same volume.
+        pod.sidecar.kill()
+        pod.pod.initialise()
+        (work / files[1]).unlink()
+        write_external(work / "ads/1", KEYS, [20, 40, 60])
+        bucket.put(work, files[1])
+        with daemon(*pod.pod.command(pod.pod.spec["containers"][1])) as pod.sidecar:
+            pod.await_log("ads/1/tables.bin was replaced but ads/1/model.onnx was not")
+            assert (pod.repository / files[1]).read_bytes() == old
+            bucket.put(work, files[0])
+            pod.await_answer("ads", [20, 40, 60])
+    assert pod.answers["ads"] == [[10, 20, 30], [20, 40, 60]]
+
+
+def test_flat_models_wait_for_each_other_only_if_they_share_data(bucket, work, replica):
+    def write_sharing(values):
+        (work / "tables.bin").unlink(missing_ok=True)
+        write_external(work, KEYS, values, name="a.onnx")
+        write_file(work / "twin.onnx", onnx.load(work / "a.onnx", load_external_data=False))
+
+    write_sharing([1, 2, 3])
+    write_file(work / "b.onnx", small_table())
+    put_long_ago(bucket, work)
+    with replica("a", "twin", "b") as pod:
+        write_external(work, KEYS, KEYS, location="c.bin", name="c.onnx")
+        write_sharing([4, 5, 6])
+        bucket.put(work, "c.onnx", "a.onnx", "tables.bin")
+        pod.await_log("c.onnx needs c.bin")
+        pod.await_log("tables.bin was replaced but twin.onnx was not")
+        write_file(work / "b.onnx", small_table(7))
+        bucket.put(work, "b.onnx")
+        pod.await_answer("b", [7, 14, 21])
+        assert re.findall(r"installed (.*)", pod.sidecar.log()) == ["b.onnx"]
+        bucket.put(work, "twin.onnx")
+        pod.await_answer("a", [4, 5, 6])
+        pod.await_answer("twin", [4, 5, 6])
+
+
+def test_files_of_no_model_delay_nothing_though_they_change_and_fail(bucket, work, replica):
+    models = dict.fromkeys(["flat.onnx", "ads/1/model.onnx"], small_table().SerializeToString())
+    logs = ["export.log", "logs/export.log", "ads/1/export.log"]
+    lengths = itertools.count(1)
+
+    def reply(url):
+        if query := parse_qs(urlsplit(url).query).get("prefix"):
+            sizes = {path: len(model) for path, model in models.items()}
+            sizes |= dict.fromkeys(logs, next(lengths)) | {"refused.txt": 1}
+            sizes = {f"models/{path}": size for path, size in sizes.items()}
+            return listing(sizes, folder=query[0] if "delimiter=%2F" in url else None)
+        model = models.get(urlsplit(url).path.removeprefix("/bucket/models/"))
+        return (200, model.decode("latin-1")) if model else error(403, "Denied")
+
+    with bucket.answering(reply), replica("flat", "ads", RCLONE_IGNORE_CHECKSUM="true") as pod:
+        # Only a new size shows in this listing.
+        changed = small_table(1000)
+        changed.doc_string = "Longer than before."
+        models = dict.fromkeys(models, changed.SerializeToString())
+        pod.await_answer("flat", [1000, 2000, 3000])
+        pod.await_answer("ads", [1000, 2000, 3000])
+        now = time.time()
+        pod.sidecar.wait_until(lambda: pod.synced_at() >= now)
+
+
+def test_an_onnx_file_that_was_not_searched_waits_for_the_files_beside_it(tmp_path):
+    listed = "1;1;a;ads/1/model.onnx\n1;1;b;ads/1/tables.bin\n"
+    files = {"previous": listed, "listing": listed, "installed": "", "present": ""}
+
+    def plan(needs):
+        for name, text in (files | {"staged": f"./ads/1/model.onnx\t{needs}\n"}).items():
+            (tmp_path / name).write_text(text)
+        script = 'cd "$1" && awk -f "$2" previous listing installed present staged'
+        return run("sh", "-c", script, "sh", tmp_path, CHART / "bucket/plan.awk")
+
+    assert "\tinstall\t" in plan("plain")
+    assert "\tinstall\t" not in plan("unknown")
 
 
 @pytest.mark.parametrize("order", ["deletions, model, data", "data, model, deletions"])
@@ -430,10 +521,10 @@ def test_the_source_may_be_one_file_or_be_filtered(tmp_path, bucket, work):
 def test_sigterm_ends_a_download_at_once_and_a_restart_takes_it_up(bucket, work, replica):
     write_model(work, "ads", small_table())
     put_all(bucket, work)
-    keys = np.arange(1 << 16)
+    keys = np.arange(1 << 20)
     write_external(work / "ads/2", keys, keys * 100)
-    # At this rate the download would outlast any grace period.
-    with replica("ads", RCLONE_BWLIMIT="1k") as pod:
+    # At this rate the download would take over five minutes. A lower one would slow the listings.
+    with replica("ads", RCLONE_BWLIMIT="50k") as pod:
         bucket.put(work, "ads/2/tables.bin", "ads/2/model.onnx")
         pod.sidecar.wait_until(lambda: any(pod.repository.rglob("tables.bin*")))
         pod.sidecar.process.terminate()

@@ -84,46 +84,33 @@ download() {
 # Prints the files under a folder, apart from the hidden ones at its top.
 files_in() (cd "$1" && find . -path './.*' -prune -o -type f -print)
 
-# Prints the names of an ONNX file's external data. Protobuf stores each as the bytes
-# "\010location\022", a length and the name. A file of over 64 MiB holds its own tables, and is
-# not searched.
-data_files_of() {
-  [ "$(stat -c %s "$1")" -le 67108864 ] || return 0
+# Prints an ONNX file's needs, which plan.awk describes. Protobuf stores the name of external data as
+# the bytes "\010location\022", a length and the name. A file of over 64 MiB is too slow to search.
+needs_of() {
+  if [ "$(stat -c %s "$1")" -gt 67108864 ]; then echo unknown && return; fi
   # Lines now end at NUL bytes, and \377 stands for a length of 10, which is a newline.
-  tr '\n\000' '\377\n' <"$1" | grep -aF "$(printf '\010location\022')" | awk '
-    BEGIN { for (n = 1; n < 128; n++) lengths[sprintf("%c", n)] = n; lengths["\377"] = 10 }
+  tr '\n\000' '\377\n' <"$1" | grep -aF "$(printf '\010location\022\n\010checksum\022')" | awk '
+    BEGIN { for (n = 1; n < 128; n++) lengths[sprintf("%c", n)] = n; lengths["\377"] = 10; kind = "plain" }
+    index($0, "\010checksum\022") && kind == "plain" { kind = "checksum" }
     {
       count = split($0, parts, "\010location\022")
       for (i = 2; i <= count; i++) {
         name = substr(parts[i], 2, lengths[substr(parts[i], 1, 1)])
         sub(/^\.\//, "", name)
-        if (name != "" && !seen[name]++) print name
+        if (name == "") kind = "unknown"; else if (!seen[name]++) names = names "\t" name
       }
-    }'
+    }
+    END { print kind names }'
 }
 
-is_listed() { cut -d';' -f4- "$state/listing" | grep -qxF -- "$1"; }
-
-# Prints why the ONNX file $1 and its data are not yet one whole model in the bucket, if they are not.
-why_incomplete() (
-  folder=${1%"${1##*/}"} old=$repository/$1 new=$staging/$1 replaced='' unchanged=''
-  if [ -f "$new" ]; then replaced=$1; else unchanged=$1 new=$old; fi
-  old_names=$(if [ -f "$old" ]; then data_files_of "$old"; fi)
-  data_files_of "$new" | {
-    while IFS= read -r name; do
-      if [ "$new" != "$old" ] && ! is_listed "$folder$name"; then
-        printf '%s needs %s, which is not in the bucket' "$1" "$folder$name"
-        exit
-      elif [ -f "$repository/$folder$name" ] && printf '%s\n' "$old_names" | grep -qxF -- "$name"; then
-        if [ -f "$staging/$folder$name" ]; then replaced=$folder$name; else unchanged=$folder$name; fi
-      fi
-    done
-    # Only a checksum lets the server tell a new file that belongs with an old one from one that does not.
-    if [ -n "$replaced" ] && [ -n "$unchanged" ] && ! grep -qaF "$(printf '\010checksum\022')" "$new"; then
-      printf '%s was replaced but %s was not; upload that too, or give the data a checksum' "$replaced" "$unchanged"
-    fi
-  }
-)
+list_staged() {
+  files_in "$staging" | while IFS= read -r file; do
+    case $file in
+      *.[Oo][Nn][Nn][Xx]) printf '%s\t%s\n' "$file" "$(needs_of "$staging/$file")" ;;
+      *) printf '%s\n' "$file" ;;
+    esac
+  done
+}
 
 # Whether the update $1, such as model.LINEAGE.00000007.delta, applies to the ONNX file $2. It does
 # not if the file has folded it in, or is of another lineage. docs/updates.md has the format.
@@ -137,10 +124,10 @@ is_served_with() (
   esac
 )
 
-# install_file PATH STAMP
+# install_file PATH RECORD
 install_file() {
   mkdir -p "$(dirname "$repository/$1")" && mv -fT "$staging/$1" "$repository/$1" &&
-    printf '%s;%s\n' "$2" "$1" >>"$state/installed" && log "installed $1"
+    printf '%s\n' "$2" >>"$state/installed" && log "installed $1"
 }
 
 remove_file() {
@@ -158,9 +145,7 @@ carry_out() {
     case $step in
       discard) rm -f "$staging/$path" ;;
       wait) behind=1 ;;
-      # A starting pod has no earlier files to go on with, so its server judges the bucket's.
-      hold) if [ "$mode" = follow ]; then held="$path $detail"; fi ;;
-      check) if [ "$mode" = follow ]; then held=$(why_incomplete "$path"); fi ;;
+      hold) held="$path $detail" ;;
       keep)
         if [ "$mode" = follow ] && is_served_with "$path" "$repository/$detail"; then
           log "keeping $path, which has left the bucket, until $detail is uploaded again"
@@ -173,7 +158,8 @@ carry_out() {
     esac
     if [ -n "$held" ]; then
       log "held back: $held"
-      behind=1
+      # A pod does not wait for an upload that may never end. It starts on the files that it has.
+      [ "$mode $step" = "once hold" ] || behind=1
     fi
   done
   return "$behind"
@@ -194,17 +180,17 @@ round() {
   fi
   printf '%s\n' "$listing" | save "$state/listing" &&
     files_in "$repository" | save "$state/present" &&
-    files_in "$staging" | save "$state/staged" &&
-    plan=$(cd "$state" && awk "$planner" previous listing installed present staged) &&
+    list_staged | save "$state/staged" &&
+    plan=$(cd "$state" && awk -v mode="$mode" "$planner" previous listing installed present staged) &&
     part_of_plan record | save "$state/installed" || return
 
   part_of_plan first | carry_out
   result=$?
   mv "$state/listing" "$state/previous" || return
   wanted=$(part_of_plan download)
+  # If a model needs one of these, a "wait" or a failed "update" says that the repository is behind.
   if [ -n "$wanted" ] && ! download "$wanted"; then
-    log "cannot download every file, so some models stay as they are"
-    result=1
+    log "cannot download every file, so some models may stay as they are"
   fi
   # Updates go in by number, so that the server sees no gap.
   part_of_plan last | sort | carry_out || result=1
