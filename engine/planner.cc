@@ -31,7 +31,7 @@ class Indexer {
     const auto [found, is_new] = built_.try_emplace({table.entries.data(), facts.device});
     if (is_new) {
       const IndexKind usual = facts.device == Device::kCuda ? IndexKind::kSorted : IndexKind::kHash;
-      FENC_ASSIGN_OR_RETURN(found->second, BuildIndex(table, kind_.value_or(usual)));
+      FENC_ASSIGN_OR_RETURN(found->second, BuildIndex(table, kind_.value_or(usual), facts.device));
     }
     facts.index = found->second.view.kind;
     if (is_new) facts.bytes += found->second.bytes();

@@ -87,7 +87,7 @@ absl::StatusOr<std::optional<Literal>> EvaluateLookup(LookupStep step, const Tab
   if (!IsSmallEnough(values.type, {})) return std::nullopt;
   step.count = values.size();
   FENC_ASSIGN_OR_RETURN(values.data, HostBuffer::Allocate(step.count * SizeOf(step.value_type)));
-  FENC_ASSIGN_OR_RETURN(const Index index, BuildIndex(table, IndexKind::kSorted));
+  FENC_ASSIGN_OR_RETURN(const Index index, BuildIndex(table, IndexKind::kSorted, Device::kCpu));
   const void* const sources[] = {keys.data->data()};
   void* const targets[] = {values.data.data()};
   StepStatus status;

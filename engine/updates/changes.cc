@@ -61,7 +61,7 @@ class LastPlaces {
                                                  ? BuildTextTable(source)
                                                  : BuildTable(source));
     LastPlaces found;
-    FENC_ASSIGN_OR_RETURN(found.index_, BuildIndex(table, IndexKind::kSorted));
+    FENC_ASSIGN_OR_RETURN(found.index_, BuildIndex(table, IndexKind::kSorted, Device::kCpu));
     return found;
   }
 

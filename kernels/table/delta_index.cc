@@ -63,7 +63,8 @@ absl::StatusOr<DeltaIndex> DeltaIndex::Build(const TableView& base, const TableS
   const TableSource all{.keys = keys.data(), .values = values.data(), .size = std::ssize(keys)};
   FENC_ASSIGN_OR_RETURN(const Table table,
                         key_type == DataType::kBytes ? BuildTextTable(all) : BuildTable(all));
-  FENC_ASSIGN_OR_RETURN(delta.index_, BuildIndex(table, IndexKind::kSorted));
+  // Both devices read this one.
+  FENC_ASSIGN_OR_RETURN(delta.index_, BuildIndex(table, IndexKind::kSorted, Device::kCuda));
   delta.filter_ = FilterOf(base, key_type, keys);
   delta.vectors_ = vectors;
   return delta;

@@ -8,13 +8,13 @@
 
 namespace fenc {
 
-absl::StatusOr<Index> BuildIndex(const Table& table, IndexKind kind) {
+absl::StatusOr<Index> BuildIndex(const Table& table, IndexKind kind, Device reader) {
   std::optional<Index> index;
   if (kind == IndexKind::kHash) {
     FENC_ASSIGN_OR_RETURN(index, BuildHashIndex(table));
   }
   if (!index) {
-    FENC_ASSIGN_OR_RETURN(index, BuildSortedIndex(table));
+    FENC_ASSIGN_OR_RETURN(index, BuildSortedIndex(table, reader));
   }
   index->view.narrow = table.narrow;
   index->view.coder = table.coder;

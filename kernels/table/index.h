@@ -5,6 +5,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "base/device.h"
 #include "base/host_buffer.h"
 #include "kernels/core/table_view.h"
 #include "kernels/table/table.h"
@@ -21,7 +22,8 @@ struct Index {
 };
 
 // A table that cannot be hashed gets the sorted index, and `view.kind` says so. That is the empty
-// table, or one whose keys were chosen with knowledge of its coder.
-absl::StatusOr<Index> BuildIndex(const Table& table, IndexKind kind);
+// table, or one whose keys were chosen with knowledge of its coder. Either device can read any
+// index, but it is laid out to be fastest on `reader`.
+absl::StatusOr<Index> BuildIndex(const Table& table, IndexKind kind, Device reader);
 
 }  // namespace fenc

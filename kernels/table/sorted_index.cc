@@ -40,9 +40,15 @@ void FillGroups(std::span<const Entry> entries, SortedLayout layout, int64_t beg
   }
 }
 
+// Finer cells shorten the search, but only pay while the directory stays in the nearest cache.
+SortedLayout FineLayout(const Table& table) {
+  const int64_t keys_per_group = table.size <= 1 << 15 ? 4 : 8;
+  return {static_cast<uint32_t>(std::max<int64_t>(table.size / keys_per_group - 1, 1))};
+}
+
 // A directory that a GPU has in shared memory saves each lookup a read of L2, and one that stays in
-// L2 saves a read of main memory. The sizes are an H100's.
-SortedLayout LayoutFor(const Table& table) {
+// L2 saves a read of main memory. The sizes are an H100's. A CPU only loses by the longer search.
+SortedLayout GpuLayout(const Table& table) {
   constexpr int64_t kSharedBytes = 188 << 10;
   constexpr int64_t kL2Bytes = 16 << 20;
   constexpr int64_t kGroupBytes = sizeof(CoarseGroup);
@@ -55,15 +61,13 @@ SortedLayout LayoutFor(const Table& table) {
     return {static_cast<uint32_t>(std::max(fewest_coarse, kL2Bytes / kGroupBytes)),
             /*is_coarse=*/true};
   }
-  // Finer cells shorten the search, but only pay while the directory stays in the nearest cache.
-  const int64_t keys_per_group = table.size <= 1 << 15 ? 4 : 8;
-  return {static_cast<uint32_t>(std::max<int64_t>(table.size / keys_per_group - 1, 1))};
+  return FineLayout(table);
 }
 
 }  // namespace
 
-absl::StatusOr<Index> BuildSortedIndex(const Table& table) {
-  const SortedLayout layout = LayoutFor(table);
+absl::StatusOr<Index> BuildSortedIndex(const Table& table, Device reader) {
+  const SortedLayout layout = reader == Device::kCuda ? GpuLayout(table) : FineLayout(table);
   const int64_t stored_groups = int64_t{layout.groups} + 1;
   return layout.WithGroupType([&]<typename Group>(Group) -> absl::StatusOr<Index> {
     FENC_ASSIGN_OR_RETURN(HostBuffer directory,

@@ -9,6 +9,6 @@
 
 namespace fenc {
 
-absl::StatusOr<Index> BuildSortedIndex(const Table& table);
+absl::StatusOr<Index> BuildSortedIndex(const Table& table, Device reader);
 
 }  // namespace fenc

@@ -45,8 +45,8 @@ class LookupTest : public TargetTest {
   }
 
   static std::vector<Index> BothIndexes(const Table& table) {
-    return {BuildIndex(table, IndexKind::kSorted).value(),
-            BuildIndex(table, IndexKind::kHash).value()};
+    return {BuildIndex(table, IndexKind::kSorted, Device::kCuda).value(),
+            BuildIndex(table, IndexKind::kHash, Device::kCuda).value()};
   }
 
   template <typename Bits>
@@ -182,7 +182,7 @@ TEST_P(LookupTest, AnUnknownKeyFailsOnlyAStrictStep) {
   const std::vector<int64_t> keys = {1};
   const Index index =
       BuildIndex(BuildTable({.keys = keys.data(), .values = keys.data(), .size = 1}).value(),
-                 IndexKind::kHash)
+                 IndexKind::kHash, Device::kCuda)
           .value();
   const StepResult result =
       RunStep(LookupStep{.count = 2}, {BufferOf<int64_t>({1, 2})}, {16}, &index);

@@ -77,14 +77,22 @@ TEST(Table, NoPatternOfKeysMakesAnIndexDegenerate) {
       const Table table =
           TableOf(keys, {static_cast<uint32_t>(random()), static_cast<uint32_t>(random())});
 
-      const Index sorted = BuildIndex(table, IndexKind::kSorted).value();
+      const Index sorted = BuildIndex(table, IndexKind::kSorted, Device::kCuda).value();
       EXPECT_LE(LargestGroup(sorted), 32);
       EXPECT_LE(sorted.bytes(), 18 * size);
-      const Index hash = BuildIndex(table, IndexKind::kHash).value();
+      const Index hash = BuildIndex(table, IndexKind::kHash, Device::kCuda).value();
       EXPECT_EQ(hash.view.kind, IndexKind::kHash);
       EXPECT_LE(hash.bytes(), 24 * size);
     }
   }
+}
+
+TEST(Table, OnlyAGpuGetsACoarseDirectory) {
+  std::vector<int64_t> keys(500'000);
+  std::iota(keys.begin(), keys.end(), 0);
+  const Table table = TableOf(keys, {3, 4});
+  EXPECT_TRUE(BuildIndex(table, IndexKind::kSorted, Device::kCuda)->view.sorted.is_coarse);
+  EXPECT_FALSE(BuildIndex(table, IndexKind::kSorted, Device::kCpu)->view.sorted.is_coarse);
 }
 
 TEST(Table, KeysChosenAgainstOneCoderAreHarmlessUnderAnother) {
@@ -93,11 +101,12 @@ TEST(Table, KeysChosenAgainstOneCoderAreHarmlessUnderAnother) {
   for (int64_t key = 0; keys.size() < 2000; ++key) {
     if (TopOf(known.Code(key)) >> 20 == 0) keys.push_back(key);
   }
-  EXPECT_EQ(BuildIndex(TableOf(keys, known), IndexKind::kHash)->view.kind, IndexKind::kSorted);
+  EXPECT_EQ(BuildIndex(TableOf(keys, known), IndexKind::kHash, Device::kCuda)->view.kind,
+            IndexKind::kSorted);
 
   const Table table = TableOf(keys, {0x9abcdef1, 0x2468ace0});
-  EXPECT_EQ(BuildIndex(table, IndexKind::kHash)->view.kind, IndexKind::kHash);
-  EXPECT_LE(LargestGroup(BuildIndex(table, IndexKind::kSorted).value()), 32);
+  EXPECT_EQ(BuildIndex(table, IndexKind::kHash, Device::kCuda)->view.kind, IndexKind::kHash);
+  EXPECT_LE(LargestGroup(BuildIndex(table, IndexKind::kSorted, Device::kCuda).value()), 32);
   EXPECT_NE(RandomKeyCoder().Code(int64_t{1} << 40), RandomKeyCoder().Code(int64_t{1} << 40));
 }
 
