@@ -8,6 +8,18 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
 file(GLOB nanobind_DIR ${FENC_TOOLCHAIN}/lib/python3.??/site-packages/nanobind/cmake)
 find_package(nanobind CONFIG REQUIRED)
 
+# Debian's and Ubuntu's pyconfig.h includes the real one from /usr/include, where the toolchain's
+# compiler does not look. A link brings in that one folder, and none of the system's other headers.
+cmake_path(GET Python_INCLUDE_DIRS PARENT_PATH system_headers)
+cmake_path(GET Python_INCLUDE_DIRS FILENAME python_folder)
+set(multiarch x86_64-linux-gnu/${python_folder})
+if(EXISTS ${system_headers}/${multiarch})
+  set(links ${CMAKE_CURRENT_BINARY_DIR}/include)
+  file(MAKE_DIRECTORY ${links}/x86_64-linux-gnu)
+  file(CREATE_LINK ${system_headers}/${multiarch} ${links}/${multiarch} SYMBOLIC)
+  include_directories(SYSTEM ${links})
+endif()
+
 # From Python 3.12 on, one wheel serves every later version.
 nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP NB_DOMAIN fenc
   native/arrays.cc native/dlpack.cc native/engines.cc native/module.cc native/run.cc

@@ -1,8 +1,11 @@
 """The wheel: pip builds it, and it works alone and beside other native packages."""
 
 import os
+import shutil
 import subprocess
 import sys
+import sysconfig
+from pathlib import Path
 
 import pytest
 
@@ -99,3 +102,20 @@ def test_beside_other_builds_of_its_libraries(site, small_repository, pki, fenc_
             ca=str(pki / "ours.pem"),
         )
         assert run(site, sys.executable, "-c", code).split() == ["ok", "ok"]
+
+
+def test_it_builds_with_headers_laid_out_as_debians(tmp_path):
+    headers = Path(shutil.copytree(sysconfig.get_path("include"), tmp_path / "python3.x"))
+    moved = Path("x86_64-linux-gnu", headers.name, "pyconfig.h")
+    (tmp_path / moved.parent).mkdir(parents=True)
+    (headers / "pyconfig.h").rename(tmp_path / moved)
+    (headers / "pyconfig.h").write_text(f"#include <{moved}>\n")
+    (tmp_path / "stdlib.h").write_text("#error the system's other headers must stay out\n")
+    build = tmp_path / "build"
+    options = ["-DFENC_PYTHON=ON", "-DFENC_TESTS=OFF", "-DFENC_CUDA=OFF"]
+    configure = [ROOT / "scripts/configure", build, *options, f"-DPython_INCLUDE_DIR={headers}"]
+    subprocess.run(configure, check=True)
+    subprocess.run([find_tool("ninja"), "-C", build, "nanobind-static"], check=True)
+    assert str(moved) in subprocess.check_output(
+        [find_tool("ninja"), "-C", build, "-t", "deps"], text=True
+    )
