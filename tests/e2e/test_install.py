@@ -50,6 +50,12 @@ def build_example(request, prefix):
     }
     if request.param == "toolchain":
         activate = f"source '{ROOT}/scripts/activate'"
+        # The toolchain must do without the machine's compilers, so those are made to fail.
+        broken = prefix.parent / "broken"
+        broken.mkdir()
+        for name in ("cc", "c++", "gcc", "g++"):
+            (broken / name).symlink_to(shutil.which("false"))
+        environment["PATH"] = f"{broken}{os.pathsep}{environment['PATH']}"
     elif all(shutil.which(name, path=environment["PATH"]) for name in ("c++", "cmake", "make")):
         activate = ""
     else:
