@@ -14,74 +14,17 @@ from urllib.parse import parse_qs, urlsplit
 import numpy as np
 import onnx
 import pytest
-import yaml
 from tritonclient.grpc import InferenceServerClient
-from tritonclient.utils import InferenceServerException
 
 from tests.e2e.models import small_table, table_model, write_external, write_file, write_model
 from tests.e2e.test_client_command import CLIENT
 from tests.support.inference import infer
 from tests.support.local_server import ROOT
-from tests.support.scrape import Scrape
 
 from .bucket import SOURCE, Bucket, error, listing
-from .local_pod import LocalPod
-from .manifests import CHART, NAME, NAMESPACE, VARIANTS, only, render, values
+from .manifests import CHART
+from .replica import GONE, KEYS, POLL_SECONDS, Replica, bucket_pod
 from .tools import attempt, daemon, listens, run
-
-# The server believes that a file is gone, or that half a change is the whole, after 60 polls.
-POLL_SECONDS = 0.02
-PATIENCE_SECONDS = 60 * POLL_SECONDS
-KEYS = [1, 2, 3]
-GONE = "gone"
-
-
-def bucket_pod(folder, secret, source=SOURCE, **changes):
-    store = {"source": source, "secretName": "store", "intervalSeconds": 0.1}
-    flags = [f"--poll-seconds={POLL_SECONDS}"]
-    chart_values = values(device="cpu", models={"objectStore": store}, extraArgs=flags, **changes)
-    folder.mkdir(exist_ok=True)
-    return LocalPod.of_chart(chart_values, folder, secrets={"store": secret})
-
-
-class Replica:
-    """A running pod. `answers` has each change in what each watched model has said of KEYS."""
-
-    def __init__(self, pod, sidecar, client, models):
-        self.pod, self.sidecar, self.client = pod, sidecar, client
-        self.repository = pod.volumes["models"]
-        self.answers = {model: [self.ask(model)] for model in models}
-
-    def ask(self, model):
-        try:
-            return infer(self.client, model, {"X": np.int64(KEYS)})["Y"].tolist()
-        except InferenceServerException as failure:
-            return GONE if "NOT_FOUND" in failure.status() else str(failure)
-
-    def call_until(self, stop):
-        while not stop.wait(0.01):
-            for model, answers in self.answers.items():
-                if (answer := self.ask(model)) != answers[-1]:
-                    answers.append(answer)
-
-    def await_answer(self, model, answer):
-        self.sidecar.wait_until(lambda: self.answers[model][-1] == answer)
-
-    def await_log(self, text, start=0):
-        self.sidecar.wait_until(lambda: text in self.sidecar.log()[start:])
-
-    def outlast(self, text):
-        """Waits for the sidecar to say this anew, and then for longer than the server would."""
-        self.await_log(text, start=len(self.sidecar.log()))
-        time.sleep(1.5 * PATIENCE_SECONDS)
-        assert self.pod.passes("readinessProbe")
-
-    def await_file(self, path, there=True):
-        self.sidecar.wait_until(lambda: (self.repository / path).exists() == there)
-
-    def synced_at(self):
-        metrics = Scrape(f"http://{self.pod.address('bucket-metrics')}/metrics")
-        return metrics.total("fenc_bucket_synced_timestamp_seconds")
 
 
 @pytest.fixture
@@ -536,41 +479,3 @@ def test_sigterm_ends_a_download_at_once_and_a_restart_takes_it_up(bucket, work,
             pod.await_answer("ads", [100, 200, 300])
             assert not any(pod.repository.rglob("*.partial"))
     assert pod.answers["ads"] == [[10, 20, 30], [100, 200, 300]]
-
-
-def test_the_alert_fires_for_a_replica_that_is_behind_or_silent(tmp_path):
-    rules = only(render(VARIANTS["everything"]), "PrometheusRule")["spec"]
-    (tmp_path / "rules.yaml").write_text(yaml.safe_dump(rules))
-    scope = {"job": NAME, "namespace": NAMESPACE, "endpoint": "bucket-metrics"}
-    (alert,) = yaml.safe_load((CHART / "bucket/alerts.yaml").read_text())["groups"][0]["rules"]
-
-    def series(metric, pod, points):
-        labels = ",".join(f'{name}="{value}"' for name, value in (scope | {"pod": pod}).items())
-        return {"series": f"{metric}{{{labels}}}", "values": points}
-
-    def firing(minutes, *pods):
-        summary = alert["annotations"]["summary"]
-        alerts = [
-            {
-                "exp_labels": scope | alert["labels"] | {"pod": pod},
-                "exp_annotations": {"summary": summary.replace("{{ $labels.pod }}", pod)},
-            }
-            for pod in pods
-        ]
-        return {"alertname": alert["alert"], "eval_time": f"{minutes}m", "exp_alerts": alerts}
-
-    metric = "fenc_bucket_synced_timestamp_seconds"
-    case = {
-        "interval": "1m",
-        "input_series": [
-            series(metric, "well", "0+60x30"),
-            series("up", "well", "1x30"),
-            series(metric, "behind", "0x30"),
-            series("up", "silent", "0x30"),
-        ],
-        "alert_rule_test": [firing(9), firing(14, "silent"), firing(17, "behind", "silent")],
-    }
-    (tmp_path / "test.yaml").write_text(
-        yaml.safe_dump({"rule_files": ["rules.yaml"], "tests": [case]})
-    )
-    assert "SUCCESS" in run("promtool", "test", "rules", tmp_path / "test.yaml")

@@ -22,6 +22,7 @@ from tests.support.local_server import CLIENT, SERVER, local_server
 
 from .local_pod import LocalPod
 from .manifests import (
+    CHART,
     NAME,
     NAMESPACE,
     VARIANTS,
@@ -298,3 +299,41 @@ def test_promtool_sees_every_alert_both_fire_and_stay_quiet():
     }
     (group,) = load("helm/fenc/monitoring/alerts.yaml")["groups"]
     assert cases == {(rule["alert"], fires) for rule in group["rules"] for fires in (True, False)}
+
+
+def test_the_buckets_alert_fires_for_a_replica_that_is_behind_or_silent(tmp_path):
+    rules = only(render(VARIANTS["everything"]), "PrometheusRule")["spec"]
+    (tmp_path / "rules.yaml").write_text(yaml.safe_dump(rules))
+    scope = {"job": NAME, "namespace": NAMESPACE, "endpoint": "bucket-metrics"}
+    (alert,) = yaml.safe_load((CHART / "bucket/alerts.yaml").read_text())["groups"][0]["rules"]
+
+    def series(metric, pod, points):
+        labels = ",".join(f'{name}="{value}"' for name, value in (scope | {"pod": pod}).items())
+        return {"series": f"{metric}{{{labels}}}", "values": points}
+
+    def firing(minutes, *pods):
+        summary = alert["annotations"]["summary"]
+        alerts = [
+            {
+                "exp_labels": scope | alert["labels"] | {"pod": pod},
+                "exp_annotations": {"summary": summary.replace("{{ $labels.pod }}", pod)},
+            }
+            for pod in pods
+        ]
+        return {"alertname": alert["alert"], "eval_time": f"{minutes}m", "exp_alerts": alerts}
+
+    metric = "fenc_bucket_synced_timestamp_seconds"
+    case = {
+        "interval": "1m",
+        "input_series": [
+            series(metric, "well", "0+60x30"),
+            series("up", "well", "1x30"),
+            series(metric, "behind", "0x30"),
+            series("up", "silent", "0x30"),
+        ],
+        "alert_rule_test": [firing(9), firing(14, "silent"), firing(17, "behind", "silent")],
+    }
+    (tmp_path / "test.yaml").write_text(
+        yaml.safe_dump({"rule_files": ["rules.yaml"], "tests": [case]})
+    )
+    assert "SUCCESS" in run("promtool", "test", "rules", tmp_path / "test.yaml")
